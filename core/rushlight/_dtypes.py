@@ -1,0 +1,113 @@
+"""The element types."""
+
+from __future__ import annotations
+
+from enum import IntEnum
+from functools import cached_property
+from typing import Any, Final, cast
+
+import numpy as np
+
+Number = bool | int | float | complex
+
+
+class Category(IntEnum):
+    """The kinds of number, in the order in which they promote."""
+
+    BOOL = 0
+    INTEGER = 1
+    FLOATING = 2
+    COMPLEX = 3
+
+
+class dtype:
+    """The type of a tensor's elements. Each exists once, so `is` compares them."""
+
+    __module__ = "rushlight"
+
+    def __init__(self, name: str, category: Category, itemsize: int, *, signed: bool = True) -> None:
+        self.name: Final = name
+        self.itemsize: Final = itemsize
+        self.is_signed: Final = signed
+        self.is_floating_point: Final = category is Category.FLOATING
+        self.is_complex: Final = category is Category.COMPLEX
+        self._category: Final = category
+
+    @cached_property
+    def numpy(self) -> np.dtype[Any]:
+        """The NumPy dtype with the same bits; that of bfloat16 comes from ml_dtypes."""
+        if self is bfloat16:
+            import ml_dtypes  # slow to import, and most programs never need it
+
+            return cast("np.dtype[Any]", np.dtype(ml_dtypes.bfloat16))
+        return np.dtype(self.name)
+
+    def to_real(self) -> dtype:
+        """The type of a complex number's parts; any other type is returned as it is."""
+        return {complex64: float32, complex128: float64}.get(self, self)
+
+    def to_complex(self) -> dtype:
+        """The smallest complex type that holds this floating-point type."""
+        if not is_inexact(self):
+            raise RuntimeError(f"{self} has no complex counterpart")
+        return complex128 if self.to_real() is float64 else complex64
+
+    def __repr__(self) -> str:
+        return f"torch.{self.name}"
+
+    def __reduce__(self) -> str:
+        return self.name
+
+
+# For annotations in places where a parameter or attribute called `dtype` hides the class.
+DType = dtype
+
+bool_ = dtype("bool", Category.BOOL, 1, signed=False)
+uint8 = dtype("uint8", Category.INTEGER, 1, signed=False)
+int8 = dtype("int8", Category.INTEGER, 1)
+int16 = dtype("int16", Category.INTEGER, 2)
+int32 = dtype("int32", Category.INTEGER, 4)
+int64 = dtype("int64", Category.INTEGER, 8)
+float16 = dtype("float16", Category.FLOATING, 2)
+bfloat16 = dtype("bfloat16", Category.FLOATING, 2)
+float32 = dtype("float32", Category.FLOATING, 4)
+float64 = dtype("float64", Category.FLOATING, 8)
+complex64 = dtype("complex64", Category.COMPLEX, 8)
+complex128 = dtype("complex128", Category.COMPLEX, 16)
+
+BOOLS: Final = frozenset({bool_})
+INTEGERS: Final = frozenset({uint8, int8, int16, int32, int64})
+HALVES: Final = frozenset({float16, bfloat16})
+FLOATS: Final = HALVES | {float32, float64}
+COMPLEXES: Final = frozenset({complex64, complex128})
+REALS: Final = BOOLS | INTEGERS | FLOATS
+DTYPES: Final = REALS | COMPLEXES
+
+_BY_NAME: Final = {each.name: each for each in DTYPES}
+
+
+def is_inexact(of: dtype) -> bool:
+    """Whether the type is floating-point or complex, and so can carry a gradient."""
+    return of._category >= Category.FLOATING
+
+
+def compute_dtype(of: dtype) -> dtype:
+    """The precision in which arithmetic on a type is done: float32 for the half types."""
+    return float32 if of in HALVES else of
+
+
+def integer_range(of: dtype) -> range:
+    """Every value of an integer type or of bool."""
+    count = 2 if of is bool_ else 1 << 8 * of.itemsize
+    return range(-count // 2, count // 2) if of.is_signed else range(count)
+
+
+def from_numpy_dtype(source: np.dtype[Any]) -> dtype:
+    """The type with the same bits as a NumPy dtype, whose byte order is the caller's concern."""
+    try:
+        return _BY_NAME[source.name]
+    except KeyError:
+        supported = ", ".join(sorted(_BY_NAME))
+        raise TypeError(
+            f"can't convert np.ndarray of type numpy.{source.type.__name__}. The supported types are: {supported}."
+        ) from None

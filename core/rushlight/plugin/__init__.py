@@ -1,0 +1,80 @@
+"""The contract between the frontend and a backend. A backend imports nothing else from rushlight.
+
+A plugin is a module, named by an entry point of the group `rushlight` whose name is the device
+type, that implements one hook:
+
+    @hookimpl
+    def rushlight_backend() -> type[Backend]:
+        return MyBackend
+"""
+
+from rushlight._dtypes import (
+    BOOLS,
+    COMPLEXES,
+    DTYPES,
+    FLOATS,
+    HALVES,
+    INTEGERS,
+    REALS,
+    DType,
+    bfloat16,
+    bool_,
+    complex64,
+    complex128,
+    compute_dtype,
+    float16,
+    float32,
+    float64,
+    from_numpy_dtype,
+    int8,
+    int16,
+    int32,
+    int64,
+    uint8,
+)
+from rushlight.plugin._backend import CONTRACT_VERSION, Backend, Launch, MemoryStats
+from rushlight.plugin._call import Call, Scalar, Spec
+from rushlight.plugin._catalogue import KERNELS
+from rushlight.plugin._device import Device
+from rushlight.plugin._hooks import hookimpl
+from rushlight.plugin._kernel import Kernel, Operand
+from rushlight.plugin._registry import PluginError, register
+
+__all__ = [
+    "BOOLS",
+    "COMPLEXES",
+    "CONTRACT_VERSION",
+    "DTYPES",
+    "FLOATS",
+    "HALVES",
+    "INTEGERS",
+    "KERNELS",
+    "REALS",
+    "Backend",
+    "Call",
+    "DType",
+    "Device",
+    "Kernel",
+    "Launch",
+    "MemoryStats",
+    "Operand",
+    "PluginError",
+    "Scalar",
+    "Spec",
+    "bfloat16",
+    "bool_",
+    "complex64",
+    "complex128",
+    "compute_dtype",
+    "float16",
+    "float32",
+    "float64",
+    "from_numpy_dtype",
+    "hookimpl",
+    "int8",
+    "int16",
+    "int32",
+    "int64",
+    "register",
+    "uint8",
+]

@@ -1,0 +1,160 @@
+"""What a backend supplies: four required methods, and defaults for the rest."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from functools import partial
+from typing import TYPE_CHECKING, Any, ClassVar, Final, Generic, NamedTuple, TypeVar
+
+from rushlight._dtypes import DType, int64
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+    from rushlight.plugin._call import Call, Spec
+    from rushlight.plugin._device import Device
+
+CONTRACT_VERSION: Final = 1
+
+StorageT = TypeVar("StorageT")
+
+Launch = Callable[..., object]
+"""A prepared kernel, called as `launch(storage, offset, storage, offset, ...)`.
+
+There is one pair for each operand, outputs first. An offset counts elements, and promises no
+alignment beyond that of one element. A scalar's pair is `(value, 0)`. Launches on one device take
+effect in the order of the calls. A launch may be called from several threads at once, keeps no
+storage alive after its work is done, and its return value is ignored.
+"""
+
+
+class MemoryStats(NamedTuple):
+    """A device's memory, in bytes."""
+
+    allocated: int
+    """Held by live storages."""
+    reserved: int
+    """Held by live storages and by the backend's cache."""
+
+
+class Backend(ABC, Generic[StorageT]):
+    """Storage and kernels for one device. The frontend makes one instance per device, on first use.
+
+    A storage is whatever `allocate` returns: a flat, typed, mutable handle, freed when it is dropped.
+    Only `download` and `synchronize` must wait for earlier launches.
+    """
+
+    contract: ClassVar[int]
+    """The `CONTRACT_VERSION` that the backend was written for, as a literal."""
+
+    dtypes: frozenset[DType]
+    """What it can store. It must include bool, int32, float32 and `index_dtype`."""
+
+    index_dtype: DType = int64
+    """The dtype of indices, and of integers wherever the user names no dtype: int64 or int32."""
+
+    def __init__(self, device: Device) -> None:
+        self.device = device
+
+    # Required
+
+    @abstractmethod
+    def allocate(self, dtype: DType, count: int) -> StorageT:
+        """Return an uninitialised storage of `count` elements, at least one, or raise MemoryError."""
+
+    @abstractmethod
+    def upload(self, storage: StorageT, offset: int, values: NDArray[Any]) -> None:
+        """Write a flat, contiguous array of the storage's dtype at `offset`. The caller may then reuse it."""
+
+    @abstractmethod
+    def download(self, storage: StorageT, offset: int, count: int) -> NDArray[Any]:
+        """Return `count` elements from `offset` as a flat array that does not share the storage's memory."""
+
+    @abstractmethod
+    def prepare(self, call: Call) -> Launch | None:
+        """Return a launch for the call, or None to decline it. Decline every kernel that you don't know.
+
+        The frontend answers None by offering the same work in plainer forms, then by decomposing it.
+        `Kernel.required` says which calls must be accepted.
+        """
+
+    # Devices
+
+    @classmethod
+    def unavailable(cls) -> str | None:
+        """Say what is missing, if the backend cannot run on this machine."""
+        return None
+
+    @classmethod
+    def device_count(cls) -> int:
+        """How many devices of this type there are."""
+        return 1
+
+    @classmethod
+    def current_device(cls) -> int | None:
+        """The index that the bare device type stands for; None if the one device goes without a number."""
+        return 0 if cls.device_count() > 1 else None
+
+    def describe(self) -> str:
+        """A few words on the hardware, such as an instruction set or the name of a GPU."""
+        return ""
+
+    def synchronize(self) -> None:
+        """Wait for every launch, and raise the first fault that an asynchronous one met."""
+        return
+
+    def get_num_threads(self) -> int:
+        """How many host threads a launch may use."""
+        return 1
+
+    def set_num_threads(self, count: int) -> None:
+        """Limit how many host threads a launch may use."""
+        return
+
+    # Memory
+
+    def allocator(self, dtype: DType, count: int) -> Callable[[], StorageT]:
+        """`allocate` with its arguments bound, which a plan keeps. Override it to shorten the hot path."""
+        return partial(self.allocate, dtype, count)
+
+    def empty_cache(self) -> None:
+        """Give cached memory back to the system."""
+        return
+
+    def memory_stats(self) -> MemoryStats | None:
+        """The memory in use, if the backend counts it."""
+        return None
+
+    def copy_from_peer(
+        self, storage: StorageT, offset: int, peer: Backend[StorageT], source: StorageT, start: int, count: int
+    ) -> bool:
+        """Copy elements from another device of this class, or return False to have them go through the host."""
+        return False
+
+    # Sharing. None of these may copy: they return None instead.
+
+    def host_view(self, storage: StorageT) -> NDArray[Any] | None:
+        """The whole storage as a flat array that keeps it alive, if it is host memory and launches are synchronous."""
+        return None
+
+    def adopt(self, values: NDArray[Any]) -> StorageT | None:
+        """A storage over a flat, contiguous, aligned array, which it keeps alive. The array may be read-only."""
+        return None
+
+    def reinterpret(self, storage: StorageT, dtype: DType) -> StorageT | None:
+        """The same bytes as another dtype, without those left over at the end."""
+        return None
+
+    def address(self, storage: StorageT) -> int | None:
+        """Where the storage starts in the device's memory."""
+        view = self.host_view(storage)
+        return None if view is None else int(view.__array_interface__["data"][0])
+
+    def to_dlpack(self, storage: StorageT, offset: int, spec: Spec) -> Any | None:
+        """An object that exports a tensor by `__dlpack__`, streams included. Host memory needs none."""
+        return None
+
+    def from_dlpack(self, source: Any) -> tuple[StorageT, Spec] | None:
+        """A storage that starts at the first element of a DLPack producer on this device, and its layout."""
+        return None

@@ -1,0 +1,11 @@
+"""Every kernel, by name. The frontend, the documentation and the conformance suite all read this."""
+
+from collections.abc import Mapping
+from types import MappingProxyType
+
+from rushlight.plugin._catalogue import elementwise, structured
+from rushlight.plugin._kernel import Kernel
+
+KERNELS: Mapping[str, Kernel] = MappingProxyType(
+    {kernel.name: kernel for family in (elementwise, structured) for kernel in family.KERNELS}
+)

@@ -1,0 +1,129 @@
+"""Device names, and the backend instance behind each."""
+
+from __future__ import annotations
+
+import builtins
+import re
+import threading
+from functools import cached_property
+from typing import Any, ClassVar, final
+
+from rushlight.plugin import _registry
+from rushlight.plugin._backend import Backend
+from rushlight.plugin._registry import PluginError
+
+# Programs name these before they ask whether they exist, so naming them needs no backend.
+_WELL_KNOWN = frozenset({"cpu", "cuda", "hpu", "meta", "mps", "mtia", "xla", "xpu"})
+
+_NAME = re.compile(rf"({_registry.DEVICE_TYPE.pattern})(?::(0|[1-9][0-9]{{0,8}}))?")
+
+
+class _Defaults(threading.local):
+    def __init__(self) -> None:
+        self.stack: list[device] = []
+
+
+_defaults = _Defaults()
+
+
+@final
+class device:
+    """Where a tensor lives: `device("cuda:1")` or `device("cuda", 1)`. As a context, it is the default device."""
+
+    __module__ = "rushlight"
+    _instances: ClassVar[dict[tuple[str, int | None], device]] = {}
+    _default: ClassVar[device]
+
+    type: str
+    index: int | None
+
+    def __new__(cls, type: str | int | device, index: int | None = None) -> device:
+        if isinstance(type, device) and index is None:
+            return type
+        key = _parse(type, index)
+        if key not in cls._instances:
+            instance = super().__new__(cls)
+            instance.type, instance.index = key
+            cls._instances.setdefault(key, instance)
+        return cls._instances[key]
+
+    @cached_property
+    def _backend(self) -> Backend[Any]:
+        """The instance that serves this device, which must be one that `resolve` returned."""
+        backend_class = _registry.backend_class(self.type)
+        try:
+            backend = backend_class(self)
+        except Exception as error:
+            raise PluginError(f"the device '{self}' failed to start: {error!r}") from error
+        _registry.check_dtypes(backend)
+        return backend
+
+    @cached_property
+    def _backend_class(self) -> builtins.type[Backend[Any]]:
+        return _registry.backend_class(self.type)
+
+    def __enter__(self) -> device:
+        _defaults.stack.append(self)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        _defaults.stack.pop()
+
+    def __str__(self) -> str:
+        return self.type if self.index is None else f"{self.type}:{self.index}"
+
+    def __repr__(self) -> str:
+        return f"device(type={self.type!r}{'' if self.index is None else f', index={self.index}'})"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return device, (str(self),)
+
+
+# For annotations in places where a parameter or attribute called `device` hides the class.
+Device = device
+DeviceLike = Device | str | int
+
+
+def _parse(name: object, index: object) -> tuple[str, int | None]:
+    if type(name) is int and index is None:
+        name, index = "cuda", name
+    if not isinstance(name, str) or not (index is None or type(index) is int):
+        raise TypeError(f"a device is a string such as 'cuda:0', or a type and an index, but got {(name, index)!r}")
+    match = _NAME.fullmatch(name)
+    if not match or (match[1] not in _WELL_KNOWN and match[1] not in _registry.device_types()):
+        installed = ", ".join(_registry.device_types())
+        raise RuntimeError(f"Invalid device string: {name!r}. Installed devices: {installed}")
+    if index is None:
+        return match[1], None if match[2] is None else int(match[2])
+    if match[2] is not None:
+        raise RuntimeError(f"type (string) must not include an index because index was passed explicitly: {name}")
+    if index < 0:
+        raise RuntimeError(f"Device index must not be negative, but got {index}")
+    return match[1], index
+
+
+CPU = Device._default = Device("cpu")
+
+
+def resolve(name: DeviceLike | None) -> Device:
+    """The working device that a name stands for, as tensors report it. None is the default device."""
+    if name is None:
+        name = _defaults.stack[-1] if _defaults.stack else Device._default
+    if name is CPU or name == "cpu":
+        return CPU
+    named = Device(name)
+    backend_class = named._backend_class
+    if named.index is not None and named.index >= (count := backend_class.device_count()):
+        raise RuntimeError(f"invalid device ordinal: there is no '{named}', as '{named.type}' has {count} device(s)")
+    current = backend_class.current_device()
+    return Device(named.type, current if current is None or named.index is None else named.index)
+
+
+def get_default_device() -> Device:
+    """The device on which tensors are made when none is named."""
+    return resolve(None)
+
+
+def set_default_device(device: DeviceLike | None) -> None:
+    """Set the device on which tensors are made when none is named. None restores the CPU."""
+    Device._default = CPU if device is None else Device(device)

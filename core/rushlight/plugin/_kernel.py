@@ -1,0 +1,107 @@
+"""How the catalogue describes a kernel."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Final, Literal, NamedTuple
+
+from rushlight._dtypes import DType, bool_
+
+Bound = Literal["result", "terms", "norm"]
+
+
+class Operand(NamedTuple):
+    """An input or output of a kernel."""
+
+    name: str
+    role: str
+    """Its dtype: `T` (the call's), `real` or `complex` (the counterparts of T), `bool`, or `index`."""
+    core: tuple[str, ...]
+    """Names of the trailing dimensions that the kernel works on. Those before them are the batch."""
+
+    def dtype(self, call_dtype: DType, index_dtype: DType) -> DType:
+        """The dtype that the role stands for in one call."""
+        if self.role == "T":
+            return call_dtype
+        if self.role == "index":
+            return index_dtype
+        if self.role == "bool":
+            return bool_
+        return call_dtype.to_real() if self.role == "real" else call_dtype.to_complex()
+
+
+class Kernel:
+    """The one statement of what a kernel means. A changed meaning gets a new name.
+
+    Every kernel maps over batch dimensions, which all of its operands share. `"a: T[m,k], b: T[k,n]
+    -> out: T[m,n]"` is a batched matrix product, and a signature without brackets is elementwise.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        signature: str,
+        dtypes: frozenset[DType],
+        meaning: str,
+        *,
+        required: bool = False,
+        ulps: float = 0,
+        bound: Bound = "result",
+        attributes: Mapping[str, type] | None = None,
+        identity: int | None = None,
+        addresses: bool = False,
+        updates: bool = False,
+        divides: bool = False,
+    ) -> None:
+        self.name: Final = name
+        self.signature: Final = signature
+        self.dtypes: Final = dtypes
+        """The dtypes that T may be."""
+        self.meaning: Final = meaning
+        self.required: Final = required
+        """Whether a backend must accept it, for those of its dtypes that the kernel has.
+
+        It must do so only where the call is `uniform` and `contiguous`, and T is int32, int64, float32
+        or float64. A kernel that `addresses` memory must take every layout and every real dtype, and
+        `copy` also every pair of the backend's dtypes.
+        """
+        self.ulps: Final = ulps
+        """The error allowed in floating-point results, in units in the last place; 0 means exact."""
+        self.bound: Final = bound
+        """Whose last place: that of the `result`, of the sum of the magnitudes of its `terms`, or of
+        the `norm` of the whole core of the result."""
+        self.attributes: Final = attributes or {}
+        """The static arguments that every call has. One named like a core dimension gives its size."""
+        self.identity: Final = identity
+        """The result over no elements, which the frontend fills in: no backend sees an empty operand."""
+        self.addresses: Final = addresses
+        """Whether it finds elements by their strides, so that contiguous copies would defeat it."""
+        self.updates: Final = updates
+        """Whether its outputs are existing data, which it changes in part."""
+        self.divides: Final = divides
+        """Whether it raises ZeroDivisionError for an integer divisor of 0, leaving its output unspecified."""
+
+    @cached_property
+    def inputs(self) -> tuple[Operand, ...]:
+        """The inputs, in the order of a call."""
+        return _operands(self.signature.partition("->")[0])
+
+    @cached_property
+    def outputs(self) -> tuple[Operand, ...]:
+        """The outputs, in the order of a call."""
+        return _operands(self.signature.partition("->")[2])
+
+    @property
+    def elementwise(self) -> bool:
+        """Whether each output element depends only on the input elements at its position."""
+        return "[" not in self.signature
+
+    def __repr__(self) -> str:
+        return f"<kernel {self.name}({self.signature})>"
+
+
+def _operands(text: str) -> tuple[Operand, ...]:
+    found = re.findall(r"(\w+): (\w+)(?:\[([\w,]+)\])?", text)
+    return tuple(Operand(name, role, tuple(core.split(",")) if core else ()) for name, role, core in found)

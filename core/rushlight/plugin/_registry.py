@@ -1,0 +1,133 @@
+"""Finds plugins by their entry points, and loads and checks each one when its device is first named."""
+
+from __future__ import annotations
+
+import inspect
+import re
+import warnings
+from functools import cache
+from importlib.metadata import EntryPoint, entry_points
+from typing import Any
+
+import pluggy
+
+from rushlight._dtypes import bool_, float32, int32, int64
+from rushlight.plugin import _hooks
+from rushlight.plugin._backend import CONTRACT_VERSION, Backend
+
+GROUP = "rushlight"
+DEVICE_TYPE = re.compile(r"[a-z][a-z0-9_]*")
+
+_registered: dict[str, type[Backend[Any]]] = {}
+
+
+class PluginError(RuntimeError):
+    """A backend is missing, unavailable or breaks the contract."""
+
+
+def register(device_type: str, backend: type[Backend[Any]]) -> None:
+    """Make a backend serve a device type in this process, without an entry point."""
+    if not DEVICE_TYPE.fullmatch(device_type):
+        raise PluginError(f"a device type has lower-case letters, digits and underscores, unlike {device_type!r}")
+    if device_type in device_types():
+        raise PluginError(f"{backend!r} claims the device type '{device_type}', which is taken")
+    _registered[device_type] = _checked(backend, f"the backend for '{device_type}'")
+
+
+def device_types() -> list[str]:
+    """The installed device types, whether or not they work."""
+    return ["cpu", *sorted({*_claims(), *_registered} - {"cpu"})]
+
+
+def backend_class(device_type: str) -> type[Backend[Any]]:
+    """The backend of a device type, ready to run; otherwise a PluginError that says why not."""
+    if device_type == "cpu":
+        return _cpu_backend()
+    backend = _registered.get(device_type) or _load(device_type)
+    if reason := backend.unavailable():
+        raise PluginError(f"the device '{device_type}' is unavailable: {reason}")
+    return backend
+
+
+def check_dtypes(backend: Backend[Any]) -> None:
+    """Refuse a backend without the dtypes that the decompositions rely on."""
+    subject = f"the backend for '{backend.device.type}' ({type(backend).__qualname__})"
+    if backend.index_dtype not in (int32, int64):
+        raise PluginError(f"{subject} has the index dtype {backend.index_dtype}, but it must be int32 or int64")
+    if missing := {bool_, int32, float32, backend.index_dtype} - set(getattr(backend, "dtypes", ())):
+        raise PluginError(f"{subject} lacks the required dtypes {', '.join(sorted(each.name for each in missing))}")
+
+
+def rejected_claims() -> list[str]:
+    """A message for each plugin that is ignored because it claims a device type of rushlight's own."""
+    return [
+        f"{_describe(claim)} claims the device type '{name}', which is taken"
+        for name, claims in _claims().items()
+        if name == "cpu" or any(map(_is_built_in, claims))
+        for claim in claims
+        if not _is_built_in(claim)
+    ]
+
+
+@cache
+def _claims() -> dict[str, list[EntryPoint]]:
+    claims: dict[str, list[EntryPoint]] = {}
+    for claim in entry_points(group=GROUP):
+        claims.setdefault(claim.name, []).append(claim)
+    return claims
+
+
+@cache
+def _cpu_backend() -> type[Backend[Any]]:
+    if "cpu" in _claims() or any(len(claims) > 1 for claims in _claims().values()):
+        for message in rejected_claims():
+            warnings.warn(f"{message}; it is ignored", stacklevel=1)
+    try:
+        return backend_class("simd")
+    except PluginError as error:
+        warnings.warn(f"rushlight runs on NumPy, which is slower, because {error}", stacklevel=1)
+        return backend_class("numpy")
+
+
+@cache
+def _load(device_type: str) -> type[Backend[Any]]:
+    claims = _claims().get(device_type, [])
+    if len(claims) > 1:
+        claims = [claim for claim in claims if _is_built_in(claim)] or claims
+    if not claims:
+        raise PluginError(
+            f"no backend is installed for the device '{device_type}'. Installed devices: {', '.join(device_types())}"
+        )
+    if len(claims) > 1:
+        rivals = " and ".join(map(_describe, claims))
+        raise PluginError(f"{rivals} claim the same device type '{device_type}'; uninstall all but one")
+    manager = pluggy.PluginManager(GROUP)
+    manager.add_hookspecs(_hooks)
+    try:
+        manager.register(claims[0].load(), device_type)
+        manager.check_pending()
+        backend = manager.hook.rushlight_backend()
+    except (Exception, SystemExit) as error:
+        raise PluginError(f"{_describe(claims[0])} failed to load: {type(error).__name__}: {error}") from error
+    return _checked(backend, claims[0])
+
+
+def _checked(backend: Any, origin: EntryPoint | str) -> type[Backend[Any]]:
+    if not (isinstance(backend, type) and issubclass(backend, Backend)):
+        fault = f"must give a subclass of rushlight.plugin.Backend from its rushlight_backend hook, not {backend!r}"
+    elif (wanted := getattr(backend, "contract", None)) not in range(1, CONTRACT_VERSION + 1):
+        fault = f"wants version {wanted!r} of the backend contract, but this rushlight has version {CONTRACT_VERSION}"
+    elif inspect.isabstract(backend):
+        fault = f"lacks the required methods {', '.join(sorted(backend.__abstractmethods__))}"
+    else:
+        return backend
+    raise PluginError(f"{origin if isinstance(origin, str) else _describe(origin)} {fault}")
+
+
+def _is_built_in(claim: EntryPoint) -> bool:
+    return claim.dist is not None and claim.dist.name == "rushlight"
+
+
+def _describe(claim: EntryPoint) -> str:
+    package = f" of the package {claim.dist.name}" if claim.dist else ""
+    return f"the plugin '{claim.name} = {claim.value}'{package}"
