@@ -1,0 +1,87 @@
+"""Storage, and the strided window on it that a tensor is."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from rushlight import _layout
+from rushlight._layout import Shape
+from rushlight.plugin._call import Spec, intern_spec
+
+
+class OutOfMemoryError(RuntimeError):
+    """A device could not allocate."""
+
+    __module__ = "rushlight"
+
+
+class Storage:
+    """A backend's handle, and what the frontend knows about it."""
+
+    __slots__ = ("handle", "shared", "spec", "writable")
+
+    def __init__(self, handle: Any, spec: Spec, *, writable: bool = True, shared: bool = False) -> None:
+        self.handle = handle
+        self.spec = spec
+        """The device, the dtype, and as `numel` the size. Its shape and strides mean nothing here."""
+        self.writable = writable
+        self.shared = shared
+        """Whether another Storage may reach the same memory, because it was adopted, exported or reinterpreted."""
+
+    def address(self) -> int | None:
+        """Where it starts in the device's memory, if the backend says."""
+        return self.spec.device._backend.address(self.handle)
+
+
+class Array:
+    """Storage, spec and offset: a tensor without autograd or methods."""
+
+    __slots__ = ("_offset", "_spec", "_storage")
+
+    _storage: Storage
+    _spec: Spec
+    _offset: int
+
+
+ArrayT = TypeVar("ArrayT", bound=Array)
+
+
+def wrap(cls: type[ArrayT], storage: Storage, spec: Spec, offset: int = 0) -> ArrayT:
+    """An array over existing storage. The caller vouches that it stays within bounds."""
+    array = object.__new__(cls)
+    array._storage = storage
+    array._spec = spec
+    array._offset = offset
+    return array
+
+
+def restride(cls: type[ArrayT], array: Array, shape: Shape, strides: Shape, shift: int = 0) -> ArrayT:
+    """Another window on an array's storage, `shift` elements further on. The caller vouches for the bounds."""
+    spec = array._spec
+    return wrap(cls, array._storage, intern_spec(spec.device, spec.dtype, shape, strides), array._offset + shift)
+
+
+def allocator(spec: Spec) -> Callable[[], Any]:
+    """A function that allocates a handle for a dense spec, and may raise MemoryError."""
+    backend = spec.device._backend
+    if spec.dtype not in backend.dtypes:
+        held = ", ".join(sorted(each.name for each in backend.dtypes))
+        raise TypeError(f"the device '{spec.device}' does not support {spec.dtype}; it has {held}")
+    if spec.numel * spec.dtype.itemsize > _layout.MAX_SIZE:
+        raise RuntimeError(f"Storage size calculation overflowed with sizes={list(spec.shape)}")
+    return backend.allocator(spec.dtype, spec.numel or 1)
+
+
+def allocate(cls: type[ArrayT], spec: Spec) -> ArrayT:
+    """An uninitialised array of a dense spec."""
+    try:
+        return wrap(cls, Storage(allocator(spec)(), spec), spec)
+    except MemoryError as error:
+        raise out_of_memory(spec) from error
+
+
+def out_of_memory(spec: Spec) -> OutOfMemoryError:
+    """The error for a result that there was no room for."""
+    size = spec.numel * spec.dtype.itemsize
+    return OutOfMemoryError(f"out of memory on '{spec.device}': can't allocate memory for a result of {size} bytes")

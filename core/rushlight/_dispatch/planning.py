@@ -1,0 +1,187 @@
+"""Turns a kernel's signature and its operands' specs into a plan: broadcasting, result layout, empty operands."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from rushlight import _layout
+from rushlight._dispatch.lowering import lower
+from rushlight._dispatch.replay import Converters, Plan, WritePlan
+from rushlight._dispatch.staging import staged
+from rushlight._dtypes import INTEGERS, DType, compute_dtype
+from rushlight._layout import Shape
+from rushlight._memo import memoize
+from rushlight._promotion import number_converter
+from rushlight.plugin._backend import Launch
+from rushlight.plugin._call import Call, Scalar, Spec, contiguous_spec, intern_spec
+from rushlight.plugin._catalogue import KERNELS
+from rushlight.plugin._device import Device
+from rushlight.plugin._kernel import Kernel, Operand
+
+Inputs = tuple[Spec | None, ...]
+"""The specs of a kernel's inputs, with None for each Python number."""
+
+Attributes = tuple[tuple[str, Any], ...]
+
+
+def same_device(devices: Iterable[Device]) -> Device:
+    """The one device that all of the operands are on."""
+    first, *others = devices
+    for other in others:
+        if other is not first:
+            raise RuntimeError(
+                f"Expected all tensors to be on the same device, but found at least two devices, {first} and {other}!"
+            )
+    return first
+
+
+@memoize
+def plan(name: str, dtype: DType, inputs: Inputs, attributes: Attributes = (), device: Device | None = None) -> Plan:
+    """Plan a kernel with new outputs: contiguous, or laid out like the inputs if it is elementwise.
+
+    `device` is needed only where no input is an array.
+    """
+    kernel, device = KERNELS[name], device or same_device(spec.device for spec in inputs if spec)
+    batch, sizes = _dimensions(kernel, kernel.inputs, inputs, attributes)
+    broadcast = _broadcast_inputs(kernel, dtype, device, inputs, batch)
+    order = None
+    if kernel.elementwise and not all(spec.contiguous for spec in inputs if spec):
+        order = _layout.memory_order(batch, [spec.strides for spec in broadcast if isinstance(spec, Spec)])
+    outputs = []
+    for operand in kernel.outputs:
+        shape = batch + tuple(sizes[dim] for dim in operand.core)
+        strides = _layout.strides_in_order(shape, order) if order else _layout.contiguous_strides(shape)
+        outputs.append(intern_spec(device, operand.dtype(dtype, device._backend.index_dtype), shape, strides))
+    call = Call(kernel, dtype, tuple(outputs), broadcast, dict(attributes), fresh=True)
+    return Plan(_prepare(call), call.outputs, _converters(call))
+
+
+@memoize
+def plan_along(name: str, dtype: DType, input: Spec, dim: int, attributes: Attributes = ()) -> Plan:
+    """Plan a kernel with one input and one core dimension along `dim`, which must be in range.
+
+    A result is contiguous, with its own core dimension, if it has one, at `dim`. A 0-dim input counts
+    as one element, and gives 0-dim results.
+    """
+    kernel, device = KERNELS[name], input.device
+    shape, strides = (input.shape, input.strides) if input.shape else ((1,), (1,))
+    moved = intern_spec(device, input.dtype, _layout.moved_last(shape, dim), _layout.moved_last(strides, dim))
+    batch, sizes = _dimensions(kernel, kernel.inputs, (moved,), attributes)
+    results, outputs = [], []
+    for operand in kernel.outputs:
+        core = tuple(sizes[each] for each in operand.core)
+        result_dtype = operand.dtype(dtype, device._backend.index_dtype)
+        result = contiguous_spec(device, result_dtype, batch[:dim] + core + batch[dim:])
+        output_strides = _layout.moved_last(result.strides, dim) if core else result.strides
+        outputs.append(intern_spec(device, result_dtype, batch + core, output_strides))
+        results.append(result if input.shape or result.numel != 1 else contiguous_spec(device, result_dtype, ()))
+    call = Call(kernel, dtype, tuple(outputs), (moved,), dict(attributes), fresh=True)
+    return Plan(_prepare(call), tuple(results), _converters(call))
+
+
+@memoize
+def plan_write(name: str, dtype: DType, target: Spec, inputs: Inputs, attributes: Attributes = ()) -> WritePlan:
+    """Plan a kernel whose one output exists. Unless the kernel `updates` it, the output may have any dtype."""
+    kernel, device = KERNELS[name], same_device(spec.device for spec in (target, *inputs) if spec)
+    batch, _ = _dimensions(kernel, kernel.outputs + kernel.inputs, (target, *inputs), attributes)
+    output = _broadcast(target, batch, len(kernel.outputs[0].core))
+    if not kernel.updates:
+        _check_target(target, output.shape)
+    broadcast = _broadcast_inputs(kernel, dtype, device, inputs, batch)
+    call = Call(kernel, dtype, (output,), broadcast, dict(attributes), fresh=False)
+    natural = kernel.outputs[0].dtype(dtype, device._backend.index_dtype)
+    may_fail = kernel.divides and dtype in INTEGERS
+    overlaps_itself = not (kernel.addresses or _layout.is_disjoint(target.shape, target.strides))
+    if target.numel and (may_fail or overlaps_itself or natural is not target.dtype):
+        scratch = contiguous_spec(device, natural, target.shape)
+        direct = Call(kernel, dtype, (scratch,), broadcast, call.attributes, fresh=True)
+        return WritePlan(staged(call, direct, _prepare(direct)), target, _converters(call))
+    return WritePlan(_prepare(call), target, _converters(call))
+
+
+def _check_target(target: Spec, shape: Shape) -> None:
+    if target.shape != shape:
+        raise RuntimeError(f"output with shape {list(target.shape)} doesn't match the broadcast shape {list(shape)}")
+    if target.numel and _layout.is_expanded(target.shape, target.strides):
+        raise RuntimeError(
+            "unsupported operation: more than one element of the written-to tensor refers to a single memory "
+            f"location (shape {list(target.shape)}, strides {list(target.strides)}). Write to a clone() instead."
+        )
+
+
+def _dimensions(
+    kernel: Kernel, operands: Sequence[Operand], specs: Inputs, attributes: Attributes
+) -> tuple[Shape, dict[str, int]]:
+    """The batch shape, and the size of each core dimension."""
+    sizes, batches = dict(attributes), []
+    for operand, spec in zip(operands, specs, strict=True):
+        if spec is None:
+            continue
+        split = len(spec.shape) - len(operand.core)
+        if split < 0:
+            raise RuntimeError(f"{kernel.name}: {operand.name} must have at least {len(operand.core)} dimensions")
+        batches.append(spec.shape[:split])
+        for dim, size in zip(operand.core, spec.shape[split:], strict=True):
+            if sizes.setdefault(dim, size) != size:
+                shapes = " and ".join(str(list(each.shape)) for each in specs if each)
+                raise RuntimeError(f"{kernel.name}: the shapes {shapes} do not fit {kernel.signature}")
+    return _layout.broadcast_shapes(batches), sizes
+
+
+def _broadcast(spec: Spec, batch: Shape, core_rank: int) -> Spec:
+    shape = batch + spec.shape[len(spec.shape) - core_rank :]
+    if shape == spec.shape:
+        return spec
+    return intern_spec(spec.device, spec.dtype, shape, _layout.broadcast_strides(spec.shape, spec.strides, shape))
+
+
+def _broadcast_inputs(
+    kernel: Kernel, dtype: DType, device: Device, inputs: Inputs, batch: Shape
+) -> tuple[Spec | Scalar, ...]:
+    return tuple(
+        _broadcast(spec, batch, len(operand.core))
+        if spec
+        else Scalar(compute_dtype(operand.dtype(dtype, device._backend.index_dtype)))
+        for operand, spec in zip(kernel.inputs, inputs, strict=True)
+    )
+
+
+def _converters(call: Call) -> Converters:
+    return tuple(map(number_converter, call.input_dtypes))
+
+
+def _prepare(call: Call) -> Launch:
+    kernel = call.kernel
+    if call.dtype not in kernel.dtypes:
+        raise NotImplementedError(f'"{kernel.name}" not implemented for {call.dtype}')
+    if any(isinstance(spec, Spec) and not spec.numel for spec in call.outputs + call.inputs):
+        return _prepare_empty(call)
+    launch = lower(call).launch
+    return _reporting_zero_division(launch) if kernel.divides and call.dtype in INTEGERS else launch
+
+
+def _prepare_empty(call: Call) -> Launch:
+    """Backends never see an empty operand: there is nothing to do, an identity to fill in, or a fault."""
+    kernel, output = call.kernel, call.outputs[0]
+    if 0 in output.shape[: len(output.shape) - len(kernel.outputs[0].core)]:
+        return lambda *_: None
+    if "wrap" in kernel.attributes:
+        raise IndexError("index is out of bounds for a dimension with size 0")
+    if not any(spec.numel for spec in call.outputs):
+        return lambda *_: None
+    if kernel.identity is None or len(call.outputs) > 1:
+        raise RuntimeError(f"{kernel.name} has no result over a dimension of size 0")
+    fill = plan_write("copy", output.dtype, output, (None,))
+    identity = fill.converters[0](kernel.identity)
+    return lambda handle, offset, *_: fill.run(handle, offset, identity, 0)
+
+
+def _reporting_zero_division(launch: Launch) -> Launch:
+    def guarded(*arguments: Any) -> None:
+        try:
+            launch(*arguments)
+        except ZeroDivisionError:
+            raise RuntimeError("ZeroDivisionError: integer division by zero") from None
+
+    return guarded

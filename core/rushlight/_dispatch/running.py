@@ -1,0 +1,120 @@
+"""Runs a kernel by name on arrays and Python numbers. `dtype` is its T: by default, that of the first array."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from rushlight import _layout
+from rushlight._dispatch.array import Array, ArrayT, restride
+from rushlight._dispatch.planning import Inputs, plan, plan_along, plan_write
+from rushlight._dispatch.replay import Converters
+from rushlight._dtypes import DType, Number
+from rushlight.plugin._catalogue import KERNELS
+from rushlight.plugin._device import Device
+
+Operand = Array | Number
+
+
+def run(
+    cls: type[ArrayT],
+    kernel: str,
+    *operands: Operand,
+    dtype: DType | None = None,
+    device: Device | None = None,
+    **attributes: Any,
+) -> ArrayT:
+    """The result of a kernel that has one output. Batch dimensions broadcast."""
+    specs = _specs(operands)
+    found = plan(kernel, dtype or _first_dtype(specs), specs, tuple(attributes.items()), device)
+    return found.run(cls, *_arguments(operands, found.converters))
+
+
+def run_many(
+    cls: type[ArrayT], kernel: str, *operands: Operand, dtype: DType | None = None, **attributes: Any
+) -> tuple[ArrayT, ...]:
+    """The results of a kernel that has several outputs."""
+    specs = _specs(operands)
+    found = plan(kernel, dtype or _first_dtype(specs), specs, tuple(attributes.items()))
+    return found.run_many(cls, *_arguments(operands, found.converters))
+
+
+def run_along(
+    cls: type[ArrayT], kernel: str, input: Array, dim: int, dtype: DType | None = None, **attributes: Any
+) -> ArrayT:
+    """The result of a reduction, scan or sort along a dimension that is in range."""
+    spec = input._spec
+    found = plan_along(kernel, dtype or spec.dtype, spec, dim, tuple(attributes.items()))
+    return found.run(cls, input._storage.handle, input._offset)
+
+
+def write(kernel: str, target: Array, *operands: Operand, dtype: DType | None = None, **attributes: Any) -> None:
+    """Run a kernel into an existing array, whose dtype is the default T. If it fails, the array is unchanged."""
+    spec, storage = target._spec, target._storage
+    if not storage.writable:
+        raise RuntimeError("this tensor is read-only, like the memory that it shares; write to a clone() instead")
+    found = plan_write(kernel, dtype or spec.dtype, spec, _specs(operands), tuple(attributes.items()))
+    for operand in operands:
+        if isinstance(operand, Array) and may_alias(target, operand) and _conflicts(target, operand, kernel):
+            apart = (_copy(each) if each is operand else each for each in operands)
+            return write(kernel, target, *apart, dtype=dtype, **attributes)
+    return found.run(storage.handle, target._offset, *_arguments(operands, found.converters))
+
+
+def may_alias(first: Array, second: Array) -> bool:
+    """Whether two arrays could share memory, as far as their storages tell."""
+    return first._storage is second._storage or (first._storage.shared and second._storage.shared)
+
+
+def _specs(operands: Sequence[Operand]) -> Inputs:
+    return tuple([operand._spec if isinstance(operand, Array) else None for operand in operands])
+
+
+def _first_dtype(specs: Inputs) -> DType:
+    return next(filter(None, specs)).dtype
+
+
+def _arguments(operands: Sequence[Operand], converters: Converters) -> list[Any]:
+    arguments: list[Any] = []
+    for operand, convert in zip(operands, converters, strict=True):
+        arguments += (operand._storage.handle, operand._offset) if isinstance(operand, Array) else (convert(operand), 0)
+    return arguments
+
+
+def _conflicts(target: Array, operand: Array, kernel: str) -> bool:
+    """Whether writing to `target` could change `operand` before it is read."""
+    written, read, elementwise = target._spec, operand._spec, KERNELS[kernel].elementwise
+    same_storage = operand._storage is target._storage
+    origins = (0, 0) if same_storage else (target._storage.address(), operand._storage.address())
+    if origins[0] is None or origins[1] is None:
+        return True
+    ours, theirs = _bytes(target, origins[0]), _bytes(operand, origins[1])
+    if not (ours and theirs) or ours.stop <= theirs.start or theirs.stop <= ours.start:
+        return False
+    if elementwise and ours == theirs and written.dtype is read.dtype and _same_walk(target, operand):
+        return False
+    if elementwise and same_storage and all(_layout.is_dense(each.shape, each.strides) for each in (written, read)):
+        raise RuntimeError(
+            "unsupported operation: some elements of the input tensor and the written-to tensor refer to a single "
+            "memory location. Pass a clone() of the input instead."
+        )
+    return True
+
+
+def _copy(array: Array) -> Array:
+    """A copy that stays broadcast where the array is."""
+    shape, strides = array._spec.shape, array._spec.strides
+    core = _layout.unexpanded(shape, strides)
+    copy = run(Array, "copy", restride(Array, array, core, strides))
+    return restride(Array, copy, shape, _layout.broadcast_strides(core, copy._spec.strides, shape))
+
+
+def _bytes(array: Array, origin: int) -> range:
+    itemsize = array._spec.dtype.itemsize
+    return range(origin + array._offset * itemsize, origin + (array._offset + array._spec.span) * itemsize)
+
+
+def _same_walk(target: Array, operand: Array) -> bool:
+    shape, read = target._spec.shape, operand._spec
+    strides = zip(shape, target._spec.strides, _layout.broadcast_strides(read.shape, read.strides, shape), strict=True)
+    return all(size == 1 or ours == theirs for size, ours, theirs in strides)

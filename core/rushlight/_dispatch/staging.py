@@ -1,0 +1,100 @@
+"""Runs one call by way of another, copying through temporaries the operands in which the two differ."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from rushlight import _layout
+from rushlight._dispatch.array import allocator
+from rushlight._promotion import number_converter
+from rushlight.plugin._backend import Launch
+from rushlight.plugin._call import Call, Scalar, Spec, contiguous_spec, intern_spec
+from rushlight.plugin._catalogue import KERNELS
+from rushlight.plugin._registry import PluginError
+
+# Takes an operand's (handle or number, offset), and gives the pair to launch with.
+_Stage = Callable[[Any, int], tuple[Any, int]]
+
+
+def staged(call: Call, form: Call, launch: Launch) -> Launch:
+    """A launch for `call`, from the launch of `form`: the same kernel, on other dtypes or layouts."""
+    if form is call:
+        return launch
+    outputs = list(zip(call.outputs, form.outputs, strict=True))
+    stages = [_unchanged if new is old else _scratch(new) for old, new in outputs]
+    stages += [_stage_input(old, new) for old, new in zip(call.inputs, form.inputs, strict=True)]
+    copies_back = [(2 * i, _copy(old, new, fresh=call.fresh)) for i, (old, new) in enumerate(outputs) if new is not old]
+
+    def launch_staged(*arguments: Any) -> None:
+        inner = [part for i, stage in enumerate(stages) for part in stage(*arguments[2 * i : 2 * i + 2])]
+        launch(*inner)
+        for at, copy in copies_back:
+            copy(*arguments[at : at + 2], *inner[at : at + 2])
+
+    return launch_staged
+
+
+def missing_kernel(call: Call) -> PluginError:
+    """The error for a backend that declined a call which it must accept."""
+    device = call.outputs[0].device
+    backend = type(device._backend)
+    return PluginError(
+        f"the backend for '{device.type}' ({backend.__module__}.{backend.__qualname__}) lacks the required kernel "
+        f"'{call.kernel.name}' for {call.dtype}: it declined {call!r}"
+    )
+
+
+def _unchanged(source: Any, offset: int) -> tuple[Any, int]:
+    return source, offset
+
+
+def _scratch(spec: Spec) -> _Stage:
+    allocate = allocator(spec)
+    return lambda source, offset: (allocate(), 0)
+
+
+def _stage_input(old: Spec | Scalar, new: Spec | Scalar) -> _Stage:
+    if new is old:
+        return _unchanged
+    if isinstance(new, Scalar):
+        convert = number_converter(new.dtype)
+        return lambda number, offset: (convert(number), 0)
+    if isinstance(old, Scalar):
+        return _upload_scalar(old, new)
+    # What stays broadcast is copied once, not once for each repeat.
+    core = _layout.unexpanded(new.shape, new.strides)
+    target = intern_spec(new.device, new.dtype, core, new.strides)
+    allocate, copy = allocator(target), _copy(target, intern_spec(old.device, old.dtype, core, old.strides), fresh=True)
+
+    def stage(source: Any, offset: int) -> tuple[Any, int]:
+        handle = allocate()
+        copy(handle, 0, source, offset)
+        return handle, 0
+
+    return stage
+
+
+def _upload_scalar(scalar: Scalar, new: Spec) -> _Stage:
+    device = new.device
+    allocate = allocator(contiguous_spec(device, scalar.dtype, ()))
+    repeated = intern_spec(device, scalar.dtype, new.shape, (0,) * len(new.shape))
+    spread = _unchanged if new.dtype is scalar.dtype and not any(new.strides) else _stage_input(repeated, new)
+
+    @np.errstate(over="ignore")
+    def stage(number: Any, offset: int) -> tuple[Any, int]:
+        handle = allocate()
+        device._backend.upload(handle, 0, np.array([number], scalar.dtype.numpy))
+        return spread(handle, 0)
+
+    return stage
+
+
+def _copy(target: Spec, source: Spec, *, fresh: bool) -> Launch:
+    call = Call(KERNELS["copy"], target.dtype, (target,), (source,), {}, fresh=fresh)
+    launch = target.device._backend.prepare(call)
+    if launch is None:
+        raise missing_kernel(call)
+    return launch

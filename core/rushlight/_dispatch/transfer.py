@@ -1,0 +1,77 @@
+"""Moves arrays between NumPy and devices, and from one device to another."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from rushlight import _layout
+from rushlight._dispatch.array import Array, ArrayT, allocate
+from rushlight._dispatch.running import run
+from rushlight._dtypes import from_numpy_dtype
+from rushlight.plugin._call import Spec, contiguous_spec, intern_spec
+from rushlight.plugin._device import Device
+
+HostArray = np.ndarray[Any, np.dtype[Any]]
+
+
+def from_host(cls: type[ArrayT], values: HostArray, device: Device) -> ArrayT:
+    """A contiguous copy, on a device, of a NumPy array in native byte order."""
+    array = allocate(cls, contiguous_spec(device, from_numpy_dtype(values.dtype), values.shape))
+    if values.size:
+        device._backend.upload(array._storage.handle, 0, np.require(values, requirements="CA").reshape(-1))
+    return array
+
+
+def to_host(array: Array) -> HostArray:
+    """A copy in NumPy. Only the array's own elements travel."""
+    if not array._spec.numel:
+        return np.empty(array._spec.shape, array._spec.dtype.numpy)
+    array = _packed(array)
+    spec = array._spec
+    return _strided(spec.device._backend.download(array._storage.handle, array._offset, spec.numel), spec, 0)
+
+
+def host_view(array: Array) -> HostArray | None:
+    """A NumPy array over the same memory, if that is on the host."""
+    storage = array._storage
+    flat = array._spec.device._backend.host_view(storage.handle)
+    if flat is None:
+        return None
+    storage.shared = True
+    view = _strided(flat, array._spec, array._offset if array._spec.numel else 0)
+    view.flags.writeable &= storage.writable
+    return view
+
+
+def read_element(array: Array) -> Any:
+    """The first element, as a Python number."""
+    return array._spec.device._backend.download(array._storage.handle, array._offset, 1).item()
+
+
+def to_device(cls: type[ArrayT], array: Array, device: Device) -> ArrayT:
+    """A copy on another device, whose dimensions keep their order in memory."""
+    array = _packed(array)
+    spec, source = array._spec, array._storage.handle
+    result = allocate(cls, intern_spec(device, spec.dtype, spec.shape, spec.strides))
+    origin, backend, handle = spec.device._backend, device._backend, result._storage.handle
+    if not spec.numel:
+        return result
+    if type(origin) is type(backend) and backend.copy_from_peer(handle, 0, origin, source, array._offset, spec.numel):
+        return result
+    flat = origin.host_view(source)
+    values = origin.download(source, array._offset, spec.numel) if flat is None else flat[array._offset :][: spec.numel]
+    backend.upload(handle, 0, values)
+    return result
+
+
+def _packed(array: Array) -> Array:
+    return array if _layout.is_dense(array._spec.shape, array._spec.strides) else run(Array, "copy", array)
+
+
+def _strided(flat: HostArray, spec: Spec, offset: int) -> HostArray:
+    size = flat.itemsize
+    return np.ndarray(
+        spec.shape, flat.dtype, flat.view(np.uint8), offset * size, [step * size for step in spec.strides]
+    )
