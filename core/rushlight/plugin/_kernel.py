@@ -3,13 +3,33 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
-from typing import Final, Literal, NamedTuple
+from typing import Any, Final, Literal, NamedTuple
 
 from rushlight._dtypes import DType, bool_
 
-Bound = Literal["result", "terms", "norm"]
+Bound = Literal["result", "unit", "exponential", "factors", "terms", "steps", "norm"]
+"""In whose last place an error is counted.
+
+- `result`: that of each element of the result.
+- `unit`: that of the element, or of 1 if that is larger; for a function whose zeros come from cancellation.
+- `exponential`: that of the element, times its logarithm if that is larger than 1, as when an exponent is rounded.
+- `factors`: that of the element, once for each element of the input's core.
+- `terms`: that of the sum of the terms' magnitudes, which is the kernel's result on the magnitudes of its inputs.
+- `steps`: the same, once for each term.
+- `norm`: that of the 2-norm of the result's core, against the norm of the error. Inputs are finite.
+
+Under `factors`, `terms`, `steps` and `norm`, a result is unspecified if some order of the work would overflow.
+"""
+
+Property = Literal[
+    "ascending", "k true", "permutation", "hermitian", "positive definite", "well conditioned", "diagonally dominant"
+]
+"""What holds of each core of an input. `k true`: exactly k elements are true. The last three imply a small
+condition number: `diagonally dominant` that of each triangle too, be its diagonal taken as it is or as ones."""
+
+Expectation = Property | tuple[float, float] | Callable[..., Sequence[object]]
 
 
 class Operand(NamedTuple):
@@ -48,7 +68,10 @@ class Kernel:
         *,
         required: bool = False,
         ulps: float = 0,
+        complex_ulps: float | None = None,
         bound: Bound = "result",
+        expects: Mapping[str, Expectation] | None = None,
+        invariants: Callable[..., Sequence[Any]] | None = None,
         attributes: Mapping[str, type] | None = None,
         identity: int | None = None,
         addresses: bool = False,
@@ -68,10 +91,25 @@ class Kernel:
         `copy` also every pair of the backend's dtypes.
         """
         self.ulps: Final = ulps
-        """The error allowed in floating-point results, in units in the last place; 0 means exact."""
+        """The error allowed in floating-point results, in units in the last place; 0 means exact, or correctly
+        rounded. For a half type it is the error in float32, before the result is rounded."""
+        self.complex_ulps: Final = 4 * ulps if complex_ulps is None else complex_ulps
+        """The same for a complex T, where errors and results are measured by their magnitudes. Unless it is 0, a
+        result may also be that of inputs which are off by as much, and is unspecified if it or an input is not
+        finite, or is so large or small that its square is not."""
         self.bound: Final = bound
-        """Whose last place: that of the `result`, of the sum of the magnitudes of its `terms`, or of
-        the `norm` of the whole core of the result."""
+        """Whose last place: see `Bound`."""
+        self.expects: Final = expects or {}
+        """What the frontend promises, or outside of which the result is unspecified; the meaning says it in words.
+
+        An input's name maps to a `Property`, or to the interval `(low, high)` of its values. The name of
+        an attribute or a core dimension maps to a function that lists its possible values, from the
+        sizes and attributes that its parameters name: `{"k": lambda m, n: [m, min(m, n)]}`.
+        """
+        self.invariants: Final = invariants
+        """Where several results are right: a function from the outputs, as NumPy arrays with their batch
+        dimensions, to the arrays that all right results share. The tolerance then applies to those:
+        `lambda q, r: (q @ r, q.mT.conj() @ q, abs(r))`."""
         self.attributes: Final = attributes or {}
         """The static arguments that every call has. One named like a core dimension gives its size."""
         self.identity: Final = identity

@@ -34,8 +34,8 @@ KERNELS = (
     ),
     # Arithmetic
     Kernel("add", _BINARY, DTYPES, "a + b. For bool, a or b.", required=True),
-    Kernel("mul", _BINARY, DTYPES, "a * b. For bool, a and b.", required=True),
-    Kernel("div", _BINARY, _INEXACT, "a / b.", required=True),
+    Kernel("mul", _BINARY, DTYPES, "a * b. For bool, a and b.", required=True, complex_ulps=3),
+    Kernel("div", _BINARY, _INEXACT, "a / b.", required=True, complex_ulps=4),
     Kernel(
         "idiv",
         _BINARY,
@@ -55,14 +55,14 @@ KERNELS = (
     Kernel("pow", _BINARY, _INEXACT, "a to the power b.", required=True, ulps=4),
     Kernel("sub", _BINARY, _NUMBERS, "a - b."),
     Kernel("neg", _UNARY, _NUMBERS, "-x."),
-    Kernel("abs", "x: T -> out: real", _NUMBERS, "The magnitude of x. That of the most negative integer wraps."),
+    Kernel("abs", "x: T -> out: real", _NUMBERS, "|x|. That of the most negative integer wraps.", complex_ulps=3),
     Kernel("sign", _UNARY, _ORDERED, "1 above zero, -1 below, otherwise +0, for NaN too."),
     Kernel(
         "muladd",
         "a: T, b: T, c: T -> out: T",
         DTYPES,
         "a * b + c. The product may or may not be rounded.",
-        ulps=2,
+        ulps=1,
         bound="terms",
     ),
     Kernel("ipow", _BINARY, INTEGERS, "a to the power b. With a negative b it is 0, unless a is 1 or -1."),
@@ -113,7 +113,7 @@ KERNELS = (
     _function("trunc", "x rounded towards zero to an integer.", 0, FLOATS),
     _function("round", "x rounded to the nearest integer, and halves to the even one.", 0, FLOATS),
     # Roots, exponentials and logarithms
-    Kernel("sqrt", _UNARY, _INEXACT, "The square root.", required=True),
+    Kernel("sqrt", _UNARY, _INEXACT, "The square root.", required=True, complex_ulps=4),
     Kernel("exp", _UNARY, _INEXACT, "e to the power x.", required=True, ulps=4),
     Kernel("log", _UNARY, _INEXACT, "The natural logarithm.", required=True, ulps=4),
     _function("rsqrt", "1 / sqrt(x).", 4),

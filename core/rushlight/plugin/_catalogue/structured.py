@@ -30,13 +30,13 @@ KERNELS = (
     ),
     Kernel("max", _REDUCTION, REALS, "The largest element, or NaN if any is. Of +0 and -0, either.", required=True),
     Kernel("min", _REDUCTION, REALS, "The smallest element, or NaN if any is. Of +0 and -0, either."),
-    Kernel("prod", _REDUCTION, _NUMBERS, "The product, in any order. The error is per factor.", ulps=1, identity=1),
+    Kernel("prod", _REDUCTION, _NUMBERS, "The product, in any order.", ulps=1, bound="factors", identity=1),
     Kernel("argmax", _POSITION, REALS, "The position of the first NaN, or else of the first largest element."),
     Kernel("argmin", _POSITION, REALS, "The position of the first NaN, or else of the first smallest element."),
     Kernel("cumsum", _SCAN, _NUMBERS, "The sum of each prefix, as `sum` defines it.", ulps=32, bound="terms"),
-    Kernel("cumprod", _SCAN, _NUMBERS, "The product of each prefix, as `prod` defines it.", ulps=1),
-    Kernel("softmax", _SCAN, FLOATS, "e / sum(e), where e = exp(x - max(x)).", ulps=32, bound="norm"),
-    Kernel("log_softmax", _SCAN, FLOATS, "d - log(sum(exp(d))), where d = x - max(x).", ulps=32, bound="terms"),
+    Kernel("cumprod", _SCAN, _NUMBERS, "The product of each prefix, as `prod` defines it.", ulps=1, bound="factors"),
+    Kernel("softmax", _SCAN, FLOATS, "e / sum(e), where e = exp(x - max(x)).", ulps=32, bound="exponential"),
+    Kernel("log_softmax", _SCAN, FLOATS, "d - log(sum(exp(d))), where d = x - max(x).", ulps=32, bound="unit"),
     # Products
     Kernel(
         "matmul",
@@ -45,8 +45,8 @@ KERNELS = (
         "The matrix product, summed in any order, in no less than the precision of T, or float32 for a half type. "
         "A zero may have either sign.",
         required=True,
-        ulps=64,
-        bound="terms",
+        ulps=1,
+        bound="steps",
         identity=0,
     ),
     # Lookups
@@ -67,8 +67,8 @@ KERNELS = (
         "element may be named many times: then all of the values are added, in any order and rounding to T at "
         f"any step, or else one of them wins. {_INDEX_RULE} A launch that raises at once has written nothing.",
         required=True,
-        ulps=32,
-        bound="terms",
+        ulps=1,
+        bound="steps",
         attributes={"wrap": bool, "accumulate": bool},
         addresses=True,
         updates=True,
@@ -80,6 +80,7 @@ KERNELS = (
         BOOLS,
         "The positions of the true elements, in order. There are exactly k.",
         attributes={"k": int},
+        expects={"k": lambda n: range(1, n + 1), "mask": "k true"},
     ),
     # Sorting
     Kernel(
@@ -96,6 +97,7 @@ KERNELS = (
         "The first k positions of a stable sort, in ascending order or, with `largest`, descending; k is at most "
         f"n. Either way, equal elements keep their order. {_ORDER}",
         attributes={"k": int, "largest": bool},
+        expects={"k": lambda n: range(1, n + 1)},
     ),
     Kernel(
         "searchsorted",
@@ -104,6 +106,7 @@ KERNELS = (
         "How many elements of an ascending sequence are below value or, with `right`, not above it. The batch "
         f"dimensions of sequence often have stride 0. {_ORDER}",
         attributes={"right": bool},
+        expects={"sequence": "ascending"},
         addresses=True,
     ),
 )
