@@ -105,8 +105,10 @@ KERNELS = (
         INTEGERS,
         "a >> b, keeping the sign. Where b is negative or at least the width of T, every bit is shifted out.",
     ),
-    Kernel("signbit", "x: T -> out: bool", FLOATS, "Whether the sign is negative, as that of -0 is."),
-    Kernel("copysign", _BINARY, FLOATS, "The magnitude of a with the sign of b."),
+    Kernel(
+        "signbit", "x: T -> out: bool", FLOATS, "Whether the sign is negative, as that of -0 is. Unspecified for NaN."
+    ),
+    Kernel("copysign", _BINARY, FLOATS, "The magnitude of a with the sign of b, or with either if b is NaN."),
     # Rounding
     Kernel("floor", _UNARY, FLOATS, "x rounded down to an integer.", required=True),
     _function("ceil", "x rounded up to an integer.", 0, FLOATS),

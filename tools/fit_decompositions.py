@@ -1,0 +1,64 @@
+"""Fits the polynomials of the decompositions, and writes them out: `python tools/fit_decompositions.py`.
+
+Each interpolates at Chebyshev nodes, with the fewest terms that bring its relative error under half an
+epsilon. The error noted in the table is measured after the coefficients are rounded to their dtype.
+"""
+
+from collections.abc import Callable, Iterator
+from itertools import count
+from pathlib import Path
+
+import mpmath as mp
+import numpy as np
+
+TARGET = Path(__file__).parents[1] / "core/rushlight/_dispatch/decompositions/coefficients.py"
+
+Function = Callable[[mp.mpf], mp.mpf]
+
+
+def odd(function: Function) -> Function:
+    """The P of function(x) = x * P(x * x)."""
+    return lambda square: function(mp.sqrt(square)) / mp.sqrt(square)
+
+
+def scaled_erfc(t: mp.mpf) -> mp.mpf:
+    x = 3 * (1 + t) / (1 - t)
+    return mp.erfc(x) * mp.exp(x * x) * (1 + 2 * x)
+
+
+FITS = {
+    "ATAN": ("atan(x) = x * P(x * x), for x up to 1.", odd(mp.atan), (0, 1)),
+    "ERF": ("erf(x) = x * P(x * x), for x up to 1.", odd(mp.erf), (0, 1)),
+    "ERFC": ("erfc(x) = P((x - 3) / (x + 3)) * exp(-x * x) / (1 + 2 * x), for x up to 28.", scaled_erfc, (-1, 25 / 31)),
+}
+
+
+def fit(function: Function, interval: tuple[float, float], dtype: type[np.floating]) -> tuple[list[np.floating], float]:
+    """The coefficients, from the highest power down, and their largest relative error in epsilons."""
+    samples = [(x, function(x)) for x in mp.linspace(*interval, 1000)[1:]]
+
+    def error(coefficients: list[mp.mpf]) -> float:
+        return float(max(abs(mp.polyval(coefficients, x) / y - 1) for x, y in samples)) / float(np.finfo(dtype).eps)
+
+    fits = (mp.chebyfit(function, interval, terms) for terms in count(3))
+    rounded = [dtype(float(each)) for each in next(each for each in fits if error(each) < 0.5)]
+    return rounded, error([mp.mpf(float(each)) for each in rounded])
+
+
+def lines() -> Iterator[str]:
+    yield '"""Polynomials P, from the highest power down. Written by tools/fit_decompositions.py."""\n'
+    yield "# fmt: off"
+    for name, (formula, function, interval) in FITS.items():
+        yield f"\n# {formula}\n{name} = {{"
+        for dtype, per_line in ((np.float32, 6), (np.float64, 4)):
+            coefficients, error = fit(function, interval, dtype)
+            yield f'    "{dtype.__name__}": (  # relative error {error:.2f} epsilon'
+            for start in range(0, len(coefficients), per_line):
+                yield "        " + " ".join(f"{each!s}," for each in coefficients[start : start + per_line])
+            yield "    ),"
+        yield "}"
+
+
+if __name__ == "__main__":
+    with mp.workdps(50):
+        TARGET.write_text("\n".join(lines()) + "\n")
