@@ -120,8 +120,7 @@ def _acos(x: Value) -> Value:
 
 def _halved(total: Value, size: Value) -> Value:
     """total / 2, where total is exp(size) +- exp(-size), which overflows before its half does."""
-    root = (size / 2).exp()
-    return where(total < math.inf, total / 2, root / 2 * root)
+    return where(total < math.inf, total / 2, (size - 1).exp() * (math.e / 2))
 
 
 @decomposition
