@@ -13,7 +13,7 @@ from rushlight._promotion import number_converter
 from rushlight.plugin._backend import Launch
 from rushlight.plugin._call import Call, Scalar, Spec, contiguous_spec, intern_spec
 from rushlight.plugin._catalogue import KERNELS
-from rushlight.plugin._registry import PluginError
+from rushlight.plugin._registry import PluginError, describe_backend
 
 # Takes an operand's (handle or number, offset), and gives the pair to launch with.
 _Stage = Callable[[Any, int], tuple[Any, int]]
@@ -40,9 +40,8 @@ def staged(call: Call, form: Call, launch: Launch) -> Launch:
 def missing_kernel(call: Call) -> PluginError:
     """The error for a backend that declined a call which it must accept."""
     device = call.outputs[0].device
-    backend = type(device._backend)
     return PluginError(
-        f"the backend for '{device.type}' ({backend.__module__}.{backend.__qualname__}) lacks the required kernel "
+        f"{describe_backend(device.type, type(device._backend))} lacks the required kernel "
         f"'{call.kernel.name}' for {call.dtype}: it declined {call!r}"
     )
 

@@ -10,7 +10,6 @@ from typing import Any, ClassVar, final
 
 from rushlight.plugin import _registry
 from rushlight.plugin._backend import Backend
-from rushlight.plugin._registry import PluginError
 
 # Programs name these before they ask whether they exist, so naming them needs no backend.
 _WELL_KNOWN = frozenset({"cpu", "cuda", "hpu", "meta", "mps", "mtia", "xla", "xpu"})
@@ -50,13 +49,7 @@ class device:
     @cached_property
     def _backend(self) -> Backend[Any]:
         """The instance that serves this device, which must be one that `resolve` returned."""
-        backend_class = _registry.backend_class(self.type)
-        try:
-            backend = backend_class(self)
-        except Exception as error:
-            raise PluginError(f"the device '{self}' failed to start: {error!r}") from error
-        _registry.check_dtypes(backend)
-        return backend
+        return _registry.start(self)
 
     @cached_property
     def _backend_class(self) -> builtins.type[Backend[Any]]:

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import inspect
 import re
+import threading
 import warnings
 from functools import cache
 from importlib.metadata import EntryPoint, entry_points
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pluggy
 
@@ -15,10 +16,16 @@ from rushlight._dtypes import bool_, float32, int32, int64
 from rushlight.plugin import _hooks
 from rushlight.plugin._backend import CONTRACT_VERSION, Backend
 
+if TYPE_CHECKING:
+    from rushlight.plugin._device import Device
+
 GROUP = "rushlight"
 DEVICE_TYPE = re.compile(r"[a-z][a-z0-9_]*")
+_NAME_RULE = "a device type is a lower-case letter, then lower-case letters, digits and underscores"
 
 _registered: dict[str, type[Backend[Any]]] = {}
+_started: dict[Device, Backend[Any]] = {}
+_starting = threading.RLock()
 
 
 class PluginError(RuntimeError):
@@ -28,7 +35,7 @@ class PluginError(RuntimeError):
 def register(device_type: str, backend: type[Backend[Any]]) -> None:
     """Make a backend serve a device type in this process, without an entry point."""
     if not DEVICE_TYPE.fullmatch(device_type):
-        raise PluginError(f"a device type has lower-case letters, digits and underscores, unlike {device_type!r}")
+        raise PluginError(f"{_NAME_RULE}, unlike {device_type!r}")
     if device_type in device_types():
         raise PluginError(f"{backend!r} claims the device type '{device_type}', which is taken")
     _registered[device_type] = _checked(backend, f"the backend for '{device_type}'")
@@ -36,7 +43,7 @@ def register(device_type: str, backend: type[Backend[Any]]) -> None:
 
 def device_types() -> list[str]:
     """The installed device types, whether or not they work."""
-    return ["cpu", *sorted({*_claims(), *_registered} - {"cpu"})]
+    return ["cpu", *sorted({*filter(DEVICE_TYPE.fullmatch, _claims()), *_registered} - {"cpu"})]
 
 
 def backend_class(device_type: str) -> type[Backend[Any]]:
@@ -44,29 +51,57 @@ def backend_class(device_type: str) -> type[Backend[Any]]:
     if device_type == "cpu":
         return _cpu_backend()
     backend = _registered.get(device_type) or _load(device_type)
-    if reason := backend.unavailable():
+    try:
+        reason = backend.unavailable() or (backend.device_count() < 1 and "no device was found")
+    except Exception as error:
+        raise PluginError(f"{describe_backend(device_type, backend)} failed to find devices: {error!r}") from error
+    if reason:
         raise PluginError(f"the device '{device_type}' is unavailable: {reason}")
     return backend
 
 
-def check_dtypes(backend: Backend[Any]) -> None:
-    """Refuse a backend without the dtypes that the decompositions rely on."""
-    subject = f"the backend for '{backend.device.type}' ({type(backend).__qualname__})"
-    if backend.index_dtype not in (int32, int64):
-        raise PluginError(f"{subject} has the index dtype {backend.index_dtype}, but it must be int32 or int64")
-    if missing := {bool_, int32, float32, backend.index_dtype} - set(getattr(backend, "dtypes", ())):
+def start(device: Device) -> Backend[Any]:
+    """The one instance of a device's backend, even if several threads are the first to ask."""
+    with _starting:
+        if device not in _started:
+            _started[device] = _instantiate(device)
+        return _started[device]
+
+
+def _instantiate(device: Device) -> Backend[Any]:
+    """A new instance, which has the dtypes that the decompositions rely on."""
+    backend_type = backend_class(device.type)
+    subject = describe_backend(device.type, backend_type)
+    try:
+        backend = backend_type(device)
+        index_dtype, dtypes = backend.index_dtype, set(backend.dtypes)
+    except Exception as error:
+        raise PluginError(f"{subject} failed to start: {error!r}") from error
+    if index_dtype not in (int32, int64):
+        raise PluginError(f"{subject} has the index dtype {index_dtype!r}, but it must be int32 or int64")
+    if missing := {bool_, int32, float32, index_dtype} - dtypes:
         raise PluginError(f"{subject} lacks the required dtypes {', '.join(sorted(each.name for each in missing))}")
+    return backend
+
+
+def describe_backend(device_type: str, backend: type[Backend[Any]]) -> str:
+    """A backend, as the subject of an error message."""
+    return f"the backend for '{device_type}' ({backend.__module__}.{backend.__qualname__})"
 
 
 def rejected_claims() -> list[str]:
-    """A message for each plugin that is ignored because it claims a device type of rushlight's own."""
-    return [
-        f"{_describe(claim)} claims the device type '{name}', which is taken"
-        for name, claims in _claims().items()
-        if name == "cpu" or any(map(_is_built_in, claims))
-        for claim in claims
-        if not _is_built_in(claim)
-    ]
+    """A message for each plugin that is ignored, because its device type is malformed or is rushlight's own."""
+    messages = []
+    for name, claims in _claims().items():
+        if not DEVICE_TYPE.fullmatch(name):
+            fault = f"is malformed: {_NAME_RULE}"
+        elif name == "cpu" or (len(claims) > 1 and any(map(_is_built_in, claims))):
+            fault = "is taken"
+        else:
+            continue
+        intruders = (claim for claim in claims if not _is_built_in(claim))
+        messages += (f"{_describe(claim)} claims the device type '{name}', which {fault}" for claim in intruders)
+    return messages
 
 
 @cache
@@ -79,9 +114,8 @@ def _claims() -> dict[str, list[EntryPoint]]:
 
 @cache
 def _cpu_backend() -> type[Backend[Any]]:
-    if "cpu" in _claims() or any(len(claims) > 1 for claims in _claims().values()):
-        for message in rejected_claims():
-            warnings.warn(f"{message}; it is ignored", stacklevel=1)
+    for message in rejected_claims():
+        warnings.warn(f"{message}; it is ignored", stacklevel=1)
     try:
         return backend_class("simd")
     except PluginError as error:
@@ -96,7 +130,8 @@ def _load(device_type: str) -> type[Backend[Any]]:
         claims = [claim for claim in claims if _is_built_in(claim)] or claims
     if not claims:
         raise PluginError(
-            f"no backend is installed for the device '{device_type}'. Installed devices: {', '.join(device_types())}"
+            f"no backend is installed for the device '{device_type}': rushlight has none of its own, and no plugin "
+            f"claims it. Installed devices: {', '.join(device_types())}"
         )
     if len(claims) > 1:
         rivals = " and ".join(map(_describe, claims))
@@ -115,7 +150,9 @@ def _load(device_type: str) -> type[Backend[Any]]:
 def _checked(backend: Any, origin: EntryPoint | str) -> type[Backend[Any]]:
     if not (isinstance(backend, type) and issubclass(backend, Backend)):
         fault = f"must give a subclass of rushlight.plugin.Backend from its rushlight_backend hook, not {backend!r}"
-    elif (wanted := getattr(backend, "contract", None)) not in range(1, CONTRACT_VERSION + 1):
+    elif not hasattr(backend, "contract"):
+        fault = f"does not say which version of the backend contract it is for: set `contract = {CONTRACT_VERSION}`"
+    elif (wanted := backend.contract) not in range(1, CONTRACT_VERSION + 1):
         fault = f"wants version {wanted!r} of the backend contract, but this rushlight has version {CONTRACT_VERSION}"
     elif inspect.isabstract(backend):
         fault = f"lacks the required methods {', '.join(sorted(backend.__abstractmethods__))}"
