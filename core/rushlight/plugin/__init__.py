@@ -8,6 +8,8 @@ type, that implements one hook:
         return MyBackend
 """
 
+import typing as _typing
+
 from rushlight._dtypes import (
     BOOLS,
     COMPLEXES,
@@ -40,6 +42,18 @@ from rushlight.plugin._hooks import hookimpl
 from rushlight.plugin._kernel import Kernel, Operand
 from rushlight.plugin._registry import PluginError, register
 
+if _typing.TYPE_CHECKING:
+    from rushlight.plugin._array_api.backend import ArrayApiBackend
+else:
+
+    def __getattr__(name: str) -> object:
+        if name != "ArrayApiBackend":
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        from rushlight.plugin._array_api.backend import ArrayApiBackend  # few programs need array-api-compat
+
+        return ArrayApiBackend
+
+
 __all__ = [
     "BOOLS",
     "COMPLEXES",
@@ -50,6 +64,7 @@ __all__ = [
     "INTEGERS",
     "KERNELS",
     "REALS",
+    "ArrayApiBackend",
     "Backend",
     "Call",
     "DType",

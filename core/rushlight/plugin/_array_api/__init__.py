@@ -1,0 +1,1 @@
+"""The adapter that makes a backend from a library that follows the Array API standard, 2024.12 or later."""
