@@ -34,9 +34,10 @@ def main(argv: Sequence[str] | None = None) -> int:
         print(report_devices())
         return 0
     try:
-        print(create_package(options.name, options.directory))
+        next_steps = create_package(options.name, options.directory)
     except (ValueError, OSError) as error:
         new.error(str(error))
+    print(next_steps)
     return 0
 
 

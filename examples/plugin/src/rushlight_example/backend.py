@@ -12,14 +12,17 @@ import numpy as np
 from rushlight.plugin import COMPLEXES, DTYPES, HALVES, Backend, Call, DType, Launch, Scalar, Spec
 from rushlight_example.kernels import KERNELS, Array
 
+# Named one by one, because a later rushlight may know dtypes that the kernels do not.
+STORED = "bool uint8 int8 int16 int32 int64 float16 bfloat16 float32 float64 complex64 complex128"
+
 
 class ExampleBackend(Backend[Array]):
     """The four required methods. `Backend` has defaults for the rest, such as `synchronize` and `device_count`."""
 
     contract = 1
 
-    # What the device can store. Only bool, int32, float32 and the `index_dtype` (int64 by default) are required.
-    dtypes = DTYPES
+    # Only bool, int32, float32 and the `index_dtype` (int64 by default) are required.
+    dtypes = frozenset(dtype for dtype in DTYPES if dtype.name in STORED.split())
 
     def describe(self) -> str:
         return f"simulated on NumPy {np.__version__}"
