@@ -1,0 +1,58 @@
+cmake_minimum_required(VERSION 3.26)
+project(rushlight LANGUAGES C)
+
+option(RUSHLIGHT_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
+option(RUSHLIGHT_EMULATE_AVX512 "For tests: add 'wide', which runs the 64-byte vector code on AVX2" OFF)
+
+find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.SABIModule)
+find_package(Threads REQUIRED)
+
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_C_VISIBILITY_PRESET hidden)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_C_FLAGS_RELEASE "-O2 -DNDEBUG")
+
+set(csrc ${CMAKE_CURRENT_SOURCE_DIR}/backends/c_simd/csrc)
+include_directories(${csrc})
+# Integers wrap, and a product is fused only where the source says so. Nobody reads errno or the
+# floating-point flags. -fopenmp-simd enables one pragma, and links no OpenMP runtime.
+add_compile_options(-Wall -Wextra -Wno-unused-parameter -Wno-psabi -Wno-type-limits -Wno-tautological-compare -Wno-missing-field-initializers
+                    -fwrapv -fno-strict-aliasing
+                    -ffp-contract=off -fno-math-errno -fno-trapping-math -fopenmp-simd
+                    $<$<C_COMPILER_ID:Clang,AppleClang>:-Wno-pass-failed>)
+if(RUSHLIGHT_SANITIZE)
+  add_compile_options(-g1 -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all -DSANITIZE)
+  add_link_options(-fsanitize=address,undefined)
+endif()
+
+file(GLOB sources CONFIGURE_DEPENDS ${csrc}/python/*.c ${csrc}/runtime/*.c ${csrc}/drivers/*.c)
+Python_add_library(_native MODULE USE_SABI 3.11 WITH_SOABI ${sources})
+target_link_libraries(_native PRIVATE Threads::Threads m)
+install(TARGETS _native DESTINATION rushlight_simd)
+
+# The loops are compiled once for each dtype and instruction set.
+set(dtypes float32 float64 float16 bfloat16 bool uint8   int8    int16   int32   int64   complex64 complex128)
+set(kinds  FLOAT   FLOAT   HALF    HALF     BOOL INTEGER INTEGER INTEGER INTEGER INTEGER COMPLEX   COMPLEX)
+set(widths 32      64      16      16       8    8       8       16      32      64      64        128)
+function(add_instruction_set name vector_bytes)
+  target_compile_definitions(_native PRIVATE HAVE_${name})
+  foreach(row IN ZIP_LISTS dtypes kinds widths)
+    set(dtype ${row_0})
+    string(TOUPPER ${dtype} constant)
+    add_library(${name}_${dtype} OBJECT ${csrc}/loops/loops.c)
+    target_compile_definitions(${name}_${dtype} PRIVATE TARGET=${name} VECTOR_BYTES=${vector_bytes}
+                               DTYPE=${constant} FOR_${dtype} IS_${row_1} ITEM_BITS=${row_2})
+    target_compile_options(${name}_${dtype} PRIVATE ${ARGN})
+    target_link_libraries(_native PRIVATE ${name}_${dtype})
+  endforeach()
+endfunction()
+
+add_instruction_set(baseline 16)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64|amd64)$")
+  set(avx2 -mavx2 -mfma -mf16c -mbmi -mbmi2)
+  add_instruction_set(avx2 32 ${avx2})
+  add_instruction_set(avx512 64 ${avx2} -mavx512f -mavx512bw -mavx512dq -mavx512vl -mprefer-vector-width=512)
+  if(RUSHLIGHT_EMULATE_AVX512)
+    add_instruction_set(wide 64 ${avx2})
+  endif()
+endif()

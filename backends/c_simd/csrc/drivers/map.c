@@ -1,0 +1,111 @@
+// Elementwise kernels. An operand that the loop cannot use as it lies is staged, a tile at a time, on the stack.
+#include "plan.h"
+
+enum {
+    BUFFER_BYTES = 16384,
+    LINE_BYTES = 2048,      // of a staged tile, where nothing is transposed
+    DIRECT_BYTES = 16384,   // of a tile that is not staged
+    SHORT_ROW = 16,         // rows of fewer elements are joined into one call of the loop
+    STREAM_BYTES = 24 << 20 // an output this large would leave the cache before anyone read it
+};
+
+static void map_tiles(Launch *launch, int64_t first, int64_t last, char *scratch) {
+    const Plan *plan = launch->plan;
+    _Alignas(CACHE_LINE) char buffers[MAX_OPERANDS][BUFFER_BYTES + 5 * CACHE_LINE]; // staggered over the cache's sets
+    struct {
+        char *at;
+        int64_t rows, cols;
+    } held[MAX_OPERANDS] = {0}; // a broadcast input is staged once for as long as it repeats
+    const Cast *out_cast = &plan->operands[0].cast;
+    bool stream = plan->map.stream;
+    for (int k = 1; k < plan->count; k++) stream &= launch->data[k] != launch->data[0];
+
+    Tile tile;
+    for (seek_tile(&tile, launch, first, last); tile.remaining; next_tile(&tile)) {
+        int64_t rows = tile.rows, cols = tile.cols;
+        View views[MAX_OPERANDS];
+        for (int k = 0; k < MAX_OPERANDS; k++) views[k] = tile_view(&tile, k);
+        View out = views[0];
+        if (plan->map.staged[0] || stream) views[0] = dense(buffers[0], cols, cast_in_size(out_cast));
+        for (int k = 1; k < plan->count; k++) {
+            if (!plan->map.staged[k]) continue;
+            const Cast *cast = &plan->operands[k].cast;
+            View from = views[k];
+            views[k] = dense(buffers[k], cols, cast_out_size(cast));
+            if (held[k].at == from.at && held[k].rows == rows && held[k].cols == cols) continue;
+            transfer(cast, views[k], from, rows, cols);
+            held[k].at = from.at, held[k].rows = rows, held[k].cols = cols;
+        }
+
+        int64_t calls = plan->map.flat ? 1 : rows, n = plan->map.flat ? rows * cols : cols;
+        for (int64_t r = 0; r < calls; r++)
+            if (!plan->map.loop(views[0].at + r * views[0].row, views[1].at + r * views[1].row,
+                                views[2].at + r * views[2].row, views[3].at + r * views[3].row, n))
+                launch->fault = ZERO_DIVISION;
+
+        if (plan->map.staged[0])
+            transfer(out_cast, out, views[0], rows, cols);
+        else if (stream)
+            for (int64_t r = 0; r < calls; r++)
+                plan->loops[UINT8]->stream(out.at + r * out.row, views[0].at + r * views[0].row, n * views[0].col);
+    }
+    if (stream) atomic_thread_fence(memory_order_seq_cst); // nothing weaker orders streaming stores
+}
+
+static void run_tiles(Launch *launch) { run_tasks(launch, map_tiles, launch->plan->tiles); }
+
+static void run_dense(Launch *launch) {
+    char **data = launch->data;
+    if (!launch->plan->map.loop(data[0], data[1], data[2], data[3], launch->plan->batch)) launch->fault = ZERO_DIVISION;
+}
+
+// Finds an input that lies along another dimension than the output does, and brings that dimension next to it.
+static bool pair_transposed_dims(Plan *plan) {
+    for (int k = 1; k < plan->count; k++) {
+        int closest = 0;
+        for (int d = 1; d < plan->rank; d++)
+            if (plan->dims[d].stride[k] && plan->dims[d].stride[k] < plan->dims[closest].stride[k]) closest = d;
+        if (!closest) continue;
+        move_dim(plan, closest, 1);
+        return true;
+    }
+    return false;
+}
+
+static void plan_loop(Plan *plan, MapLoop *loop) {
+    sort_dims(plan, 0);
+    merge_dims(plan);
+    bool transposes = pair_transposed_dims(plan), any_staged = false;
+    int64_t length = plan->dims[0].size, widest = 1, bytes = 0;
+    plan->map.loop = loop;
+    plan->map.flat = length < SHORT_ROW;
+    for (int k = 0; k < plan->count; k++) {
+        const Operand *operand = &plan->operands[k];
+        int64_t size = ITEMSIZE[operand->dtype], rows = plan->map.flat ? plan->dims[1].size : 1;
+        plan->map.staged[k] = operand->cast.steps || !is_dense(batch_view(plan, NULL, k), rows, length, size);
+        any_staged |= plan->map.staged[k];
+        widest = max(widest, max(cast_in_size(&operand->cast), cast_out_size(&operand->cast)));
+        bytes += size;
+    }
+    plan->map.stream = !plan->map.staged[0] && plan->batch * ITEMSIZE[plan->operands[0].dtype] >= STREAM_BYTES;
+    plan->cycles = plan->batch * (plan->kernel->cost / 8.0 + bytes / 32.0 + transposes);
+
+    int64_t area = (transposes ? BUFFER_BYTES : any_staged || plan->map.stream ? LINE_BYTES : DIRECT_BYTES) / widest;
+    int64_t cols = min(length, transposes ? max(64, area / plan->dims[1].size) : area);
+    set_tiles(plan, area / cols, cols);
+    plan->run = !any_staged && plan->tiles == 1 && plan->rows == 1 ? run_dense : run_tiles;
+}
+
+void plan_map(Plan *plan) { plan_loop(plan, plan->kernel->map); }
+
+// The last step of the input's cast writes the output itself.
+void plan_copy(Plan *plan) {
+    Cast *cast = &plan->operands[1].cast;
+    if (!cast->steps || plan->operands[1].scalar) {
+        plan_map(plan);
+        return;
+    }
+    cast->steps--;
+    cast->move_out = plan->loops[cast->types[cast->steps]]->move;
+    plan_loop(plan, cast->loops[cast->steps]);
+}

@@ -1,0 +1,190 @@
+// Matrix products. A task is a block of c. For each slice of k it packs its part of b into panels, which stay in the
+// second-level cache while strips of a pass through the first. Tasks share nothing, and the slices of k are fixed by
+// the plan, so each element is summed in the same order however c is divided among threads.
+#include "plan.h"
+
+enum {
+    DEPTH = 256,
+    PACKED_BYTES = 256 << 10,
+    TALLEST = 1536,
+    GROUP = 48, // rows of a that are staged at once: whole strips, and whole cache lines if it is transposed
+    SKINNY = 4, // with this few rows in c, each element of b is used too seldom to be worth packing
+    DOT_DEPTH = 2048,
+    STREAM_DEPTH = 16, // rows of an unpacked b that the hardware can prefetch side by side
+    SMALL_BYTES = 16384,
+};
+
+typedef struct {
+    View view;
+    const Cast *cast;
+} Matrix;
+
+typedef struct {
+    Matrix c, a, b;
+    int64_t m, n, k, size;
+} Problem;
+
+// The product as it is computed, which may be that of the transposes.
+static Problem orient(const Plan *plan, char *const at[]) {
+    Matrix matrices[3];
+    for (int i = 0; i < 3; i++) {
+        const Operand *operand = &plan->operands[i];
+        View view = {at[i], operand->stride[0], operand->stride[1]};
+        matrices[i] = (Matrix){plan->matmul.swapped ? transposed(view) : view, &operand->cast};
+    }
+    int swap = plan->matmul.swapped;
+    const int64_t *shape = plan->operands[0].size;
+    return (Problem){matrices[0],
+                     matrices[1 + swap],
+                     matrices[2 - swap],
+                     shape[swap],
+                     shape[1 - swap],
+                     plan->operands[1].size[1],
+                     ITEMSIZE[plan->kernel->types[0]]};
+}
+
+static int64_t padded_row(int64_t count, int64_t size) { return round_up(count * size, CACHE_LINE) | CACHE_LINE; }
+
+static View stage(Matrix matrix, char *buffer, int64_t rows, int64_t cols) {
+    int64_t size = cast_out_size(matrix.cast);
+    return staged(matrix.cast, (View){buffer, padded_row(cols, size), size}, matrix.view, rows, cols);
+}
+
+static Matrix part(Matrix matrix, int64_t row, int64_t col) {
+    return (Matrix){shifted(matrix.view, row, col), matrix.cast};
+}
+
+static void pack(Matrix b, View panels, int64_t k, int64_t n, int64_t width) {
+    int64_t panel = k * panels.row, band = b.view.col < b.view.row ? STREAM_DEPTH : k;
+    if (n % width) memset(panels.at + n / width * panel, 0, panel);
+    for (int64_t p = 0; p < k; p += band) {
+        View to = shifted(panels, p, 0);
+        for (int64_t j = 0; j < n; j += width, to.at += panel)
+            transfer(b.cast, to, shifted(b.view, p, j), min(band, k - p), min(width, n - j));
+    }
+}
+
+static void multiply_panels(const Plan *plan, const Problem *slice, bool add, char *a_room, char *b_room) {
+    const Product *product = &plan->kernel->product;
+    int64_t m = slice->m, n = slice->n, k = slice->k, width = product->width;
+    int64_t direct = plan->matmul.direct_b ? n / width * width : 0;
+    View panels = dense(b_room, width, slice->size);
+    if (direct < n) pack(part(slice->b, 0, direct), panels, k, n - direct, width);
+    for (int64_t group = 0; group < m; group += GROUP) {
+        int64_t rows = min(GROUP, m - group);
+        View a = stage(part(slice->a, group, 0), a_room, rows, k);
+        for (int64_t i = 0; i < rows; i += product->height) {
+            View c = shifted(slice->c.view, group + i, 0), strip = shifted(a, i, 0);
+            int64_t height = min(product->height, rows - i);
+            if (direct) product->strip(c, strip, slice->b.view, panels.row, height, direct, k, add);
+            if (direct < n)
+                product->strip(shifted(c, 0, direct), strip, panels, k * panels.row, height, n - direct, k, add);
+        }
+    }
+}
+
+static void multiply_dots(const Plan *plan, const Problem *slice, bool add, char *a_room, char *b_room) {
+    View a = stage(slice->a, a_room, slice->m, slice->k);
+    int64_t group = slice->m == 1 && !slice->b.cast->steps && slice->b.view.row == slice->size ? slice->n : SKINNY;
+    for (int64_t j = 0; j < slice->n; j += group) {
+        int64_t n = min(group, slice->n - j);
+        View bt = stage((Matrix){transposed(shifted(slice->b.view, 0, j)), slice->b.cast}, b_room, n, slice->k);
+        for (int64_t i = 0; i < slice->m; i++)
+            plan->kernel->product.dots(shifted(slice->c.view, i, j).at, shifted(a, i, 0).at, bt, n, slice->k, add);
+    }
+}
+
+static void multiply_block(const Plan *plan, const Problem *block, char *scratch) {
+    char *b_room = scratch + plan->matmul.a_bytes, *c_room = b_room + plan->matmul.b_bytes;
+    Problem slice = *block;
+    if (!plan->matmul.direct_c) slice.c.view = (View){c_room, padded_row(block->n, block->size), block->size};
+    for (int64_t p = 0; p < block->k; p += plan->matmul.depth) {
+        slice.k = min(plan->matmul.depth, block->k - p);
+        slice.a = part(block->a, 0, p);
+        slice.b = part(block->b, p, 0);
+        (plan->matmul.dots ? multiply_dots : multiply_panels)(plan, &slice, p > 0, scratch, b_room);
+    }
+    if (!plan->matmul.direct_c) transfer(block->c.cast, block->c.view, slice.c.view, block->m, block->n);
+}
+
+typedef struct {
+    int64_t height, width, down, across;
+} Blocks;
+
+// As few blocks as share out evenly, and nearly square: each packs all of its b and reads all of its a.
+static Blocks divide(const Launch *launch) {
+    const Plan *plan = launch->plan;
+    const Product *product = &plan->kernel->product;
+    const int64_t *shape = plan->operands[0].size;
+    int64_t m = shape[plan->matmul.swapped], n = shape[!plan->matmul.swapped], threads = launch->threads;
+    int64_t down = ceil_div(m, plan->matmul.height), across = ceil_div(n, plan->matmul.width);
+    if (threads == 1 && down * across == 1) return (Blocks){m, n, 1, 1};
+    for (int64_t count; (count = plan->batch * down * across) % threads && count < 8 * threads;) {
+        bool can_narrow = n > across * product->width;
+        if (m > down * product->height && (!can_narrow || m / down > 2 * n / across))
+            down++;
+        else if (can_narrow)
+            across++;
+        else
+            break;
+    }
+    int64_t height = round_up(ceil_div(m, down), product->height),
+            width = round_up(ceil_div(n, across), product->width);
+    return (Blocks){height, width, ceil_div(m, height), ceil_div(n, width)};
+}
+
+static void multiply_blocks(Launch *launch, int64_t first, int64_t last, char *scratch) {
+    Blocks blocks = divide(launch);
+    int64_t each = blocks.down * blocks.across, start = first / each * each;
+    Tile tile;
+    for (seek_tile(&tile, launch, first / each, ceil_div(last, each)); tile.remaining;
+         next_tile(&tile), start += each) {
+        Problem whole = orient(launch->plan, tile.at);
+        for (int64_t index = max(first - start, 0); index < min(last - start, each); index++) {
+            int64_t i = index / blocks.across * blocks.height, j = index % blocks.across * blocks.width;
+            Problem block = {part(whole.c, i, j),
+                             part(whole.a, i, 0),
+                             part(whole.b, 0, j),
+                             min(blocks.height, whole.m - i),
+                             min(blocks.width, whole.n - j),
+                             whole.k,
+                             whole.size};
+            multiply_block(launch->plan, &block, scratch);
+        }
+    }
+}
+
+static void run(Launch *launch) {
+    Blocks blocks = divide(launch);
+    run_tasks(launch, multiply_blocks, launch->plan->batch * blocks.down * blocks.across);
+}
+
+void plan_matmul(Plan *plan) {
+    sort_dims(plan, 0);
+    merge_dims(plan);
+    set_tiles(plan, 1, 1);
+    const Product *product = &plan->kernel->product;
+    const Operand *out = &plan->operands[0];
+    bool skinny = min(out->size[0], out->size[1]) <= SKINNY;
+    plan->matmul.swapped = skinny ? out->size[1] < out->size[0] : out->stride[0] < out->stride[1];
+    Problem whole = orient(plan, (char *[3]){0});
+    int64_t m = whole.m, n = whole.n, k = whole.k, size = whole.size;
+
+    View b = whole.b.view;
+    bool dots = plan->matmul.dots = skinny && k >= STREAM_DEPTH && (n <= SKINNY || b.row < b.col);
+    bool streams = !dots && m <= product->height && b.col == cast_in_size(whole.b.cast);
+    plan->matmul.direct_b = !whole.b.cast->steps && b.col == size && (streams || k * b.row <= SMALL_BYTES);
+    plan->matmul.direct_c = !whole.c.cast->steps && (n == 1 || whole.c.view.col == size);
+    int64_t deepest = dots ? DOT_DEPTH : streams && n >= DEPTH ? STREAM_DEPTH : DEPTH;
+    int64_t depth = plan->matmul.depth = min(k, round_up(ceil_div(k, ceil_div(k, deepest)), STREAM_DEPTH));
+    int64_t widest = PACKED_BYTES / size / (dots ? STREAM_DEPTH : max(depth, m <= product->height ? 32 : DEPTH / 2));
+    int64_t width = plan->matmul.width = round_up(min(n, widest / product->width * product->width), product->width);
+    int64_t height = plan->matmul.height = round_up(min(m, TALLEST), product->height);
+
+    plan->matmul.a_bytes = min(m, GROUP) * padded_row(depth, size);
+    plan->matmul.b_bytes = dots ? SKINNY * padded_row(depth, size) : round_up(depth * width * size, CACHE_LINE);
+    plan->scratch_bytes = plan->matmul.a_bytes + plan->matmul.b_bytes;
+    if (!plan->matmul.direct_c) plan->scratch_bytes += min(m, height) * padded_row(width, size);
+    plan->cycles = plan->batch * ((double)(m + SKINNY) * n * k * size * plan->kernel->cost / 64 + 200);
+    plan->run = run;
+}

@@ -1,0 +1,152 @@
+// What the loops offer to the drivers.
+//
+// A loop knows one dtype and one instruction set, and works on dense data in one thread. A driver knows
+// neither: it deals with strides, casts and threads, and feeds the loops. A Kernel pairs the two.
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <string.h>
+
+// X(constant, name, bytes, ...) for each dtype.
+#define EACH_DTYPE(X, ...)                  \
+    X(BOOL, bool, 1, __VA_ARGS__)           \
+    X(UINT8, uint8, 1, __VA_ARGS__)         \
+    X(INT8, int8, 1, __VA_ARGS__)           \
+    X(INT16, int16, 2, __VA_ARGS__)         \
+    X(INT32, int32, 4, __VA_ARGS__)         \
+    X(INT64, int64, 8, __VA_ARGS__)         \
+    X(FLOAT16, float16, 2, __VA_ARGS__)     \
+    X(BFLOAT16, bfloat16, 2, __VA_ARGS__)   \
+    X(FLOAT32, float32, 4, __VA_ARGS__)     \
+    X(FLOAT64, float64, 8, __VA_ARGS__)     \
+    X(COMPLEX64, complex64, 8, __VA_ARGS__) \
+    X(COMPLEX128, complex128, 16, __VA_ARGS__)
+
+#define AS_CONSTANT(constant, ...) constant,
+#define AS_BYTES(constant, name, bytes, ...) bytes,
+typedef enum { EACH_DTYPE(AS_CONSTANT, ) DTYPE_COUNT } DType;
+static const int64_t ITEMSIZE[] = {EACH_DTYPE(AS_BYTES, )};
+
+enum { MAX_OPERANDS = 4, MAX_FLAGS = 2, CACHE_LINE = 64 };
+
+static inline bool is_half(DType dtype) { return dtype == FLOAT16 || dtype == BFLOAT16; }
+static inline bool is_complex(DType dtype) { return dtype == COMPLEX64 || dtype == COMPLEX128; }
+
+static inline int64_t min(int64_t a, int64_t b) { return a < b ? a : b; }
+static inline int64_t max(int64_t a, int64_t b) { return a > b ? a : b; }
+static inline int64_t clamp(int64_t x, int64_t low, int64_t high) { return min(max(x, low), high); }
+static inline int64_t ceil_div(int64_t a, int64_t b) { return a <= b ? a > 0 : (a - 1) / b + 1; }
+static inline int64_t round_up(int64_t a, int64_t b) { return ceil_div(a, b) * b; }
+
+// A matrix in memory. As everywhere in the extension, strides count bytes.
+typedef struct {
+    char *at;
+    int64_t row, col;
+} View;
+
+static inline View transposed(View view) { return (View){view.at, view.col, view.row}; }
+
+static inline View shifted(View view, int64_t rows, int64_t cols) {
+    return (View){view.at + rows * view.row + cols * view.col, view.row, view.col};
+}
+
+static inline bool is_dense(View view, int64_t rows, int64_t cols, int64_t itemsize) {
+    return (cols == 1 || view.col == itemsize) && (rows == 1 || view.row == cols * itemsize);
+}
+
+// out[i] = f(a[i], b[i], c[i]), where out may be one of the inputs. False means a division by zero.
+typedef bool MapLoop(void *out, const void *a, const void *b, const void *c, int64_t n);
+
+typedef void MoveLoop(View to, View from, int64_t rows, int64_t cols);
+
+// The state of several reductions. Only those that give a position keep `positions`.
+typedef struct {
+    void *values;
+    int64_t *positions;
+} Partial;
+
+// `first` is the position of x's first element in the reduced dimension.
+typedef struct {
+    void (*along)(Partial out, const void *x, int64_t n, int64_t first);
+    void (*across)(Partial out, View x, int64_t rows, int64_t cols, int64_t first);
+    void (*merge)(Partial out, Partial later, int64_t cols);
+    bool gives_position;
+} Reduction;
+
+// One whole row of n inputs and k outputs.
+typedef struct {
+    void *out;
+    const void *x;
+    int64_t n, k;
+    const bool *flags;
+    void *scratch;
+} Row;
+
+typedef struct {
+    void (*run)(const Row *row);
+    int64_t (*scratch_bytes)(int64_t n, int64_t k); // optional
+} RowLoop;
+
+// c = a b, or c += a b with `add`. The last dimension of each view is dense.
+typedef struct {
+    int height, width; // of the block of c that stays in registers
+    // m is at most `height`. b is cut into panels of `width` columns, `panel` bytes apart and readable in full.
+    void (*strip)(View c, View a, View b, int64_t panel, int64_t m, int64_t n, int64_t k, bool add);
+    // The same for one row of c, given the transpose of b.
+    void (*dots)(void *c, const void *a, View bt, int64_t n, int64_t k, bool add);
+} Product;
+
+// Element i of a lookup is at `at + i * step + index[i] * stride`.
+typedef struct {
+    char *at;
+    int64_t step, stride, size;
+    bool wrap;
+} Table;
+
+// Where an index points, which is at least `size` if it is out of bounds.
+static inline uint64_t table_position(const Table *table, int64_t index) {
+    return (uint64_t)(index + (index < 0 && table->wrap ? table->size : 0));
+}
+
+// Element i of a lookup, or NULL if its index is out of bounds.
+static inline void *table_element(const Table *table, int64_t i, int64_t index) {
+    if (__builtin_expect((uint64_t)index >= (uint64_t)table->size, 0)) {
+        if (!table->wrap || index >= 0 || (index += table->size) < 0) return NULL;
+    }
+    return table->at + i * table->step + index * table->stride;
+}
+
+typedef struct Plan Plan;
+typedef void Driver(Plan *plan);
+Driver plan_map, plan_copy, plan_reduction, plan_rows, plan_matmul, plan_take, plan_put, plan_search;
+
+// A kernel of the catalogue for one dtype. Operand 0 is the output.
+typedef struct {
+    const char *name;
+    Driver *driver;
+    const char *cores[MAX_OPERANDS]; // a letter for each core dimension; NULL after the last operand
+    DType types[MAX_OPERANDS];       // what the loops read and write
+    int cost;                        // roughly the cycles that 8 elements take
+    const char *flags[MAX_FLAGS];    // the names of its boolean attributes
+    union {
+        MapLoop *map;
+        Reduction reduction;
+        RowLoop row;
+        Product product;
+    };
+} Kernel;
+
+// All that is compiled for one dtype and one instruction set.
+typedef struct {
+    const Kernel *kernels;      // ends at one without a name
+    const Kernel *for_float32;  // those of float32 that are written in vectors of float64
+    MapLoop *from[DTYPE_COUNT]; // casts; those that are missing go by way of another dtype
+    MoveLoop *move;
+    MapLoop *add;
+    // Both stop at an index that is out of bounds, and return false.
+    bool (*gather)(void *out, Table source, const int64_t *index, int64_t n);
+    bool (*scatter)(Table target, const void *values, const int64_t *index, int64_t n, bool accumulate);
+    void (*stream)(void *to, const void *from, int64_t bytes); // a copy that bypasses the cache
+} Loops;

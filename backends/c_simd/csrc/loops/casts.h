@@ -1,0 +1,126 @@
+// Conversions to T. The half types convert only to and from float32.
+#include "loops/vector.h"
+
+#ifdef __F16C__
+#include <immintrin.h>
+#endif
+
+typedef union {
+    float value;
+    uint32_t bits;
+} Single;
+
+INLINE float as_float(uint32_t bits) { return (Single){.bits = bits}.value; }
+INLINE uint32_t as_bits(float value) { return (Single){value}.bits; }
+
+INLINE float from_bfloat16(uint16_t x) { return as_float((uint32_t)x << 16); }
+
+INLINE uint16_t to_bfloat16(float x) {
+    uint32_t bits = as_bits(x), rounded = bits + 0x7fff + (bits >> 16 & 1);
+    return (x != x ? bits | 0x400000 : rounded) >> 16;
+}
+
+// A denormal float16 is the excess of a float32 over a power of two.
+INLINE float from_float16(uint16_t x) {
+    uint32_t magnitude = x & 0x7fff, rebiased = (magnitude << 13) + ((magnitude >= 0x7c00 ? 255 - 31 : 127 - 15) << 23);
+    uint32_t denormal = as_bits(as_float(as_bits(0.5f) + magnitude) - 0.5f);
+    return as_float((magnitude < 0x400 ? denormal : rebiased) | (uint32_t)(x & 0x8000) << 16);
+}
+
+INLINE uint16_t to_float16(float x) {
+    float magnitude = fabsf(x);
+    uint32_t bits = as_bits(magnitude), normal = (bits - ((127 - 15) << 23) + 0xfff + (bits >> 13 & 1)) >> 13;
+    uint32_t denormal = as_bits(magnitude + 0.5f) - as_bits(0.5f), special = x != x ? 0x7e00 : 0x7c00;
+    return (magnitude < 0x1p-14f ? denormal : magnitude < 0x1p16f ? normal : special) | (as_bits(x) >> 16 & 0x8000);
+}
+
+#if FOR_float16
+#define widen from_float16
+#define narrow to_float16
+#elif FOR_bfloat16
+#define widen from_bfloat16
+#define narrow to_bfloat16
+#endif
+
+// CAST(source dtype, its C type, the T for its element x)
+#define CAST(source, Source, expression)        \
+    MAP_LOOP(cast_##source) {                   \
+        SIMD                                    \
+        for (int64_t i = 0; i < n; i++) {       \
+            Source x = ((const Source *)as)[i]; \
+            ((T *)to)[i] = expression;          \
+        }                                       \
+        return true;                            \
+    }
+
+// What does not fit becomes the most negative integer, as it does on x86, where C leaves it undefined.
+#if IS_BOOL
+#define FROM_INTEGER x != 0
+#define FROM_FLOAT x != 0
+#elif IS_FLOAT
+#define FROM_INTEGER x
+#define FROM_FLOAT x
+#elif FOR_int64
+#define FROM_INTEGER x
+#define FROM_FLOAT (x < 0x1p63f) & (x > -0x1p63f) ? x : -0x1p63f
+#else
+#define FROM_INTEGER x
+#define FROM_FLOAT (int32_t)((x < 0x1p31f) & (x > -0x1p31f) ? x : -0x1p31f)
+#endif
+
+#if IS_BOOL || IS_NUMBER
+#define REAL_CASTS(X)               \
+    X(BOOL, uint8_t, x != 0)        \
+    X(UINT8, uint8_t, FROM_INTEGER) \
+    X(INT8, int8_t, FROM_INTEGER)   \
+    X(INT16, int16_t, FROM_INTEGER) \
+    X(INT32, int32_t, FROM_INTEGER) \
+    X(INT64, int64_t, FROM_INTEGER) \
+    X(FLOAT32, float, FROM_FLOAT)   \
+    X(FLOAT64, double, FROM_FLOAT)
+#endif
+
+#if IS_BOOL
+#define CASTS(X) REAL_CASTS(X) X(COMPLEX64, Complex64, x.re || x.im) X(COMPLEX128, Complex128, x.re || x.im)
+#elif IS_INTEGER
+#define CASTS(X) REAL_CASTS(X)
+#elif IS_HALF
+#define CASTS(X) X(FLOAT32, float, narrow(x))
+#elif FOR_float32
+#define CASTS(X)  \
+    REAL_CASTS(X) \
+    X(FLOAT16, uint16_t, from_float16(x)) X(BFLOAT16, uint16_t, from_bfloat16(x)) X(COMPLEX64, Complex64, x.re)
+#elif FOR_float64
+#define CASTS(X) REAL_CASTS(X) X(COMPLEX128, Complex128, x.re)
+#elif FOR_complex64
+#define CASTS(X) X(FLOAT32, float, ((T){x, 0})) X(COMPLEX128, Complex128, ((T){x.re, x.im}))
+#else
+#define CASTS(X) X(FLOAT64, double, ((T){x, 0})) X(COMPLEX64, Complex64, ((T){x.re, x.im}))
+#endif
+
+CASTS(CAST)
+
+// The processor converts float16 in eights, and leaves the rest to the loops above.
+#if defined(__F16C__) && FOR_float16
+MAP_LOOP(cast_in_hardware) {
+    int64_t i = 0;
+    for (; i + 8 <= n; i += 8) {
+        __m128i halves = _mm256_cvtps_ph(_mm256_loadu_ps((const float *)as + i), _MM_FROUND_TO_NEAREST_INT);
+        memcpy((T *)to + i, &halves, sizeof halves);
+    }
+    return i == n || cast_FLOAT32((T *)to + i, (const float *)as + i, NULL, NULL, n - i);
+}
+#define cast_FLOAT32 cast_in_hardware
+#elif defined(__F16C__) && FOR_float32
+MAP_LOOP(cast_in_hardware) {
+    int64_t i = 0;
+    for (__m128i halves; i + 8 <= n; i += 8) {
+        memcpy(&halves, (const uint16_t *)as + i, sizeof halves);
+        _mm256_storeu_ps((T *)to + i, _mm256_cvtph_ps(halves));
+    }
+    return i == n || cast_FLOAT16((T *)to + i, (const uint16_t *)as + i, NULL, NULL, n - i);
+}
+#define cast_FLOAT16 cast_in_hardware
+#endif
+
+#define CAST_ENTRY(source, ...) [source] = source == DTYPE ? NULL : cast_##source,

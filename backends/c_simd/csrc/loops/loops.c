@@ -1,0 +1,142 @@
+// All of the loops for one dtype and one instruction set, and the table of the kernels that they serve.
+#include "loops/casts.h"
+#include "loops/moves.h"
+#include "loops/arithmetic.h"
+#if IS_FLOAT
+#include "loops/exponential.h"
+#include "loops/trigonometry.h"
+#endif
+#if IS_NUMBER
+#include "loops/reductions.h"
+#include "loops/sorting.h"
+#endif
+#if IS_WIDE
+#include "loops/products.h"
+#include "loops/scans.h"
+#endif
+#if IS_BOOL
+#include "loops/masks.h"
+#endif
+
+#define READ(name) name = ((const T *)name##s)[i]
+#define ELEMENT_LOOP(name, Result, expression, ...) \
+    MAP_LOOP(name) {                                \
+        SIMD                                        \
+        for (int64_t i = 0; i < n; i++) {           \
+            T __VA_ARGS__;                          \
+            ((Result *)to)[i] = expression;         \
+        }                                           \
+        return true;                                \
+    }
+
+// The last vector is padded with a harmless value, and takes the same code as the others.
+#define NEXT(name) (lanes == LANES ? load((const T *)name + i) : load_padded((const T *)name + i, lanes, splat(1)))
+#define VECTOR_LOOP(name, expression)                                      \
+    MAP_LOOP(name) {                                                       \
+        int64_t i = 0, lanes = LANES;                                      \
+        for (; i + LANES <= n; i += LANES) store((T *)to + i, expression); \
+        if ((lanes = n - i)) store_part((T *)to + i, expression, lanes);   \
+        return true;                                                       \
+    }
+
+#define UNARY(name, cost, expression) ELEMENT_LOOP(map_##name, T, expression, READ(a))
+#define BINARY(name, cost, expression) ELEMENT_LOOP(map_##name, T, expression, READ(a), READ(b))
+#define TERNARY(name, cost, expression) ELEMENT_LOOP(map_##name, T, expression, READ(a), READ(b), READ(c))
+#define PREDICATE(name, cost, expression) ELEMENT_LOOP(map_##name, uint8_t, expression, READ(a))
+#define COMPARISON(name, cost, expression) ELEMENT_LOOP(map_##name, uint8_t, expression, READ(a), READ(b))
+#define VECTOR_UNARY(name, cost) VECTOR_LOOP(map_##name, name##_of(NEXT(as)))
+#define VECTOR_BINARY(name, cost) VECTOR_LOOP(map_##name, name##_of(NEXT(as), NEXT(bs)))
+#define DIVISION(name, cost, expression)            \
+    MAP_LOOP(map_##name) {                          \
+        for (int64_t i = 0; i < n; i++) {           \
+            T READ(a), READ(b);                     \
+            if (IS_INTEGER && b == 0) return false; \
+            ((T *)to)[i] = expression;              \
+        }                                           \
+        return true;                                \
+    }
+#include "loops/elementwise.def"
+
+ELEMENT_LOOP(map_where, T, ((const uint8_t *)as)[i] ? b : c, READ(b), READ(c))
+
+#undef UNARY
+#undef BINARY
+#undef TERNARY
+#undef PREDICATE
+#undef COMPARISON
+#undef VECTOR_UNARY
+#undef VECTOR_BINARY
+#undef DIVISION
+
+#define MAP_1(name, loop, cost, Result) {name, plan_map, {"", ""}, {Result, DTYPE}, cost, .map = loop},
+#define MAP_2(name, loop, cost, Result) {name, plan_map, {"", "", ""}, {Result, DTYPE, DTYPE}, cost, .map = loop},
+#define MAP_3(name, loop, cost, First) \
+    {name, plan_map, {"", "", "", ""}, {DTYPE, First, DTYPE, DTYPE}, cost, .map = loop},
+#define UNARY(name, cost, ...) MAP_1(#name, map_##name, cost, DTYPE)
+#define BINARY(name, cost, ...) MAP_2(#name, map_##name, cost, DTYPE)
+#define TERNARY(name, cost, ...) MAP_3(#name, map_##name, cost, DTYPE)
+#define PREDICATE(name, cost, ...) MAP_1(#name, map_##name, cost, BOOL)
+#define COMPARISON(name, cost, ...) MAP_2(#name, map_##name, cost, BOOL)
+#define VECTOR_UNARY(name, cost) UNARY(name, cost, )
+#define VECTOR_BINARY(name, cost) BINARY(name, cost, )
+#define DIVISION BINARY
+
+#define REDUCE(name, Result, position)           \
+    {#name,           plan_reduction, {"", "n"}, \
+     {Result, DTYPE}, 1 + position,   .reduction = {name##_along, name##_across, name##_merge, position}},
+#define SCAN(name, cost) {#name, plan_rows, {"n", "n"}, {DTYPE, DTYPE}, cost, .row = {row_##name}},
+
+// clang-format off
+static const Kernel kernels[] = {
+    {"copy", plan_copy, {"", ""}, {DTYPE, DTYPE}, 1, .map = map_copy},
+#if !IS_HALF // its scalars are float32, and must not be rounded
+    BINARY(add, 1, )
+#endif
+#include "loops/elementwise.def"
+    MAP_3("where", map_where, 1, BOOL)
+    {"take", plan_take, {"", "n", ""}, {DTYPE, DTYPE, INT64}, .flags = {"wrap"}},
+    {"put", plan_put, {"n", "", ""}, {DTYPE, INT64, DTYPE}, .flags = {"wrap", "accumulate"}},
+#if IS_BOOL
+    {"nonzero", plan_rows, {"k", "n"}, {INT64, BOOL}, 4, .row = {row_nonzero}},
+#endif
+#if IS_NUMBER
+    REDUCE(max, DTYPE, false)
+    REDUCE(min, DTYPE, false)
+    REDUCE(argmax, INT64, true)
+    REDUCE(argmin, INT64, true)
+    {"argsort", plan_rows, {"n", "n"}, {INT64, DTYPE}, 200, .row = {row_topk, sorting_bytes}},
+    {"topk", plan_rows, {"k", "n"}, {INT64, DTYPE}, 24, {"largest"}, .row = {row_topk, sorting_bytes}},
+    {"searchsorted", plan_search, {"", "n", ""}, {INT64, DTYPE, DTYPE}, .flags = {"right"}, .map = sorts_before},
+#endif
+#if IS_WIDE
+    REDUCE(sum, DTYPE, false)
+    REDUCE(prod, DTYPE, false)
+    SCAN(cumprod, 32)
+    {"matmul", plan_matmul, {"mn", "mk", "kn"}, {DTYPE, DTYPE, DTYPE}, IS_FLOAT ? 1 : 4,
+     .product = {HEIGHT, WIDTH, multiply_strip, multiply_dots}},
+#endif
+#if IS_WIDE && !FOR_float32
+    SCAN(cumsum, 16)
+#endif
+#if IS_WIDE && IS_INTEGER
+    {"iota", plan_rows, {"n"}, {DTYPE}, 2, .row = {row_iota}},
+#endif
+#if IS_FLOAT
+    SCAN(softmax, 16)
+    SCAN(log_softmax, 16)
+#endif
+    {0},
+};
+
+static const Kernel for_float32[] = {
+#if FOR_float64
+    {"pow", plan_map, {"", "", ""}, {FLOAT32, FLOAT32, FLOAT32}, 60, .map = map_single_pow},
+    {"cumsum", plan_rows, {"n", "n"}, {FLOAT32, FLOAT32}, 8, .row = {row_single_cumsum}},
+#endif
+    {0},
+};
+// clang-format on
+
+const Loops GLUE(GLUE(GLUE(loops_, TARGET), _), DTYPE) = {
+    kernels, for_float32, {CASTS(CAST_ENTRY)}, move, map_add, gather, scatter, stream,
+};

@@ -1,0 +1,131 @@
+// Loops that only move elements: strided copies, transposes, and lookups.
+#include "loops/vector.h"
+
+// A transpose works on squares of 16-byte rows, because wider vectors shuffle fastest within such groups.
+enum { GROUP = 16 / SIZE, PER_VECTOR = VECTOR_BYTES / SIZE, FEW = 4 };
+
+INLINE char *element(View view, int64_t row, int64_t col) { return shifted(view, row, col).at; }
+
+static void move_each(View to, View from, int64_t rows, int64_t cols) {
+    for (int64_t r = 0; r < rows; r++) {
+        char *out = element(to, r, 0), *in = element(from, r, 0);
+        _Pragma("GCC unroll 4") for (int64_t c = 0; c < cols; c++) memcpy(out + c * to.col, in + c * from.col, SIZE);
+    }
+}
+
+#if ITEM_BITS < 128
+// Interleaves the lower or the upper halves of each group.
+#define ZIP(i, upper) ((i) / GROUP * GROUP + (i) % GROUP / 2 + upper * GROUP / 2 + (i) % 2 * LANES)
+
+// Turns GROUP rows of a vector each into columns.
+INLINE void transpose_block(View to, View from) {
+    Vec x[GROUP], zipped[GROUP];
+    UNROLL
+    for (int i = 0; i < GROUP; i++) x[i] = load(element(from, i, 0));
+    UNROLL
+    for (int round = 1; round < GROUP; round *= 2) {
+        UNROLL
+        for (int i = 0; i < GROUP / 2; i++) {
+            zipped[2 * i] = SHUFFLE(x[i], x[i + GROUP / 2], ZIP, 0);
+            zipped[2 * i + 1] = SHUFFLE(x[i], x[i + GROUP / 2], ZIP, 1);
+        }
+        UNROLL
+        for (int i = 0; i < GROUP; i++) x[i] = zipped[i];
+    }
+    UNROLL
+    for (int piece = 0; piece < VECTOR_BYTES / 16; piece++) {
+        UNROLL
+        for (int i = 0; i < GROUP; i++) memcpy(element(to, 0, piece * GROUP + i), (char *)&x[i] + 16 * piece, 16);
+    }
+}
+
+// `from` has dense rows, and `to` dense columns. Blocks at the edges overlap their neighbours.
+static void transpose(View to, View from, int64_t rows, int64_t cols) {
+    from.col = to.row = SIZE;
+    for (int64_t row = 0; row < rows; row += GROUP)
+        for (int64_t col = 0; col < cols; col += PER_VECTOR) {
+            int64_t r = min(row, rows - GROUP), c = min(col, cols - PER_VECTOR);
+            transpose_block(shifted(to, r, c), shifted(from, r, c));
+        }
+}
+#endif
+
+INLINE void copy_row(char *to, const char *from, int64_t bytes) {
+    if (bytes < VECTOR_BYTES || bytes > 2048) {
+        memmove(to, from, bytes);
+        return;
+    }
+    for (int64_t i = 0; i < bytes - VECTOR_BYTES; i += VECTOR_BYTES) store(to + i, load(from + i));
+    store(to + bytes - VECTOR_BYTES, load(from + bytes - VECTOR_BYTES));
+}
+
+static void move(View to, View from, int64_t rows, int64_t cols) {
+    if (is_dense(to, rows, cols, SIZE) && from.row == cols * from.col) cols *= rows, rows = 1;
+    if (cols < FEW && rows > cols) {
+        move(transposed(to), transposed(from), cols, rows);
+    } else if (to.col == SIZE && from.col == SIZE) {
+        for (int64_t r = 0; r < rows; r++) copy_row(element(to, r, 0), element(from, r, 0), cols * SIZE);
+    } else if (to.col == SIZE && !from.col) {
+        for (int64_t r = 0; r < rows; r++) {
+            T value = *(T *)element(from, r, 0), *out = (T *)element(to, r, 0);
+            SIMD
+            for (int64_t c = 0; c < cols; c++) out[c] = value;
+        }
+#if ITEM_BITS < 128
+    } else if (from.col == SIZE && to.row == SIZE && rows >= GROUP && cols >= PER_VECTOR) {
+        transpose(to, from, rows, cols);
+    } else if (from.row == SIZE && to.col == SIZE && cols >= GROUP && rows >= PER_VECTOR) {
+        transpose(transposed(to), transposed(from), cols, rows);
+#endif
+    } else {
+        move_each(to, from, rows, cols);
+    }
+}
+
+static void stream(void *to, const void *from, int64_t bytes) {
+    int64_t i = min(-(uintptr_t)to % VECTOR_BYTES, bytes);
+    if (i) memcpy(to, from, i);
+    for (; i + VECTOR_BYTES <= bytes; i += VECTOR_BYTES) store_streaming((char *)to + i, load((const char *)from + i));
+    if (i < bytes) memcpy((char *)to + i, (const char *)from + i, bytes - i);
+}
+
+MAP_LOOP(map_copy) {
+    copy_row(to, as, n * SIZE);
+    return true;
+}
+
+INLINE T sum_of(T a, T b) {
+#if IS_BOOL
+    return (a | b) != 0;
+#elif IS_HALF
+    return narrow(widen(a) + widen(b));
+#elif IS_COMPLEX
+    return (T){a.re + b.re, a.im + b.im};
+#else
+    return a + b;
+#endif
+}
+
+MAP_LOOP(map_add) {
+    SIMD
+    for (int64_t i = 0; i < n; i++) ((T *)to)[i] = sum_of(((const T *)as)[i], ((const T *)bs)[i]);
+    return true;
+}
+
+static bool gather(void *out, Table source, const int64_t *index, int64_t n) {
+    for (int64_t i = 0; i < n; i++) {
+        T *found = table_element(&source, i, index[i]);
+        if (!found) return false;
+        ((T *)out)[i] = *found;
+    }
+    return true;
+}
+
+static bool scatter(Table target, const void *values, const int64_t *index, int64_t n, bool accumulate) {
+    for (int64_t i = 0; i < n; i++) {
+        T *found = table_element(&target, i, index[i]), value = ((const T *)values)[i];
+        if (!found) return false;
+        *found = accumulate ? sum_of(*found, value) : value;
+    }
+    return true;
+}

@@ -1,0 +1,94 @@
+// Loops from a row to a row as long: running sums and products, softmax, and counting.
+#include "loops/vector.h"
+
+#if IS_INTEGER
+typedef T Accumulator;
+
+static void row_iota(const Row *row) {
+    T *out = row->out;
+    int64_t n = row->k;
+    SIMD
+    for (int64_t i = 0; i < n; i++) out[i] = i;
+}
+
+static void row_cumsum(const Row *row) {
+    T sum = 0, *out = row->out;
+    const T *x = row->x;
+    for (int64_t i = 0, n = row->n; i < n; i++) out[i] = sum += x[i];
+}
+#else
+typedef double Accumulator;
+#endif
+
+static void row_cumprod(const Row *row) {
+    Accumulator product = 1;
+    T *out = row->out;
+    const T *x = row->x;
+    for (int64_t i = 0, n = row->n; i < n; i++) out[i] = product *= x[i];
+}
+
+#if FOR_float64
+// Each step's rounding error is found by Knuth's two-sum, and added back.
+static void row_cumsum(const Row *row) {
+    T sum = -0.0, lost = -0.0, *out = row->out;
+    const T *x = row->x;
+    for (int64_t i = 0, n = row->n; i < n; i++) {
+        T next = sum + x[i], part = next - sum;
+        lost += (sum - (next - part)) + (x[i] - part);
+        out[i] = is_nan(lost) ? next : next + lost;
+        sum = next;
+    }
+}
+
+// The last lane of the lower half of each block of 2 * half lanes, for the lanes of its upper half.
+#define MIDDLE(i, half) ((i) & (half) ? ((i) & -(half)) - 1 : (i))
+#define LAST(i, x) (LANES - 1)
+#define IN_UPPER(i, half) ((i) & (half) ? UINT64_MAX : 0)
+#define CARRIED(x, half) (Vec)((Bits)SHUFFLE(x, x, MIDDLE, half) & (Bits){EACH_LANE(IN_UPPER, half)})
+
+INLINE Vec running_sum(Vec x, Vec *before) {
+    x += CARRIED(x, 1);
+    if (LANES > 2) x += CARRIED(x, 2);
+    if (LANES > 4) x += CARRIED(x, 4);
+    Vec sums = x + *before;
+    *before += SHUFFLE(x, x, LAST, );
+    return sums;
+}
+
+// float32 is summed in float64, so each sum is as good as correctly rounded.
+static void row_single_cumsum(const Row *row) {
+    float *out = row->out;
+    const float *x = row->x;
+    int64_t i = 0, n = row->n;
+    Vec before = {0};
+    for (; i + LANES <= n; i += LANES) store_singles(out + i, running_sum(load_singles(x + i, LANES), &before), LANES);
+    for (double sum = before[0]; i < n; i++) out[i] = sum += x[i];
+}
+#endif
+
+#if IS_FLOAT
+// Writes exp(x - peak) to the output, and returns its sum.
+static T exponentiate(const Row *row, T peak) {
+    T *out = row->out;
+    const T *x = row->x;
+    int64_t i = 0, n = row->n;
+    for (; i + LANES <= n; i += LANES) store(out + i, exp_of(load(x + i) - peak));
+    if (i < n) store_part(out + i, exp_of(load_padded(x + i, n - i, splat(peak)) - peak), n - i);
+    return row_sum(out, n);
+}
+
+static void row_softmax(const Row *row) {
+    int64_t n = row->n;
+    T *out = row->out, scale = 1 / exponentiate(row, row_max(row->x, n));
+    SIMD
+    for (int64_t i = 0; i < n; i++) out[i] *= scale;
+}
+
+static void row_log_softmax(const Row *row) {
+    int64_t n = row->n;
+    const T *x = row->x;
+    T *out = row->out, peak = row_max(x, n), excess = MATH(log)(exponentiate(row, peak));
+    SIMD
+    for (int64_t i = 0; i < n; i++) out[i] = (x[i] - peak) - excess;
+}
+#endif

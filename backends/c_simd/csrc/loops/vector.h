@@ -1,0 +1,238 @@
+// Vectors of T. Operators come from the compiler's vector extension; this file has all that needs an intrinsic.
+// Each function ends in a portable form, which serves other processors.
+#pragma once
+
+#include "loops/element.h"
+
+#if VECTOR_BYTES == 64 && defined(__AVX512F__)
+#include <immintrin.h>
+#define X86 512
+#define MM(name) GLUE(_mm512_, name)
+#elif VECTOR_BYTES == 32 && defined(__AVX2__)
+#include <immintrin.h>
+#define X86 256
+#define MM(name) GLUE(_mm256_, name)
+#elif VECTOR_BYTES == 16 && defined(__SSE2__)
+#include <emmintrin.h>
+#define X86 128
+#define MM(name) GLUE(_mm_, name)
+#elif defined(__aarch64__)
+#include <arm_neon.h>
+#define NEON(name) GLUE(GLUE(name, q_f), ITEM_BITS)
+#endif
+
+#if FOR_float32
+#define MM_FLOAT(name) MM(name##_ps)
+#else
+#define MM_FLOAT(name) MM(name##_pd)
+#endif
+
+#if X86 > 128 || defined(__FMA__) || defined(__aarch64__)
+#define HAS_FMA 1
+#endif
+
+#if VECTOR_BYTES == 64 || defined(__aarch64__)
+#define REGISTERS 32
+#else
+#define REGISTERS 16
+#endif
+
+// Complex numbers are only moved in vectors, as lanes of 64 bits.
+#if IS_COMPLEX
+#define LANE_BITS 64
+typedef uint64_t Lane;
+#else
+#define LANE_BITS ITEM_BITS
+typedef T Lane;
+#endif
+
+#define LANES (VECTOR_BYTES * 8 / LANE_BITS)
+
+typedef GLUE(GLUE(uint, LANE_BITS), _t) Word;
+typedef Lane Vec __attribute__((vector_size(VECTOR_BYTES)));
+typedef Word Bits __attribute__((vector_size(VECTOR_BYTES))); // as a mask, each lane is all ones or all zeros
+
+// EACH_LANE(f, x) is f(0, x), f(1, x), and so on.
+#define LANES_2(f, i, x) f((i), x), f((i + 1), x)
+#define LANES_4(f, i, x) LANES_2(f, i, x), LANES_2(f, i + 2, x)
+#define LANES_8(f, i, x) LANES_4(f, i, x), LANES_4(f, i + 4, x)
+#define LANES_16(f, i, x) LANES_8(f, i, x), LANES_8(f, i + 8, x)
+#define LANES_32(f, i, x) LANES_16(f, i, x), LANES_16(f, i + 16, x)
+#define LANES_64(f, i, x) LANES_32(f, i, x), LANES_32(f, i + 32, x)
+#if LANES == 2
+#define EACH_LANE(f, x) LANES_2(f, 0, x)
+#elif LANES == 4
+#define EACH_LANE(f, x) LANES_4(f, 0, x)
+#elif LANES == 8
+#define EACH_LANE(f, x) LANES_8(f, 0, x)
+#elif LANES == 16
+#define EACH_LANE(f, x) LANES_16(f, 0, x)
+#elif LANES == 32
+#define EACH_LANE(f, x) LANES_32(f, 0, x)
+#else
+#define EACH_LANE(f, x) LANES_64(f, 0, x)
+#endif
+
+// Lane i of the result is lane pick(i, x) of a followed by b.
+#ifdef __clang__
+#define SHUFFLE(a, b, pick, x) __builtin_shufflevector(a, b, EACH_LANE(pick, x))
+#else
+#define SHUFFLE(a, b, pick, x) __builtin_shuffle(a, b, (Bits){EACH_LANE(pick, x)})
+#endif
+
+#define SAME(i, x) (x)
+#define POSITION(i, x) (i)
+#define PARTNER(i, distance) ((i) ^ (distance) % LANES)
+
+INLINE Vec splat(Lane x) { return (Vec){EACH_LANE(SAME, x)}; }
+
+INLINE Vec load(const void *from) {
+    Vec x;
+    memcpy(&x, from, sizeof x);
+    return x;
+}
+
+INLINE void store(void *to, Vec x) { memcpy(to, &x, sizeof x); }
+
+INLINE Vec blend(Bits mask, Vec a, Vec b) { return (Vec)((mask & (Bits)a) | (~mask & (Bits)b)); }
+#define WHERE(comparison, a, b) blend((Bits)(comparison), a, b)
+
+INLINE Bits first_lanes(int64_t count) { return (Bits)((Bits){EACH_LANE(POSITION, )} < (Word)count); }
+
+// These touch only the memory of the first `count` lanes, from 1 to LANES. The others load as zeros.
+INLINE Vec load_part(const void *from, int64_t count) {
+#if X86 == 512
+    return (Vec)_mm512_maskz_loadu_epi8(UINT64_MAX >> (64 - count * sizeof(Lane)), from);
+#elif X86 == 256 && LANE_BITS >= 32
+    return (Vec)_mm256_maskload_epi32(from, (__m256i)first_lanes(count));
+#else
+    Vec x = {0};
+    memcpy(&x, from, count * sizeof(Lane));
+    return x;
+#endif
+}
+
+INLINE void store_part(void *to, Vec x, int64_t count) {
+#if X86 == 512
+    _mm512_mask_storeu_epi8(to, UINT64_MAX >> (64 - count * sizeof(Lane)), (__m512i)x);
+#elif X86 == 256 && LANE_BITS >= 32
+    _mm256_maskstore_epi32(to, (__m256i)first_lanes(count), (__m256i)x);
+#else
+    memcpy(to, &x, count * sizeof(Lane));
+#endif
+}
+
+INLINE Vec load_padded(const void *from, int64_t count, Vec padding) {
+    return blend(first_lanes(count), load_part(from, count), padding);
+}
+
+// A store to an aligned address that bypasses the cache.
+INLINE void store_streaming(void *to, Vec x) {
+#if X86
+    MM(GLUE(stream_si, X86))(to, (GLUE(GLUE(__m, X86), i))x);
+#else
+    store(to, x);
+#endif
+}
+
+// A bit for each byte of a mask.
+INLINE uint64_t byte_flags(Bits mask) {
+#if X86 == 512
+    return _mm512_movepi8_mask((__m512i)mask);
+#elif X86
+    return (uint32_t)MM(movemask_epi8)((GLUE(GLUE(__m, X86), i))mask);
+#else
+    // The product gathers the lowest bit of each of 8 bytes in the top byte.
+    uint64_t words[VECTOR_BYTES / 8], flags = 0;
+    memcpy(words, &mask, sizeof words);
+    UNROLL
+    for (int i = 0; i < VECTOR_BYTES / 8; i++)
+        flags |= (words[i] & 0x0101010101010101) * 0x0102040810204080 >> 56 << 8 * i;
+    return flags;
+#endif
+}
+
+INLINE bool any(Bits mask) {
+#ifdef NEON
+    return vmaxvq_u32((uint32x4_t)mask);
+#else
+    return byte_flags(mask);
+#endif
+}
+#define ANY(comparison) any((Bits)(comparison))
+
+// a * b + c, with one rounding if HAS_FMA.
+INLINE Vec fused(Vec a, Vec b, Vec c) {
+#if !IS_FLOAT || !HAS_FMA
+    return a * b + c;
+#elif X86 > 128
+    return MM_FLOAT(fmadd)(a, b, c);
+#elif defined(NEON)
+    return NEON(vfma)(c, a, b);
+#else
+    for (int i = 0; i < LANES; i++) c[i] = MATH(fma)(a[i], b[i], c[i]);
+    return c;
+#endif
+}
+
+// Both give b where either is NaN.
+INLINE Vec greater(Vec a, Vec b) {
+#if IS_FLOAT && X86
+    return MM_FLOAT(max)(a, b);
+#else
+    return WHERE(a > b, a, b);
+#endif
+}
+
+INLINE Vec lesser(Vec a, Vec b) {
+#if IS_FLOAT && X86
+    return MM_FLOAT(min)(a, b);
+#else
+    return WHERE(a < b, a, b);
+#endif
+}
+
+#if IS_FLOAT
+INLINE Vec root(Vec x) {
+#if X86
+    return MM_FLOAT(sqrt)(x);
+#elif defined(NEON)
+    return NEON(vsqrt)(x);
+#else
+    for (int i = 0; i < LANES; i++) x[i] = MATH(sqrt)(x[i]);
+    return x;
+#endif
+}
+#endif
+
+// Combines all of the lanes, in a tree.
+INLINE Lane fold(Vec x, Vec (*combine)(Vec, Vec)) {
+    if (LANES > 32) x = combine(x, SHUFFLE(x, x, PARTNER, 32));
+    if (LANES > 16) x = combine(x, SHUFFLE(x, x, PARTNER, 16));
+    if (LANES > 8) x = combine(x, SHUFFLE(x, x, PARTNER, 8));
+    if (LANES > 4) x = combine(x, SHUFFLE(x, x, PARTNER, 4));
+    if (LANES > 2) x = combine(x, SHUFFLE(x, x, PARTNER, 2));
+    return combine(x, SHUFFLE(x, x, PARTNER, 1))[0];
+}
+
+INLINE Vec plus(Vec a, Vec b) { return a + b; }
+
+#if FOR_float64
+// As many float32 as a vector has lanes.
+typedef float Singles __attribute__((vector_size(VECTOR_BYTES / 2)));
+
+INLINE Vec load_singles(const float *from, int64_t count) {
+    Singles x = {0};
+    memcpy(&x, from, count * sizeof(float));
+#if X86 > 128
+    return MM(cvtps_pd)(x);
+#else
+    return __builtin_convertvector(x, Vec);
+#endif
+}
+
+INLINE void store_singles(float *to, Vec x, int64_t count) {
+    Singles narrow = __builtin_convertvector(x, Singles);
+    memcpy(to, &narrow, count * sizeof(float));
+}
+#endif

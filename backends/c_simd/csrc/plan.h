@@ -1,0 +1,151 @@
+// A plan is a kernel fitted to the layouts of its operands; a launch is a plan with their addresses.
+#pragma once
+
+#include <stdatomic.h>
+
+#include "kernel.h"
+
+enum { MAX_RANK = 64, MAX_CORE = 2, MAX_CAST_STEPS = 5 };
+
+// A chain of conversions from types[0] to types[steps].
+typedef struct {
+    int steps;
+    DType types[MAX_CAST_STEPS + 1];
+    MapLoop *loops[MAX_CAST_STEPS];
+    MoveLoop *move_in, *move_out;
+} Cast;
+
+typedef struct {
+    DType dtype;
+    bool scalar;
+    int64_t span;                             // in elements
+    int64_t size[MAX_CORE], stride[MAX_CORE]; // of the core dimensions
+    Cast cast;                                // to the type of the loops; for the output, from it
+} Operand;
+
+// A batch dimension.
+typedef struct {
+    int64_t size, stride[MAX_OPERANDS];
+} Dim;
+
+typedef enum { NO_FAULT, ZERO_DIVISION, BAD_INDEX } Fault;
+
+typedef struct {
+    const Plan *plan;
+    char *data[MAX_OPERANDS];
+    int threads;
+    char *shared;  // plan->shared_bytes
+    char *scratch; // plan->scratch_bytes for each thread
+    _Atomic Fault fault;
+    int64_t bad_index, bad_size;
+} Launch;
+
+struct Plan {
+    const Kernel *kernel;
+    const Loops *const *loops; // by dtype
+    int count;
+    Operand operands[MAX_OPERANDS];
+    bool flags[MAX_FLAGS];
+    int64_t batch; // the product of the batch dimensions
+
+    // The driver fills in the rest, and may rearrange the dimensions.
+    void (*run)(Launch *launch);
+    double cycles;                       // a rough cost, which decides on threads and the GIL
+    int64_t max_threads;                 // 0 for no limit
+    int64_t shared_bytes, scratch_bytes; // multiples of CACHE_LINE
+    int64_t rows, cols, tiles;           // the batch is walked in tiles that span dims[1] and dims[0]
+    union {
+        struct {
+            MapLoop *loop;
+            bool staged[MAX_OPERANDS], flat, stream;
+        } map;
+        struct {
+            bool across;
+            int64_t leaf, segment, segments;
+        } reduction;
+        struct {
+            int64_t pitch[2]; // of the staged rows of the output and the input; 0 if they are not staged
+        } row;
+        struct {
+            bool swapped, dots, direct_b, direct_c;
+            int64_t height, width, depth, a_bytes, b_bytes;
+        } matmul;
+        struct {
+            int split;
+        } put;
+    };
+    int rank;
+    Dim dims[]; // the innermost first; at least two
+};
+
+// runtime/targets.c
+
+typedef struct {
+    const char *name;
+    bool (*supported)(void);
+    const Loops *loops[DTYPE_COUNT];
+} Target;
+
+extern const Target TARGETS[]; // the best first; ends at one without a name
+
+// A dtype borrows the kernels that it lacks from a wider one, which is then what it `computes_in`.
+const Kernel *find_kernel(const Target *target, const char *name, DType dtype, DType *computes_in);
+
+// runtime/transfer.c
+
+Cast make_cast(const Loops *const *loops, DType from, DType via, DType to);
+
+static inline int64_t cast_in_size(const Cast *cast) { return ITEMSIZE[cast->types[0]]; }
+static inline int64_t cast_out_size(const Cast *cast) { return ITEMSIZE[cast->types[cast->steps]]; }
+
+// Copies and converts a matrix, between any two layouts.
+void transfer(const Cast *cast, View to, View from, int64_t rows, int64_t cols);
+
+static inline View dense(const void *at, int64_t cols, int64_t itemsize) {
+    return (View){(char *)at, cols * itemsize, itemsize};
+}
+
+// An input with dense rows, in the type of the loops: the view itself if it is that, or else a copy in `buffer`.
+static inline View staged(const Cast *cast, View buffer, View view, int64_t rows, int64_t cols) {
+    if (!cast->steps && (cols == 1 || view.col == buffer.col)) return (View){view.at, view.row, buffer.col};
+    transfer(cast, buffer, view, rows, cols);
+    return buffer;
+}
+
+// runtime/tiles.c
+
+// Orders the batch by the strides of one operand; ties go to the operands after it.
+void sort_dims(Plan *plan, int operand);
+// Joins neighbours that every operand walks as one. A driver calls it before it reads the dimensions.
+void merge_dims(Plan *plan);
+// Moves a dimension inwards.
+void move_dim(Plan *plan, int from, int to);
+void set_tiles(Plan *plan, int64_t rows, int64_t cols);
+
+typedef struct {
+    const Plan *plan;
+    int64_t remaining, rows, cols;
+    char *at[MAX_OPERANDS];
+    int64_t index[MAX_RANK];
+} Tile;
+
+// for (seek_tile(&tile, launch, first, last); tile.remaining; next_tile(&tile))
+void seek_tile(Tile *tile, const Launch *launch, int64_t first, int64_t last);
+void next_tile(Tile *tile);
+
+static inline View batch_view(const Plan *plan, char *at, int operand) {
+    return (View){at, plan->dims[1].stride[operand], plan->dims[0].stride[operand]};
+}
+
+static inline View tile_view(const Tile *tile, int operand) {
+    return batch_view(tile->plan, tile->at[operand], operand);
+}
+
+// runtime/threads.c
+
+enum { MAX_THREADS = 256 };
+
+typedef void Task(Launch *launch, int64_t first, int64_t last, char *scratch);
+
+// Covers [0, count) with calls of `task`, on at most launch->threads threads.
+void run_tasks(Launch *launch, Task *task, int64_t count);

@@ -1,0 +1,154 @@
+// The thread pool.
+//
+// The caller invites workers and starts at once. Each thread begins on its own share of the tasks, so that
+// successive kernels find their data in the same core's cache, and then takes from the other shares. An invitation
+// that nobody has accepted by the end is withdrawn: a worker that gets no processor delays nothing.
+#include <pthread.h>
+#include <sched.h>
+#include <signal.h>
+#include <time.h>
+
+#include "plan.h"
+
+enum {
+    SPIN_NANOSECONDS = 200000, // spans the Python between two kernels
+    SPINS_PER_YIELD = 128,
+    NAP_NANOSECONDS = 20000,
+    CHUNKS_PER_SHARE = 16,
+    STACK_BYTES = 2 << 20,
+};
+
+typedef enum { IDLE, ASLEEP, INVITED, WORKING } State;
+
+typedef struct {
+    _Alignas(2 * CACHE_LINE) _Atomic State state;
+    pthread_mutex_t mutex;
+    pthread_cond_t wake;
+    _Alignas(2 * CACHE_LINE) _Atomic int64_t next;
+    int64_t end;
+} Worker;
+
+static Worker workers[MAX_THREADS]; // the first is the caller
+static atomic_flag taken = ATOMIC_FLAG_INIT;
+static int started = 1;
+
+static struct {
+    _Alignas(2 * CACHE_LINE) Launch *launch;
+    Task *task;
+    int threads;
+    int64_t chunk;
+} job;
+
+static void work(int self) {
+    char *scratch = job.launch->scratch + self * job.launch->plan->scratch_bytes;
+    for (int i = 0; i < job.threads; i++) {
+        Worker *owner = &workers[(self + i) % job.threads];
+        while (atomic_load_explicit(&owner->next, memory_order_relaxed) < owner->end) {
+            int64_t first = atomic_fetch_add_explicit(&owner->next, job.chunk, memory_order_relaxed);
+            if (first < owner->end) job.task(job.launch, first, min(first + job.chunk, owner->end), scratch);
+        }
+    }
+}
+
+static int64_t nanoseconds(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return now.tv_sec * INT64_C(1000000000) + now.tv_nsec;
+}
+
+// Whether the worker left a state within the spinning time. Yielding lets an oversubscribed core do real work.
+static bool spin_while(const Worker *worker, State state) {
+    for (int64_t deadline = 0;; sched_yield()) {
+        for (int i = 0; i < SPINS_PER_YIELD; i++) {
+            if (worker->state != state) return true;
+#if defined(__x86_64__)
+            __builtin_ia32_pause();
+#elif defined(__aarch64__)
+            __asm__ volatile("isb");
+#endif
+        }
+        int64_t now = nanoseconds();
+        if (!deadline) deadline = now + SPIN_NANOSECONDS;
+        if (now > deadline) return false;
+    }
+}
+
+static bool change(Worker *worker, State from, State to) {
+    return atomic_compare_exchange_strong(&worker->state, &from, to);
+}
+
+static void *serve(void *argument) {
+    for (Worker *self = argument;;) {
+        if (!spin_while(self, IDLE) && change(self, IDLE, ASLEEP)) {
+            pthread_mutex_lock(&self->mutex);
+            while (self->state == ASLEEP) pthread_cond_wait(&self->wake, &self->mutex);
+            pthread_mutex_unlock(&self->mutex);
+        }
+        if (change(self, INVITED, WORKING)) {
+            work(self - workers);
+            self->state = IDLE;
+        }
+    }
+    return NULL;
+}
+
+static void invite(Worker *worker) {
+    if (atomic_exchange(&worker->state, INVITED) != ASLEEP) return;
+    pthread_mutex_lock(&worker->mutex); // so that the signal cannot fall between its test and its wait
+    pthread_mutex_unlock(&worker->mutex);
+    pthread_cond_signal(&worker->wake);
+}
+
+static void dismiss(Worker *worker) {
+    if (change(worker, INVITED, IDLE) || spin_while(worker, WORKING)) return;
+    while (worker->state == WORKING) nanosleep(&(struct timespec){0, NAP_NANOSECONDS}, NULL);
+}
+
+static bool start(Worker *worker) {
+    worker->state = IDLE;
+    pthread_mutex_init(&worker->mutex, NULL);
+    pthread_cond_init(&worker->wake, NULL);
+    pthread_attr_t attributes;
+    pthread_attr_init(&attributes);
+    pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
+    pthread_attr_setstacksize(&attributes, STACK_BYTES);
+    sigset_t all, previous; // signals are for Python's threads
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &previous);
+    pthread_t thread;
+    bool running = !pthread_create(&thread, &attributes, serve, worker);
+    pthread_sigmask(SIG_SETMASK, &previous, NULL);
+    pthread_attr_destroy(&attributes);
+    return running;
+}
+
+static void forget_workers(void) {
+    started = 1;
+    atomic_flag_clear(&taken);
+}
+
+__attribute__((constructor)) static void survive_fork(void) { pthread_atfork(NULL, NULL, forget_workers); }
+
+void run_tasks(Launch *launch, Task *task, int64_t count) {
+    int threads = min(launch->threads, count);
+    // While one Python thread has the pool, the others work alone.
+    if (threads == 1 || atomic_flag_test_and_set(&taken)) {
+        task(launch, 0, count, launch->scratch);
+        return;
+    }
+    while (started < threads && start(&workers[started])) started++;
+    job.launch = launch;
+    job.task = task;
+    job.threads = threads = min(threads, started);
+    int64_t share = count / threads, extra = count % threads;
+    // A chunk is worth at least the microsecond or so that it takes to claim one from another core.
+    job.chunk = ceil_div(share, clamp(launch->plan->cycles / threads / 8192, 2, CHUNKS_PER_SHARE));
+    for (int i = 0; i < threads; i++) {
+        atomic_store_explicit(&workers[i].next, i * share + min(i, extra), memory_order_relaxed);
+        workers[i].end = (i + 1) * share + min(i + 1, extra);
+    }
+    for (int i = 1; i < threads; i++) invite(&workers[i]);
+    work(0);
+    for (int i = 1; i < threads; i++) dismiss(&workers[i]);
+    atomic_flag_clear(&taken);
+}

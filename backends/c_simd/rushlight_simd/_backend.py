@@ -1,0 +1,106 @@
+"""The Backend over the extension, which plans and runs every kernel itself."""
+
+from __future__ import annotations
+
+import os
+import warnings
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from rushlight.plugin import DTYPES, Backend, Call, Device, DType, Launch, MemoryStats, from_numpy_dtype
+
+if TYPE_CHECKING:
+    from rushlight_simd._native import Storage
+
+Array = np.ndarray[Any, np.dtype[Any]]
+
+try:
+    import rushlight_simd._native as _native
+except ModuleNotFoundError:
+    _missing = "its C extension was not built; install a C compiler, then reinstall rushlight"
+except ImportError as error:
+    _missing = f"its C extension does not load: {error}"
+else:
+    _missing = ""
+
+
+class SimdBackend(Backend["Storage"]):
+    """The devices `cpu` and `simd`. They share one thread pool and one memory cache."""
+
+    contract = 1
+    dtypes = DTYPES
+
+    _configured = False
+
+    def __init__(self, device: Device) -> None:
+        super().__init__(device)
+        if not SimdBackend._configured:
+            SimdBackend._configured = True
+            _native.set_num_threads(_default_threads())
+            _native.set_instruction_set(os.environ.get("RUSHLIGHT_SIMD") or _native.instruction_sets()[0])
+
+    @classmethod
+    def unavailable(cls) -> str | None:
+        if _missing:
+            return _missing
+        forced, offered = os.environ.get("RUSHLIGHT_SIMD"), _native.instruction_sets()
+        if forced and forced not in offered:
+            return f"RUSHLIGHT_SIMD is {forced!r}, but this processor offers only {', '.join(offered)}"
+        return None
+
+    def describe(self) -> str:
+        return _native.get_instruction_set()
+
+    def allocate(self, dtype: DType, count: int) -> Storage:
+        return _native.allocate(dtype, count)
+
+    def allocator(self, dtype: DType, count: int) -> Callable[[], Storage]:
+        return _native.allocator(dtype, count)
+
+    def upload(self, storage: Storage, offset: int, values: Array) -> None:
+        np.frombuffer(storage, storage.dtype.numpy, values.size, offset * storage.dtype.itemsize)[...] = values
+
+    def download(self, storage: Storage, offset: int, count: int) -> Array:
+        return np.frombuffer(storage, storage.dtype.numpy, count, offset * storage.dtype.itemsize).copy()
+
+    def prepare(self, call: Call) -> Launch | None:
+        return _native.prepare(call)
+
+    def get_num_threads(self) -> int:
+        return _native.get_num_threads()
+
+    def set_num_threads(self, count: int) -> None:
+        _native.set_num_threads(count)
+
+    def empty_cache(self) -> None:
+        _native.empty_cache()
+
+    def memory_stats(self) -> MemoryStats:
+        return MemoryStats(*_native.memory_stats())
+
+    def host_view(self, storage: Storage) -> Array:
+        return np.frombuffer(storage, storage.dtype.numpy)
+
+    def adopt(self, values: Array) -> Storage | None:
+        # As bytes, because the buffer protocol has no format for bfloat16.
+        return _native.adopt(values.view(np.uint8), from_numpy_dtype(values.dtype))
+
+    def reinterpret(self, storage: Storage, dtype: DType) -> Storage | None:
+        return _native.reinterpret(storage, dtype)
+
+    def address(self, storage: Storage) -> int:
+        return _native.address(storage)
+
+
+def _default_threads() -> int:
+    """One for each processor that this process may use, or fewer if OMP_NUM_THREADS says so."""
+    processors = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    setting = os.environ.get("OMP_NUM_THREADS", "")
+    outermost = setting.partition(",")[0].strip()  # OpenMP takes a count for each level of nesting
+    if outermost.isdecimal() and int(outermost):
+        return min(int(outermost), processors)
+    if setting:
+        warnings.warn(f"OMP_NUM_THREADS must be a positive integer, so {setting!r} is ignored", stacklevel=1)
+    return processors

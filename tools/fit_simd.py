@@ -1,0 +1,117 @@
+"""Fits the polynomials of the C backend, and writes them out: `python tools/fit_simd.py`.
+
+Each is a weighted least-squares fit at Chebyshev nodes, with the fewest terms that bring the error of the whole
+formula under a quarter of an epsilon. The error noted in the table is measured after the coefficients are rounded.
+"""
+
+from collections.abc import Callable, Iterator
+from itertools import count
+from pathlib import Path
+from typing import NamedTuple
+
+import mpmath as mp
+import numpy as np
+
+TARGET = Path(__file__).parents[1] / "backends/c_simd/csrc/loops/coefficients.h"
+
+TANH_LIMIT = 0.625
+NODES = 120
+GOAL = 0.25
+
+Function = Callable[[mp.mpf], mp.mpf]
+
+
+class Fit(NamedTuple):
+    """The value that matters is `whole`, and P stands in it as `rest + factor * P`."""
+
+    formula: str
+    interval: tuple[float, float]
+    whole: Function
+    rest: Function
+    factor: Function
+    scale: Function | None = None
+    """What the error is relative to, if not to `whole`."""
+    dtypes: tuple[type[np.floating], ...] = (np.float32, np.float64)
+
+
+def odd(formula: str, function: Function, limit: float) -> Fit:
+    """function(x) = x + x**3 * P(x * x)."""
+    return Fit(
+        formula, (0, limit**2), lambda square: function(mp.sqrt(square)) / mp.sqrt(square), lambda _: 1, lambda z: z
+    )
+
+
+def scaled_erfc(t: mp.mpf) -> mp.mpf:
+    x = 3 * (1 + t) / (1 - t)
+    return mp.erfc(x) * mp.exp(x * x) * (1 + 2 * x)
+
+
+FITS = {
+    "EXP": Fit("exp(x) - 1 = x + x^2 P(x)", (-0.3467, 0.3467), mp.expm1, lambda x: x, lambda x: x * x),
+    "LOG": Fit(
+        "log((1 + s) / (1 - s)) = 2 s + s^3 P(s^2)",
+        (0, 0.1716**2),
+        lambda z: 2 * mp.atanh(mp.sqrt(z)) / mp.sqrt(z),
+        lambda _: 2,
+        lambda z: z,
+    ),
+    "TANH": odd("tanh(x) = x + x^3 P(x^2)", mp.tanh, TANH_LIMIT),
+    "SIN": odd("sin(x) = x + x^3 P(x^2)", mp.sin, 0.79),
+    "COS": Fit("cos(x) = 1 + x^2 P(x^2)", (0, 0.79**2), lambda z: mp.cos(mp.sqrt(z)), lambda _: 1, lambda z: z),
+    "ATAN": odd("atan(x) = x + x^3 P(x^2)", mp.atan, 1)._replace(dtypes=(np.float64,)),
+    "ERF": odd("erf(x) = x + x P(x^2)", mp.erf, 1)._replace(factor=lambda _: 1),
+    "LOG_ERFC": Fit(
+        "log(erfc(1 + x)) = P(x), as it bears on erf",
+        (0, 3),
+        lambda x: mp.log(mp.erfc(1 + x)),
+        lambda _: 0,
+        lambda _: 1,
+        scale=lambda x: 1 / mp.erfc(1 + x),
+        dtypes=(np.float32,),
+    ),
+    "ERFC": Fit(
+        "erfc(x) = P((x - 3) / (x + 3)) exp(-x^2) / (1 + 2 x)",
+        (-0.72, 25 / 31),
+        scaled_erfc,
+        lambda _: 0,
+        lambda _: 1,
+        dtypes=(np.float64,),
+    ),
+}
+
+
+def solve(fit: Fit, dtype: type[np.floating]) -> tuple[list[float], float]:
+    """The coefficients, from the highest power down, and the largest error in epsilons."""
+    low, high = fit.interval
+    nodes = [low + (high - low) * (1 + mp.cospi((i + 0.5) / mp.mpf(NODES))) / 2 for i in range(NODES)]
+    units = [(fit.scale or fit.whole)(x) * float(np.finfo(dtype).eps) for x in nodes]
+    weights = [fit.factor(x) / unit for x, unit in zip(nodes, units, strict=True)]
+    wanted = mp.matrix([(fit.whole(x) - fit.rest(x)) / unit for x, unit in zip(nodes, units, strict=True)])
+    for terms in count(2 if dtype is np.float32 else 5):
+        powers = mp.matrix([[w * x**i for i in reversed(range(terms))] for x, w in zip(nodes, weights, strict=True)])
+        exact = mp.lu_solve(powers, wanted)
+        if mp.norm(powers * exact - wanted, mp.inf) < GOAL:
+            break
+    rounded = [float(dtype(float(each))) for each in exact]
+    return rounded, float(mp.norm(powers * mp.matrix(rounded) - wanted, mp.inf))
+
+
+def lines() -> Iterator[str]:
+    yield "// Polynomials P, from the highest power down. Written by tools/fit_simd.py.\n// clang-format off"
+    yield f"static const T TANH_LIMIT = {TANH_LIMIT};"
+    for dtype, per_line in ((np.float32, 6), (np.float64, 4)):
+        yield f"\n#if FOR_{dtype.__name__}"
+        for name, fit in FITS.items():
+            if dtype not in fit.dtypes:
+                continue
+            coefficients, error = solve(fit, dtype)
+            yield f"// {fit.formula}; error {error:.2f} epsilon\nstatic const T {name}[] = {{"
+            for start in range(0, len(coefficients), per_line):
+                yield "    " + " ".join(f"{dtype(each)!s}," for each in coefficients[start : start + per_line])
+            yield "};"
+        yield "#endif"
+
+
+if __name__ == "__main__":
+    with mp.workdps(80):
+        TARGET.write_text("\n".join(lines()) + "\n")
