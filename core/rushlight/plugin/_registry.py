@@ -91,7 +91,7 @@ def describe_backend(device_type: str, backend: type[Backend[Any]]) -> str:
 
 def rejected_claims() -> list[str]:
     """A message for each plugin that is ignored, because its device type is malformed or is rushlight's own."""
-    messages = []
+    messages: list[str] = []
     for name, claims in _claims().items():
         if not DEVICE_TYPE.fullmatch(name):
             fault = f"is malformed: {_NAME_RULE}"
