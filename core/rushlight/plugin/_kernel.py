@@ -70,6 +70,7 @@ class Kernel:
         ulps: float = 0,
         complex_ulps: float | None = None,
         bound: Bound = "result",
+        either_zero: bool = False,
         expects: Mapping[str, Expectation] | None = None,
         invariants: Callable[..., Sequence[Any]] | None = None,
         attributes: Mapping[str, type] | None = None,
@@ -99,6 +100,9 @@ class Kernel:
         finite, or is so large or small that its square is not."""
         self.bound: Final = bound
         """Whose last place: see `Bound`."""
+        self.either_zero: Final = either_zero
+        """Whether a zero result may have either sign. It also may where `ulps` allows an error, unless the kernel is
+        elementwise and its bound is `result`."""
         self.expects: Final = expects or {}
         """What the frontend promises, or outside of which the result is unspecified; the meaning says it in words.
 

@@ -4,6 +4,8 @@ Unless a meaning says otherwise, floating point follows IEEE 754 and C's Annex F
 zeros, infinities and NaN), the sign and payload of a NaN are unspecified, and integers wrap around.
 """
 
+import math
+
 from rushlight._dtypes import BOOLS, COMPLEXES, DTYPES, FLOATS, INTEGERS, REALS, DType
 from rushlight.plugin._kernel import Kernel
 
@@ -15,6 +17,8 @@ _BITS = BOOLS | INTEGERS
 _ORDERED = INTEGERS | FLOATS
 _INEXACT = FLOATS | COMPLEXES
 _NUMBERS = _ORDERED | COMPLEXES
+
+_NOT_NAN = (-math.inf, math.inf)
 
 
 def _function(name: str, meaning: str, ulps: float, dtypes: frozenset[DType] = _INEXACT) -> Kernel:
@@ -86,8 +90,8 @@ KERNELS = (
     Kernel("where", "condition: bool, a: T, b: T -> out: T", DTYPES, "a if condition, otherwise b.", required=True),
     Kernel("le", _COMPARISON, REALS, "a <= b, which is false with a NaN."),
     Kernel("ne", _COMPARISON, DTYPES, "a != b, which is true with a NaN."),
-    Kernel("maximum", _BINARY, REALS, "The larger, or NaN if either is. Of +0 and -0, either."),
-    Kernel("minimum", _BINARY, REALS, "The smaller, or NaN if either is. Of +0 and -0, either."),
+    Kernel("maximum", _BINARY, REALS, "The larger, or NaN if either is. Of +0 and -0, either.", either_zero=True),
+    Kernel("minimum", _BINARY, REALS, "The smaller, or NaN if either is. Of +0 and -0, either.", either_zero=True),
     Kernel(
         "clamp",
         "x: T, low: T, high: T -> out: T",
@@ -106,9 +110,19 @@ KERNELS = (
         "a >> b, keeping the sign. Where b is negative or at least the width of T, every bit is shifted out.",
     ),
     Kernel(
-        "signbit", "x: T -> out: bool", FLOATS, "Whether the sign is negative, as that of -0 is. Unspecified for NaN."
+        "signbit",
+        "x: T -> out: bool",
+        FLOATS,
+        "Whether the sign is negative, as that of -0 is. Unspecified for NaN.",
+        expects={"x": _NOT_NAN},
     ),
-    Kernel("copysign", _BINARY, FLOATS, "The magnitude of a with the sign of b, or with either if b is NaN."),
+    Kernel(
+        "copysign",
+        _BINARY,
+        FLOATS,
+        "The magnitude of a with the sign of b, or with either if b is NaN.",
+        expects={"b": _NOT_NAN},
+    ),
     # Rounding
     Kernel("floor", _UNARY, FLOATS, "x rounded down to an integer.", required=True),
     _function("ceil", "x rounded up to an integer.", 0, FLOATS),

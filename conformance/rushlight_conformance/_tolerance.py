@@ -1,0 +1,217 @@
+"""What a kernel must give, and how far from it a result may be: the catalogue's `ulps`, `bound` and `invariants`."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+
+from rushlight._dtypes import is_inexact
+from rushlight._layout import Shape
+from rushlight.plugin import DType, compute_dtype, from_numpy_dtype
+from rushlight_conformance._case import Case, HostArray
+from rushlight_conformance._reference import convert, evaluate
+
+# The reference rounds its own result, and in float64 has nothing wider to work in.
+_REFERENCE_ULPS = 1
+
+
+class Mismatch(AssertionError):
+    """A backend broke the contract."""
+
+    def __init__(self, message: str, row: Shape | None = None) -> None:
+        super().__init__(message)
+        self.row = row
+        """Where in the batch, if a result is wrong."""
+
+
+def identical(a: HostArray, b: HostArray, *, either_zero: bool = False) -> Any:
+    """Where two arrays of one dtype hold the same number. NaNs are all the same, and +0 is not -0."""
+    if a.dtype.kind == "c":
+        return identical(a.real, b.real, either_zero=either_zero) & identical(a.imag, b.imag, either_zero=either_zero)
+    same = a.view(f"u{a.itemsize}") == b.view(f"u{a.itemsize}")
+    if a.dtype.kind in "biu" or same.all():
+        return same
+    return same | (np.isnan(a) & np.isnan(b)) | (either_zero & (a == b))
+
+
+class Expectation:
+    """The right results of a case. Raises what the reference raises.
+
+    `arrays` has the stored elements of all that the kernel reads, in the dtypes of their roles.
+    """
+
+    def __init__(self, case: Case, arrays: Mapping[str, HostArray]) -> None:
+        kernel, dtype = case.kernel, case.dtype
+        self._case, self._kernel, self._arrays = case, kernel, arrays
+        self._overwrites = kernel.updates and case.attributes.get("accumulate") is False
+        inexact = not self._overwrites and any(is_inexact(from_numpy_dtype(each.dtype)) for each in arrays.values())
+        self._ulps = (kernel.complex_ulps if dtype.is_complex else kernel.ulps) if inexact or is_inexact(dtype) else 0
+        self._dtype = compute_dtype(dtype) if self._ulps and compute_dtype(dtype) in kernel.dtypes else dtype
+        self.results = evaluate(case, self._dtype, arrays)
+
+    def verify(self, outputs: Sequence[HostArray]) -> None:
+        """Raise Mismatch, unless the stored elements of the outputs are right."""
+        names, results = [each.name for each in self._kernel.outputs], self.results
+        dtypes = [from_numpy_dtype(each.dtype) for each in outputs]
+        if self._overwrites:
+            results = [self._winners(outputs[0])]
+        if invariants := self._kernel.invariants:
+            outputs, results = (
+                [np.asarray(x) for x in invariants(*map(_widened, each))] for each in (outputs, results)
+            )
+            names, dtypes = (
+                [f"invariant {n} of the outputs" for n in range(len(outputs))],
+                [self._case.dtype] * len(outputs),
+            )
+        for position, (name, dtype, got, expected) in enumerate(zip(names, dtypes, outputs, results, strict=True)):
+            if self._ulps and not self._overwrites and is_inexact(from_numpy_dtype(got.dtype)):
+                right, slack = self._close(position, dtype, got, expected)
+            else:
+                right, slack = identical(got, expected.astype(got.dtype), either_zero=self._kernel.either_zero), 0
+            if not np.all(right):
+                raise self._mismatch(name, ~np.asarray(right), got, expected, slack)
+
+    def _winners(self, target: HostArray) -> HostArray:
+        """The reference's target, with the backend's choice wherever several values were put in one place."""
+        batch, expected = self._case.batch, self.results[0].copy()
+        index, value = (np.broadcast_to(self._arrays[each.name], batch) for each in self._kernel.inputs)
+        addresses = np.arange(target.size).reshape(target.shape)
+        named = np.broadcast_to(addresses, (*batch, target.shape[-1]))[(*np.indices(batch, sparse=True), index)]
+        chosen = np.asarray(target.flat[named])
+        won = identical(chosen, convert(value, self._case.dtype))
+        expected.flat[np.asarray(named)[won]] = chosen[won]
+        return expected
+
+    def _close(self, position: int, dtype: DType, got: HostArray, expected: HostArray) -> tuple[Any, Any]:
+        """Where an inexact result is right, and the error that it is allowed."""
+        if got.dtype == expected.dtype and identical(got, expected).all():
+            return True, 0
+        got, expected = _widened(got), _widened(expected)
+        slack, unspecified = self._slack(position, expected)
+        if self._kernel.bound == "norm":
+            rounding = 0 if dtype is compute_dtype(dtype) else _spacing(np.abs(expected), dtype) / 2
+            return (self._norm(np.maximum(np.abs(got - expected) - rounding, 0)) <= slack) | unspecified, slack
+        if self._case.dtype.is_complex or dtype.is_complex:
+            error = np.abs(got - expected)
+            unspecified = unspecified | self._extreme(expected) | self._extreme_inputs(expected.ndim)
+            if not np.all((error <= slack) | unspecified):
+                slack = slack + self._sensitivity(position, expected)
+            return (error <= slack) | unspecified, slack
+        low, high = (_widened(convert(np.asarray(edge), dtype)) for edge in (expected - slack, expected + slack))
+        right = np.where(np.isfinite(expected), (low <= got) & (got <= high), identical(got, expected))
+        if self._kernel.elementwise and self._kernel.bound == "result" and not self._kernel.either_zero:
+            right &= (got != 0) | (expected != 0) | identical(got, expected)
+        return right | unspecified, slack
+
+    @cached_property
+    def _precision(self) -> DType:
+        """The dtype whose last place counts. What accumulates in memory does so in T."""
+        dtype = self._case.dtype if self._kernel.updates and self._kernel.addresses else self._dtype
+        return dtype.to_real() if is_inexact(dtype) else from_numpy_dtype(self.results[0].dtype).to_real()
+
+    def _slack(self, position: int, expected: HostArray) -> tuple[Any, Any]:
+        """The error that the kernel's `bound` allows, and where it leaves the result unspecified."""
+        bound, size, info = self._kernel.bound, np.abs(expected), ml_dtypes.finfo(self._precision.numpy)
+        if bound in ("result", "unit", "exponential"):
+            place = _spacing(np.maximum(size, 1) if bound == "unit" else size, self._precision)
+            growth = np.maximum(1, np.abs(np.log(np.maximum(size, float(info.tiny))))) if bound == "exponential" else 1
+            return (self._ulps * growth + _REFERENCE_ULPS) * place, False
+        count: Any = 1
+        if bound == "factors":
+            factors = np.abs(_widened(np.broadcast_to(self._arrays[self._kernel.inputs[0].name], self._factor_shape)))
+            count, bits = factors.shape[-1], np.nan_to_num(np.log2(factors), posinf=0, neginf=0)
+            spills = (bits.clip(min=0).sum(-1) > info.maxexp - 1) | (bits.clip(max=0).sum(-1) < info.minexp + 1)
+            unspecified = _trailing(spills, expected.ndim)
+        else:
+            size = self._norm(size) if bound == "norm" else np.abs(self._on(_finite_magnitudes, position))
+            count = np.maximum(np.abs(self._on(np.ones_like, position)), 1) if bound == "steps" else 1
+            unspecified = ~(size < float(info.max) / 2)
+        # The classical bounds on rounding errors are relative, and so do not step at the powers of 2.
+        place = size * float(info.eps) + float(info.smallest_subnormal)
+        return (self._ulps * count + _REFERENCE_ULPS) * place, unspecified
+
+    @property
+    def _factor_shape(self) -> Shape:
+        return self._case.view(self._kernel.inputs[0].name).shape
+
+    def _on(self, change: Any, position: int, only: str | None = None) -> HostArray:
+        """An output, for changed floating-point operands."""
+        arrays = {
+            name: np.asarray(change(array)).astype(array.dtype)
+            if name in self._inexact and only in (None, name)
+            else array
+            for name, array in self._arrays.items()
+        }
+        results = [_widened(each) for each in evaluate(self._case, self._dtype, arrays)]
+        return np.asarray((self._kernel.invariants(*results) if self._kernel.invariants else results)[position])
+
+    @cached_property
+    def _inexact(self) -> list[str]:
+        return [name for name, array in self._arrays.items() if is_inexact(from_numpy_dtype(array.dtype))]
+
+    def _sensitivity(self, position: int, expected: HostArray) -> Any:
+        """How far a complex result moves when its inputs are off by the tolerance."""
+        step = self._ulps * float(np.finfo(self._precision.numpy).eps)
+
+        def moves(name: str) -> Iterator[Any]:
+            for direction in (1, -1, 1j, -1j) if self._arrays[name].dtype.kind == "c" else (1, -1):
+                factor = 1 + step * direction
+                moved = self._on(lambda array, factor=factor: array * factor, position, name)
+                yield np.nan_to_num(np.abs(moved - expected), nan=math.inf)
+
+        return sum(np.maximum.reduce(list(moves(name))) for name in self._inexact)
+
+    def _extreme(self, array: HostArray) -> Any:
+        info, size = np.finfo(self._precision.numpy), np.abs(_widened(array))
+        return ~(size < math.sqrt(info.max)) | ((size > 0) & (size < math.sqrt(info.tiny)))
+
+    def _extreme_inputs(self, rank: int) -> Any:
+        """The rows of the batch that have an input whose square is out of range."""
+        rows: Any = np.False_
+        if not self._kernel.addresses:
+            for operand in self._kernel.inputs + self._kernel.outputs:
+                if operand.name in self._inexact:
+                    rows = rows | self._extreme(self._arrays[operand.name]).any(tuple(range(-len(operand.core), 0)))
+        return _trailing(rows, rank)
+
+    def _norm(self, magnitudes: Any) -> Any:
+        core = tuple(range(len(self._case.batch), np.ndim(magnitudes)))
+        return np.broadcast_to(np.sqrt(np.square(magnitudes).sum(core, keepdims=True)), np.shape(magnitudes))
+
+    def _mismatch(self, name: str, wrong: HostArray, got: HostArray, expected: HostArray, slack: Any) -> Mismatch:
+        # A norm blames a whole core, of which the worst element says the most.
+        blame = np.nan_to_num(np.abs(got - expected), nan=math.inf) * wrong if self._kernel.bound == "norm" else wrong
+        where = tuple(map(int, np.unravel_index(np.argmax(blame), wrong.shape)))
+        message = f"{name}{list(where) or ''} is {got[where].item()!r}, but should be {expected[where].item()!r}"
+        if 0 < (allowed := np.broadcast_to(slack, wrong.shape)[where]) < math.inf:
+            message += f" to within {allowed:.3g}"
+        if wrong.size > 1:
+            message += f" ({wrong.sum()} of {wrong.size} elements are wrong)"
+        return Mismatch(message, where[: len(self._case.batch)])
+
+
+def _widened(array: HostArray) -> HostArray:
+    if array.dtype.kind in "biu":
+        return array
+    return array.astype(np.complex128 if array.dtype.kind == "c" else np.float64, copy=False)
+
+
+def _finite_magnitudes(array: HostArray) -> Any:
+    """An infinite or NaN term settles the result, provided that the other terms cannot overflow."""
+    return np.where(np.isfinite(array), np.abs(array), 0)
+
+
+def _spacing(size: Any, dtype: DType) -> Any:
+    """The value of the last place of magnitudes in a dtype."""
+    info = ml_dtypes.finfo(dtype.numpy)
+    return np.ldexp(float(info.eps), np.frexp(np.maximum(size, float(info.tiny)))[1] - 1)
+
+
+def _trailing(rows: Any, rank: int) -> Any:
+    """An array over the batch, made to broadcast against an output."""
+    return np.reshape(rows, np.shape(rows) + (1,) * (rank - np.ndim(rows)))

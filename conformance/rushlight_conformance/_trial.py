@@ -1,0 +1,279 @@
+"""Runs one case on a device, between guard elements, and judges all that it left behind."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+
+from rushlight import _layout
+from rushlight._dispatch.lowering import Route, lower
+from rushlight._dtypes import is_inexact
+from rushlight.plugin import KERNELS, Backend, Call, Device, Launch, Scalar, Spec, compute_dtype
+from rushlight.plugin._device import resolve
+from rushlight_conformance import _required
+from rushlight_conformance._case import DTYPES_BY_NAME, Case, Given, HostArray, View
+from rushlight_conformance._reference import convert
+from rushlight_conformance._tolerance import Expectation, Mismatch, identical
+from rushlight_conformance._values import fill
+
+_GUARD = 67  # elements after an operand: more than the widest vector has
+_FAULTS = (IndexError, ZeroDivisionError)
+
+
+def check(
+    device: str,
+    kernel: str,
+    dtype: str,
+    operands: Mapping[str, Given],
+    attributes: Mapping[str, Any] | None = None,
+    *,
+    seed: int = 0,
+    fresh: bool = False,
+    reused: bool = False,
+    required_only: bool = False,
+) -> None:
+    """Run one call of a kernel in this process, and raise AssertionError if the device gets it wrong.
+
+    This is what the reproduction of a failure calls. `operands` maps each name in the kernel's signature
+    to a `View`, to a number for a scalar, or to the name of the input that it aliases. `seed` is for values
+    that are drawn. With `fresh` the outputs fill new storages, and so have no guards; with `reused` the
+    launch first runs on other storages, offsets and scalars; with `required_only` the backend is cut
+    down to what the contract requires.
+    """
+    options = {"fresh": fresh, "reused": reused, "required_only": required_only}
+    case = Case(kernel, dtype, operands, attributes or {}, seed=seed, **options)
+    _validate(case)
+    run(device, case)
+
+
+def _validate(case: Case) -> None:
+    if case.name not in KERNELS:
+        raise ValueError(f"there is no kernel {case.name!r}")
+    kernel = case.kernel
+    if DTYPES_BY_NAME.get(case.dtype_name) not in kernel.dtypes:
+        raise ValueError(f"{kernel!r} has no dtype {case.dtype_name!r}")
+    names = {each.name for each in kernel.inputs + kernel.outputs}
+    if case.operands.keys() != names or case.attributes.keys() != kernel.attributes.keys():
+        raise ValueError(f"{kernel!r} takes the operands {sorted(names)} and the attributes {list(kernel.attributes)}")
+    for operand in kernel.inputs + kernel.outputs:
+        view = case.operands.get(case.owner(operand.name))
+        if isinstance(view, int | float | complex) and operand in kernel.inputs and not operand.core:
+            continue
+        if not isinstance(view, View) or view.dtype not in DTYPES_BY_NAME:
+            raise ValueError(f"'{operand.name}' must be a View of a known dtype, but is {view!r}")
+        if (operand in kernel.inputs or kernel.updates) and not view.values:
+            raise ValueError(f"'{operand.name}' needs values")
+    for operand in kernel.inputs + kernel.outputs:
+        if isinstance(view := case.operands[operand.name], View):
+            shape = case.batch + tuple(case.sizes[dim] for dim in operand.core)
+            fits = view.shape == shape and len(view._strides) == len(shape) and all(size > 0 for size in shape)
+            if (
+                not fits
+                or min((view.offset, *view._strides)) < 0
+                or (case.fresh and _is_shifted_output(case, operand.name))
+            ):
+                raise ValueError(f"the contract does not allow {view!r} as '{operand.name}' of {kernel!r}")
+
+
+def _is_shifted_output(case: Case, name: str) -> bool:
+    return any(each.name == name for each in case.kernel.outputs) and case.view(name).offset > 0
+
+
+class _Buffer:
+    """The storage of one view, and what it held before the launch."""
+
+    def __init__(self, backend: Backend[Any], view: View, values: HostArray, *, is_output: bool, guard: int) -> None:
+        self._backend, self._view, self.is_output = backend, view, is_output
+        dtype = DTYPES_BY_NAME[view.dtype]
+        count = view.offset + _layout.span(view.shape, view._strides) + guard
+        # What is read by mistake should spoil the result, and what is written by mistake should show.
+        filler = np.nan if is_inexact(dtype) and not is_output else 93
+        self.before = np.full(count, filler, dtype.numpy)
+        if dtype.numpy.kind == "b":
+            self.before[1::2] = False
+        self.elements(self.before)[...] = values
+        self.handle = backend.allocate(dtype, count)
+        for start, stop in self._ranges():
+            piece = self.before[start:stop].copy()
+            backend.upload(self.handle, start, piece)
+            piece[...] = 0  # the contract lets the caller reuse it
+
+    def _ranges(self) -> list[tuple[int, int]]:
+        offset, count = self._view.offset, self.before.size
+        return [(offset, count), (0, offset)] if offset else [(0, count)]
+
+    def elements(self, flat: HostArray) -> HostArray:
+        """The view's stored elements, within a whole storage."""
+        view, size = self._view, flat.itemsize
+        strides = [stride * size for stride in view._strides]
+        return np.ndarray(view._stored_shape, flat.dtype, flat.view(np.uint8), view.offset * size, strides)
+
+    def download(self) -> list[HostArray]:
+        """The whole storage, in pieces."""
+        pieces = []
+        for start, stop in reversed(self._ranges()):
+            piece = self._backend.download(self.handle, start, stop - start)
+            if not isinstance(piece, np.ndarray) or (piece.shape, piece.dtype) != ((stop - start,), self.before.dtype):
+                raise Mismatch(f"a download of {stop - start} {self._view.dtype} elements gave {piece!r}")
+            pieces.append(piece)
+        return pieces
+
+    def require_unchanged(self, flat: HostArray, complaint: str) -> None:
+        """Raise Mismatch unless a whole storage is as it was before the launch."""
+        if flat.tobytes() != self.before.tobytes() and not (same := identical(flat, self.before)).all():
+            at = int(same.argmin())
+            was, now = self.before[at].item(), flat[at].item()
+            raise Mismatch(f"{complaint}: element {at} of its storage was {was!r}, and is {now!r}")
+
+
+@np.errstate(all="ignore")
+def run(device_name: str, case: Case) -> Route:
+    """Raise Mismatch, or whatever the backend raised, unless the device gets the case right. Says whose code ran."""
+    device = resolve(device_name)
+    device = _required.required_only(device) if case.required_only else device
+    call, stored = _call(device, case), fill(case)
+    try:
+        expectation: Expectation | Exception = Expectation(case, _as_read(call, case, stored))
+    except _FAULTS as fault:
+        expectation = fault
+    for position, operand in enumerate(case.kernel.outputs):
+        if case.owner(operand.name) not in stored:
+            expected = None if isinstance(expectation, Exception) else expectation.results[position]
+            stored[operand.name] = _poison(case.view(operand.name), expected)
+
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "the kernel '.*' runs on the host")
+        launch, route = lower(call)
+        if case.reused:
+            _rehearse(device._backend, launch, case, stored)
+        buffers = _buffers(device._backend, case, stored)
+        earlier = {name: buffer.download() for name, buffer in buffers.items() if case.reused}
+        finished = _launch(device._backend, launch, _arguments(case, buffers), expectation)
+
+    for name, pieces in earlier.items():
+        buffers[name].require_unchanged(np.concatenate(pieces), f"a download of '{name}' shares the device's memory")
+    results = {
+        name: _result(name, buffer, untouched=case.kernel.updates and not finished) for name, buffer in buffers.items()
+    }
+    if isinstance(expectation, Expectation):
+        expectation.verify([results[case.owner(each.name)] for each in case.kernel.outputs])
+    return route
+
+
+def _call(device: Device, case: Case) -> Call:
+    def spec(name: str) -> Spec:
+        view = case.view(name)
+        return Spec(device, DTYPES_BY_NAME[view.dtype], view.shape, view._strides)
+
+    kernel, index_dtype = case.kernel, device._backend.index_dtype
+    inputs = tuple(
+        spec(each.name)
+        if isinstance(case.operands[each.name], View | str)
+        else Scalar(compute_dtype(each.dtype(case.dtype, index_dtype)))
+        for each in kernel.inputs
+    )
+    outputs = tuple(spec(each.name) for each in kernel.outputs)
+    return Call(kernel, case.dtype, outputs, inputs, case.attributes, fresh=case.fresh)
+
+
+def _as_read(call: Call, case: Case, stored: Mapping[str, HostArray]) -> dict[str, HostArray]:
+    """What the kernel works on, after the conversions that the contract puts first."""
+    arrays = {each.name: stored[each.name] for each in case.kernel.outputs if case.kernel.updates}
+    for operand, given, role in zip(case.kernel.inputs, call.inputs, call.input_dtypes, strict=True):
+        if isinstance(given, Scalar):
+            arrays[operand.name] = np.array(case.operands[operand.name], given.dtype.numpy)
+        else:
+            arrays[operand.name] = convert(stored[case.owner(operand.name)], role)
+    return arrays
+
+
+def _poison(view: View, expected: HostArray | None) -> HostArray:
+    """Values that are wrong everywhere. NaN also exposes a kernel that scales its output by 0 to clear it."""
+    dtype = DTYPES_BY_NAME[view.dtype]
+    if expected is None:
+        return np.ones(view.shape, dtype.numpy)
+    return np.asarray(np.where(np.isnan(expected), 93, np.nan) if is_inexact(dtype) else ~expected).astype(dtype.numpy)
+
+
+def _buffers(backend: Backend[Any], case: Case, stored: Mapping[str, HostArray]) -> dict[str, _Buffer]:
+    outputs = {case.owner(each.name) for each in case.kernel.outputs}
+    return {
+        name: _Buffer(
+            backend,
+            case.view(name),
+            values,
+            is_output=name in outputs,
+            guard=0 if case.fresh else _GUARD,  # an input that ends with its storage lets a sanitiser see overreads
+        )
+        for name, values in stored.items()
+    }
+
+
+def _arguments(case: Case, buffers: Mapping[str, _Buffer]) -> list[Any]:
+    arguments: list[Any] = []
+    for operand in case.kernel.outputs + case.kernel.inputs:
+        name = case.owner(operand.name)
+        arguments += (buffers[name].handle, case.view(name).offset) if name in buffers else (case.operands[name], 0)
+    return arguments
+
+
+def _rehearse(backend: Backend[Any], launch: Launch, case: Case, stored: Mapping[str, HostArray]) -> None:
+    """Launch on other storages, offsets and scalars, none of which the launch may remember."""
+    operands = dict(case.operands)
+    for operand in case.kernel.inputs + case.kernel.outputs:
+        given = operands[operand.name]
+        if isinstance(given, View):
+            shift = 0 if case.fresh and operand in case.kernel.outputs else 2
+            operands[operand.name] = View(given.dtype, given.shape, strides=given.strides, offset=given.offset + shift)
+        elif not isinstance(given, str) and operand.name not in case.kernel.expects:
+            operands[operand.name] = type(given)(given != 1)
+    other = Case(case.name, case.dtype_name, operands, case.attributes, fresh=case.fresh)
+    buffers = _buffers(backend, other, stored)
+    try:
+        _launch(backend, launch, _arguments(other, buffers), None)
+    except Exception as error:
+        if _fault(error) is None:
+            raise
+
+
+def _fault(error: Exception) -> type[Exception] | None:
+    """Which of the contract's faults an error is. Inside a decomposition, it already has the form that users see."""
+    if isinstance(error, RuntimeError) and str(error).startswith("ZeroDivisionError"):
+        return ZeroDivisionError
+    return next((each for each in _FAULTS if isinstance(error, each)), None)
+
+
+def _launch(backend: Backend[Any], launch: Launch, arguments: list[Any], expectation: object) -> bool:
+    """Launch and wait, and return whether the launch itself returned. An expected fault must be raised."""
+    returned = False
+    try:
+        launch(*arguments)
+        returned = True
+        backend.synchronize()
+    except Exception as error:
+        with suppress(*_FAULTS):
+            backend.synchronize()  # so that no fault is left for the next case
+        if not isinstance(expectation, Exception) or _fault(error) is not _fault(expectation):
+            raise
+    else:
+        if isinstance(expectation, Exception):
+            raise Mismatch(f"nothing was raised, but the reference raises {expectation!r}")
+    return returned
+
+
+def _result(name: str, buffer: _Buffer, *, untouched: bool) -> HostArray:
+    """A view's elements after the launch, which must have changed nothing else."""
+    flat = np.concatenate(buffer.download())
+    if not buffer.is_output:
+        buffer.require_unchanged(flat, f"the input '{name}' was changed")
+        return flat
+    if untouched:
+        buffer.require_unchanged(flat, f"'{name}' was changed by a launch that raised")
+    elements = buffer.elements(flat).copy()
+    buffer.elements(flat)[...] = buffer.elements(buffer.before)
+    buffer.require_unchanged(flat, f"a write went outside '{name}'")
+    return elements
