@@ -6,8 +6,9 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from rushlight import _layout
+from rushlight._dtypes import DType
 from rushlight._layout import Shape
-from rushlight.plugin._call import Spec, intern_spec
+from rushlight.plugin._call import Spec, contiguous_spec, intern_spec
 
 
 class OutOfMemoryError(RuntimeError):
@@ -19,7 +20,7 @@ class OutOfMemoryError(RuntimeError):
 class Storage:
     """A backend's handle, and what the frontend knows about it."""
 
-    __slots__ = ("handle", "shared", "spec", "writable")
+    __slots__ = ("__weakref__", "handle", "shared", "spec", "version", "watched", "writable")
 
     def __init__(self, handle: Any, spec: Spec, *, writable: bool = True, shared: bool = False) -> None:
         self.handle = handle
@@ -28,10 +29,47 @@ class Storage:
         self.writable = writable
         self.shared = shared
         """Whether another Storage may reach the same memory, because it was adopted, exported or reinterpreted."""
+        self.version = 0
+        """How often it has been written to, by which autograd notices that a saved tensor has changed."""
+        self.watched = False
+        """Whether any tensor over it has ever required a gradient. If not, an op can skip autograd at a glance."""
 
     def address(self) -> int | None:
         """Where it starts in the device's memory, if the backend says."""
         return self.spec.device._backend.address(self.handle)
+
+    def twin(self) -> Storage:
+        """The same memory under a version of its own."""
+        self.shared = True
+        return Storage(self.handle, self.spec, writable=self.writable, shared=True)
+
+    def reinterpreted(self, dtype: DType) -> Storage | None:
+        """The same memory and version under another dtype, if the backend can do that without a copy."""
+        if dtype is self.spec.dtype:
+            return self
+        backend = self.spec.device._backend
+        handle = backend.reinterpret(self.handle, dtype) if dtype in backend.dtypes else None
+        return None if handle is None else _Reinterpreted(self, handle, dtype)
+
+
+def _delegated(name: str) -> Any:
+    return property(lambda self: getattr(self.origin, name), lambda self, value: setattr(self.origin, name, value))
+
+
+class _Reinterpreted(Storage):
+    __slots__ = ("origin",)
+
+    version = _delegated("version")
+    watched = _delegated("watched")
+
+    def __init__(self, origin: Storage, handle: Any, dtype: DType) -> None:
+        count = origin.spec.numel * origin.spec.dtype.itemsize // dtype.itemsize
+        self.origin, self.handle, self.spec = origin, handle, contiguous_spec(origin.spec.device, dtype, (count,))
+        self.writable = origin.writable
+        self.shared = origin.shared = True
+
+    def reinterpreted(self, dtype: DType) -> Storage | None:
+        return self.origin.reinterpreted(dtype)
 
 
 class Array:

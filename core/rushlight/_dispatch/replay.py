@@ -45,7 +45,8 @@ class Plan:
         storage.handle = handle
         storage.spec = spec
         storage.writable = True
-        storage.shared = False
+        storage.shared = storage.watched = False
+        storage.version = 0
         array = _new(cls)
         array._storage = storage
         array._spec = spec

@@ -57,8 +57,10 @@ def write(kernel: str, target: Array, *operands: Operand, dtype: DType | None = 
     for operand in operands:
         if isinstance(operand, Array) and may_alias(target, operand) and _conflicts(target, operand, kernel):
             apart = (_copy(each) if each is operand else each for each in operands)
-            return write(kernel, target, *apart, dtype=dtype, **attributes)
-    return found.run(storage.handle, target._offset, *_arguments(operands, found.converters))
+            write(kernel, target, *apart, dtype=dtype, **attributes)
+            return
+    found.run(storage.handle, target._offset, *_arguments(operands, found.converters))
+    storage.version += 1
 
 
 def may_alias(first: Array, second: Array) -> bool:
@@ -84,7 +86,9 @@ def _arguments(operands: Sequence[Operand], converters: Converters) -> list[Any]
 def _conflicts(target: Array, operand: Array, kernel: str) -> bool:
     """Whether writing to `target` could change `operand` before it is read."""
     written, read, elementwise = target._spec, operand._spec, KERNELS[kernel].elementwise
-    same_storage = operand._storage is target._storage
+    if operand is target and elementwise:
+        return False
+    same_storage = operand._storage.handle is target._storage.handle
     origins = (0, 0) if same_storage else (target._storage.address(), operand._storage.address())
     if origins[0] is None or origins[1] is None:
         return True

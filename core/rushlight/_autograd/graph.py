@@ -1,0 +1,165 @@
+"""The nodes of the graph, and the tensors that they save."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Sequence
+from functools import cache
+from typing import Any
+
+from rushlight._autograd.mode import mode
+from rushlight._dispatch.array import wrap
+from rushlight._tensor import Tensor
+from rushlight.plugin._call import Spec
+
+Edge = tuple["Node", int]
+"""Where a tensor's gradient goes: the node that made it, and which of its outputs it is."""
+
+Gradients = Sequence[Tensor | None]
+
+Backward = Callable[..., Gradients]
+"""`backward(grad, needed, *saved)` gives a gradient, or None, for each input of an op.
+
+`grad` is a tensor or, for several outputs, a list with None for each that has no gradient. `needed`
+says, by truth values, whose gradients are wanted. A gradient may keep the op's broadcast shape, dtype
+and device: the engine reduces and converts it. Written in tensor ops, it can be differentiated again.
+"""
+
+HookTable = dict[int, Callable[..., Any]]
+
+_sequence = itertools.count()
+
+
+class RemovableHandle:
+    """Takes a hook away again, by `remove()` or at the end of a `with` block."""
+
+    def __init__(self, table: dict[int, Any], hook: object) -> None:
+        self._table = table
+        self.id = next(_sequence)
+        table[self.id] = hook
+
+    def remove(self) -> None:
+        """Remove the hook, if it is still there."""
+        self._table.pop(self.id, None)
+
+    def __enter__(self) -> RemovableHandle:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.remove()
+
+
+class Hooks:
+    """What users have attached to a node, in the order in which it runs."""
+
+    def __init__(self) -> None:
+        self.tensors: dict[int, HookTable] = {}
+        """By output: functions that see, and may replace, its gradient."""
+        self.retained: dict[int, Callable[[], Tensor | None]] = {}
+        """By output: a weak reference to the tensor that keeps its gradient."""
+        self.before: HookTable = {}
+        self.after: HookTable = {}
+
+
+class Node:
+    """One op in the graph. Its subclasses differ in name only, unless they override `_apply`."""
+
+    __slots__ = ("__weakref__", "_backward", "_edges", "_hooks", "_saved", "_sequence", "_specs")
+
+    def __init__(self, backward: Backward | None, edges: Sequence[Edge | None], specs: Sequence[Spec]) -> None:
+        self._backward = backward
+        self._edges = edges
+        self._specs = specs
+        """Those of the op's outputs."""
+        self._saved: Sequence[Any] | None = ()
+        """What `_backward` takes, with a Saved for each tensor; None once those have been freed."""
+        self._hooks: Hooks | None = None
+        self._sequence = next(_sequence)
+        """Larger than that of every node that its edges lead to."""
+
+    def _apply(self, grads: list[Tensor | None], needed: Sequence[object]) -> Gradients:
+        """The gradients of the op's inputs, from those of its outputs, of which there is at least one."""
+        assert self._backward is not None
+        return self._backward(grads[0] if len(grads) == 1 else grads, needed, *self._unpacked())
+
+    def _unpacked(self) -> list[Any]:
+        if self._saved is None:
+            raise RuntimeError(
+                f"Trying to backward through the graph a second time, but the tensors that {self.name()} saved have "
+                "already been freed. Pass retain_graph=True to the first backward() or autograd.grad()."
+            )
+        return [each.unpack(self) if isinstance(each, Saved) else each for each in self._saved]
+
+    def _release(self) -> None:
+        for each in self._saved or ():
+            if isinstance(each, Saved):
+                self._saved = None
+                return
+
+    def _own_hooks(self) -> Hooks:
+        if self._hooks is None:
+            self._hooks = Hooks()
+        return self._hooks
+
+    def name(self) -> str:
+        """What the node is printed as."""
+        return type(self).__name__
+
+    @property
+    def next_functions(self) -> tuple[tuple[Node | None, int], ...]:
+        """For each input of the op, the node that its gradient goes to, and as which of that node's outputs."""
+        return tuple(edge or (None, 0) for edge in self._edges)
+
+    def register_prehook(self, hook: Callable[..., Any]) -> RemovableHandle:
+        """Call `hook(grad_outputs)` before the node runs. A tuple that it returns replaces them."""
+        return RemovableHandle(self._own_hooks().before, hook)
+
+    def register_hook(self, hook: Callable[..., Any]) -> RemovableHandle:
+        """Call `hook(grad_inputs, grad_outputs)` after the node has run. A tuple that it returns replaces the first."""
+        return RemovableHandle(self._own_hooks().after, hook)
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} object at {id(self):#x}>"
+
+
+@cache
+def node_class(name: str) -> type[Node]:
+    """The subclass of Node with a name such as `AddBackward0`."""
+    return type(name, (Node,), {"__slots__": (), "__module__": "builtins"})
+
+
+class Saved:
+    """A tensor that a node needs, and the version that it must still have by then."""
+
+    __slots__ = ("output", "tensor", "version")
+
+    def __init__(self, tensor: Tensor, output: int | None = None) -> None:
+        # The node's own output would hold the node, so it is kept without its history.
+        self.tensor = tensor if output is None else wrap(Tensor, tensor._storage, tensor._spec, tensor._offset)
+        self.output = output
+        self.version = tensor._storage.version
+
+    def unpack(self, node: Node) -> Tensor:
+        """The tensor, with its history if a graph is being recorded."""
+        tensor = self.tensor
+        if tensor._storage.version != self.version:
+            raise RuntimeError(
+                "one of the variables needed for gradient computation has been modified by an inplace operation: "
+                f"a {tensor._spec.dtype} tensor of shape {list(tensor._spec.shape)}, which {node.name()} saved, is "
+                f"at version {tensor._storage.version}; expected version {self.version} instead. Change a clone() "
+                "of it, or use the op that is not in-place."
+            )
+        if self.output is None or not mode.grad:
+            return tensor
+        output = wrap(Tensor, tensor._storage, tensor._spec, tensor._offset)
+        set_history(output, node, self.output)
+        return output
+
+
+def set_history(tensor: Tensor, node: Node, output: int = 0) -> None:
+    """Make a tensor the output of a node."""
+    if tensor._retains_grad and (previous := tensor._grad_fn) is not None:
+        node._own_hooks().retained[output] = previous._own_hooks().retained.pop(tensor._output_nr)
+    tensor._requires_grad = tensor._storage.watched = True
+    tensor._grad_fn = node
+    tensor._output_nr = output

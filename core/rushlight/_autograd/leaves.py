@@ -1,0 +1,74 @@
+"""Where the graph ends: the nodes that add gradients to `.grad`."""
+
+from __future__ import annotations
+
+import threading
+import weakref
+from collections.abc import Sequence
+
+from rushlight import _layout
+from rushlight._autograd.graph import Gradients, Node
+from rushlight._autograd.mode import mode
+from rushlight._dispatch.array import Storage, wrap
+from rushlight._memo import memoize
+from rushlight._tensor import Tensor
+from rushlight.plugin._call import Spec, intern_spec
+
+
+class AccumulateGrad(Node):
+    """The node of a leaf. The graph holds it and it holds the leaf, which refers back only weakly."""
+
+    __slots__ = ("_lock", "variable")
+
+    def __init__(self, variable: Tensor) -> None:
+        super().__init__(None, (), (variable._spec,))
+        self.variable = variable
+        self._lock = threading.Lock()
+
+    def _apply(self, grads: list[Tensor | None], needed: Sequence[object]) -> Gradients:
+        leaf = self.variable
+        if leaf._requires_grad and leaf._grad_fn is None:
+            with self._lock:
+                accumulate(leaf, grads)
+            for hook in list(leaf._post_accumulate_hooks.values()) if leaf._post_accumulate_hooks else ():
+                hook(leaf)
+        return ()
+
+
+def accumulator(leaf: Tensor) -> AccumulateGrad:
+    """The one node of a leaf that requires a gradient."""
+    node = leaf._accumulator and leaf._accumulator()
+    if node is None:
+        node = AccumulateGrad(leaf)
+        leaf._accumulator = weakref.ref(node)
+    return node
+
+
+def accumulate(tensor: Tensor, grads: list[Tensor | None]) -> None:
+    """Take the one gradient out of the list, and add it to the tensor's `.grad`, which shares memory with nothing."""
+    grad, total = grads.pop(), tensor._grad
+    assert grad is not None
+    if total is not None:
+        tensor._grad = total + grad if mode.grad else total.add_(grad)
+        return
+    storage, spec, offset = grad._storage, grad._spec, grad._offset
+    wanted = _gradient_spec(tensor._spec, spec)
+    if wanted is spec and not mode.grad and not storage.shared and storage.spec.numel == spec.numel:
+        # If the storage dies with our references, nobody else can see its memory, and a copy is spared.
+        handle, survivor = storage.handle, weakref.ref(storage)
+        del grad, storage
+        if (storage := survivor()) is None:  # type: ignore[assignment]
+            tensor._grad = wrap(Tensor, Storage(handle, spec), spec)
+            return
+        grad = wrap(Tensor, storage, spec, offset)
+    tensor._grad = grad.new_empty_strided(wanted.shape, wanted.strides).copy_(grad)
+
+
+@memoize
+def _gradient_spec(leaf: Spec, given: Spec) -> Spec:
+    """The layout of a leaf's gradient, which is the leaf's own if that is dense; `given` itself if it will do."""
+    shape = leaf.shape
+    strides = leaf.strides if _layout.is_dense(shape, leaf.strides) else _layout.contiguous_strides(shape)
+    if all(size == 1 or ours == theirs for size, ours, theirs in zip(shape, strides, given.strides, strict=True)):
+        return given
+    return intern_spec(leaf.device, leaf.dtype, shape, strides)

@@ -1,0 +1,146 @@
+"""How an op enters the graph: as a new tensor, as a view, or as a write to an existing tensor."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, TypeVar
+
+from rushlight._autograd.graph import Backward, Edge, Node, Saved, node_class, set_history
+from rushlight._autograd.leaves import accumulator
+from rushlight._autograd.mode import mode
+from rushlight._autograd.windows import overwrite_backward, window_backward, windows
+from rushlight._dtypes import is_inexact
+from rushlight._tensor import Tensor
+
+_Result = TypeVar("_Result", bound=Tensor | Sequence[Tensor])
+
+MADE_WITHOUT_GRAD = "was created in no_grad mode"
+ONE_OF_MANY = "is the output of a function that returns multiple views"
+
+
+def requires_grad(tensor: Tensor) -> bool:
+    """Whether gradients are wanted for a tensor, which for a view may be because they are for its base."""
+    return tensor._requires_grad or (tensor._base is not None and tensor._base._requires_grad)
+
+
+def recording(*inputs: object) -> bool:
+    """Whether an op on these arguments must be recorded."""
+    for each in inputs:
+        if isinstance(each, Tensor) and each._storage.watched and requires_grad(each):
+            return mode.grad
+    return False
+
+
+def grad_fn(tensor: Tensor) -> Node | None:
+    """The node that made a tensor. That of a view is rebuilt if its base has been written to since."""
+    base = tensor._base
+    if base is not None and base._grad_fn is not tensor._base_grad_fn:
+        if tensor._sealed:
+            raise _sealed_error(tensor, "its base or another view of its base has been modified inplace")
+        node = node_class("AsStridedBackward0")(window_backward, (edge(base),), (tensor._spec,))
+        node._saved = windows(base, tensor)
+        set_history(tensor, node)
+        tensor._base_grad_fn = base._grad_fn
+    return tensor._grad_fn
+
+
+def edge(tensor: object) -> Edge | None:
+    """Where the gradient of an op's argument goes, if anywhere."""
+    if not (isinstance(tensor, Tensor) and tensor._storage.watched):
+        return None
+    node = tensor._grad_fn if tensor._base is None else grad_fn(tensor)
+    if node is not None:
+        return node, tensor._output_nr
+    return (accumulator(tensor), 0) if tensor._requires_grad else None
+
+
+def record(name: str, result: _Result, inputs: Sequence[object], backward: Backward, *saved: Any) -> _Result:
+    """Give new tensors their node, if `recording(*inputs)`. Results that are integers take no part.
+
+    `backward` must not close over tensors: they go in `saved`, to be checked for changes and freed.
+    """
+    outputs: Sequence[Tensor] = (result,) if isinstance(result, Tensor) else result  # type: ignore[assignment]
+    node = _node(name, outputs, inputs, backward, saved)
+    for position, output in enumerate(outputs):
+        if is_inexact(output._spec.dtype):
+            if output._base is not None:
+                output._base = None  # it views a temporary, which has no history
+            set_history(output, node, position)
+    return result
+
+
+def record_views(name: str, views: Sequence[Tensor], input: Tensor, backward: Backward, *saved: Any) -> None:
+    """Give the views of one input their node, if it needs one. Their `_base` is set already."""
+    base = views[0]._base
+    assert base is not None
+    wanted = requires_grad(input)
+    node = _node(name, views, (input,), backward, saved) if wanted and mode.grad else None
+    sealed = input._sealed or (MADE_WITHOUT_GRAD if wanted and node is None else None)
+    for position, view in enumerate(views):
+        view._base_grad_fn = base._grad_fn
+        if node is not None:
+            set_history(view, node, position)
+        if sealed:
+            view._sealed = sealed
+
+
+def begin_write(target: Tensor, *sources: object) -> bool:
+    """Refuse a write that would corrupt the graph, and say whether it must be recorded."""
+    if not recording(target, *sources) or not is_inexact(target._spec.dtype):
+        return False
+    base = target._base
+    if target._sealed:
+        raise _sealed_error(target, "is being modified inplace with grad mode enabled")
+    root = target if base is None else base
+    if root._requires_grad and root._grad_fn is None:
+        subject = "a leaf Variable" if base is None else "a view of a leaf Variable"
+        raise RuntimeError(
+            f"{subject} that requires grad is being used in an in-place operation. Use torch.no_grad() to update it."
+        )
+    return True
+
+
+def record_write(name: str, target: Tensor, inputs: Sequence[object], backward: Backward, *saved: Any) -> Tensor:
+    """Record a write that `begin_write` allowed, once it is done. In `saved`, the target stands for its new values."""
+    rebase(target, (_node(name, (target,), inputs, backward, saved), 0))
+    return target
+
+
+def rebase(target: Tensor, source: Edge) -> None:
+    """Note that a tensor now holds the values whose gradient goes along an edge."""
+    base = target._base
+    if base is None:
+        set_history(target, *source)
+        return
+    node = node_class("CopySlices")(overwrite_backward, (edge(base), source), (base._spec,))
+    node._saved = windows(base, target)
+    set_history(base, node)
+
+
+def named(name: str, result: Tensor) -> Tensor:
+    """Show the node of a tensor that a composite op has just computed under that op's name."""
+    if result._grad_fn is not None:
+        result._grad_fn.__class__ = node_class(name)
+    return result
+
+
+def _node(
+    name: str, outputs: Sequence[Tensor], inputs: Sequence[object], backward: Backward, saved: Sequence[Any]
+) -> Node:
+    node = node_class(name)(backward, [edge(each) for each in inputs], [each._spec for each in outputs])
+    if saved:
+        node._saved = [_save(each, outputs) if isinstance(each, Tensor) else each for each in saved]
+    return node
+
+
+def _save(tensor: Tensor, outputs: Sequence[Tensor]) -> Saved:
+    for position, output in enumerate(outputs):
+        if tensor is output and is_inexact(output._spec.dtype):
+            return Saved(tensor, position)
+    return Saved(tensor)
+
+
+def _sealed_error(view: Tensor, event: str) -> RuntimeError:
+    return RuntimeError(
+        f"A view {view._sealed}, and {event}. Its gradient would be ambiguous: change a clone() instead."
+    )

@@ -1,0 +1,34 @@
+"""The vocabulary in which ops are written: one definition, from which every form and the autograd node follow."""
+
+from rushlight._autograd.recording import begin_write, named, record, record_write, recording
+from rushlight._define.elementwise import common_dtype, elementwise, pointwise, same, to_bool, to_float
+from rushlight._define.forms import attribute, function, method, mutating, op, operators, public
+from rushlight._define.gradients import differentiable
+from rushlight._define.results import named_result
+from rushlight._define.views import rearranging, view_of, views_of
+
+__all__ = [
+    "attribute",
+    "begin_write",
+    "common_dtype",
+    "differentiable",
+    "elementwise",
+    "function",
+    "method",
+    "mutating",
+    "named",
+    "named_result",
+    "op",
+    "operators",
+    "pointwise",
+    "public",
+    "rearranging",
+    "record",
+    "record_write",
+    "recording",
+    "same",
+    "to_bool",
+    "to_float",
+    "view_of",
+    "views_of",
+]

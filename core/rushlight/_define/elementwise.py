@@ -1,0 +1,305 @@
+"""Ops that work on each element by itself: promotion, broadcasting, Python numbers and in-place writes."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, TypeVar, cast
+
+from rushlight._arguments import rounded
+from rushlight._autograd.recording import begin_write, named, record_write, recording
+from rushlight._define.forms import check_cast
+from rushlight._define.gradients import Derivative, Rule, differentiable, gathered, node_name, parameters_of
+from rushlight._dispatch.planning import plan, plan_write, same_device
+from rushlight._dispatch.replay import Plan, WritePlan
+from rushlight._dispatch.running import may_alias, run, write
+from rushlight._dispatch.transfer import read_element
+from rushlight._dtypes import HALVES, DType, bool_, compute_dtype, is_inexact
+from rushlight._memo import memoize
+from rushlight._promotion import NUMBER_TYPES, as_number, get_default_dtype, number_dtype, promote_ranks
+from rushlight._tensor import Operand, Tensor
+from rushlight.plugin._call import Spec
+from rushlight.plugin._catalogue import KERNELS
+from rushlight.plugin._device import CPU, Device
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+
+Promotion = Callable[[DType], DType]
+"""From the operands' common dtype to the one that the op works in. It may raise."""
+
+_Key = Spec | type
+"""All that a plan knows of an operand: a tensor's spec, or the type of a Python number."""
+
+
+def same(common: DType) -> DType:
+    """Work in the common dtype."""
+    return common
+
+
+def to_float(common: DType) -> DType:
+    """Integers and bools become the default dtype."""
+    return common if is_inexact(common) else get_default_dtype()
+
+
+def to_bool(common: DType) -> DType:
+    """Work on whether the operands are nonzero."""
+    return bool_
+
+
+def common_dtype(*operands: Operand) -> DType:
+    """The dtype to which tensors and Python numbers promote."""
+    keys = [_key(_operand("result_type", each)) for each in operands]
+    return _common_dtype(_device(keys), *keys)
+
+
+def elementwise(
+    kernel: str | Callable[[DType], str] = "",
+    *,
+    promotes: Promotion = same,
+    gradient: Rule | Mapping[str, Rule] | None = None,
+    grad_fn: str = "",
+    holomorphic: bool = True,
+) -> Callable[[_Function], _Function]:
+    """Make an op of a signature, a docstring and a kernel, which by default has the op's name.
+
+    `kernel` may depend on the dtype. `gradient` is the first operand's rule, or rules by parameter.
+    Unless `holomorphic` is off, they are written as for real numbers.
+    """
+
+    def decorate(signature: _Function) -> _Function:
+        name = signature.__name__.removeprefix("_")
+        parameters = tuple(each for each in parameters_of(signature) if each != "into")
+        derivative = Derivative(parameters, _rules(parameters, gradient), holomorphic=holomorphic) if gradient else None
+        primitive = _Primitive(name, kernel or name, promotes, derivative, grad_fn or node_name(name))
+        call = (_unary, _binary, _ternary)[len(parameters) - 1](primitive)
+        # With the signature's names the op takes keywords; with code of its own it has its own inline caches.
+        names = parameters + call.__code__.co_varnames[len(parameters) :]
+        call.__code__ = call.__code__.replace(co_varnames=names, co_name=name)
+        return cast("_Function", functools.update_wrapper(call, signature))
+
+    return decorate
+
+
+def pointwise(
+    *, promotes: Promotion = same, gradient: Rule | Mapping[str, Rule] | None = None, holomorphic: bool = True
+) -> Callable[[_Function], _Function]:
+    """Make an elementwise op of a formula in other ops, whose gradient it inherits unless one is given.
+
+    The formula sees each parameter that is annotated `Tensor` or `Operand` as a tensor of one dtype,
+    float32 in place of a half type, so that the result is rounded once.
+    """
+
+    def decorate(formula: _Function) -> _Function:
+        name, parameters = formula.__name__.removeprefix("_"), parameters_of(formula)
+        promoted = [each for each in parameters if formula.__annotations__[each] in ("Tensor", "Operand")]
+        body: Callable[..., Tensor] = formula
+        if gradient is not None:
+            body = differentiable(node_name(name), holomorphic=holomorphic, **_rules(parameters, gradient))(formula)
+
+        @functools.wraps(formula)
+        def call(*arguments: Any, **keywords: Any) -> Tensor:
+            if len(arguments) > formula.__code__.co_argcount or not keywords.keys().isdisjoint(
+                parameters[: len(arguments)]
+            ):
+                raise TypeError(f"{name}() received too many arguments; it takes {', '.join(parameters)}")
+            values = dict(zip(parameters, arguments, strict=False), **keywords)
+            operands = {each: _operand(name, values[each]) for each in promoted if each in values}
+            if len(operands) < len(promoted):
+                raise TypeError(f"{name}() is missing the argument '{next(p for p in promoted if p not in values)}'")
+            keys = [_key(each) for each in operands.values()]
+            device = _device(keys)
+            dtype = promotes(_common_dtype(device, *keys))
+            wide = compute_dtype(dtype)
+            values.update((each, _as_tensor(operand, dtype, device)) for each, operand in operands.items())
+            result = body(**values)
+            if result._spec.dtype is wide is not dtype:
+                result = result.to(dtype)
+            elif any(result is each for each in operands.values()):
+                result = result.clone()
+            return named(node_name(name), result)
+
+        return cast("_Function", call)
+
+    return decorate
+
+
+def _as_tensor(operand: Operand, dtype: DType, device: Device) -> Tensor:
+    if not isinstance(operand, Tensor):
+        return run(Tensor, "copy", operand, dtype=compute_dtype(dtype), device=device)
+    rounded_first = operand.to(dtype) if operand._spec.shape else operand
+    return rounded_first.to(device, compute_dtype(dtype))
+
+
+def _rules(parameters: Sequence[str], gradient: Rule | Mapping[str, Rule]) -> Mapping[str, Rule]:
+    return gradient if isinstance(gradient, Mapping) else {parameters[0]: gradient}
+
+
+def _operand(name: str, value: object) -> Operand:
+    if isinstance(value, Tensor) or type(value) in NUMBER_TYPES:
+        return value  # type: ignore[return-value]
+    if (number := as_number(value)) is None:
+        raise TypeError(f"{name}(): an operand must be Tensor or a number, not {type(value).__name__}")
+    return number
+
+
+def _key(operand: Operand) -> _Key:
+    return operand._spec if isinstance(operand, Tensor) else type(operand)
+
+
+def _device(keys: Sequence[_Key]) -> Device:
+    """Where the op runs. A 0-dim tensor on the host goes with any device."""
+    devices = [key.device for key in keys if isinstance(key, Spec) and (key.shape or key.device is not CPU)]
+    return same_device(devices) if devices else CPU
+
+
+@memoize
+def _common_dtype(device: Device, *keys: _Key) -> DType:
+    specs = [key for key in keys if isinstance(key, Spec)]
+    return promote_ranks(
+        [spec.dtype for spec in specs if spec.shape],
+        [spec.dtype for spec in specs if not spec.shape],
+        [number_dtype(key, device._backend.index_dtype) for key in keys if isinstance(key, type)],
+    )
+
+
+class _Primitive:
+    """One kernel under PyTorch's rules. `general` handles every case, and the closures below the common ones faster."""
+
+    def __init__(
+        self,
+        name: str,
+        kernel: str | Callable[[DType], str],
+        promotes: Promotion,
+        derivative: Derivative | None,
+        node: str,
+    ) -> None:
+        self._name, self._promotes, self._derivative, self._node = name, promotes, derivative, node
+        self._kernel = (lambda dtype: kernel) if isinstance(kernel, str) else kernel
+        self._first_promoted = 1 if kernel == "where" else 0
+        self._resolve = memoize(self._resolved, entries=1024, typed=False)
+        self.plan = memoize(self._plan, entries=1024, typed=False)
+        self.write_plan = memoize(self._write_plan, entries=1024, typed=False)
+
+    def _resolved(self, *keys: _Key) -> tuple[str, DType, Device, tuple[Callable[[Any], Any] | None, ...]]:
+        """The kernel, its T, the device, and what each operand needs done to it first, if anything."""
+        device = _device(keys)
+        dtype = self._promotes(_common_dtype(device, *keys[self._first_promoted :]))
+        kernel = self._kernel(dtype)
+        compares_halves = dtype in HALVES and KERNELS[kernel].outputs[0].role == "bool"
+
+        def preparation(key: _Key) -> Callable[[Any], Any] | None:
+            if isinstance(key, type):
+                return functools.partial(rounded, dtype=dtype) if compares_halves else None
+            if key.device is not device and compares_halves:
+                return lambda tensor: rounded(read_element(tensor), dtype)
+            keeps_precision = dtype in HALVES and key.dtype is not dtype and not compares_halves
+            return (
+                read_element if key.device is CPU and not key.shape and (device is not CPU or keeps_precision) else None
+            )
+
+        return kernel, dtype, device, tuple(map(preparation, keys))
+
+    def _plan(self, *keys: _Key) -> Plan | None:
+        """None where the operands need preparing."""
+        kernel, dtype, device, preparations = self._resolved(*keys)
+        return None if any(preparations) else plan(kernel, dtype, _inputs(keys), (), device)
+
+    def _write_plan(self, *keys: _Key) -> WritePlan | None:
+        """That of writing to the first operand; None where the operands need preparing."""
+        kernel, dtype, _, preparations = self._resolved(*keys)
+        target = cast("Spec", keys[0])
+        check_cast(_result_dtype(kernel, dtype), target.dtype)
+        return None if any(preparations) else plan_write(kernel, dtype, target, _inputs(keys))
+
+    def track(self, result: Tensor, *operands: Operand) -> None:
+        """Record the op, if that is wanted."""
+        if self._derivative is not None and is_inexact(result._spec.dtype) and recording(*operands):
+            self._derivative.record(self._node, result, operands)
+
+    def general(self, *given: object, into: Tensor | None) -> Tensor:
+        operands = [_operand(self._name, each) for each in given]
+        kernel, dtype, device, preparations = self._resolve(*map(_key, operands))
+        inputs = [prepare(each) if prepare else each for prepare, each in zip(preparations, operands, strict=True)]
+        if into is None:
+            result = run(Tensor, kernel, *inputs, dtype=dtype, device=device)
+            self.track(result, *operands)
+            return result
+        check_cast(_result_dtype(kernel, dtype), into._spec.dtype)
+        if not begin_write(into, *operands):
+            write(kernel, into, *inputs, dtype=dtype)
+            return into
+        if self._derivative is None:
+            write(kernel, into, *inputs, dtype=dtype)
+            return record_write(self._node, into, (into,), lambda grad, needed: (grad.new_zeros(grad.shape),))
+        sources, backward, wanted = self._derivative.prepare(operands)
+        kept = {at for at, field in wanted if not field}
+        values = [
+            each.clone() if at in kept and isinstance(each, Tensor) and may_alias(each, into) else each
+            for at, each in enumerate(operands)
+        ]
+        write(kernel, into, *inputs, dtype=dtype)
+        return record_write(self._node, into, sources, backward, *gathered((*values, into), wanted))
+
+
+def _inputs(keys: Sequence[_Key]) -> tuple[Spec | None, ...]:
+    return tuple([key if isinstance(key, Spec) else None for key in keys])
+
+
+def _result_dtype(kernel: str, dtype: DType) -> DType:
+    return KERNELS[kernel].outputs[0].dtype(dtype, dtype)
+
+
+def _unary(primitive: _Primitive) -> Callable[..., Tensor]:
+    lookup = primitive.plan
+
+    def unary(x: Tensor, *, into: Tensor | None = None) -> Tensor:
+        if into is not None or not isinstance(x, Tensor) or (found := lookup(x._spec)) is None:
+            return primitive.general(x, into=into)
+        storage = x._storage
+        result = found.run(Tensor, storage.handle, x._offset)
+        if storage.watched:
+            primitive.track(result, x)
+        return result
+
+    return unary
+
+
+def _binary(primitive: _Primitive) -> Callable[..., Tensor]:
+    lookup, lookup_write = primitive.plan, primitive.write_plan
+
+    def binary(a: Any, b: Any, *, into: Tensor | None = None) -> Tensor:
+        if not isinstance(a, Tensor):
+            return primitive.general(a, b, into=into)
+        first = a._storage
+        if isinstance(b, Tensor):
+            second, key, offset = b._storage, b._spec, b._offset
+            watched, source = first.watched or second.watched, second.handle
+        elif (key := type(b)) in NUMBER_TYPES:  # type: ignore[assignment]
+            second, watched, source, offset = None, first.watched, b, 0
+        else:
+            return primitive.general(a, b, into=into)
+
+        if into is None:
+            if (found := lookup(a._spec, key)) is not None:
+                source = found.converters[1](b) if second is None else source
+                result = found.run(Tensor, first.handle, a._offset, source, offset)
+                if watched:
+                    primitive.track(result, a, b)
+                return result
+        elif into is a and first.writable and not (watched and recording(a, b)):
+            overlaps = second is first or (first.shared and second is not None and second.shared)
+            if not overlaps and (writing := lookup_write(a._spec, key)) is not None:
+                source = writing.converters[1](b) if second is None else source
+                writing.run(first.handle, a._offset, first.handle, a._offset, source, offset)
+                first.version += 1
+                return a
+        return primitive.general(a, b, into=into)
+
+    return binary
+
+
+def _ternary(primitive: _Primitive) -> Callable[..., Tensor]:
+    def ternary(a: Operand, b: Operand, c: Operand, *, into: Tensor | None = None) -> Tensor:
+        return primitive.general(a, b, c, into=into)
+
+    return ternary

@@ -1,0 +1,84 @@
+"""Ops that give another window on their input's storage. They need no plan, only layout arithmetic."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+from rushlight._arguments import as_int
+from rushlight._autograd.graph import Backward, Gradients
+from rushlight._autograd.recording import ONE_OF_MANY, record_views
+from rushlight._layout import Shape
+from rushlight._memo import memoize
+from rushlight._tensor import Tensor
+from rushlight.plugin._call import Spec, intern_spec
+
+_new = object.__new__
+
+Geometry = tuple[Shape, Shape]
+"""A shape and its strides."""
+
+
+def view_of(input: Tensor, spec: Spec, shift: int, name: str, backward: Backward, *saved: Any) -> Tensor:
+    """A view that starts `shift` elements further on. The caller vouches that it stays within the storage."""
+    view = _new(Tensor)
+    view._storage = storage = input._storage
+    view._spec = spec
+    view._offset = input._offset + shift
+    view._base = input if (base := input._base) is None else base
+    if storage.watched:
+        record_views(name, (view,), input, backward, *saved)
+    return view
+
+
+def views_of(
+    input: Tensor, windows: Iterable[tuple[Spec, int]], name: str, backward: Backward, *saved: Any
+) -> tuple[Tensor, ...]:
+    """Several views with one node, so that backward joins their gradients in one step. Each is a spec and a shift."""
+    storage, base = input._storage, input if input._base is None else input._base
+    views = []
+    for spec, shift in windows:
+        view = _new(Tensor)
+        view._storage, view._spec, view._offset, view._base = storage, spec, input._offset + shift, base
+        views.append(view)
+    if storage.watched and views:
+        record_views(name, views, input, backward, *saved)
+        for view in views:
+            if view._grad_fn is not None:
+                view._sealed = view._sealed or ONE_OF_MANY
+    return tuple(views)
+
+
+def rearranging(
+    name: str, gradient: Callable[..., Tensor]
+) -> Callable[[Callable[..., Geometry]], Callable[..., Tensor]]:
+    """Make a view op `(input, *integers)` of a pure function `(spec, *integers) -> (shape, strides)`.
+
+    The function sees only plain ints, and its results are remembered. `gradient` takes `(grad, spec, *integers)`.
+    """
+
+    def backward(grad: Tensor, needed: Sequence[object], spec: Spec, integers: Shape) -> Gradients:
+        return (gradient(grad, spec, *integers),)
+
+    def decorate(geometry: Callable[..., Geometry]) -> Callable[..., Tensor]:
+        @memoize
+        def rearranged(spec: Spec, *integers: int) -> Spec:
+            if any(type(each) is not int for each in integers):
+                raise TypeError  # so that a tensor, which can change, never becomes a key
+            return intern_spec(spec.device, spec.dtype, *geometry(spec, *map(as_int, integers)))
+
+        @functools.wraps(geometry, assigned=("__name__", "__qualname__", "__doc__"))
+        def view(input: Tensor, *integers: Any) -> Tensor:
+            try:
+                spec = rearranged(input._spec, *integers)
+            except TypeError:
+                spec = None
+            if spec is None:
+                integers = tuple(map(as_int, integers))
+                spec = rearranged(input._spec, *integers)
+            return view_of(input, spec, 0, name, backward, input._spec, integers)
+
+        return view
+
+    return decorate

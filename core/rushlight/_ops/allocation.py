@@ -1,0 +1,212 @@
+"""The options that every function that makes a tensor has, and tensors that are uninitialised or constant."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple, TypedDict, Unpack
+
+from rushlight import _layout
+from rushlight._arguments import as_dtype, as_ints, as_scalar, fitting, unpacked
+from rushlight._define import function, method
+from rushlight._dispatch.array import allocate, restride
+from rushlight._dispatch.running import write
+from rushlight._dtypes import DType, Number, float32, float64
+from rushlight._formats import Layout, MemoryFormat, contiguous_format, format_strides, preserve_format, strided
+from rushlight._layout import Shape
+from rushlight._promotion import get_default_dtype, number_dtype
+from rushlight._tensor import Tensor
+from rushlight.plugin._call import contiguous_spec, intern_spec
+from rushlight.plugin._device import Device, DeviceLike, resolve
+
+
+class Options(TypedDict, total=False):
+    """The keywords of every function that makes a tensor."""
+
+    dtype: DType | None
+    device: DeviceLike | None
+    layout: Layout | None
+    requires_grad: bool
+    pin_memory: bool
+
+
+class Placement(NamedTuple):
+    """Options, checked and with their defaults filled in."""
+
+    dtype: DType
+    device: Device
+    requires_grad: bool
+
+    def empty(self, shape: Shape, strides: Shape | None = None) -> Tensor:
+        """An uninitialised tensor, without gaps, that is still to be finished."""
+        if strides is None:
+            return allocate(Tensor, contiguous_spec(self.device, self.dtype, shape))
+        return allocate(Tensor, intern_spec(self.device, self.dtype, shape, strides))
+
+    def finish(self, tensor: Tensor) -> Tensor:
+        """A new tensor without history as a leaf of the right dtype, on the right device."""
+        if tensor._spec.dtype is not self.dtype or tensor._spec.device is not self.device:
+            tensor = tensor.to(self.device, self.dtype)
+        if tensor._base is not None:
+            tensor._base = None
+        return tensor.requires_grad_() if self.requires_grad else tensor
+
+
+def placement(options: Options, default: Tensor | DType | type = float) -> Placement:
+    """Resolve options. By default the tensor is like another, has a dtype, or has that of a type of Python number."""
+    if options and not options.keys() <= Options.__optional_keys__:
+        raise TypeError(f"got an unexpected keyword argument '{min(options.keys() - Options.__optional_keys__)}'")
+    if options.get("layout") not in (None, strided):
+        raise TypeError(f"argument 'layout' must be torch.strided, not {options['layout']!r}")
+    name, dtype = options.get("device"), options.get("dtype")
+    device = default._spec.device if name is None and isinstance(default, Tensor) else resolve(name)
+    if dtype is not None:
+        dtype = as_dtype(dtype)
+    elif default is float:
+        dtype = get_default_dtype()
+    elif isinstance(default, type):
+        dtype = number_dtype(default, device._backend.index_dtype)
+    else:
+        dtype = default._spec.dtype if isinstance(default, Tensor) else default
+    return Placement(dtype, device, options.get("requires_grad", False))
+
+
+def index_dtype(device: Device) -> DType:
+    """The dtype of indices, and of integers for which the user names none: int64 unless the device lacks it."""
+    return device._backend.index_dtype
+
+
+def widest_float(device: Device) -> DType:
+    """float64, unless the device lacks it."""
+    return float64 if float64 in device._backend.dtypes else float32
+
+
+def as_shape(size: tuple[Any, ...]) -> Shape:
+    """The shape that was passed to `*size`."""
+    if not size:
+        raise TypeError("missing 1 required positional argument: 'size'")
+    return as_ints(unpacked(size))
+
+
+def _constant(value: Number | None, where: Placement, shape: Shape, strides: Shape | None = None) -> Tensor:
+    """None leaves the tensor uninitialised."""
+    tensor = where.empty(shape, strides)
+    if value is not None:
+        write("copy", tensor, value if type(value) is bool else fitting(value, where.dtype))
+        tensor._storage.version = 0
+    return tensor.requires_grad_() if where.requires_grad else tensor
+
+
+def _constant_like(value: Number | None, input: Tensor, memory_format: MemoryFormat | None, options: Options) -> Tensor:
+    shape = input._spec.shape
+    strides = format_strides(shape, memory_format or preserve_format, input._spec.strides)
+    return _constant(value, placement(options, input), shape, strides)
+
+
+@function(out=True)
+def empty(*size: Any, memory_format: MemoryFormat | None = None, **options: Unpack[Options]) -> Tensor:
+    """A tensor whose elements are whatever the memory held."""
+    shape = as_shape(size)
+    return _constant(None, placement(options), shape, format_strides(shape, memory_format or contiguous_format))
+
+
+@function(out=True)
+def zeros(*size: Any, **options: Unpack[Options]) -> Tensor:
+    """A tensor of zeros."""
+    return _constant(False, placement(options), as_shape(size))
+
+
+@function(out=True)
+def ones(*size: Any, **options: Unpack[Options]) -> Tensor:
+    """A tensor of ones."""
+    return _constant(True, placement(options), as_shape(size))
+
+
+@function(out=True)
+def full(size: Sequence[int], fill_value: Number | Tensor, **options: Unpack[Options]) -> Tensor:
+    """A tensor of one value, which by default also decides the dtype."""
+    value = as_scalar(fill_value)
+    return _constant(value, placement(options, type(value)), as_ints(size))
+
+
+@function
+def scalar_tensor(s: Number, **options: Unpack[Options]) -> Tensor:
+    """A 0-dim tensor, by default of the default dtype."""
+    return _constant(as_scalar(s), placement(options), ())
+
+
+@function
+def empty_like(input: Tensor, *, memory_format: MemoryFormat | None = None, **options: Unpack[Options]) -> Tensor:
+    """An uninitialised tensor with the shape of `input` and, by default, its dtype, device and order in memory."""
+    return _constant_like(None, input, memory_format, options)
+
+
+@function
+def zeros_like(input: Tensor, *, memory_format: MemoryFormat | None = None, **options: Unpack[Options]) -> Tensor:
+    """Zeros, laid out as by `empty_like`."""
+    return _constant_like(False, input, memory_format, options)
+
+
+@function
+def ones_like(input: Tensor, *, memory_format: MemoryFormat | None = None, **options: Unpack[Options]) -> Tensor:
+    """Ones, laid out as by `empty_like`."""
+    return _constant_like(True, input, memory_format, options)
+
+
+@function
+def full_like(
+    input: Tensor, fill_value: Number | Tensor, *, memory_format: MemoryFormat | None = None, **options: Unpack[Options]
+) -> Tensor:
+    """One value, laid out as by `empty_like`."""
+    return _constant_like(as_scalar(fill_value), input, memory_format, options)
+
+
+@method
+def new_empty(input: Tensor, *size: Any, **options: Unpack[Options]) -> Tensor:
+    """An uninitialised tensor, by default with this one's dtype and device."""
+    return _constant(None, placement(options, input), as_shape(size))
+
+
+@method
+def new_zeros(input: Tensor, *size: Any, **options: Unpack[Options]) -> Tensor:
+    """Zeros, by default with this tensor's dtype and device."""
+    return _constant(False, placement(options, input), as_shape(size))
+
+
+@method
+def new_ones(input: Tensor, *size: Any, **options: Unpack[Options]) -> Tensor:
+    """Ones, by default with this tensor's dtype and device."""
+    return _constant(True, placement(options, input), as_shape(size))
+
+
+@method
+def new_full(input: Tensor, size: Sequence[int], fill_value: Number | Tensor, **options: Unpack[Options]) -> Tensor:
+    """One value, by default with this tensor's dtype and device."""
+    return _constant(as_scalar(fill_value), placement(options, input), as_ints(size))
+
+
+@function
+def empty_strided(size: Sequence[int], stride: Sequence[int], **options: Unpack[Options]) -> Tensor:
+    """An uninitialised tensor with the given strides."""
+    return _strided(placement(options), size, stride)
+
+
+@method
+def new_empty_strided(input: Tensor, size: Sequence[int], stride: Sequence[int], **options: Unpack[Options]) -> Tensor:
+    """An uninitialised tensor with the given strides, by default with this one's dtype and device."""
+    return _strided(placement(options, input), size, stride)
+
+
+def _strided(where: Placement, size: Sequence[int], stride: Sequence[int]) -> Tensor:
+    shape, strides = as_layout(size, stride)
+    return where.finish(restride(Tensor, where.empty((_layout.span(shape, strides),)), shape, strides))
+
+
+def as_layout(size: Sequence[int], stride: Sequence[int]) -> tuple[Shape, Shape]:
+    """A shape and strides that a user gave."""
+    shape, strides = as_ints(size), as_ints(stride)
+    _layout.check_shape(shape)
+    if len(shape) != len(strides):
+        raise RuntimeError(f"mismatch in length of strides and shape: {list(strides)} and {list(shape)}")
+    if min(strides, default=0) < 0:
+        raise RuntimeError(f"Negative strides are not supported, got strides: {list(strides)}")
+    return shape, strides

@@ -1,0 +1,130 @@
+"""Joins tensors along an existing or a new dimension."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import reduce
+
+from rushlight import _layout
+from rushlight._arguments import as_dim
+from rushlight._autograd.graph import Gradients
+from rushlight._define import function, record, recording
+from rushlight._dispatch.array import allocate
+from rushlight._dispatch.planning import plan_write, same_device
+from rushlight._dispatch.replay import WritePlan
+from rushlight._formats import contiguous_format, format_strides, suggested_format
+from rushlight._memo import memoize
+from rushlight._promotion import promote_types
+from rushlight._tensor import Tensor
+from rushlight.plugin._call import Spec, intern_spec
+
+# One of these may be joined to anything, because older programs start a growing tensor as `torch.tensor([])`.
+_NOTHING = (0,)
+
+_Joining = tuple[Spec, list[tuple[WritePlan, int] | None]]
+"""The result, and for each input that has elements the copy into its part and that part's offset."""
+
+# Longer lists are planned anew, part by part, so that no cache entry is large.
+_MOST_REMEMBERED = 16
+
+
+@function(aliases="concat concatenate", out=True)
+def cat(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
+    """Join tensors along a dimension. Their other sizes must agree, and their dtypes promote."""
+    specs = _specs("cat", tensors)
+    shape = next((spec.shape for spec in specs if spec.shape != _NOTHING), None)
+    dim = 0 if shape is None else as_dim(dim, len(shape))
+    result = _join(tensors, (_remembered if len(specs) <= _MOST_REMEMBERED else _joining)(dim, False, *specs))
+    return record("CatBackward0", result, tensors, _cat_backward, dim, specs) if recording(*tensors) else result
+
+
+@function(out=True)
+def stack(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
+    """Join tensors of one shape along a new dimension."""
+    specs = _specs("stack", tensors)
+    dim = as_dim(dim, len(specs[0].shape) + 1)
+    result = _join(tensors, (_remembered if len(specs) <= _MOST_REMEMBERED else _joining)(dim, True, *specs))
+    if recording(*tensors):
+        record("StackBackward0", result, tensors, lambda grad, needed: grad.unbind(dim))
+    return result
+
+
+def _cat_backward(grad: Tensor, needed: Sequence[object], dim: int, specs: Sequence[Spec]) -> Gradients:
+    parts = grad.split_with_sizes([spec.shape[dim] if spec.shape != _NOTHING else 0 for spec in specs], dim)
+    return [part.reshape(0) if spec.shape == _NOTHING else part for part, spec in zip(parts, specs, strict=True)]
+
+
+def _specs(name: str, tensors: Sequence[Tensor]) -> list[Spec]:
+    if not isinstance(tensors, (tuple, list)):
+        raise TypeError(f"{name}(): argument 'tensors' must be tuple of Tensors, not {type(tensors).__name__}")
+    if not tensors:
+        raise (ValueError if name == "cat" else RuntimeError)(f"{name}(): expected a non-empty list of Tensors")
+    try:
+        return [tensor._spec for tensor in tensors]
+    except AttributeError:
+        position, stray = next((at, each) for at, each in enumerate(tensors) if not isinstance(each, Tensor))
+        raise TypeError(
+            f"expected Tensor as element {position} in argument 0, but got {type(stray).__name__}"
+        ) from None
+
+
+def _join(tensors: Sequence[Tensor], joining: _Joining) -> Tensor:
+    result = allocate(Tensor, joining[0])
+    handle = result._storage.handle
+    for tensor, step in zip(tensors, joining[1], strict=True):
+        if step is not None:
+            step[0].run(handle, step[1], tensor._storage.handle, tensor._offset)
+    return result
+
+
+def _joining(dim: int, stacks: bool, *specs: Spec) -> _Joining:
+    distinct = list(dict.fromkeys(specs))
+    device = same_device(spec.device for spec in distinct)
+    dtype = reduce(promote_types, (spec.dtype for spec in distinct))
+    shape = _stacked_shape(dim, specs) if stacks else _joined_shape(dim, specs)
+    formats = {contiguous_format if stacks else suggested_format(spec.shape, spec.strides) for spec in distinct}
+    strides = format_strides(shape, formats.pop() if len(formats) == 1 else contiguous_format)
+    part_strides = strides[:dim] + strides[dim + 1 :] if stacks else strides
+    copies = {
+        spec: plan_write("copy", dtype, intern_spec(device, dtype, spec.shape, part_strides), (spec,))
+        for spec in distinct
+        if spec.numel
+    }
+    steps, start = [], 0
+    for spec in specs:
+        steps.append((copies[spec], start * strides[dim]) if spec.numel else None)
+        start += 1 if stacks else spec.shape[dim] if spec.numel else 0
+    return intern_spec(device, dtype, shape, strides), steps
+
+
+_remembered = memoize(_joining, typed=False)
+
+
+def _stacked_shape(dim: int, specs: Sequence[Spec]) -> _layout.Shape:
+    shape = specs[0].shape
+    for position, spec in enumerate(specs):
+        if spec.shape != shape:
+            raise RuntimeError(
+                f"stack expects each tensor to be equal size, but got {list(shape)} at entry 0 and "
+                f"{list(spec.shape)} at entry {position}"
+            )
+    return (*shape[:dim], len(specs), *shape[dim:])
+
+
+def _joined_shape(dim: int, specs: Sequence[Spec]) -> _layout.Shape:
+    shapes = [(position, spec.shape) for position, spec in enumerate(specs) if spec.shape != _NOTHING]
+    first = shapes[0][1] if shapes else _NOTHING
+    for position, shape in shapes:
+        if not shape:
+            raise RuntimeError(f"zero-dimensional tensor (at position {position}) cannot be concatenated")
+        if len(shape) != len(first):
+            raise RuntimeError(f"Tensors must have same number of dimensions: got {len(first)} and {len(shape)}")
+        if (shape[:dim], shape[dim + 1 :]) != (first[:dim], first[dim + 1 :]):
+            expected, got = next(
+                pair for at, pair in enumerate(zip(first, shape, strict=True)) if at != dim and pair[0] != pair[1]
+            )
+            raise RuntimeError(
+                f"Sizes of tensors must match except in dimension {dim}. Expected size {expected} but got size {got} "
+                f"for tensor number {position} in the list."
+            )
+    return (*first[:dim], sum(shape[dim] for _, shape in shapes), *first[dim + 1 :])

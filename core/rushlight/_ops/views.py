@@ -1,0 +1,271 @@
+"""Views that rearrange a tensor's dimensions: reshaping, transposing and expanding."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from rushlight import _layout
+from rushlight._arguments import Ints, as_dim, as_dims, as_int, as_ints, unpacked
+from rushlight._autograd.windows import window_backward, windows
+from rushlight._define import attribute, method, named, op, rearranging, recording, view_of
+from rushlight._define.views import Geometry
+from rushlight._dispatch.array import wrap
+from rushlight._dtypes import DType
+from rushlight._formats import contiguous_format
+from rushlight._layout import Shape
+from rushlight._ops.allocation import as_layout
+from rushlight._ops.copying import clone
+from rushlight._ops.reinterpreting import view_dtype
+from rushlight._tensor import Tensor
+from rushlight.plugin._call import Spec, intern_spec
+
+
+def _reshaped_back(grad: Tensor, spec: Spec, *_: int) -> Tensor:
+    return reshape(grad, spec.shape)
+
+
+def inferred(shape: Shape, numel: int) -> Shape:
+    """A shape with its one -1 replaced by what makes it hold `numel` elements."""
+    if shape.count(-1) > 1:
+        raise RuntimeError(f"only one dimension can be inferred, but the shape is {list(shape)}")
+    if min(shape, default=0) < -1:
+        raise RuntimeError(f"invalid shape dimension {min(shape)} in {list(shape)}")
+    known = abs(math.prod(shape))
+    if -1 in shape and known and not numel % known:
+        return tuple(numel // known if size == -1 else size for size in shape)
+    if known != numel:
+        raise RuntimeError(f"shape '{list(shape)}' is invalid for input of size {numel}")
+    if -1 in shape:
+        raise RuntimeError(f"cannot reshape tensor of 0 elements into shape {list(shape)}: the -1 could be any size")
+    return shape
+
+
+class _NeedsCopy(Exception):
+    """No strides show the elements in the shape."""
+
+
+@rearranging("ViewBackward0", _reshaped_back)
+def _view(spec: Spec, *shape: int) -> Geometry:
+    shape = inferred(shape, spec.numel)
+    if (strides := _layout.view_strides(spec.shape, spec.strides, shape)) is None:
+        raise _NeedsCopy
+    return shape, strides
+
+
+@method
+def view(input: Tensor, *size: Any, dtype: DType | None = None) -> Tensor:
+    """The same elements in another shape, of which one size may be -1; or the same bytes as another dtype."""
+    if len(size) == 1 and type(size[0]) is not int:
+        if isinstance(size[0], DType):
+            return view_dtype(input, size[0])
+        size = tuple(unpacked(size))
+    elif not size:
+        if dtype is None:
+            raise TypeError("view() takes a shape or a dtype")
+        return view_dtype(input, dtype)
+    try:
+        return _view(input, *size)
+    except _NeedsCopy:
+        raise RuntimeError(
+            f"view size is not compatible with input tensor's size and stride: {list(size)}, of sizes "
+            f"{list(input._spec.shape)} and strides {list(input._spec.strides)}. Use .reshape(...), which can copy."
+        ) from None
+
+
+@op
+def reshape(input: Tensor, *shape: Any) -> Tensor:
+    """The same elements in another shape, of which one size may be -1: a view if it can be, otherwise a copy."""
+    sizes = unpacked(shape)
+    try:
+        return _view(input, *sizes)
+    except _NeedsCopy:
+        copy = _view(clone(input, memory_format=contiguous_format), *sizes)
+    copy._base = None
+    return named("UnsafeViewBackward0", copy)
+
+
+@method
+def view_as(input: Tensor, other: Tensor) -> Tensor:
+    """`view` in the shape of another tensor."""
+    return view(input, other._spec.shape)
+
+
+@method
+def reshape_as(input: Tensor, other: Tensor) -> Tensor:
+    """`reshape` to the shape of another tensor."""
+    return reshape(input, other._spec.shape)
+
+
+@op
+def flatten(input: Tensor, start_dim: int = 0, end_dim: int = -1) -> Tensor:
+    """Merge the dimensions from `start_dim` to `end_dim`, both included."""
+    shape = input._spec.shape
+    start, end = as_dim(start_dim, len(shape)), as_dim(end_dim, len(shape))
+    if start > end:
+        raise RuntimeError(f"flatten() has invalid args: start_dim ({start}) cannot come after end_dim ({end})")
+    if shape and start == end:
+        return input
+    return reshape(input, (*shape[:start], math.prod(shape[start : end + 1]), *shape[end + 1 :]))
+
+
+@op
+def unflatten(input: Tensor, dim: int, sizes: Sequence[int]) -> Tensor:
+    """Split one dimension into several, of which one size may be -1."""
+    shape = input._spec.shape
+    if not shape or not sizes:
+        raise RuntimeError("unflatten: the tensor must have a dimension, and sizes must be non-empty")
+    dim = as_dim(dim, len(shape))
+    return view(input, (*shape[:dim], *inferred(as_ints(sizes), shape[dim]), *shape[dim + 1 :]))
+
+
+@rearranging("UnsqueezeBackward0", _reshaped_back)
+def _unsqueeze(spec: Spec, dim: int) -> Geometry:
+    shape, strides = spec.shape, spec.strides
+    dim = _layout.wrap_dim(dim, len(shape) + 1)
+    stride = shape[dim] * strides[dim] if dim < len(shape) else 1
+    return (*shape[:dim], 1, *shape[dim:]), (*strides[:dim], stride, *strides[dim:])
+
+
+@op
+def unsqueeze(input: Tensor, dim: int) -> Tensor:
+    """A view with a new dimension of size 1."""
+    return _unsqueeze(input, dim)
+
+
+@rearranging("SqueezeBackward0", _reshaped_back)
+def _squeeze(spec: Spec, *dims: int) -> Geometry:
+    dropped = as_dims(dims, len(spec.shape))
+    return _picked(spec, [dim for dim, size in enumerate(spec.shape) if size != 1 or dim not in dropped])
+
+
+@op
+def squeeze(input: Tensor, *dim: Any) -> Tensor:
+    """A view without those of the given dimensions, by default all, that have size 1."""
+    if not dim or dim[0] is None:
+        return _squeeze(input, *range(len(input._spec.shape)))
+    dims = unpacked(dim)
+    return named("SqueezeBackward1" if dims is dim else "SqueezeBackward2", _squeeze(input, *dims))
+
+
+def _picked(spec: Spec, dims: Sequence[int]) -> Geometry:
+    return tuple(spec.shape[dim] for dim in dims), tuple(spec.strides[dim] for dim in dims)
+
+
+def _permuted_back(grad: Tensor, spec: Spec, *dims: int) -> Tensor:
+    return _permute(grad, *sorted(range(len(dims)), key=lambda position: dims[position] % len(dims)))
+
+
+@rearranging("PermuteBackward0", _permuted_back)
+def _permute(spec: Spec, *dims: int) -> Geometry:
+    if len(dims) != len(spec.shape):
+        raise RuntimeError(f"permute: the tensor has {len(spec.shape)} dimensions, but the ordering is {list(dims)}")
+    return _picked(spec, as_dims(dims, len(dims)))
+
+
+@op
+def permute(input: Tensor, *dims: Any) -> Tensor:
+    """A view with the dimensions in the given order."""
+    return _permute(input, *unpacked(dims))
+
+
+@rearranging("TransposeBackward0", lambda grad, spec, dim0, dim1: _transpose(grad, dim0, dim1))
+def _transpose(spec: Spec, dim0: int, dim1: int) -> Geometry:
+    rank = len(spec.shape)
+    dim0, dim1 = _layout.wrap_dim(dim0, rank), _layout.wrap_dim(dim1, rank)
+    return _picked(spec, [{dim0: dim1, dim1: dim0}.get(dim, dim) for dim in range(rank)])
+
+
+@op(aliases="swapdims")
+def transpose(input: Tensor, dim0: int, dim1: int) -> Tensor:
+    """A view with two dimensions exchanged."""
+    return _transpose(input, dim0, dim1)
+
+
+@op
+def swapaxes(input: Tensor, axis0: int, axis1: int) -> Tensor:
+    """`transpose`, under NumPy's names."""
+    return _transpose(input, axis0, axis1)
+
+
+@op
+def t(input: Tensor) -> Tensor:
+    """The transpose of a matrix; a tensor of fewer dimensions stays as it is."""
+    if len(input._spec.shape) > 2:
+        raise RuntimeError(f"t() expects a tensor with <= 2 dimensions, but self is {len(input._spec.shape)}D")
+    return named("TBackward0", _transpose(input, 0, -1))
+
+
+@attribute
+def T(input: Tensor) -> Tensor:
+    """A view with the dimensions reversed."""
+    return _permute(input, *reversed(range(len(input._spec.shape))))
+
+
+@attribute
+def mT(input: Tensor) -> Tensor:
+    """A view with the last two dimensions exchanged."""
+    if len(input._spec.shape) == 1:
+        raise RuntimeError("tensor.mT is only supported on matrices or batches of matrices. Got 1-D tensor.")
+    return _transpose(input, -2 if input._spec.shape else 0, -1)
+
+
+@op(aliases="moveaxis")
+def movedim(input: Tensor, source: Ints, destination: Ints) -> Tensor:
+    """A view with some dimensions moved to new positions, and the others in their old order."""
+    rank = len(input._spec.shape)
+    sources, destinations = as_dims(source, rank), as_dims(destination, rank)
+    if len(sources) != len(destinations):
+        raise RuntimeError(f"movedim: source {source} and destination {destination} must have the same number of dims")
+    moved = dict(zip(destinations, sources, strict=True))
+    others = (dim for dim in range(rank) if dim not in sources)
+    return _permute(input, *[moved[dim] if dim in moved else next(others) for dim in range(rank)])
+
+
+@rearranging("ExpandBackward0", lambda grad, spec, *sizes: grad)
+def _expand(spec: Spec, *sizes: int) -> Geometry:
+    extra = len(sizes) - len(spec.shape)
+    if extra < 0:
+        raise RuntimeError(
+            f"expand: the number of sizes provided ({len(sizes)}) must be greater or equal to the number of "
+            f"dimensions in the tensor ({len(spec.shape)})"
+        )
+    if -1 in sizes[:extra]:
+        raise RuntimeError("The expanded size of the tensor (-1) isn't allowed in a leading, non-existing dimension")
+    for dim, (old, new) in enumerate(zip(spec.shape, sizes[extra:], strict=True), extra):
+        if old != 1 and new not in (old, -1):
+            raise RuntimeError(
+                f"The expanded size of the tensor ({new}) must match the existing size ({old}) at non-singleton "
+                f"dimension {dim}.  Target sizes: {list(sizes)}.  Tensor sizes: {list(spec.shape)}"
+            )
+    shape = tuple(spec.shape[dim - extra] if size == -1 else size for dim, size in enumerate(sizes))
+    return shape, _layout.broadcast_strides(spec.shape, spec.strides, shape)
+
+
+@op(name="broadcast_to")
+@method
+def expand(input: Tensor, *size: Any) -> Tensor:
+    """A view that repeats dimensions of size 1, and adds leading ones, without copying. A size of -1 stays."""
+    return _expand(input, *unpacked(size))
+
+
+@method
+def expand_as(input: Tensor, other: Tensor) -> Tensor:
+    """`expand` to the shape of another tensor."""
+    return _expand(input, *other._spec.shape)
+
+
+@op
+def as_strided(input: Tensor, size: Sequence[int], stride: Sequence[int], storage_offset: int | None = None) -> Tensor:
+    """Any view of the tensor's storage. The offset counts from the storage's start, and by default is the tensor's."""
+    shape, strides = as_layout(size, stride)
+    offset = input._offset if storage_offset is None else as_int(storage_offset)
+    spec, capacity = intern_spec(input._spec.device, input._spec.dtype, shape, strides), input._storage.spec.numel
+    if offset < 0 or (spec.numel and offset + spec.span > capacity):
+        raise RuntimeError(
+            f"sizes {list(shape)}, strides {list(strides)} and storage offset {offset} are out of bounds for storage "
+            f"of size {capacity}"
+        )
+    saved = windows(input, wrap(Tensor, input._storage, spec, offset)) if recording(input) else ()
+    return view_of(input, spec, offset - input._offset, "AsStridedBackward0", window_backward, *saved)
