@@ -1,15 +1,44 @@
 """The names of `rushlight` that are not ops: types, constants, settings and namespaces."""
 
+# ruff: noqa: F401
+from rushlight._autograd.mode import (
+    enable_grad,
+    inference_mode,
+    is_grad_enabled,
+    is_inference_mode_enabled,
+    no_grad,
+    set_grad_enabled,
+)
+from rushlight._dispatch.array import OutOfMemoryError
 from rushlight._dtypes import (
+    bfloat16,
     complex64,
     complex128,
+    dtype,
     float16,
     float32,
     float64,
+    int8,
     int16,
     int32,
     int64,
+    uint8,
 )
+from rushlight._dtypes import bool_ as bool
+from rushlight._formats import (
+    channels_last,
+    channels_last_3d,
+    contiguous_format,
+    layout,
+    memory_format,
+    preserve_format,
+    strided,
+)
+from rushlight._generator import Generator, default_generator, manual_seed
+from rushlight._promotion import can_cast, get_default_dtype, promote_types, set_default_dtype
+from rushlight._size import Size
+from rushlight._tensor import Tensor
+from rushlight.plugin._device import device, get_default_device, set_default_device
 
 short, int, long = int16, int32, int64
 half, float, double = float16, float32, float64
