@@ -71,6 +71,8 @@ def elementwise(
         parameters = tuple(each for each in parameters_of(signature) if each != "into")
         derivative = Derivative(parameters, _rules(parameters, gradient), holomorphic=holomorphic) if gradient else None
         primitive = _Primitive(name, kernel or name, promotes, derivative, grad_fn or node_name(name))
+        # The first operand is left to the public forms, so that an operator can be reflected.
+        primitive.tensors_only = [at for at, each in enumerate(parameters) if at and _is_tensor(signature, each)]
         call = (_unary, _binary, _ternary)[len(parameters) - 1](primitive)
         # With the signature's names the op takes keywords; with code of its own it has its own inline caches.
         names = parameters + call.__code__.co_varnames[len(parameters) :]
@@ -106,6 +108,8 @@ def pointwise(
             operands = {each: _operand(name, values[each]) for each in promoted if each in values}
             if len(operands) < len(promoted):
                 raise TypeError(f"{name}() is missing the argument '{next(p for p in promoted if p not in values)}'")
+            if any(_is_tensor(formula, each) and not isinstance(operands[each], Tensor) for each in promoted[1:]):
+                raise TypeError(f"{name}() takes tensors, not numbers")
             keys = [_key(each) for each in operands.values()]
             device = _device(keys)
             dtype = promotes(_common_dtype(device, *keys))
@@ -121,6 +125,10 @@ def pointwise(
         return cast("_Function", call)
 
     return decorate
+
+
+def _is_tensor(definition: Callable[..., Any], parameter: str) -> bool:
+    return bool(definition.__annotations__[parameter] == "Tensor")
 
 
 def _as_tensor(operand: Operand, dtype: DType, device: Device) -> Tensor:
@@ -175,6 +183,7 @@ class _Primitive:
     ) -> None:
         self._name, self._promotes, self._derivative, self._node = name, promotes, derivative, node
         self._kernel = (lambda dtype: kernel) if isinstance(kernel, str) else kernel
+        self.tensors_only: list[int] = []
         self._first_promoted = 1 if kernel == "where" else 0
         self._resolve = memoize(self._resolved, entries=1024, typed=False)
         self.plan = memoize(self._plan, entries=1024, typed=False)
@@ -182,6 +191,8 @@ class _Primitive:
 
     def _resolved(self, *keys: _Key) -> tuple[str, DType, Device, tuple[Callable[[Any], Any] | None, ...]]:
         """The kernel, its T, the device, and what each operand needs done to it first, if anything."""
+        if any(isinstance(keys[at], type) for at in self.tensors_only):
+            raise TypeError(f"{self._name}() takes tensors, not numbers")
         device = _device(keys)
         dtype = self._promotes(_common_dtype(device, *keys[self._first_promoted :]))
         kernel = self._kernel(dtype)

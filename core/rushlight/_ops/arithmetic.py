@@ -1,10 +1,11 @@
-"""The four operations of arithmetic."""
+"""The four operations of arithmetic, and the compounds of them that optimisers run."""
 
 from __future__ import annotations
 
-from rushlight._arguments import as_scalar
+from rushlight._arguments import as_scalar, fitting, require_same_dtype
 from rushlight._define import common_dtype, elementwise, function, method, named, op, operators, to_float
-from rushlight._dtypes import DType, Number, bool_, is_inexact
+from rushlight._dtypes import DType, Number, bool_, compute_dtype, is_inexact
+from rushlight._ops.comparison import choose
 from rushlight._tensor import Operand, Tensor
 
 
@@ -104,7 +105,76 @@ def positive(input: Tensor) -> Tensor:
     return input
 
 
+def _working_dtypes(input: Tensor, first: Tensor, second: Tensor) -> tuple[DType, DType]:
+    """That of a compound's result, and that of its intermediate value."""
+    dtype = input._spec.dtype
+    if not dtype is first._spec.dtype is second._spec.dtype:
+        dtype = common_dtype(input, first, second)
+    return dtype, compute_dtype(dtype)
+
+
+def _as(input: Tensor, dtype: DType) -> Tensor:
+    return input if input._spec.dtype is dtype else input.to(dtype)
+
+
+def _finish(node: str, dtype: DType, a: Operand, b: Operand, c: Operand, into: Tensor | None) -> Tensor:
+    """The second and last pass of a compound: a * b + c, rounded once."""
+    result = muladd(a, b, c, into=into)
+    return named(node, _as(result, dtype) if into is None else result)
+
+
+def _factor(value: Number | Tensor, dtype: DType) -> Number:
+    if type(value) is float and dtype.is_floating_point:
+        return value
+    return fitting(as_scalar(value), dtype)
+
+
+@op(inplace=True, out=True)
+def addcmul(
+    input: Tensor, tensor1: Tensor, tensor2: Tensor, *, value: Number | Tensor = 1, into: Tensor | None = None
+) -> Tensor:
+    """input + value * tensor1 * tensor2."""
+    dtype, wide = _working_dtypes(input, tensor1, tensor2)
+    factor = _factor(value, dtype)
+    scaled = tensor1 if factor == 1 else mul(_as(tensor1, wide), factor)
+    return _finish("AddcmulBackward0", dtype, scaled, tensor2, input, into)
+
+
+@op(inplace=True, out=True)
+def addcdiv(
+    input: Tensor, tensor1: Tensor, tensor2: Tensor, *, value: Number | Tensor = 1, into: Tensor | None = None
+) -> Tensor:
+    """input + value * tensor1 / tensor2."""
+    if not (is_inexact(tensor1._spec.dtype) or is_inexact(tensor2._spec.dtype)):
+        raise RuntimeError("Integer division with addcdiv is no longer supported. Convert tensor1 or tensor2 to float.")
+    dtype, wide = _working_dtypes(input, tensor1, tensor2)
+    quotient = true_divide(_as(tensor1, wide), _as(tensor2, wide))
+    return _finish("AddcdivBackward0", dtype, quotient, _factor(value, dtype), input, into)
+
+
+@op(inplace=True, out=True)
+def lerp(input: Tensor, end: Tensor, weight: Operand, *, into: Tensor | None = None) -> Tensor:
+    """input + weight * (end - input), measured from the nearer end so that a weight of 0 or 1 is exact."""
+    dtype = input._spec.dtype
+    if end._spec.dtype is not dtype:
+        require_same_dtype("lerp", input=input, end=end)
+    if not is_inexact(dtype):
+        raise NotImplementedError(f'"lerp" not implemented for {dtype}')
+    wide = compute_dtype(dtype)
+    span = _sub(_as(end, wide), input)
+    if not isinstance(weight, Tensor):
+        weight = _factor(weight, dtype)
+        step, origin = (weight, input) if abs(weight) < 0.5 else (weight - 1, end)
+        return _finish("LerpBackward0", dtype, span, step, origin, into)
+    if weight._spec.shape:
+        require_same_dtype("lerp", input=input, weight=weight)
+    weight = weight.to(wide)
+    near = weight.abs() < 0.5
+    return _finish("LerpBackward1", dtype, span, choose(near, weight, weight - 1), choose(near, input, end), into)
+
+
 operators("add", _add)
 operators("sub", sub, reflected=rsub)
 operators("mul", mul)
 operators("truediv", true_divide)
+operators("div", true_divide)

@@ -1,13 +1,14 @@
-"""The six comparisons, and selection by their results."""
+"""Comparisons, tests for special values, and selection by their results."""
 
 from __future__ import annotations
 
+import math
 import warnings
 from typing import Any
 
 from rushlight._arguments import as_scalar, fitting
-from rushlight._define import common_dtype, elementwise, function, method, op, operators
-from rushlight._dtypes import bool_, uint8
+from rushlight._define import common_dtype, elementwise, function, method, op, operators, to_float
+from rushlight._dtypes import DType, bool_, uint8
 from rushlight._tensor import Operand, Tensor
 
 
@@ -49,6 +50,88 @@ def ge(input: Tensor, other: Operand) -> Tensor:
 
 for _comparison in (eq, ne, lt, le, gt, ge):
     operators(_comparison.__name__, _comparison, variants="")
+
+
+@op
+def isnan(input: Tensor) -> Tensor:
+    """Whether each element is NaN, or has a part that is."""
+    return ne(input, input)
+
+
+@op
+def isinf(input: Tensor) -> Tensor:
+    """Whether each element is infinite, or has a part that is."""
+    if input._spec.dtype.is_complex:
+        return isinf(input.real) | isinf(input.imag)
+    return eq(input.detach().abs(), math.inf) if input._spec.dtype.is_floating_point else isnan(input)
+
+
+@op
+def isfinite(input: Tensor) -> Tensor:
+    """Whether each element is neither infinite nor NaN."""
+    if input._spec.dtype.is_complex:
+        return isfinite(input.real) & isfinite(input.imag)
+    return lt(input.detach().abs(), math.inf) if input._spec.dtype.is_floating_point else eq(input, input)
+
+
+def _is_exactly(name: str, input: Tensor, infinity: float) -> Tensor:
+    if input._spec.dtype.is_complex:
+        raise RuntimeError(f"{name} does not support complex inputs.")
+    return eq(input, infinity)
+
+
+@op(out=True)
+def isposinf(input: Tensor) -> Tensor:
+    """Whether each element is positive infinity."""
+    return _is_exactly("isposinf", input, math.inf)
+
+
+@op(out=True)
+def isneginf(input: Tensor) -> Tensor:
+    """Whether each element is negative infinity."""
+    return _is_exactly("isneginf", input, -math.inf)
+
+
+@op
+def isreal(input: Tensor) -> Tensor:
+    """Whether each element's imaginary part is zero."""
+    return eq(input.imag, 0) if input._spec.dtype.is_complex else isnan(input).fill_(True)
+
+
+@op
+def isclose(input: Tensor, other: Tensor, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False) -> Tensor:
+    """Whether each pair is equal, or finite and at most atol + rtol * |other| apart."""
+    if input._spec.dtype is not other._spec.dtype:
+        raise RuntimeError(f"isclose: the dtype {input._spec.dtype} did not match {other._spec.dtype}")
+    for name, tolerance in ("rtol", rtol), ("atol", atol):
+        if not tolerance >= 0:
+            raise RuntimeError(f"{name} must be greater than or equal to zero, but got {tolerance}")
+    close = eq(input, other)
+    if equal_nan:
+        close |= isnan(input) & isnan(other)
+    if rtol or atol:
+        input, other = (each.detach().to(to_float(each._spec.dtype)) for each in (input, other))
+        distance = (input - other).abs()
+        close |= isfinite(distance) & (distance <= atol + (rtol * other).abs())
+    return close
+
+
+@op
+def allclose(input: Tensor, other: Tensor, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False) -> bool:
+    """Whether `isclose` holds throughout."""
+    return bool(isclose(input, other, rtol, atol, equal_nan).all())
+
+
+@op
+def equal(input: Tensor, other: Tensor) -> bool:
+    """Whether two tensors have the same shape and equal elements."""
+    return input._spec.shape == other._spec.shape and bool(eq(input, other).all())
+
+
+@function
+def result_type(tensor: Operand, other: Operand) -> DType:
+    """The dtype that arithmetic on two tensors or numbers gives."""
+    return common_dtype(tensor, other)
 
 
 @elementwise(
