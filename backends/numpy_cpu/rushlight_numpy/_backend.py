@@ -18,10 +18,11 @@ from rushlight.plugin import (
     compute_dtype,
     float64,
 )
-from rushlight_numpy import _elementwise, _structured
+from rushlight_numpy import _elementwise, _products, _structured
 from rushlight_numpy._arrays import Array, convert, without_repeats
 
-_FUNCTIONS = _elementwise.FUNCTIONS | _structured.FUNCTIONS
+_FUNCTIONS = _elementwise.FUNCTIONS | _structured.FUNCTIONS | _products.FUNCTIONS
+_OWN_PRECISION = {"matmul", "addmm", "fft", "rfft", "irfft"}
 
 
 class NumpyBackend(Backend[Array]):
@@ -72,10 +73,10 @@ class NumpyBackend(Backend[Array]):
 
 
 def _working_dtype(call: Call, dtype: DType) -> DType:
-    """Inexact kernels work in double precision, to be a better oracle; BLAS is left its speed."""
+    """Inexact kernels work in double precision, to be a better oracle; products and Fourier transforms keep their speed."""
     if call.kernel.addresses:
         return dtype
-    if call.kernel.ulps and call.kernel.name != "matmul" and (dtype.is_floating_point or dtype.is_complex):
+    if call.kernel.ulps and call.kernel.name not in _OWN_PRECISION and (dtype.is_floating_point or dtype.is_complex):
         return float64.to_complex() if dtype.is_complex else float64
     return compute_dtype(dtype)
 

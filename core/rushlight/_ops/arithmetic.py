@@ -28,7 +28,7 @@ def muladd(a: Operand, b: Operand, c: Operand, *, into: Tensor | None = None) ->
 def _sub(input: Operand, other: Operand, *, into: Tensor | None = None) -> Tensor: ...
 
 
-def _scale(alpha: Number | Tensor, input: Operand, other: Operand) -> Number:
+def checked_scale(alpha: Number | Tensor, input: Operand, other: Operand) -> Number:
     """`alpha`, which takes no part in promotion, and so must be of a kind that the result has."""
     alpha, dtype = as_scalar(alpha), common_dtype(input, other)
     if isinstance(alpha, bool) and dtype is not bool_:
@@ -45,7 +45,7 @@ def add(input: Operand, other: Operand, *, alpha: Number | Tensor = 1, into: Ten
     """input + alpha * other."""
     if type(alpha) is int and alpha == 1:
         return _add(input, other, into=into)
-    return named("AddBackward0", muladd(other, _scale(alpha, input, other), input, into=into))
+    return named("AddBackward0", muladd(other, checked_scale(alpha, input, other), input, into=into))
 
 
 def _no_bools(input: Operand, other: Operand) -> None:
@@ -60,7 +60,7 @@ def sub(input: Operand, other: Operand, *, alpha: Number | Tensor = 1, into: Ten
     _no_bools(input, other)
     if type(alpha) is int and alpha == 1:
         return _sub(input, other, into=into)
-    return named("SubBackward0", muladd(other, -_scale(alpha, input, other), input, into=into))
+    return named("SubBackward0", muladd(other, -checked_scale(alpha, input, other), input, into=into))
 
 
 @function
