@@ -5,13 +5,24 @@ from __future__ import annotations
 import math
 
 from rushlight import _layout
-from rushlight._dispatch.array import Array, ArrayT
+from rushlight._dispatch.array import Array, ArrayT, allocate, wrap
 from rushlight._dispatch.planning import plan
 from rushlight._dispatch.replay import Plan
+from rushlight._dispatch.running import write
 from rushlight._dtypes import DType, compute_dtype
 from rushlight._layout import Shape
 from rushlight._memo import memoize
 from rushlight.plugin._call import Spec, contiguous_spec, intern_spec
+
+_Walk = list[tuple[int, int]]
+"""The size and stride of each dimension."""
+
+
+def reduced_shape(shape: Shape, dims: Shape | None, keepdim: bool) -> Shape:
+    """The shape of a reduction's result."""
+    if keepdim:
+        return tuple([1 if dims is None or dim in dims else size for dim, size in enumerate(shape)])
+    return () if dims is None else tuple([size for dim, size in enumerate(shape) if dim not in dims])
 
 
 def reduce(cls: type[ArrayT], kernel: str, input: Array, dims: Shape | None, keepdim: bool, dtype: DType) -> ArrayT:
@@ -22,22 +33,50 @@ def reduce(cls: type[ArrayT], kernel: str, input: Array, dims: Shape | None, kee
     return result  # type: ignore[return-value]
 
 
+def as_rows(input: Array, dims: Shape | None) -> Array:
+    """The kept dimensions, and then the others as one, in any order; for a kernel that cannot work in stages.
+
+    It is a copy only if they do not form one run of memory.
+    """
+    rows, gathered = _rows(input._spec, dims)
+    if gathered is None:
+        return wrap(Array, input._storage, rows, input._offset)
+    copy = allocate(Array, contiguous_spec(rows.device, rows.dtype, gathered.shape))
+    write("copy", copy, wrap(Array, input._storage, gathered, input._offset))
+    return wrap(Array, copy._storage, rows)
+
+
+@memoize
+def _rows(spec: Spec, dims: Shape | None) -> tuple[Spec, Spec | None]:
+    kept, runs = _partition(spec, dims)
+    if len(runs) == 1:
+        return _walking(spec, kept + runs), None
+    shape = (*(size for size, _ in kept), math.prod(size for size, _ in runs))
+    return contiguous_spec(spec.device, spec.dtype, shape), _walking(spec, kept + runs)
+
+
+def _partition(spec: Spec, dims: Shape | None) -> tuple[_Walk, _Walk]:
+    """The kept dimensions, and the others merged into as few runs as they can be, but at least one."""
+    walk = list(zip(spec.shape, spec.strides, strict=True))
+    kept = [step for dim, step in enumerate(walk) if dims is not None and dim not in dims]
+    reduced = sorted((step for dim, step in enumerate(walk) if dims is None or dim in dims), key=lambda step: -step[1])
+    sizes = tuple(size for size, _ in reduced)
+    runs = _layout.coalesce(sizes, tuple(stride for _, stride in reduced))
+    return kept, runs if runs and spec.numel else [(math.prod(sizes), 1)]
+
+
+def _walking(spec: Spec, walk: _Walk) -> Spec:
+    return intern_spec(spec.device, spec.dtype, tuple(size for size, _ in walk), tuple(stride for _, stride in walk))
+
+
 @memoize
 def _stages(kernel: str, spec: Spec, dims: Shape | None, keepdim: bool, dtype: DType) -> tuple[Plan, ...]:
     """The longest run of memory goes first, and whatever else is to go is then contiguous. Nothing is copied."""
-    device, shape, strides = spec.device, spec.shape, spec.strides
-    reduced = [dim for dim in range(len(shape)) if dims is None or dim in dims]
-    kept = [dim for dim in range(len(shape)) if dim not in reduced]
-    sizes = (1 if dim in reduced else shape[dim] for dim in range(len(shape)) if keepdim or dim in kept)
-    result = contiguous_spec(device, dtype, tuple(sizes))
-
-    reduced.sort(key=lambda dim: -strides[dim])
-    runs = _layout.coalesce(tuple(shape[dim] for dim in reduced), tuple(strides[dim] for dim in reduced))
-    if not runs or not spec.numel:
-        runs = [(math.prod(shape[dim] for dim in reduced), 1)]
+    device = spec.device
+    result = contiguous_spec(device, dtype, reduced_shape(spec.shape, dims, keepdim))
+    kept, runs = _partition(spec, dims)
     longest = runs.pop(max(range(len(runs)), key=lambda at: (runs[at][0], at)))
-    walk = [*((shape[dim], strides[dim]) for dim in kept), *runs, longest]
-    source = intern_spec(device, spec.dtype, tuple(size for size, _ in walk), tuple(stride for _, stride in walk))
+    source = _walking(spec, [*kept, *runs, longest])
     if not runs:
         return (plan(kernel, dtype, (source,)).viewed(result),)
 

@@ -1,4 +1,4 @@
-"""Sums and means, and what all reductions share: their dimensions, and the way back from their results."""
+"""Sums, means and counts, and what all reductions share: their dimensions, and the way back from their results."""
 
 from __future__ import annotations
 
@@ -9,10 +9,11 @@ from rushlight import _layout
 from rushlight._arguments import Ints, as_dims, as_dtype, as_ints, unpacked
 from rushlight._autograd.graph import Gradients
 from rushlight._define import method, named, op, record, recording
-from rushlight._dispatch.reducing import reduce
-from rushlight._dtypes import DType, bool_, compute_dtype, is_inexact
+from rushlight._dispatch.reducing import reduce, reduced_shape
+from rushlight._dtypes import DType, bool_, compute_dtype, is_inexact, uint8
 from rushlight._layout import Shape
 from rushlight._ops.allocation import index_dtype
+from rushlight._ops.comparison import choose
 from rushlight._tensor import Tensor
 
 
@@ -28,7 +29,22 @@ def reduced_count(shape: Shape, dims: Shape | None) -> int:
 
 def unreduced(result: Tensor, shape: Shape, dims: Shape | None) -> Tensor:
     """A reduction's result, or its gradient, with the reduced dimensions back at size 1, so that it broadcasts."""
-    return result.reshape([1 if dims is None or dim in dims else size for dim, size in enumerate(shape)])
+    return result.reshape(reduced_shape(shape, dims, True))
+
+
+def as_result(fresh: Tensor, shape: Shape) -> Tensor:
+    """A tensor that an op has just computed, in another shape, and without a `_base` to show for it."""
+    if fresh._spec.shape == shape:
+        return fresh
+    result = fresh.reshape(shape)
+    result._base = None
+    return result
+
+
+def widened(input: Tensor) -> Tensor:
+    """The tensor in the precision that it computes in: float32 for a half type."""
+    dtype = compute_dtype(input._spec.dtype)
+    return input if dtype is input._spec.dtype else input.to(dtype)
 
 
 def accumulation_dtype(input: Tensor, dtype: DType | None) -> DType:
@@ -46,7 +62,9 @@ def _sum_backward(grad: Tensor, needed: Sequence[object], shape: Shape, dims: Sh
 def _sum(input: Tensor, dim: Ints | None = None, keepdim: bool = False, *, dtype: DType | None = None) -> Tensor:
     """The sum over some dimensions, by default all. Its error does not grow with the number of terms."""
     dims, dtype = reduced_dims(input, dim), accumulation_dtype(input, dtype)
-    result = reduce(Tensor, "max" if dtype is bool_ and input._spec.numel else "sum", input, dims, bool(keepdim), dtype)
+    if dtype is bool_:
+        return _truth("max", input, dims, keepdim)
+    result = reduce(Tensor, "sum", input, dims, bool(keepdim), dtype)
     if input._storage.watched and recording(input):
         record(
             "SumBackward0" if dim is None else "SumBackward1", result, (input,), _sum_backward, input._spec.shape, dims
@@ -66,6 +84,55 @@ def mean(input: Tensor, dim: Ints | None = None, keepdim: bool = False, *, dtype
     total = _sum(input, dim, keepdim, dtype=compute_dtype(dtype))
     result = total / reduced_count(input._spec.shape, reduced_dims(input, dim))
     return named("MeanBackward0" if dim is None else "MeanBackward1", result.to(dtype))
+
+
+@op(out=True)
+def nansum(input: Tensor, dim: Ints | None = None, keepdim: bool = False, *, dtype: DType | None = None) -> Tensor:
+    """`sum`, with each NaN taken as 0."""
+    numbers = choose(input == input, input, 0) if is_inexact(input._spec.dtype) else input
+    return named("NansumBackward0", _sum(numbers, dim, keepdim, dtype=dtype))
+
+
+@op(out=True)
+def nanmean(input: Tensor, dim: Ints | None = None, keepdim: bool = False, *, dtype: DType | None = None) -> Tensor:
+    """`mean` of the elements that are not NaN."""
+    dtype = input._spec.dtype if dtype is None else as_dtype(dtype)
+    if not (is_inexact(input._spec.dtype) and is_inexact(dtype)):
+        raise RuntimeError(
+            f"nanmean(): expected input and dtype to be floating point or complex, got {input._spec.dtype} and {dtype}"
+        )
+    return (nansum(input, dim, keepdim, dtype=compute_dtype(dtype)) / _sum(input == input, dim, keepdim)).to(dtype)
+
+
+@op
+def count_nonzero(input: Tensor, dim: Ints | None = None) -> Tensor:
+    """How many elements are not zero, over some dimensions, by default all."""
+    return _sum(input.bool(), dim)
+
+
+def _truth(kernel: str, input: Tensor, dims: Shape | None, keepdim: bool) -> Tensor:
+    """The `min` or `max` of whether the elements are nonzero."""
+    if input._spec.numel:
+        return reduce(Tensor, kernel, input, dims, bool(keepdim), bool_)
+    return input.new_full(reduced_shape(input._spec.shape, dims, keepdim), kernel == "min", dtype=bool_)
+
+
+def _quantified(kernel: str, input: Tensor, dim: Ints | None, keepdim: bool) -> Tensor:
+    # Unlike in other reductions, an empty list of dimensions means none of them.
+    result = _truth(kernel, input, None if dim is None else as_dims(dim, len(input._spec.shape)), keepdim)
+    return result.byte() if input._spec.dtype is uint8 else result
+
+
+@op(out=True)
+def _all(input: Tensor, dim: Ints | None = None, keepdim: bool = False) -> Tensor:
+    """Whether every element is nonzero, over some dimensions, by default all."""
+    return _quantified("min", input, dim, keepdim)
+
+
+@op(out=True)
+def _any(input: Tensor, dim: Ints | None = None, keepdim: bool = False) -> Tensor:
+    """Whether some element is nonzero, over some dimensions, by default all."""
+    return _quantified("max", input, dim, keepdim)
 
 
 @method

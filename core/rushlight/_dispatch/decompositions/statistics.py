@@ -1,0 +1,34 @@
+"""Variance, and the scans by an extreme or by a sum of exponentials."""
+
+from rushlight._dispatch.decompositions.structured import scan
+from rushlight._dispatch.decompositions.value import Value, decomposition, where
+from rushlight._dispatch.running import write
+
+
+@decomposition
+def _variance(x: Value) -> Value:
+    # Measured from one of the elements, the mean is no larger than the spread, and so its rounding is harmless.
+    n, deviations = x.shape[-1], x - x[..., :1]
+    write("sub", deviations, deviations, (deviations.sum() / n)[..., None])
+    write("mul", deviations, deviations, deviations)
+    return deviations.sum() / n
+
+
+@decomposition
+def _cummax(x: Value) -> Value:
+    return scan(x, lambda a, b: a.maximum(b))
+
+
+@decomposition
+def _cummin(x: Value) -> Value:
+    return scan(x, lambda a, b: a.minimum(b))
+
+
+def _log_of_sum(a: Value, b: Value) -> Value:
+    gap = where(a == b, 0, abs(a - b))  # equal infinities have no difference
+    return a.maximum(b) + (-gap).exp().log1p()
+
+
+@decomposition
+def _logcumsumexp(x: Value) -> Value:
+    return scan(x, _log_of_sum)
