@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import dataclasses
+import math
 from collections.abc import Mapping
+from functools import cache, cached_property
 from typing import Any, Final
 
 import numpy as np
@@ -11,7 +13,7 @@ import numpy as np
 from rushlight import _layout
 from rushlight._dtypes import Number
 from rushlight._layout import Shape
-from rushlight.plugin import DTYPES, KERNELS, DType, Kernel
+from rushlight.plugin import DTYPES, KERNELS, DType, Kernel, from_numpy_dtype
 
 HostArray = np.ndarray[Any, np.dtype[Any]]
 
@@ -19,6 +21,13 @@ DTYPES_BY_NAME: Final = {
     each.name: each for each in sorted(DTYPES, key=lambda each: (each._category, each.itemsize, each.name))
 }
 """Every dtype, in the order of a report's columns."""
+
+_from_numpy_dtype = cache(from_numpy_dtype)
+
+
+def dtype_of(array: HostArray) -> DType:
+    """The dtype of an array's elements."""
+    return _from_numpy_dtype(array.dtype)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -36,11 +45,11 @@ class View:
     offset: int = 0
     values: list[Number] | str | None = None
 
-    @property
+    @cached_property
     def _strides(self) -> Shape:
         return _layout.contiguous_strides(self.shape) if self.strides is None else self.strides
 
-    @property
+    @cached_property
     def _stored_shape(self) -> Shape:
         return _layout.unexpanded(self.shape, self._strides)
 
@@ -71,13 +80,13 @@ class Case:
     def dtype(self) -> DType:
         return DTYPES_BY_NAME[self.dtype_name]
 
-    @property
+    @cached_property
     def batch(self) -> Shape:
         first = self.kernel.outputs[0]
         shape = self.view(first.name).shape
         return shape[: len(shape) - len(first.core)]
 
-    @property
+    @cached_property
     def sizes(self) -> dict[str, Any]:
         """The attributes, and the size of each core dimension."""
         sizes = dict(self.attributes)
@@ -85,6 +94,11 @@ class Case:
             if operand.core:
                 sizes.update(zip(operand.core, self.view(operand.name).shape[-len(operand.core) :], strict=True))
         return sizes
+
+    @property
+    def elements(self) -> int:
+        """The size of the largest operand."""
+        return max(math.prod(each._stored_shape) for each in self.operands.values() if isinstance(each, View))
 
     def owner(self, name: str) -> str:
         """The operand that holds this one's elements: itself, unless it is an alias."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from enum import IntEnum
 
@@ -31,10 +32,15 @@ _HUGE = 2**21 + 2**10 + 5  # past the caches, where kernels turn to threads and 
 
 def corners(kernel: Kernel, dtype: DType) -> Iterator[tuple[Depth, Sketch]]:
     """Each corner under each setting of the attributes, from the plainest on, with the least depth that tries it."""
-    variants = min(4, 2 ** len(kernel.attributes))
+    flags = sum(kind is bool for kind in kernel.attributes.values())
+    variants = min(4, 2**flags) if flags else 1 + bool(kernel.attributes)
     for number, (depth, sketch) in enumerate(_corners(kernel, dtype)):
-        for variant in range(variants if kernel.addresses or depth < Depth.NATIVE else 1):
-            yield depth, sketch._replace(seed=number, variant=number + variant)
+        is_large = math.prod(sketch.batch + sketch.core) >= _LARGE
+        # The lookups' attributes change the algorithm, and a large case tries them all set and all clear.
+        for variant in (
+            (0, variants - 1)[:variants] if is_large and kernel.addresses else range(1 if is_large else variants)
+        ):
+            yield depth, sketch._replace(seed=number, variant=variant)
 
 
 def _corners(kernel: Kernel, dtype: DType) -> Iterator[tuple[Depth, Sketch]]:
@@ -66,7 +72,9 @@ def _corners(kernel: Kernel, dtype: DType) -> Iterator[tuple[Depth, Sketch]]:
     # Layouts
     yield native, Sketch(fresh=True)
     yield decomposed, Sketch((2,), (37, 4, 3), inputs=(_DENSE, _SCALAR), alias=0, reused=True)
-    yield native, Sketch((2,), (37, 1, 19), inputs=(_SCALAR, _SHIFTED), alias=1, reused=True, output=_SHIFTED)
+    yield native, Sketch((2,), (37, 1, 19), inputs=(_SCALAR, _SHIFTED), output=_SHIFTED)
+    for alias in range(len(kernel.inputs) if kernel.elementwise and not kernel.updates else 1):
+        yield native, Sketch((), (83, 2, 2), inputs=(_SHIFTED,), alias=alias, reused=True)
     yield native, Sketch((3,), (67, 18, 1), inputs=(_PADDED, Form(repeats=0b10)), output=_PADDED)
     yield native, Sketch((3,), (21, 9, 17), inputs=(Form(repeats=0b01), _STEPPED), output=_TRANSPOSED)
     yield native, Sketch((35,), (41, 2, 3), inputs=(Form("columns"), _DENSE), fresh=True)
@@ -89,6 +97,6 @@ def _corners(kernel: Kernel, dtype: DType) -> Iterator[tuple[Depth, Sketch]]:
         yield native, Sketch((), (_LARGE,), "ties")
     if dtype is float32 or (kernel.required and kernel.addresses):
         yield native, Sketch((263,), (271, 3, 2), inputs=(Form("columns"), _DENSE))
-        yield native, Sketch((_LARGE,), (2, 1, 2), inputs=(_DENSE, Form(repeats=0b10)), fresh=True)
+        yield native, Sketch((_LARGE,), (2, 1, 2), shared=True, fresh=True)
     if dtype is float32 and kernel.required:
-        yield native, Sketch((), (_HUGE, 1, 1), "unit", output=_SHIFTED)
+        yield native, Sketch((), (_HUGE, 1, 1), "unit", output=_SHIFTED, most=_HUGE)

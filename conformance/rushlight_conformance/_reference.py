@@ -9,8 +9,8 @@ import numpy as np
 
 from rushlight import _layout
 from rushlight._layout import Shape
-from rushlight.plugin import KERNELS, Call, Device, DType, Scalar, Spec, from_numpy_dtype, int64
-from rushlight_conformance._case import Case, HostArray, View
+from rushlight.plugin import KERNELS, Call, Device, DType, Scalar, Spec, int64
+from rushlight_conformance._case import Case, HostArray, View, dtype_of
 
 _HOST = Device("numpy")
 
@@ -30,7 +30,7 @@ def evaluate(case: Case, dtype: DType, arrays: Mapping[str, HostArray]) -> list[
             inputs.append(_spec(array, case.view(operand.name).shape))
             sources.append(array.ravel())
         else:
-            inputs.append(Scalar(from_numpy_dtype(array.dtype)))
+            inputs.append(Scalar(dtype_of(array)))
             sources.append(array.item())
     _launch(Call(kernel, dtype, tuple(outputs), tuple(inputs), case.attributes, fresh=False), sources)
     return results
@@ -50,7 +50,7 @@ def _spec(array: HostArray, shape: Shape) -> Spec:
     strides = _layout.contiguous_strides(array.shape)
     if array.shape != shape:
         strides = _layout.broadcast_strides(array.shape, strides, shape)
-    return Spec(_HOST, from_numpy_dtype(array.dtype), shape, strides)
+    return Spec(_HOST, dtype_of(array), shape, strides)
 
 
 def _launch(call: Call, sources: list[Any]) -> None:

@@ -34,7 +34,7 @@ def shrink(
         if (where := row()) and (alone := _listed(case, where)) and alone not in tried:
             tried.append(alone)
             if fails(alone):
-                return alone
+                return _plainest(alone, fails)
         for simpler in _simpler(sketch):
             if (candidate := realise(simpler)) and candidate not in tried:
                 tried.append(candidate)
@@ -42,13 +42,28 @@ def shrink(
                     sketch, case = simpler, candidate
                     break
         else:
-            return _listed(case) or case
+            return _plainest(_listed(case) or case, fails)
+
+
+def _plainest(case: Case, fails: Callable[[Case], bool]) -> Case:
+    for plainer in {"required_only": False}, {"reused": False}, {"fresh": False}:
+        if (candidate := dataclasses.replace(case, **plainer)) != case and fails(candidate):  # type: ignore[arg-type]
+            case = candidate
+    return case
 
 
 def _simpler(sketch: Sketch) -> Iterator[Sketch]:
     yield sketch._replace(batch=())
     yield sketch._replace(values="plain")
-    yield Sketch(sketch.batch, sketch.core, sketch.values, fault=sketch.fault, variant=sketch.variant, seed=sketch.seed)
+    yield Sketch(
+        sketch.batch,
+        sketch.core,
+        sketch.values,
+        fault=sketch.fault,
+        most=sketch.most,
+        variant=sketch.variant,
+        seed=sketch.seed,
+    )
     for name in "alias", "twins", "shared", "fault", "fresh", "reused":
         yield _reset(sketch, name)
     for name in Form._fields:

@@ -19,7 +19,6 @@ from rushlight_conformance._case import DTYPES_BY_NAME, Case, Given, View
 
 Order = Literal["rows", "columns", "swapped", "rotated"]
 
-_MOST_ELEMENTS = 2**22
 _MOST_MATRIX_ELEMENTS = 2**16  # a kernel on matrices may take cubic time
 _MOST_WORK = 2**23
 
@@ -56,11 +55,13 @@ class Sketch(NamedTuple):
     twins: bool = False
     """Whether the first two inputs are the same elements."""
     shared: bool = False
-    """Whether the whole batch shares one table, or one last input."""
+    """Whether the whole batch shares a lookup's table, or every input after the first."""
     fault: bool = False
     """Whether an index is out of range, or a divisor is 0."""
     fresh: bool = False
     reused: bool = False
+    most: int = 2**18
+    """How many elements an operand may have."""
     variant: int = 0
     """Chooses the attributes; the boolean ones are its bits."""
     seed: int = 0
@@ -81,7 +82,7 @@ def realise(sketch: Sketch, kernel: Kernel, dtype: DType, target: Target) -> Cas
     free = dict(zip(_free_dimensions(kernel), cycle(sketch.core or (1,))))
     while (sizes := _settle(kernel, free, sketch)) is not None:
         operands = _operands(sketch, kernel, dtype, target, tuple(batch), sizes)
-        if _affordable(kernel, operands, math.prod(batch) * math.prod(free.values())):
+        if _affordable(sketch, kernel, operands, math.prod(batch) * math.prod(free.values())):
             attributes = {name: sizes[name] for name in kernel.attributes}
             fresh = sketch.fresh and all(_fills_storage(kernel, operands[each.name]) for each in kernel.outputs)
             case = Case(
@@ -184,7 +185,7 @@ def _repeats(sketch: Sketch, kernel: Kernel, operand: Operand, form: Form, rank:
     is_input, batch = operand in kernel.inputs, (1 << rank) - (1 << len(operand.core))
     if not (is_input or (kernel.updates and kernel.addresses)):
         return 0
-    if sketch.shared and (operand.core if kernel.addresses else operand == kernel.inputs[-1]):
+    if sketch.shared and (operand.core if kernel.addresses else operand in kernel.inputs[1:]):
         return batch
     structured = isinstance(kernel.expects.get(operand.name), str) or kernel.bound == "norm" or not is_input
     return form.repeats & batch if structured else form.repeats
@@ -218,14 +219,12 @@ def _distribution(sketch: Sketch, kernel: Kernel, operand: Operand, role: DType)
     return sketch.values
 
 
-def _affordable(kernel: Kernel, operands: dict[str, Given], work: int) -> bool:
+def _affordable(sketch: Sketch, kernel: Kernel, operands: dict[str, Given], work: int) -> bool:
     for operand in kernel.inputs + kernel.outputs:
         view = operands[operand.name]
         if isinstance(view, View):
             shape: Sequence[int] = view._stored_shape if kernel.addresses else view.shape
-            if math.prod(shape) > _MOST_ELEMENTS:
-                return False
-            if len(operand.core) > 1 and math.prod(shape) > _MOST_MATRIX_ELEMENTS:
+            if math.prod(shape) > (_MOST_MATRIX_ELEMENTS if len(operand.core) > 1 else sketch.most):
                 return False
     return kernel.addresses or work <= _MOST_WORK
 

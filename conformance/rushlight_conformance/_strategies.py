@@ -55,7 +55,7 @@ def _sketches(draw: st.DrawFn) -> Sketch:
     sizes = [size if most is None else 1 + size % most for size in short]
     place = draw(st.sampled_from([rank, *range(len(sizes))]))
     sizes[place] = long
-    sizes = sizes if long < 5000 else [size if dim == place or dim == rank else 1 for dim, size in enumerate(sizes)]
+    sizes = sizes if long < 5000 else [size if dim in (place, rank) else 1 for dim, size in enumerate(sizes)]
     return Sketch(
         batch=tuple(sizes[:rank]),
         core=draw(_sometimes(tuple(sizes[rank:]), tuple(sizes[rank:]), tuple(sizes[rank:]), ())),

@@ -13,7 +13,7 @@ from random import Random
 from typing import Final, Literal, NamedTuple, Self
 
 from rushlight._dispatch.lowering import Route
-from rushlight.plugin import KERNELS
+from rushlight.plugin import HALVES, KERNELS
 from rushlight_conformance import _trial
 from rushlight_conformance._case import DTYPES_BY_NAME, Case
 from rushlight_conformance._corners import Depth, corners
@@ -30,6 +30,7 @@ _SHARE_OF_EXAMPLES: Final = (1 / 8, 1 / 4, 1)
 
 _POOL = 200
 _SHRINK_ATTEMPTS = 300
+_SHRINK_ELEMENTS = 2**23
 _CRASHES_FOR_SHRINKING = 30  # in a whole run, since each costs a new process
 
 
@@ -55,13 +56,16 @@ class Verdict:
     cell: Cell
     status: Status
     cases: int = 0
-    seconds: float = 0
     message: str = ""
     reproduction: str = ""
+    seconds: float = 0
 
 
-@dataclasses.dataclass(frozen=True)
-class Settings:
+class _Found(Exception):
+    """A failure's message and reproduction."""
+
+
+class Settings(NamedTuple):
     """What a run can be told."""
 
     device: str
@@ -95,7 +99,8 @@ class Suite:
     def __enter__(self) -> Self:
         with ThreadPoolExecutor(1) as background:
             started = background.submit(self._workers[-1].start)
-            self._pool = draw_sketches(self.settings.seed, max(_POOL, 2 * self.settings.examples))
+            seed, examples = self.settings.seed, self.settings.examples
+            self._pool = draw_sketches(seed, max(_POOL, 2 * examples)) if examples else []
             self.target = started.result()
         return self
 
@@ -129,22 +134,30 @@ class Suite:
         return dataclasses.replace(verdict, status=status, seconds=time.perf_counter() - start)
 
     def _test_kernel(self, cell: Cell, worker: Worker) -> Verdict:
-        kernel, count, depth = KERNELS[cell.kernel], 0, Depth.HOST
-        for required_only in False, True:
+        count = 0
+
+        def probe(deepest: Depth, *, required_only: bool) -> Depth:
+            """Try the cases that the best route so far deserves, and return that route's depth."""
+            nonlocal count
             reached = Depth.HOST
             for needed, sketch in self._sketches(cell, required_only):
-                if needed > reached or (case := self._realise(cell, required_only, sketch)) is None:
-                    continue
-                count += 1
-                try:
-                    reached = max(reached, _DEPTHS[worker.call(_trial.run, case)])
-                except Failed as failure:
-                    return self._failure(cell, worker, sketch, case, failure, count)
-                if required_only:
-                    reached = min(reached, Depth.DECOMPOSED)
-            depth = depth if required_only else reached
-            if depth is Depth.HOST or (DTYPES_BY_NAME[cell.dtype].is_complex and kernel.name != "copy"):
-                break  # with fewer kernels, it can only go to the host
+                if needed <= min(reached, deepest) and (case := self._realise(cell, required_only, sketch)):
+                    count += 1
+                    try:
+                        reached = max(reached, _DEPTHS[worker.call(_trial.run, case)])
+                    except Failed as failure:
+                        raise _Found(*self._shrunk(cell, worker, sketch, case, failure)) from None
+            return reached
+
+        kernel, dtype = KERNELS[cell.kernel], DTYPES_BY_NAME[cell.dtype]
+        try:
+            depth = probe(Depth.NATIVE, required_only=False)
+            if depth is not Depth.HOST and not dtype.is_complex:
+                # Only a decomposition that a native kernel hid is new, and a half type's is that of float32.
+                hidden = depth is Depth.NATIVE and not kernel.required and dtype not in HALVES
+                probe(Depth.DECOMPOSED if hidden else Depth.HOST, required_only=True)
+        except _Found as found:
+            return Verdict(cell, "failed", count, *found.args)
         return Verdict(cell, _STATUSES[depth], count)
 
     def _sketches(self, cell: Cell, required_only: bool) -> Iterator[tuple[Depth, Sketch]]:
@@ -158,14 +171,15 @@ class Suite:
         case = realise(sketch, KERNELS[cell.kernel], DTYPES_BY_NAME[cell.dtype], self.target)
         return case and dataclasses.replace(case, required_only=required_only)
 
-    def _failure(self, cell: Cell, worker: Worker, sketch: Sketch, case: Case, failure: Failed, count: int) -> Verdict:
-        attempts = 0 if failure.kind == "hung" else _SHRINK_ATTEMPTS
+    def _shrunk(self, cell: Cell, worker: Worker, sketch: Sketch, case: Case, failure: Failed) -> tuple[str, str]:
+        """The message and the reproduction of the simplest case that fails in the same way."""
+        budget = 0 if failure.kind == "hung" else _SHRINK_ELEMENTS
 
         def fails(candidate: Case) -> bool:
-            nonlocal attempts, failure
-            if attempts <= 0 or (failure.kind == "crashed" and self._crashes_left <= 0):
+            nonlocal budget, failure
+            if budget <= 0 or (failure.kind == "crashed" and self._crashes_left <= 0):
                 return False
-            attempts -= 1
+            budget -= max(candidate.elements, _SHRINK_ELEMENTS // _SHRINK_ATTEMPTS)
             try:
                 worker.call(_trial.run, candidate)
             except Failed as another:
@@ -174,9 +188,9 @@ class Suite:
                     failure = another
                     return True
                 if another.kind in ("crashed", "hung"):
-                    attempts = 0
+                    budget = 0
             return False
 
         case = shrink(sketch, partial(self._realise, cell, case.required_only), fails, lambda: failure.row)
         message = f"with the required kernels only, {failure.message}" if case.required_only else failure.message
-        return Verdict(cell, "failed", count, message=message, reproduction=case.snippet(self.settings.device))
+        return message, case.snippet(self.settings.device)

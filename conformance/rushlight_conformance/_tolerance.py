@@ -7,14 +7,14 @@ from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
 from rushlight._dtypes import is_inexact
 from rushlight._layout import Shape
-from rushlight.plugin import DType, compute_dtype, from_numpy_dtype
-from rushlight_conformance._case import Case, HostArray
+from rushlight.plugin import DType, compute_dtype
+from rushlight_conformance._case import Case, HostArray, dtype_of
 from rushlight_conformance._reference import convert, evaluate
+from rushlight_conformance._values import float_info
 
 # The reference rounds its own result, and in float64 has nothing wider to work in.
 _REFERENCE_ULPS = 1
@@ -49,7 +49,7 @@ class Expectation:
         kernel, dtype = case.kernel, case.dtype
         self._case, self._kernel, self._arrays = case, kernel, arrays
         self._overwrites = kernel.updates and case.attributes.get("accumulate") is False
-        inexact = not self._overwrites and any(is_inexact(from_numpy_dtype(each.dtype)) for each in arrays.values())
+        inexact = not self._overwrites and any(is_inexact(dtype_of(each)) for each in arrays.values())
         self._ulps = (kernel.complex_ulps if dtype.is_complex else kernel.ulps) if inexact or is_inexact(dtype) else 0
         self._dtype = compute_dtype(dtype) if self._ulps and compute_dtype(dtype) in kernel.dtypes else dtype
         self.results = evaluate(case, self._dtype, arrays)
@@ -57,7 +57,7 @@ class Expectation:
     def verify(self, outputs: Sequence[HostArray]) -> None:
         """Raise Mismatch, unless the stored elements of the outputs are right."""
         names, results = [each.name for each in self._kernel.outputs], self.results
-        dtypes = [from_numpy_dtype(each.dtype) for each in outputs]
+        dtypes = [dtype_of(each) for each in outputs]
         if self._overwrites:
             results = [self._winners(outputs[0])]
         if invariants := self._kernel.invariants:
@@ -69,7 +69,7 @@ class Expectation:
                 [self._case.dtype] * len(outputs),
             )
         for position, (name, dtype, got, expected) in enumerate(zip(names, dtypes, outputs, results, strict=True)):
-            if self._ulps and not self._overwrites and is_inexact(from_numpy_dtype(got.dtype)):
+            if self._ulps and not self._overwrites and is_inexact(dtype_of(got)):
                 right, slack = self._close(position, dtype, got, expected)
             else:
                 right, slack = identical(got, expected.astype(got.dtype), either_zero=self._kernel.either_zero), 0
@@ -112,11 +112,11 @@ class Expectation:
     def _precision(self) -> DType:
         """The dtype whose last place counts. What accumulates in memory does so in T."""
         dtype = self._case.dtype if self._kernel.updates and self._kernel.addresses else self._dtype
-        return dtype.to_real() if is_inexact(dtype) else from_numpy_dtype(self.results[0].dtype).to_real()
+        return dtype.to_real() if is_inexact(dtype) else dtype_of(self.results[0]).to_real()
 
     def _slack(self, position: int, expected: HostArray) -> tuple[Any, Any]:
         """The error that the kernel's `bound` allows, and where it leaves the result unspecified."""
-        bound, size, info = self._kernel.bound, np.abs(expected), ml_dtypes.finfo(self._precision.numpy)
+        bound, size, info = self._kernel.bound, np.abs(expected), float_info(self._precision)
         if bound in ("result", "unit", "exponential"):
             place = _spacing(np.maximum(size, 1) if bound == "unit" else size, self._precision)
             growth = np.maximum(1, np.abs(np.log(np.maximum(size, float(info.tiny))))) if bound == "exponential" else 1
@@ -152,11 +152,11 @@ class Expectation:
 
     @cached_property
     def _inexact(self) -> list[str]:
-        return [name for name, array in self._arrays.items() if is_inexact(from_numpy_dtype(array.dtype))]
+        return [name for name, array in self._arrays.items() if is_inexact(dtype_of(array))]
 
     def _sensitivity(self, position: int, expected: HostArray) -> Any:
         """How far a complex result moves when its inputs are off by the tolerance."""
-        step = self._ulps * float(np.finfo(self._precision.numpy).eps)
+        step = self._ulps * float(float_info(self._precision).eps)
 
         def moves(name: str) -> Iterator[Any]:
             for direction in (1, -1, 1j, -1j) if self._arrays[name].dtype.kind == "c" else (1, -1):
@@ -167,7 +167,7 @@ class Expectation:
         return sum(np.maximum.reduce(list(moves(name))) for name in self._inexact)
 
     def _extreme(self, array: HostArray) -> Any:
-        info, size = np.finfo(self._precision.numpy), np.abs(_widened(array))
+        info, size = float_info(self._precision), np.abs(_widened(array))
         return ~(size < math.sqrt(info.max)) | ((size > 0) & (size < math.sqrt(info.tiny)))
 
     def _extreme_inputs(self, rank: int) -> Any:
@@ -208,7 +208,7 @@ def _finite_magnitudes(array: HostArray) -> Any:
 
 def _spacing(size: Any, dtype: DType) -> Any:
     """The value of the last place of magnitudes in a dtype."""
-    info = ml_dtypes.finfo(dtype.numpy)
+    info = float_info(dtype)
     return np.ldexp(float(info.eps), np.frexp(np.maximum(size, float(info.tiny)))[1] - 1)
 
 

@@ -10,18 +10,29 @@ from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any, Final
 
-import ml_dtypes
 import numpy as np
 from numpy.random import Generator
 
 from rushlight._dtypes import integer_range, is_inexact
 from rushlight._layout import Shape
-from rushlight.plugin import INTEGERS, DType, Operand, bool_, compute_dtype, float64, int64
+from rushlight.plugin import INTEGERS, DType, Operand, bfloat16, bool_, compute_dtype, float64, int64
 from rushlight_conformance._case import DTYPES_BY_NAME, Case, HostArray, View
 from rushlight_conformance._reference import convert
 
 DISTRIBUTIONS: Final = ("plain", "normal", "ties", "constant", "unit", "spread", "wide", "spiked", "hard")
 """From the simplest to the hardest. There are also `grid`, every pair of hard values, and `faulty`."""
+
+_PERIOD = 16381  # long operands repeat, to be cheap; being prime, this hides no fault in a stride or a block size
+
+
+@cache
+def float_info(dtype: DType) -> np.finfo[Any]:
+    """The limits of a floating-point dtype."""
+    if dtype is not bfloat16:
+        return np.finfo(dtype.numpy)
+    import ml_dtypes  # takes longer than all the rest of a worker's start
+
+    return ml_dtypes.finfo(dtype.numpy)
 
 
 @cache
@@ -32,7 +43,7 @@ def hard_values(dtype: DType) -> HostArray:
         sizes = [0, 1, 2, 3, 7, width - 1, width, 127, 256, 257, 2049, 2**24 + 1, 2**31, 2**32 + 1, 2**53 + 1]
         values = {every[0], every[1], every[-2], every[-1], *sizes, *(-size for size in sizes)}
         return np.array(sorted(value for value in values if value in every), dtype.numpy)
-    info = ml_dtypes.finfo(dtype.numpy)
+    info = float_info(dtype)
     eps, largest, tiny = float(info.eps), float(info.max), float(info.tiny)
     ties = [0.5, 1.5, 2.5, 0.5 - eps / 4, 1 - eps / 2, 1 + eps, 1 / eps + 1, 0.5 / eps + 0.5]
     edges = [tiny * eps, tiny / 2, tiny, math.sqrt(tiny) / 4, eps / 4, math.sqrt(largest) * 4, largest, math.inf]
@@ -124,8 +135,11 @@ def _draw(random: Generator, dtype: DType, shape: Shape, kind: str, core: int = 
     elif dtype is bool_:
         values = random.random(count) < {"constant": 1, "unit": 0.98, "spread": 0.02}.get(kind, 0.5)
     else:
-        values = (_floats if dtype.is_floating_point else _integers)(random, dtype, count, kind)
-    return np.asarray(values).astype(dtype.numpy).reshape(shape)
+        drawn = (_floats if dtype.is_floating_point else _integers)(random, dtype, min(count, _PERIOD), kind)
+        values = np.resize(drawn.astype(dtype.numpy), count) if count > _PERIOD else drawn
+        if kind == "unit" and count > 2:  # a search that stops short misses both extremes
+            values[-2:] = (-2, 2) if dtype.is_floating_point else (hard[1] if dtype.is_signed else 0, hard[-1])
+    return np.asarray(values).astype(dtype.numpy, copy=False).reshape(shape)
 
 
 def _floats(random: Generator, dtype: DType, count: int, kind: str) -> Any:
@@ -133,7 +147,7 @@ def _floats(random: Generator, dtype: DType, count: int, kind: str) -> Any:
         return random.standard_normal(count)
     if kind == "constant":  # every addition to a running total then rounds the same way
         return np.full(count, -0.1)
-    info = ml_dtypes.finfo(dtype.numpy)
+    info = float_info(dtype)
     low, high = {"unit": (-1e-3, 1e-3), "spread": (-12, 7), "wide": (info.minexp - info.nmant, info.maxexp)}[kind]
     return np.copysign(np.exp2(random.uniform(low, high, count)), random.random(count) - 0.5)
 

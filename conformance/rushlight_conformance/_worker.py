@@ -134,8 +134,9 @@ def serve() -> None:
 
 
 def _open(device: str, registered: Any) -> Target:
-    if registered is not None:
-        _registry.register(device.partition(":")[0], registered)
+    device_type = device.partition(":")[0]
+    if registered is not None and device_type not in _registry.device_types():  # its module may have done so
+        _registry.register(device_type, registered)
     try:
         backend = resolve(device)._backend
     except RuntimeError as error:
