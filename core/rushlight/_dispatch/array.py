@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 
 from rushlight import _layout
 from rushlight._dtypes import DType
@@ -27,8 +27,9 @@ class Storage:
         self.spec = spec
         """The device, the dtype, and as `numel` the size. Its shape and strides mean nothing here."""
         self.writable = writable
-        self.shared = shared
-        """Whether another Storage may reach the same memory, because it was adopted, exported or reinterpreted."""
+        self.shared: bool | Literal["internally"] = shared
+        """Whether the same memory may be reached another way: True once it is adopted or exported, and `internally`
+        while that is only through a twin or a reinterpretation."""
         self.version = 0
         """How often it has been written to, by which autograd notices that a saved tensor has changed."""
         self.watched = False
@@ -40,8 +41,9 @@ class Storage:
 
     def twin(self) -> Storage:
         """The same memory under a version of its own."""
-        self.shared = True
-        return Storage(self.handle, self.spec, writable=self.writable, shared=True)
+        twin = Storage(self.handle, self.spec, writable=self.writable)
+        twin.shared = self.shared = self.shared or "internally"
+        return twin
 
     def reinterpreted(self, dtype: DType) -> Storage | None:
         """The same memory and version under another dtype, if the backend can do that without a copy."""
@@ -66,7 +68,7 @@ class _Reinterpreted(Storage):
         count = origin.spec.numel * origin.spec.dtype.itemsize // dtype.itemsize
         self.origin, self.handle, self.spec = origin, handle, contiguous_spec(origin.spec.device, dtype, (count,))
         self.writable = origin.writable
-        self.shared = origin.shared = True
+        self.shared, origin.shared = True, origin.shared or "internally"
 
     def reinterpreted(self, dtype: DType) -> Storage | None:
         return self.origin.reinterpreted(dtype)

@@ -65,7 +65,7 @@ def write(kernel: str, target: Array, *operands: Operand, dtype: DType | None = 
 
 def may_alias(first: Array, second: Array) -> bool:
     """Whether two arrays could share memory, as far as their storages tell."""
-    return first._storage is second._storage or (first._storage.shared and second._storage.shared)
+    return first._storage is second._storage or bool(first._storage.shared and second._storage.shared)
 
 
 def _specs(operands: Sequence[Operand]) -> Inputs:

@@ -87,8 +87,13 @@ def as_shape(size: tuple[Any, ...]) -> Shape:
     return as_ints(unpacked(size))
 
 
-def _constant(value: Number | None, where: Placement, shape: Shape, strides: Shape | None = None) -> Tensor:
-    """None leaves the tensor uninitialised."""
+def empty_beside(input: Tensor, shape: Shape, strides: Shape | None = None) -> Tensor:
+    """An uninitialised tensor, without gaps, with the dtype and device of another."""
+    return Placement(input._spec.dtype, input._spec.device, False).empty(shape, strides)
+
+
+def constant(value: Number | None, where: Placement, shape: Shape, strides: Shape | None = None) -> Tensor:
+    """A finished tensor of one value. None leaves it uninitialised."""
     tensor = where.empty(shape, strides)
     if value is not None:
         write("copy", tensor, value if type(value) is bool else fitting(value, where.dtype))
@@ -99,39 +104,39 @@ def _constant(value: Number | None, where: Placement, shape: Shape, strides: Sha
 def _constant_like(value: Number | None, input: Tensor, memory_format: MemoryFormat | None, options: Options) -> Tensor:
     shape = input._spec.shape
     strides = format_strides(shape, memory_format or preserve_format, input._spec.strides)
-    return _constant(value, placement(options, input), shape, strides)
+    return constant(value, placement(options, input), shape, strides)
 
 
 @function(out=True)
 def empty(*size: Any, memory_format: MemoryFormat | None = None, **options: Unpack[Options]) -> Tensor:
     """A tensor whose elements are whatever the memory held."""
     shape = as_shape(size)
-    return _constant(None, placement(options), shape, format_strides(shape, memory_format or contiguous_format))
+    return constant(None, placement(options), shape, format_strides(shape, memory_format or contiguous_format))
 
 
 @function(out=True)
 def zeros(*size: Any, **options: Unpack[Options]) -> Tensor:
     """A tensor of zeros."""
-    return _constant(False, placement(options), as_shape(size))
+    return constant(False, placement(options), as_shape(size))
 
 
 @function(out=True)
 def ones(*size: Any, **options: Unpack[Options]) -> Tensor:
     """A tensor of ones."""
-    return _constant(True, placement(options), as_shape(size))
+    return constant(True, placement(options), as_shape(size))
 
 
 @function(out=True)
 def full(size: Sequence[int], fill_value: Number | Tensor, **options: Unpack[Options]) -> Tensor:
     """A tensor of one value, which by default also decides the dtype."""
     value = as_scalar(fill_value)
-    return _constant(value, placement(options, type(value)), as_ints(size))
+    return constant(value, placement(options, type(value)), as_ints(size))
 
 
 @function
 def scalar_tensor(s: Number, **options: Unpack[Options]) -> Tensor:
     """A 0-dim tensor, by default of the default dtype."""
-    return _constant(as_scalar(s), placement(options), ())
+    return constant(as_scalar(s), placement(options), ())
 
 
 @function
@@ -163,31 +168,40 @@ def full_like(
 @method
 def new_empty(input: Tensor, *size: Any, **options: Unpack[Options]) -> Tensor:
     """An uninitialised tensor, by default with this one's dtype and device."""
-    return _constant(None, placement(options, input), as_shape(size))
+    return constant(None, placement(options, input), as_shape(size))
 
 
 @method
 def new_zeros(input: Tensor, *size: Any, **options: Unpack[Options]) -> Tensor:
     """Zeros, by default with this tensor's dtype and device."""
-    return _constant(False, placement(options, input), as_shape(size))
+    return constant(False, placement(options, input), as_shape(size))
 
 
 @method
 def new_ones(input: Tensor, *size: Any, **options: Unpack[Options]) -> Tensor:
     """Ones, by default with this tensor's dtype and device."""
-    return _constant(True, placement(options, input), as_shape(size))
+    return constant(True, placement(options, input), as_shape(size))
 
 
 @method
 def new_full(input: Tensor, size: Sequence[int], fill_value: Number | Tensor, **options: Unpack[Options]) -> Tensor:
     """One value, by default with this tensor's dtype and device."""
-    return _constant(as_scalar(fill_value), placement(options, input), as_ints(size))
+    return constant(as_scalar(fill_value), placement(options, input), as_ints(size))
 
 
 @function
 def empty_strided(size: Sequence[int], stride: Sequence[int], **options: Unpack[Options]) -> Tensor:
     """An uninitialised tensor with the given strides."""
     return _strided(placement(options), size, stride)
+
+
+@function
+def empty_permuted(size: Sequence[int], physical_layout: Sequence[int], **options: Unpack[Options]) -> Tensor:
+    """An uninitialised tensor whose dimensions lie in memory in the given order, outermost first."""
+    shape, order = as_ints(size), as_ints(physical_layout)
+    if sorted(order) != list(range(len(shape))):
+        raise RuntimeError(f"physical_layout must list each of the {len(shape)} dimensions once, but is {list(order)}")
+    return constant(None, placement(options), shape, _layout.strides_in_order(shape, order))
 
 
 @method

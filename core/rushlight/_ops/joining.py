@@ -14,6 +14,7 @@ from rushlight._dispatch.planning import plan_write, same_device
 from rushlight._dispatch.replay import WritePlan
 from rushlight._formats import contiguous_format, format_strides, suggested_format
 from rushlight._memo import memoize
+from rushlight._ops.views import atleast_1d, atleast_2d, atleast_3d
 from rushlight._promotion import promote_types
 from rushlight._tensor import Tensor
 from rushlight.plugin._call import Spec, intern_spec
@@ -49,9 +50,41 @@ def stack(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
     return result
 
 
+@function(out=True)
+def hstack(tensors: Sequence[Tensor]) -> Tensor:
+    """Join tensors along dimension 1, or vectors end to end."""
+    parts = [atleast_1d(each) for each in tensor_list("hstack", tensors)]
+    return cat(parts, 0 if parts[0].ndim == 1 else 1)
+
+
+@function(aliases="row_stack", out=True)
+def vstack(tensors: Sequence[Tensor]) -> Tensor:
+    """Join tensors along dimension 0. A vector counts as one row."""
+    return cat([atleast_2d(each) for each in tensor_list("vstack", tensors)])
+
+
+@function(out=True)
+def dstack(tensors: Sequence[Tensor]) -> Tensor:
+    """Join tensors along dimension 2, after `atleast_3d`."""
+    return cat([atleast_3d(each) for each in tensor_list("dstack", tensors)], 2)
+
+
+@function(out=True)
+def column_stack(tensors: Sequence[Tensor]) -> Tensor:
+    """Join tensors along dimension 1. A vector counts as one column."""
+    parts = tensor_list("column_stack", tensors)
+    return cat([each if each.ndim > 1 else each.reshape(each.numel(), 1) for each in parts], 1)
+
+
 def _cat_backward(grad: Tensor, needed: Sequence[object], dim: int, specs: Sequence[Spec]) -> Gradients:
     parts = grad.split_with_sizes([spec.shape[dim] if spec.shape != _NOTHING else 0 for spec in specs], dim)
     return [part.reshape(0) if spec.shape == _NOTHING else part for part, spec in zip(parts, specs, strict=True)]
+
+
+def tensor_list(name: str, tensors: Sequence[Tensor]) -> Sequence[Tensor]:
+    """An argument that must be a tuple or list of at least one tensor."""
+    _specs(name, tensors)
+    return tensors
 
 
 def _specs(name: str, tensors: Sequence[Tensor]) -> list[Spec]:

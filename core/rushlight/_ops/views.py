@@ -8,8 +8,8 @@ from typing import Any
 
 from rushlight import _layout
 from rushlight._arguments import Ints, as_dim, as_dims, as_int, as_ints, unpacked
-from rushlight._autograd.windows import window_backward, windows
-from rushlight._define import attribute, method, named, op, rearranging, recording, view_of
+from rushlight._autograd.windows import Window, window_backward, windows
+from rushlight._define import attribute, function, method, named, op, rearranging, recording, view_of
 from rushlight._define.views import Geometry
 from rushlight._dispatch.array import wrap
 from rushlight._dtypes import DType
@@ -18,8 +18,9 @@ from rushlight._layout import Shape
 from rushlight._ops.allocation import as_layout
 from rushlight._ops.copying import clone
 from rushlight._ops.reinterpreting import view_dtype
+from rushlight._size import Size
 from rushlight._tensor import Tensor
-from rushlight.plugin._call import Spec, intern_spec
+from rushlight.plugin._call import Spec, contiguous_spec, intern_spec
 
 
 def _reshaped_back(grad: Tensor, spec: Spec, *_: int) -> Tensor:
@@ -111,6 +112,12 @@ def flatten(input: Tensor, start_dim: int = 0, end_dim: int = -1) -> Tensor:
 
 
 @op
+def ravel(input: Tensor) -> Tensor:
+    """All elements as one contiguous vector: a view if it can be, otherwise a copy."""
+    return _view(input.contiguous(), -1)
+
+
+@op
 def unflatten(input: Tensor, dim: int, sizes: Sequence[int]) -> Tensor:
     """Split one dimension into several, of which one size may be -1."""
     shape = input._spec.shape
@@ -132,6 +139,37 @@ def _unsqueeze(spec: Spec, dim: int) -> Geometry:
 def unsqueeze(input: Tensor, dim: int) -> Tensor:
     """A view with a new dimension of size 1."""
     return _unsqueeze(input, dim)
+
+
+def _each_at_least(rank: int, arguments: tuple[Any, ...]) -> Any:
+    def raised(tensor: Tensor) -> Tensor:
+        if not isinstance(tensor, Tensor):
+            raise TypeError(f"atleast_{rank}d(): expected Tensors, but got {type(tensor).__name__}")
+        for dim in (0, 0, 2)[len(tensor._spec.shape) : rank]:
+            tensor = _unsqueeze(tensor, dim)
+        return tensor
+
+    if len(arguments) == 1 and isinstance(arguments[0], Tensor):
+        return raised(arguments[0])
+    return tuple(map(raised, unpacked(arguments)))
+
+
+@function
+def atleast_1d(*tensors: Any) -> Any:
+    """A tensor, or each of several, with a number seen as a vector."""
+    return _each_at_least(1, tensors)
+
+
+@function
+def atleast_2d(*tensors: Any) -> Any:
+    """A tensor, or each of several, with a number or a vector seen as a matrix of one row."""
+    return _each_at_least(2, tensors)
+
+
+@function
+def atleast_3d(*tensors: Any) -> Any:
+    """`atleast_2d`, with a matrix given a last dimension of size 1."""
+    return _each_at_least(3, tensors)
 
 
 @rearranging("SqueezeBackward0", _reshaped_back)
@@ -211,6 +249,26 @@ def mT(input: Tensor) -> Tensor:
     return _transpose(input, -2 if input._spec.shape else 0, -1)
 
 
+@op
+def adjoint(input: Tensor) -> Tensor:
+    """The conjugate of `mT`."""
+    return mT(input).conj()
+
+
+@attribute
+def mH(input: Tensor) -> Tensor:
+    """The conjugate of `mT`."""
+    return adjoint(input)
+
+
+@attribute
+def H(input: Tensor) -> Tensor:
+    """The conjugate transpose of a matrix."""
+    if len(input._spec.shape) not in (0, 2):
+        raise RuntimeError(f"tensor.H is only supported on matrices (2-D tensors). Got {input.ndim}-D tensor.")
+    return adjoint(input)
+
+
 @op(aliases="moveaxis")
 def movedim(input: Tensor, source: Ints, destination: Ints) -> Tensor:
     """A view with some dimensions moved to new positions, and the others in their old order."""
@@ -254,6 +312,52 @@ def expand(input: Tensor, *size: Any) -> Tensor:
 def expand_as(input: Tensor, other: Tensor) -> Tensor:
     """`expand` to the shape of another tensor."""
     return _expand(input, *other._spec.shape)
+
+
+@function
+def broadcast_shapes(*shapes: Ints) -> Size:
+    """The shape to which all of the shapes broadcast."""
+    sizes = [as_ints(shape) for shape in shapes]
+    if any(size < 0 for shape in sizes for size in shape):
+        raise ValueError(f"Attempting to broadcast a dimension with negative length, in {sizes}")
+    return Size(_layout.broadcast_shapes(sizes))
+
+
+@function
+def broadcast_tensors(*tensors: Tensor) -> tuple[Tensor, ...]:
+    """Each tensor expanded to the shape to which they all broadcast."""
+    if not all(isinstance(each, Tensor) for each in tensors):
+        raise TypeError(f"broadcast_tensors() takes Tensors, but got {[type(each).__name__ for each in tensors]}")
+    shape = _layout.broadcast_shapes(each._spec.shape for each in tensors)
+    return tuple([each if each._spec.shape == shape else _expand(each, *shape) for each in tensors])
+
+
+def _sliding(spec: Spec, dim: int, size: int, step: int) -> Geometry:
+    dim = _layout.wrap_dim(dim, len(spec.shape))
+    shape, strides = list(spec.shape), list(spec.strides)
+    length, stride = (shape[dim], strides[dim]) if shape else (1, 1)
+    if not 0 <= size <= length:
+        raise RuntimeError(f"maximum size for tensor at dimension {dim} is {length} but size is {size}")
+    if step <= 0:
+        raise RuntimeError(f"step is {step} but must be > 0")
+    if shape:
+        shape[dim], strides[dim] = (length - size) // step + 1, min(stride * step, _layout.MAX_SIZE)
+    return (*shape, size), (*strides, stride)
+
+
+def _folded_back(grad: Tensor, spec: Spec, *sliding: int) -> Tensor:
+    whole = contiguous_spec(spec.device, spec.dtype, spec.shape)
+    base, view = Window(whole.shape, whole.strides, 0, False), Window(*_sliding(whole, *sliding), 0, False)
+    return window_backward(grad, (), base, view)[0]  # type: ignore[return-value]
+
+
+_unfold = rearranging("UnfoldBackward0", _folded_back)(_sliding)
+
+
+@method
+def unfold(input: Tensor, dimension: int, size: int, step: int) -> Tensor:
+    """A view of the windows of `size` elements, `step` apart, along a dimension. They lie along a new last one."""
+    return _unfold(input, dimension, size, step)
 
 
 @op
