@@ -35,8 +35,11 @@ from rushlight._formats import (
     strided,
 )
 from rushlight._generator import Generator, default_generator, manual_seed
+from rushlight._limits import finfo, iinfo
+from rushlight._ops import legacy as _legacy
 from rushlight._promotion import can_cast, get_default_dtype, promote_types, set_default_dtype
 from rushlight._size import Size
+from rushlight._storages import TypedStorage, UntypedStorage
 from rushlight._tensor import Tensor
 from rushlight.plugin._device import device, get_default_device, set_default_device
 
@@ -44,3 +47,15 @@ short, int, long = int16, int32, int64
 half, float, double = float16, float32, float64
 cfloat, cdouble = complex64, complex128
 newaxis = None
+
+BoolTensor, BoolStorage = _legacy.tensor_type(bool), _legacy.STORAGE_TYPES[bool]
+ByteTensor, ByteStorage = _legacy.tensor_type(uint8), _legacy.STORAGE_TYPES[uint8]
+CharTensor, CharStorage = _legacy.tensor_type(int8), _legacy.STORAGE_TYPES[int8]
+ShortTensor, ShortStorage = _legacy.tensor_type(int16), _legacy.STORAGE_TYPES[int16]
+IntTensor, IntStorage = _legacy.tensor_type(int32), _legacy.STORAGE_TYPES[int32]
+LongTensor, LongStorage = _legacy.tensor_type(int64), _legacy.STORAGE_TYPES[int64]
+HalfTensor, HalfStorage = _legacy.tensor_type(float16), _legacy.STORAGE_TYPES[float16]
+BFloat16Tensor, BFloat16Storage = _legacy.tensor_type(bfloat16), _legacy.STORAGE_TYPES[bfloat16]
+FloatTensor, FloatStorage = _legacy.tensor_type(float32), _legacy.STORAGE_TYPES[float32]
+DoubleTensor, DoubleStorage = _legacy.tensor_type(float64), _legacy.STORAGE_TYPES[float64]
+ComplexFloatStorage, ComplexDoubleStorage = _legacy.STORAGE_TYPES[complex64], _legacy.STORAGE_TYPES[complex128]

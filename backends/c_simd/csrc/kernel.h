@@ -40,6 +40,11 @@ static inline int64_t clamp(int64_t x, int64_t low, int64_t high) { return min(m
 static inline int64_t ceil_div(int64_t a, int64_t b) { return a <= b ? a > 0 : (a - 1) / b + 1; }
 static inline int64_t round_up(int64_t a, int64_t b) { return ceil_div(a, b) * b; }
 
+// Into the second-level cache.
+static inline void prefetch(const char *at, int64_t bytes) {
+    for (int64_t i = 0; i < bytes; i += CACHE_LINE) __builtin_prefetch(at + i, 0, 2);
+}
+
 // A matrix in memory. As everywhere in the extension, strides count bytes.
 typedef struct {
     char *at;

@@ -28,14 +28,16 @@ typedef struct {
     int64_t size, stride[MAX_OPERANDS];
 } Dim;
 
-typedef enum { NO_FAULT, ZERO_DIVISION, BAD_INDEX } Fault;
+typedef enum { NO_FAULT, ZERO_DIVISION, BAD_INDEX, INTERRUPTED } Fault;
 
 typedef struct {
     const Plan *plan;
     char *data[MAX_OPERANDS];
     int threads;
-    char *shared;  // plan->shared_bytes
-    char *scratch; // plan->scratch_bytes for each thread
+    char *shared;                      // plan->shared_bytes
+    char *scratch;                     // plan->scratch_bytes for each thread
+    bool (*interrupted)(void *caller); // if given, it is asked now and then whether to give up
+    void *caller;
     _Atomic Fault fault;
     int64_t bad_index, bad_size;
 } Launch;
@@ -46,6 +48,7 @@ struct Plan {
     int count;
     Operand operands[MAX_OPERANDS];
     bool flags[MAX_FLAGS];
+    bool fresh;    // the output is new, so giving up loses nothing
     int64_t batch; // the product of the batch dimensions
 
     // The driver fills in the rest, and may rearrange the dimensions.
@@ -57,7 +60,7 @@ struct Plan {
     union {
         struct {
             MapLoop *loop;
-            bool staged[MAX_OPERANDS], flat, stream;
+            bool staged[MAX_OPERANDS], flat, stream, prefetch;
         } map;
         struct {
             bool across;

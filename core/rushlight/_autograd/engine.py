@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from rushlight import _layout
-from rushlight._autograd.graph import Edge, Gradients, HookTable, Node
+from rushlight._autograd.graph import Edge, Gradients, Hooks, HookTable, Node
 from rushlight._autograd.leaves import AccumulateGrad, accumulate
 from rushlight._autograd.mode import mode
 from rushlight._tensor import Tensor
@@ -73,10 +73,7 @@ class _Pass:
         elif hooks is None:
             results = node._apply(grads, edges)
         else:
-            given = _run_node_hooks(hooks.before, tuple(grads))
-            present = any(grad is not None for grad in given)
-            results = node._apply(list(given), edges) if present else [None] * len(edges)
-            results = _run_node_hooks(hooks.after, tuple(results), given)
+            results = _apply_with_hooks(node, hooks, grads, edges)
         if not self._retain_graph:
             node._release()
         self._deliver(edges, results, node)
@@ -142,6 +139,17 @@ def _run_tensor_hooks(node: Node, grads: list[Tensor | None], *, retain: bool) -
     for position, reference in node._hooks.retained.items() if retain and node._hooks else ():
         if (tensor := reference()) is not None and grads[position] is not None:
             accumulate(tensor, [grads[position]])
+
+
+def _apply_with_hooks(node: Node, hooks: Hooks, grads: Gradients, edges: Sequence[Edge | None]) -> Gradients:
+    try:
+        given = _run_node_hooks(hooks.before, tuple(grads))
+        results = node._apply(list(given), edges) if any(grad is not None for grad in given) else [None] * len(edges)
+        return _run_node_hooks(hooks.after, tuple(results), given)
+    except Exception as error:
+        if hooks.origin:
+            error.add_note(hooks.origin)
+        raise
 
 
 def _run_node_hooks(table: HookTable, grads: tuple[Tensor | None, ...], *others: Any) -> tuple[Tensor | None, ...]:

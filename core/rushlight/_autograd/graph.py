@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any
 
-from rushlight._autograd.mode import mode
+from rushlight._autograd.mode import mode, no_grad
 from rushlight._dispatch.array import wrap
 from rushlight._tensor import Tensor
 from rushlight.plugin._call import Spec
@@ -28,6 +28,9 @@ and device: the engine reduces and converts it. Written in tensor ops, it can be
 HookTable = dict[int, Callable[..., Any]]
 
 _sequence = itertools.count()
+
+observers: list[Callable[[Node], None]] = []
+"""What is shown each new node, in any thread."""
 
 
 class RemovableHandle:
@@ -59,6 +62,8 @@ class Hooks:
         """By output: a weak reference to the tensor that keeps its gradient."""
         self.before: HookTable = {}
         self.after: HookTable = {}
+        self.origin = ""
+        """A note for any exception that the node raises."""
 
 
 class Node:
@@ -76,6 +81,8 @@ class Node:
         self._hooks: Hooks | None = None
         self._sequence = next(_sequence)
         """Larger than that of every node that its edges lead to."""
+        for observer in observers:
+            observer(self)
 
     def _apply(self, grads: list[Tensor | None], needed: Sequence[object]) -> Gradients:
         """The gradients of the op's inputs, from those of its outputs, of which there is at least one."""
@@ -154,6 +161,28 @@ class Saved:
         output = wrap(Tensor, tensor._storage, tensor._spec, tensor._offset)
         set_history(output, node, self.output)
         return output
+
+
+class Packed(Saved):
+    """What a user's function made of a tensor that a node needs. Guarding it against changes is up to them."""
+
+    __slots__ = ("_edge", "_packed", "_unpack")
+
+    def __init__(self, tensor: Tensor, output: int | None, edge: Edge | None) -> None:
+        assert mode.saving is not None
+        pack, self._unpack = mode.saving
+        self.output, self._edge = output, edge
+        with no_grad():
+            self._packed = pack(tensor if output is None else tensor.detach())
+
+    def unpack(self, node: Node) -> Tensor:
+        tensor = self._unpack(self._packed)
+        if not isinstance(tensor, Tensor):
+            raise TypeError(f"Output of saved tensor unpack_hook expected to be a Tensor but got {type(tensor)}")
+        tensor, edge = tensor.detach(), self._edge if self.output is None else (node, self.output)
+        if edge is not None:
+            set_history(tensor, *edge)
+        return tensor
 
 
 def set_history(tensor: Tensor, node: Node, output: int = 0) -> None:

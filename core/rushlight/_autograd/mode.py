@@ -14,6 +14,8 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 class _Mode(threading.local):
     grad = True
     inference = False
+    saving: tuple[Callable[[Any], Any], Callable[[Any], Any]] | None = None
+    """The functions that pack and unpack what nodes save, inside `saved_tensors_hooks`."""
 
     def __init__(self) -> None:
         self.outer: list[tuple[bool, bool]] = []

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any, TypeVar
 
-from rushlight._autograd.graph import Backward, Edge, Node, Saved, node_class, set_history
+from rushlight._autograd.graph import Backward, Edge, Node, Packed, Saved, node_class, set_history
 from rushlight._autograd.leaves import accumulator
 from rushlight._autograd.mode import mode
 from rushlight._autograd.windows import overwrite_backward, window_backward, windows
@@ -129,15 +129,17 @@ def _node(
 ) -> Node:
     node = node_class(name)(backward, [edge(each) for each in inputs], [each._spec for each in outputs])
     if saved:
-        node._saved = [_save(each, outputs) if isinstance(each, Tensor) else each for each in saved]
+        node._saved = [save(each, outputs) if isinstance(each, Tensor) else each for each in saved]
     return node
 
 
-def _save(tensor: Tensor, outputs: Sequence[Tensor]) -> Saved:
+def save(tensor: Tensor, outputs: Sequence[object]) -> Saved:
+    """Keep a tensor for the backward function of the node that has these outputs."""
+    found = None
     for position, output in enumerate(outputs):
-        if tensor is output and is_inexact(output._spec.dtype):
-            return Saved(tensor, position)
-    return Saved(tensor)
+        if tensor is output and is_inexact(tensor._spec.dtype):
+            found = position
+    return Saved(tensor, found) if mode.saving is None else Packed(tensor, found, edge(tensor) if found is None else None)
 
 
 def _sealed_error(view: Tensor, event: str) -> RuntimeError:

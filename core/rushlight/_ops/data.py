@@ -86,6 +86,8 @@ def _first_shape(data: Any) -> Shape:
             raise ValueError(f"too many dimensions '{type(data).__name__}': over {len(shape)}, or it contains itself")
         shape.append(len(data))
         data = next(iter(data), None)
+        if isinstance(data, str):
+            raise ValueError(f"too many dimensions 'str': a tensor holds numbers, not text such as {data[:20]!r}")
     return (*shape, *(data.shape if isinstance(data, np.ndarray) else ()))  # a tensor stands for one number
 
 

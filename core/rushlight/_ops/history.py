@@ -12,9 +12,10 @@ from rushlight._autograd.entry import backward as run_backward
 from rushlight._autograd.graph import Node, RemovableHandle
 from rushlight._define import attribute, method, op
 from rushlight._define.forms import Form, register_method
-from rushlight._dispatch.array import wrap
+from rushlight._dispatch.array import Storage, wrap
 from rushlight._dtypes import is_inexact
 from rushlight._tensor import Tensor
+from rushlight.plugin._call import Spec
 
 
 def requires_grad(input: Tensor) -> bool:
@@ -110,15 +111,21 @@ def data(input: Tensor) -> Tensor:
 def _set_data(input: Tensor, value: Tensor) -> None:
     if not isinstance(value, Tensor):
         raise TypeError(f"Variable data has to be a tensor, but got {type(value).__name__}")
-    old, new = input._spec, value._spec
-    if input._requires_grad and not is_inexact(new.dtype):
+    if input._requires_grad and not is_inexact(value._spec.dtype):
         raise RuntimeError("data set to a tensor that requires gradients must be floating point or complex dtype")
-    graph.grad_fn(input)  # settles the history of a view, which is about to leave its base
     storage = value._storage.twin()
-    storage.version, storage.watched = input._storage.version, input._requires_grad
-    input._storage, input._spec, input._offset = storage, new, value._offset
+    storage.version = input._storage.version
+    rebind(input, storage, value._spec, value._offset)
+
+
+def rebind(input: Tensor, storage: Storage, spec: Spec, offset: int) -> None:
+    """Make a tensor a window on other memory. It keeps its history, but is no longer a view."""
+    graph.grad_fn(input)  # brings that history up to date while the base is still known
+    old = input._spec
+    storage.watched |= input._requires_grad
+    input._storage, input._spec, input._offset = storage, spec, offset
     _forget_base(input)
-    if (old.dtype, old.device, old.shape) != (new.dtype, new.device, new.shape):
+    if (old.dtype, old.device, old.shape) != (spec.dtype, spec.device, spec.shape):
         input._accumulator = None
 
 

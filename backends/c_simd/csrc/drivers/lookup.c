@@ -60,6 +60,9 @@ static bool take_row(const Tile *tile, int64_t r) {
     const Operand *source = &plan->operands[1];
     Table table = table_at(tile, 1, r, plan->flags[0]);
     View out = shifted(tile_view(tile, 0), r, 0), from = dense(values, n, ITEMSIZE[source->dtype]);
+    // The next row's table, if its indices will hit most of it at random, is fetched faster in order.
+    if (!table.step && !tile->index[0] && plan->dims[1].stride[1] && table.size * table.stride <= n * CACHE_LINE / 2)
+        prefetch(table.at + plan->dims[1].stride[1], table.size * table.stride);
     const int64_t *index = read_row(tile, 2, r, shares_index(plan, 2) ? 1 : n, positions);
     if (shares_index(plan, 2)) {
         if (!(from = indexed_row(table, *index)).at) return false;
@@ -81,7 +84,7 @@ static void take_tiles(Launch *launch, int64_t first, int64_t last, char *scratc
 
 static void run_take(Launch *launch) {
     run_tasks(launch, take_tiles, launch->plan->tiles);
-    if (launch->fault) check_indices(launch, 1, 2);
+    if (launch->fault == BAD_INDEX) check_indices(launch, 1, 2);
 }
 
 void plan_take(Plan *plan) {
@@ -108,6 +111,7 @@ static void put_row(const Tile *tile, int64_t r, int64_t start, int64_t n) {
     bool whole_row = shares_index(plan, 1) && table.step == size;
     int64_t *index =
         (int64_t *)staged(index_cast, dense(positions, n, sizeof *index), indices, 1, whole_row ? 1 : n).at;
+    if (values.col == size && n * size > CACHE_LINE) prefetch(values.at + values.row, n * size);
     values = staged(value_cast, dense(buffer, n, size), values, 1, n);
     char *row = whole_row ? indexed_row(table, *index).at : NULL;
     if (!whole_row)

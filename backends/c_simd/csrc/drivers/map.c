@@ -3,11 +3,23 @@
 
 enum {
     BUFFER_BYTES = 16384,
-    LINE_BYTES = 2048,      // of a staged tile, where nothing is transposed
+    LINE_BYTES = 4096,      // of a staged tile, where nothing is transposed
     DIRECT_BYTES = 16384,   // of a tile that is not staged
     SHORT_ROW = 16,         // rows of fewer elements are joined into one call of the loop
-    STREAM_BYTES = 24 << 20 // an output this large would leave the cache before anyone read it
+    CACHED_BYTES = 2 << 20, // less than this is likely to be in a cache already
+    STREAM_BYTES = 12 << 20 // an output this large would leave the cache before anyone read it
 };
+
+// The rows of a transposing tile are too short for the hardware to notice, so those of the next are requested here.
+static void prefetch_next(const Tile *tile, bool output) {
+    for (int k = !output; k < tile->plan->count; k++) {
+        View next = shifted(tile_view(tile, k), 0, tile->cols);
+        int64_t rows = tile->rows, cols = tile->cols;
+        if (next.row < next.col) next = transposed(next), rows = tile->cols, cols = tile->rows;
+        if (next.col != ITEMSIZE[tile->plan->operands[k].dtype]) continue;
+        for (int64_t r = 0; r < rows; r++) prefetch(next.at + r * next.row, cols * next.col);
+    }
+}
 
 static void map_tiles(Launch *launch, int64_t first, int64_t last, char *scratch) {
     const Plan *plan = launch->plan;
@@ -37,6 +49,7 @@ static void map_tiles(Launch *launch, int64_t first, int64_t last, char *scratch
             held[k].at = from.at, held[k].rows = rows, held[k].cols = cols;
         }
 
+        if (plan->map.prefetch) prefetch_next(&tile, !stream);
         int64_t calls = plan->map.flat ? 1 : rows, n = plan->map.flat ? rows * cols : cols;
         for (int64_t r = 0; r < calls; r++)
             if (!plan->map.loop(views[0].at + r * views[0].row, views[1].at + r * views[1].row,
@@ -93,6 +106,7 @@ static void plan_loop(Plan *plan, MapLoop *loop) {
     int64_t area = (transposes ? BUFFER_BYTES : any_staged || plan->map.stream ? LINE_BYTES : DIRECT_BYTES) / widest;
     int64_t cols = min(length, transposes ? max(64, area / plan->dims[1].size) : area);
     set_tiles(plan, area / cols, cols);
+    plan->map.prefetch = transposes && cols < length && plan->batch * bytes > CACHED_BYTES;
     plan->run = !any_staged && plan->tiles == 1 && plan->rows == 1 ? run_dense : run_tiles;
 }
 

@@ -62,10 +62,10 @@ INLINE uint16_t to_float16(float x) {
 #define FROM_FLOAT x
 #elif FOR_int64
 #define FROM_INTEGER x
-#define FROM_FLOAT (x < 0x1p63f) & (x > -0x1p63f) ? x : -0x1p63f
+#define FROM_FLOAT ((x < 0x1p63f) & (x > -0x1p63f)) ? x : -0x1p63f
 #else
 #define FROM_INTEGER x
-#define FROM_FLOAT (int32_t)((x < 0x1p31f) & (x > -0x1p31f) ? x : -0x1p31f)
+#define FROM_FLOAT (int32_t)(((x < 0x1p31f) & (x > -0x1p31f)) ? x : -0x1p31f)
 #endif
 
 #if IS_BOOL || IS_NUMBER

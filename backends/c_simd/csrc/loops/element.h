@@ -54,8 +54,8 @@ enum { SIZE = sizeof(T) };
 
 #if IS_NUMBER
 INLINE bool is_nan(T x) { return x != x; }
-INLINE T larger(T a, T b) { return (a >= b) | is_nan(a) ? a : b; }
-INLINE T smaller(T a, T b) { return (a <= b) | is_nan(a) ? a : b; }
+INLINE T larger(T a, T b) { return ((a >= b) | is_nan(a)) ? a : b; }
+INLINE T smaller(T a, T b) { return ((a <= b) | is_nan(a)) ? a : b; }
 #endif
 
 #define MAP_LOOP(name) static bool name(void *to, const void *as, const void *bs, const void *cs, int64_t n)

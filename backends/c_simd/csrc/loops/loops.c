@@ -30,7 +30,8 @@
     }
 
 // The last vector is padded with a harmless value, and takes the same code as the others.
-#define NEXT(name) (lanes == LANES ? load((const T *)name + i) : load_padded((const T *)name + i, lanes, splat(1)))
+#define NEXT(name) \
+    (lanes == LANES ? load((const T *)name + i) : load_padded((const T *)name + i, lanes, splat(IS_FLOAT)))
 #define VECTOR_LOOP(name, expression)                                      \
     MAP_LOOP(name) {                                                       \
         int64_t i = 0, lanes = LANES;                                      \
@@ -89,9 +90,6 @@ ELEMENT_LOOP(map_where, T, ((const uint8_t *)as)[i] ? b : c, READ(b), READ(c))
 // clang-format off
 static const Kernel kernels[] = {
     {"copy", plan_copy, {"", ""}, {DTYPE, DTYPE}, 1, .map = map_copy},
-#if !IS_HALF // its scalars are float32, and must not be rounded
-    BINARY(add, 1, )
-#endif
 #include "loops/elementwise.def"
     MAP_3("where", map_where, 1, BOOL)
     {"take", plan_take, {"", "n", ""}, {DTYPE, DTYPE, INT64}, .flags = {"wrap"}},
@@ -138,5 +136,5 @@ static const Kernel for_float32[] = {
 // clang-format on
 
 const Loops GLUE(GLUE(GLUE(loops_, TARGET), _), DTYPE) = {
-    kernels, for_float32, {CASTS(CAST_ENTRY)}, move, map_add, gather, scatter, stream,
+    kernels, for_float32, {CASTS(CAST_ENTRY)}, move, add_rows, gather, scatter, stream,
 };

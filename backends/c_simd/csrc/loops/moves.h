@@ -45,6 +45,7 @@ static void transpose(View to, View from, int64_t rows, int64_t cols) {
     for (int64_t row = 0; row < rows; row += GROUP)
         for (int64_t col = 0; col < cols; col += PER_VECTOR) {
             int64_t r = min(row, rows - GROUP), c = min(col, cols - PER_VECTOR);
+
             transpose_block(shifted(to, r, c), shifted(from, r, c));
         }
 }
@@ -106,7 +107,7 @@ INLINE T sum_of(T a, T b) {
 #endif
 }
 
-MAP_LOOP(map_add) {
+MAP_LOOP(add_rows) {
     SIMD
     for (int64_t i = 0; i < n; i++) ((T *)to)[i] = sum_of(((const T *)as)[i], ((const T *)bs)[i]);
     return true;

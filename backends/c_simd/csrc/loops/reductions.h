@@ -1,7 +1,7 @@
 // Reductions of a dense row (`along`), and of the rows of a matrix into one (`across`).
 #include "loops/vector.h"
 
-enum { CHAINS = 4, SUM_BLOCK = 16 * CHAINS * LANES };
+enum { CHAINS = 4, SUM_BLOCK = 16 * CHAINS * LANES, AHEAD = 2048 /* bytes */ };
 
 INLINE T added(T a, T b) { return a + b; }
 INLINE T multiplied(T a, T b) { return a * b; }
@@ -14,6 +14,9 @@ INLINE T reduce_row(const T *x, int64_t n, T neutral, Vec (*combine)(Vec, Vec), 
     UNROLL
     for (int c = 0; c < CHAINS; c++) chains[c] = splat(neutral);
     for (; i + CHAINS * LANES <= n; i += CHAINS * LANES) {
+        UNROLL
+        for (int line = 0; line < CHAINS * VECTOR_BYTES; line += CACHE_LINE)
+            __builtin_prefetch((const char *)(x + i) + line + AHEAD);
         UNROLL
         for (int c = 0; c < CHAINS; c++) {
             Vec next = load(x + i + c * LANES);

@@ -53,6 +53,13 @@ static int choose_threads(const Plan *plan) {
     return plan->cycles / CYCLES_PER_THREAD < limit ? plan->cycles / CYCLES_PER_THREAD : limit;
 }
 
+static bool signal_raised(void *thread_state) {
+    PyEval_RestoreThread(thread_state);
+    bool raised = PyErr_CheckSignals();
+    PyEval_SaveThread();
+    return raised;
+}
+
 PyObject *launch_plan(PyObject *closure, PyObject *const *args, Py_ssize_t count) {
     static char nothing[1]; // stands in for what a kernel lacks, so that all pointer arithmetic is defined
     const Plan *plan = ((Closure *)closure)->data;
@@ -77,11 +84,13 @@ PyObject *launch_plan(PyObject *closure, PyObject *const *args, Py_ssize_t count
         launch.scratch = launch.shared + plan->shared_bytes;
     }
     PyThreadState *state = plan->cycles > CYCLES_WITH_THE_GIL ? PyEval_SaveThread() : NULL;
+    if (state && plan->fresh) launch.interrupted = signal_raised, launch.caller = state;
     plan->run(&launch);
     if (state) PyEval_RestoreThread(state);
     if (bytes) memory_release(launch.shared, bytes);
 
     if (launch.fault == NO_FAULT) Py_RETURN_NONE;
+    if (launch.fault == INTERRUPTED) return NULL;
     if (launch.fault == ZERO_DIVISION) return PyErr_Format(PyExc_ZeroDivisionError, "integer division by zero");
     return PyErr_Format(PyExc_IndexError, "index %lld is out of bounds for a dimension with size %lld",
                         (long long)launch.bad_index, (long long)launch.bad_size);

@@ -1,7 +1,7 @@
 // Turns a Call into a plan. Nothing in the call is trusted: the drivers rely on what is checked here.
 #include "python/native.h"
 
-enum { KERNEL, NAME, DTYPE, OUTPUTS, INPUTS, ATTRIBUTES, SHAPE, STRIDES, FIELD_COUNT };
+enum { KERNEL, NAME, DTYPE, OUTPUTS, INPUTS, ATTRIBUTES, SHAPE, STRIDES, FRESH, FIELD_COUNT };
 
 static PyObject *fields[FIELD_COUNT], *scalar_class;
 
@@ -9,8 +9,8 @@ static PyObject *fields[FIELD_COUNT], *scalar_class;
 static const int64_t LONGEST = INT64_C(1) << 54;
 
 bool start_prepare(PyObject *plugin) {
-    static const char *const names[] = {"kernel", "name",       "dtype", "outputs",
-                                        "inputs", "attributes", "shape", "strides"};
+    static const char *const names[] = {"kernel",     "name",  "dtype",   "outputs", "inputs",
+                                        "attributes", "shape", "strides", "fresh"};
     for (int i = 0; i < FIELD_COUNT; i++)
         if (!(fields[i] = PyUnicode_InternFromString(names[i]))) return false;
     return (scalar_class = PyObject_GetAttrString(plugin, "Scalar")) != NULL;
@@ -96,21 +96,29 @@ static bool read_operands(Plan *plan, PyObject *call) {
     return valid;
 }
 
+// Takes over the reference, which may be NULL with an exception set.
+static bool read_truth(PyObject *value, bool *truth) {
+    int answer = value ? PyObject_IsTrue(value) : -1;
+    Py_XDECREF(value);
+    *truth = answer;
+    return answer >= 0;
+}
+
 static bool read_flags(Plan *plan, PyObject *call) {
     for (int i = 0; i < MAX_FLAGS && plan->kernel->flags[i]; i++) {
         PyObject *attributes = PyObject_GetAttr(call, fields[ATTRIBUTES]);
         PyObject *value = attributes ? PyMapping_GetItemString(attributes, plan->kernel->flags[i]) : NULL;
-        int truth = value ? PyObject_IsTrue(value) : -1;
         Py_XDECREF(attributes);
-        Py_XDECREF(value);
-        if (truth < 0) return false;
-        plan->flags[i] = truth;
+        if (!read_truth(value, &plan->flags[i])) return false;
     }
-    return true;
+    return read_truth(PyObject_GetAttr(call, fields[FRESH]), &plan->fresh);
 }
 
 // An input is rounded to the dtype of its role before it is widened for the loops; a scalar is not.
 static bool choose_casts(Plan *plan, DType dtype, DType computes_in) {
+    for (int k = 1; k < plan->count; k++)
+        if (plan->operands[k].scalar && is_half(computes_in) && plan->kernel->driver == plan_map)
+            plan->kernel = find_kernel(current_target, plan->kernel->name, FLOAT32, &computes_in);
     for (int k = 0; k < plan->count; k++) {
         Operand *operand = &plan->operands[k];
         DType type = plan->kernel->types[k], role = type == computes_in ? dtype : type;
@@ -157,7 +165,7 @@ PyObject *prepare(PyObject *module, PyObject *const *args, Py_ssize_t count) {
     if (!read_operands(plan, args[0]) || !read_flags(plan, args[0]) || !choose_casts(plan, dtype, computes_in))
         return NULL;
     drop_unit_dims(plan);
-    kernel->driver(plan);
+    plan->kernel->driver(plan);
 
     size_t bytes = sizeof(Plan) + plan->rank * sizeof(Dim);
     Plan *kept = PyMem_Malloc(bytes);

@@ -15,6 +15,7 @@ enum {
     SPINS_PER_YIELD = 128,
     NAP_NANOSECONDS = 20000,
     CHUNKS_PER_SHARE = 16,
+    CYCLES_PER_ROUND = 1 << 28,
     STACK_BYTES = 2 << 20,
 };
 
@@ -129,11 +130,11 @@ static void forget_workers(void) {
 
 __attribute__((constructor)) static void survive_fork(void) { pthread_atfork(NULL, NULL, forget_workers); }
 
-void run_tasks(Launch *launch, Task *task, int64_t count) {
+static void run_round(Launch *launch, Task *task, int64_t first, int64_t count) {
     int threads = min(launch->threads, count);
     // While one Python thread has the pool, the others work alone.
     if (threads == 1 || atomic_flag_test_and_set(&taken)) {
-        task(launch, 0, count, launch->scratch);
+        task(launch, first, first + count, launch->scratch);
         return;
     }
     while (started < threads && start(&workers[started])) started++;
@@ -144,11 +145,25 @@ void run_tasks(Launch *launch, Task *task, int64_t count) {
     // A chunk is worth at least the microsecond or so that it takes to claim one from another core.
     job.chunk = ceil_div(share, clamp(launch->plan->cycles / threads / 8192, 2, CHUNKS_PER_SHARE));
     for (int i = 0; i < threads; i++) {
-        atomic_store_explicit(&workers[i].next, i * share + min(i, extra), memory_order_relaxed);
-        workers[i].end = (i + 1) * share + min(i + 1, extra);
+        atomic_store_explicit(&workers[i].next, first + i * share + min(i, extra), memory_order_relaxed);
+        workers[i].end = first + (i + 1) * share + min(i + 1, extra);
     }
     for (int i = 1; i < threads; i++) invite(&workers[i]);
     work(0);
     for (int i = 1; i < threads; i++) dismiss(&workers[i]);
     atomic_flag_clear(&taken);
+}
+
+// Signal handlers run between rounds, when the pool is free: they may launch kernels, or fork.
+void run_tasks(Launch *launch, Task *task, int64_t count) {
+    int64_t round = count;
+    if (launch->interrupted && launch->plan->cycles / launch->threads > CYCLES_PER_ROUND)
+        round = launch->threads * (1 + (int64_t)(count * (CYCLES_PER_ROUND / launch->plan->cycles)));
+    for (int64_t first = 0; first < count; first += round) {
+        if (first && launch->interrupted(launch->caller)) {
+            launch->fault = INTERRUPTED;
+            return;
+        }
+        run_round(launch, task, first, min(round, count - first));
+    }
 }

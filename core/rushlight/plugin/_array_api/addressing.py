@@ -30,7 +30,10 @@ class Window:
         """`zero` is any array with the device and dtype of indices."""
         self._xp, self._zero, self._shape = xp, zero, spec.shape
         distinct = _layout.unexpanded(spec.shape, spec.strides)
-        self._order = tuple(sorted(range(len(distinct)), key=lambda dim: (distinct[dim] > 1, -spec.strides[dim])))
+        moving = [dim for dim, size in enumerate(distinct) if size > 1]
+        by_stride = iter(sorted(moving, key=lambda dim: -spec.strides[dim]))
+        self._order = tuple(next(by_stride) if size > 1 else dim for dim, size in enumerate(distinct))
+        self._permuted = self._order != tuple(range(len(distinct)))
         self._inverse = tuple(map(self._order.index, range(len(distinct))))
         self._stored = tuple(distinct[dim] for dim in self._order)
         self._runs = _layout.coalesce(self._stored, tuple(spec.strides[dim] for dim in self._order)) or [(1, 1)]
@@ -45,12 +48,24 @@ class Window:
     def read(self, flat: Array, offset: int) -> Array:
         """The elements in the spec's shape. They may share the storage's memory."""
         xp, key = self._xp, self.key(offset)
-        stored = xp.reshape(flat[key] if isinstance(key, slice) else xp.take(flat, key), self._stored)
-        return xp.broadcast_to(xp.permute_dims(stored, self._inverse), self._shape)
+        # A step that would change nothing is skipped, since a library may copy, or compile, for each.
+        values = xp.take(flat, key) if not isinstance(key, slice) else flat if covers(key, flat) else flat[key]
+        if len(self._stored) != 1:
+            values = xp.reshape(values, self._stored)
+        if self._permuted:
+            values = xp.permute_dims(values, self._inverse)
+        return values if values.shape == self._shape else xp.broadcast_to(values, self._shape)
 
     def flatten(self, values: Array) -> Array:
         """Values of the spec's shape, in the order of `key`."""
-        return self._xp.reshape(self._xp.permute_dims(values, self._order), (-1,))
+        if self._permuted:
+            values = self._xp.permute_dims(values, self._order)
+        return values if values.ndim == 1 else self._xp.reshape(values, (-1,))
+
+
+def covers(key: slice | Array, flat: Array) -> bool:
+    """Whether a key is the slice of all the elements."""
+    return isinstance(key, slice) and len(range(flat.shape[0])[key]) == flat.shape[0]
 
 
 def sort_by_index(xp: Namespace, index: Array, values: Array) -> tuple[Array, Array]:

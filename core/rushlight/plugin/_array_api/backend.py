@@ -129,8 +129,7 @@ class ArrayApiBackend(Backend[_Cell]):
     def _write(self, storage: _Cell, key: slice | Array, values: Array) -> None:
         """Store a new, flat array, which may become the storage itself."""
         with self._writing:
-            whole = isinstance(key, slice) and values.shape == storage.array.shape
-            storage.array = values if whole else self.assign(storage.array, key, values)
+            storage.array = values if addressing.covers(key, storage.array) else self.assign(storage.array, key, values)
 
     def _launch(self, call: Call, function: Callable[..., Array]) -> Launch:
         output, *inputs = self._windows(call)

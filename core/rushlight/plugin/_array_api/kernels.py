@@ -19,8 +19,8 @@ def _standard(name: str) -> Callable[..., Array]:
 
 def convert(xp: Namespace, x: Array, dtype: object) -> Array:
     """A new array, as the `copy` kernel defines it."""
-    if xp.isdtype(x.dtype, "complex floating") and not xp.isdtype(dtype, ("bool", "complex floating")):
-        x = xp.real(x)
+    if x.dtype != dtype and xp.isdtype(x.dtype, "complex floating") and not xp.isdtype(dtype, "complex floating"):
+        x = x != 0 if dtype == xp.bool else xp.real(x)
     return xp.astype(x, dtype, copy=True)
 
 

@@ -1,0 +1,171 @@
+"""Finds the elements that are nonzero, and reads and writes those that a mask picks."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import ml_dtypes
+
+from rushlight import _layout
+from rushlight._arguments import Ints, as_int, as_ints, as_scalar, fitting, require_same_dtype
+from rushlight._define import function, method, named, op
+from rushlight._dispatch.reducing import reduce
+from rushlight._dispatch.running import may_alias, run
+from rushlight._dispatch.transfer import read_element
+from rushlight._dtypes import HALVES, INTEGERS, bool_
+from rushlight._formats import contiguous_format
+from rushlight._layout import Shape
+from rushlight._ops.allocation import index_dtype
+from rushlight._ops.comparison import choose
+from rushlight._ops.joining import stack
+from rushlight._ops.lookup import flat, read_at, refuse_overlap, write_at
+from rushlight._tensor import Operand, Tensor
+
+_LARGEST = {dtype: float(ml_dtypes.finfo(dtype.numpy).max) for dtype in HALVES}
+
+
+def true_positions(mask: Tensor) -> Tensor:
+    """Where a mask is true, counting its elements in row-major order. How often has to be read back."""
+    dtype, mask = index_dtype(mask._spec.device), mask.reshape(-1)
+    count = read_element(reduce(Tensor, "sum", mask, None, False, dtype))
+    return run(Tensor, "nonzero", mask, k=count) if count else mask.new_empty(0, dtype=dtype)
+
+
+def _coordinates(positions: Tensor, shape: Shape) -> list[Tensor]:
+    """Row-major positions, none of them negative or out of bounds, as an index for each dimension."""
+    coordinates = []
+    for size in reversed(shape[1:]):
+        outer = run(Tensor, "idiv", positions, size or 1)
+        coordinates.append(run(Tensor, "muladd", outer, -size, positions))
+        positions = outer
+    return [positions, *reversed(coordinates)]
+
+
+def _as_rows(positions: Tensor, shape: Shape) -> Tensor:
+    if not shape:
+        return positions.new_empty(positions._spec.numel, 0)
+    rows = stack(_coordinates(positions, shape)).t() if len(shape) > 1 else positions.unsqueeze(1)
+    rows._base = None
+    return rows
+
+
+@op(out=True)
+def nonzero(input: Tensor, *, as_tuple: bool = False) -> Any:
+    """The indices of the nonzero elements: a row for each element or, `as_tuple`, a vector for each dimension."""
+    positions, shape = true_positions(input.bool()), input._spec.shape
+    return tuple(_coordinates(positions, shape)) if as_tuple else _as_rows(positions, shape)
+
+
+@op
+def argwhere(input: Tensor) -> Tensor:
+    """A row of indices for each nonzero element."""
+    return _as_rows(true_positions(input.bool()), input._spec.shape)
+
+
+@op(out=True)
+def nonzero_static(input: Tensor, *, size: int, fill_value: int = -1) -> Tensor:
+    """The first `size` rows of `nonzero`, padded with `fill_value` if there are fewer."""
+    if (size := as_int(size)) < 0:
+        raise RuntimeError(f"nonzero_static: 'size' must be an non-negative integer, but got {size}")
+    found = _as_rows(true_positions(input.bool())[:size], input._spec.shape)
+    result = found.new_full((size, input.dim()), as_int(fill_value))
+    result[: found._spec.shape[0]] = found
+    return result
+
+
+@function
+def unravel_index(indices: Tensor, shape: Ints) -> tuple[Tensor, ...]:
+    """For each dimension of a shape, the indices of the elements at some row-major positions, which wrap around."""
+    if indices._spec.dtype not in INTEGERS:
+        raise TypeError(f"expected 'indices' to be integer dtype, but got {indices._spec.dtype}")
+    sizes = as_ints(shape)
+    if min(sizes, default=0) < 0:
+        raise ValueError(f"'shape' cannot have negative values, but got {sizes}")
+    _layout.check_shape(sizes)
+    positions = run(Tensor, "remainder", indices, math.prod(sizes), dtype=index_dtype(indices._spec.device))
+    return tuple(_coordinates(positions, sizes)) if sizes else ()
+
+
+def fill_value(name: str, input: Tensor, value: Operand) -> Operand:
+    """A number that the dtype of `input` can hold, or a 0-dim tensor of that dtype and on that device."""
+    spec = input._spec
+    if isinstance(value, Tensor):
+        if value._spec.shape:
+            raise RuntimeError(
+                f"{name} only supports a 0-dimensional value tensor, but got tensor with {value.dim()} dimension(s)."
+            )
+        if value._spec.dtype.is_complex and not spec.dtype.is_complex:
+            fitting(read_element(value), spec.dtype)
+        return value.to(spec.device, spec.dtype)
+    number = fitting(as_scalar(value), spec.dtype)
+    if spec.dtype in HALVES and _LARGEST[spec.dtype] < abs(number) < math.inf:
+        raise RuntimeError(f"value cannot be converted to type {spec.dtype.name} without overflow: {number}")
+    return number
+
+
+def _require_mask(name: str, mask: Tensor) -> None:
+    if mask._spec.dtype is not bool_:
+        raise RuntimeError(f"{name} only supports boolean masks, but got mask with dtype {mask._spec.dtype}")
+
+
+def _fill_node(value: Operand) -> str:
+    return "MaskedFillBackward1" if isinstance(value, Tensor) else "MaskedFillBackward0"
+
+
+@op
+def masked_fill(input: Tensor, mask: Tensor, value: Operand) -> Tensor:
+    """A copy with one value wherever a mask is true. The tensor and the mask broadcast."""
+    _require_mask("masked_fill", mask)
+    result = choose(mask, fill_value("masked_fill", input, value), input)
+    return named(_fill_node(value), result.contiguous())
+
+
+@method
+def masked_fill_(input: Tensor, mask: Tensor, value: Operand) -> Tensor:
+    """Write one value wherever a mask, which is broadcast, is true."""
+    _require_mask("masked_fill_", mask)
+    return fill_where(_fill_node(value), input, mask, fill_value("masked_fill_", input, value))
+
+
+def fill_where(name: str, target: Tensor, mask: Tensor, value: Operand) -> Tensor:
+    """`masked_fill_` for a checked mask and value, under a node's name."""
+    shape = target._spec.shape
+    if not all(target._spec.strides) and _layout.is_expanded(shape, target._spec.strides):
+        positions = true_positions(mask.expand(shape))  # `where` would write old values over new ones
+        return write_at(name, target, flat(positions._spec.shape, len(shape)), (positions,), value)
+    if isinstance(value, Tensor) and may_alias(value, target):
+        value = value.clone()
+    previous = target._grad_fn
+    choose(mask, value, target, into=target)
+    return target if target._grad_fn is previous else named(name, target)
+
+
+@op(out=True)
+def masked_select(input: Tensor, mask: Tensor) -> Tensor:
+    """A vector of the elements where a mask is true. The tensor and the mask broadcast."""
+    _require_mask("masked_select", mask)
+    shape = _layout.broadcast_shapes((input._spec.shape, mask._spec.shape))
+    positions = true_positions(mask.expand(shape))
+    source = input if input._spec.shape == shape else input.expand(shape)
+    return read_at("MaskedSelectBackward0", source, flat(positions._spec.shape, len(shape)), positions)
+
+
+@op
+def masked_scatter(input: Tensor, mask: Tensor, source: Tensor) -> Tensor:
+    """`masked_scatter_` on a copy. The tensor and the mask broadcast."""
+    shape = _layout.broadcast_shapes((input._spec.shape, mask._spec.shape))
+    return masked_scatter_(input.expand(shape).clone(memory_format=contiguous_format), mask, source)
+
+
+@method
+def masked_scatter_(input: Tensor, mask: Tensor, source: Tensor) -> Tensor:
+    """Write the first elements of `source`, in row-major order, to where a mask is true."""
+    _require_mask("masked_scatter_", mask)
+    require_same_dtype("masked_scatter_", self=input, source=source)
+    refuse_overlap(input)
+    positions = true_positions(mask.expand(input._spec.shape))
+    if (count := positions._spec.numel) > source._spec.numel:
+        raise RuntimeError(f"Number of elements of source < number of ones in mask: {source._spec.numel} < {count}")
+    values = source.reshape(-1)[:count]
+    return write_at("MaskedScatterBackward0", input, flat((count,), input.dim()), (positions,), values)

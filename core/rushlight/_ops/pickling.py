@@ -1,0 +1,73 @@
+"""`copy`, `deepcopy` and `pickle`. Pickles name `rebuild` by its module, so it can neither move nor lose a parameter."""
+
+from __future__ import annotations
+
+import copy
+from typing import Any
+
+import numpy as np
+
+from rushlight import _layout
+from rushlight._define import method
+from rushlight._dispatch.array import Array, restride, wrap
+from rushlight._dispatch.transfer import from_host, to_host
+from rushlight._dtypes import DType
+from rushlight._layout import Shape
+from rushlight._storages import copied_storage
+from rushlight._tensor import Tensor
+from rushlight.plugin._device import resolve
+
+
+def attributes(tensor: Tensor) -> dict[str, Any]:
+    """What users have set on a tensor, without the fields of autograd."""
+    return {name: value for name, value in vars(tensor).items() if name not in vars(Tensor)}
+
+
+def _twin(input: Tensor, window: Array) -> Tensor:
+    twin = wrap(type(input), window._storage, window._spec, window._offset)
+    twin.requires_grad = input.requires_grad
+    return twin
+
+
+@method
+def __copy__(input: Tensor) -> Tensor:
+    twin = _twin(input, input)
+    vars(twin).update(attributes(input))
+    return twin
+
+
+@method
+def __deepcopy__(input: Tensor, memo: dict[Any, Any]) -> Tensor:
+    if not input.is_leaf:
+        raise RuntimeError(
+            "Only Tensors created explicitly by the user (graph leaves) support the deepcopy protocol. This one "
+            f"comes from {input.grad_fn}; detach() it first."
+        )
+    storage = copied_storage(input._storage, memo).twin()
+    twin = memo[id(input)] = _twin(input, wrap(Array, storage, input._spec, input._offset))
+    twin._grad = copy.deepcopy(input._grad, memo)
+    vars(twin).update(copy.deepcopy(attributes(input), memo))
+    return twin
+
+
+@method
+def __reduce_ex__(input: Tensor, protocol: Any) -> tuple[Any, ...]:
+    # Only the tensor's own elements travel, in their order in memory, and each of them once.
+    spec = input._spec
+    core = _layout.unexpanded(spec.shape, spec.strides)
+    order = _layout.memory_order(core, [spec.strides])
+    ordered = restride(Array, input, tuple(core[dim] for dim in order), tuple(spec.strides[dim] for dim in order))
+    data = to_host(ordered).ravel().view(np.uint8)
+    strides = _layout.broadcast_strides(core, _layout.strides_in_order(core, order), spec.shape)
+    fields = type(input), data, spec.dtype, spec.shape, strides, str(spec.device), input.requires_grad
+    return rebuild, fields, attributes(input) or None
+
+
+def rebuild(
+    cls: type[Tensor], data: Any, dtype: DType, shape: Shape, strides: Shape, device: str, requires_grad: bool
+) -> Tensor:
+    """A tensor over a copy of some little-endian bytes."""
+    window = from_host(Tensor, data.view(dtype.numpy), resolve(device)).as_strided(shape, strides)
+    tensor = wrap(cls, window._storage, window._spec)
+    tensor.requires_grad = requires_grad
+    return tensor

@@ -1,0 +1,125 @@
+"""Reduces the values that an index sends to the same place."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+from rushlight import _layout
+from rushlight._autograd.graph import Gradients
+from rushlight._define import begin_write, record_write
+from rushlight._dispatch.running import run, run_along
+from rushlight._dtypes import bool_, compute_dtype, is_inexact
+from rushlight._ops.allocation import index_dtype
+from rushlight._ops.comparison import choose
+from rushlight._ops.lookup import Address, along, put, read_at, write_at
+from rushlight._tensor import Tensor
+
+_Combine = Callable[[Tensor, Tensor], Tensor]
+
+_EXTREMES: dict[str, _Combine] = {
+    "amax": lambda a, b: run(Tensor, "maximum", a, b),
+    "amin": lambda a, b: run(Tensor, "minimum", a, b),
+}
+
+
+def reduce_at(
+    name: str, target: Tensor, address: Address, index: Tensor, source: Tensor, reduction: str, include_self: bool
+) -> Tensor:
+    """Write the "sum", "mean", "prod", "amax" or "amin" of the values for each place, where the address is `along`."""
+    if reduction == "sum" or not source._spec.numel:
+        if not include_self:
+            write_at(name, target, address, (index,), 0)
+        return write_at(name, target, address, (index,), source, accumulate=True)
+    if reduction == "mean":
+        return _average(name, target, address, index, source, include_self)
+    if reduction == "prod":
+        wide = source.to(compute_dtype(source._spec.dtype))
+        sorted_at, keys, totals = _totals(address, index, wide, Tensor.mul, target if include_self else None)
+        return write_at(name, target, sorted_at, (keys,), totals.to(target._spec.dtype))
+
+    tracked, old, values = begin_write(target, source), target.detach(), source.detach()
+    sorted_at, keys, totals = _totals(address, index, values, _EXTREMES[reduction], old if include_self else None)
+    old = old.clone() if tracked else old
+    put(target, sorted_at, (keys,), totals)
+    if tracked:
+        new = target.detach()
+        winners = old == new, values == read_at(name, new, address, index)
+        record_write(name, target, (target, source), _extreme_backward, address, index, include_self, *winners)
+    return target
+
+
+def _extreme_backward(
+    grad: Tensor,
+    needed: Sequence[object],
+    address: Address,
+    index: Tensor,
+    include_self: bool,
+    unchanged: Tensor,
+    won: Tensor,
+) -> Gradients:
+    """Ties share evenly. As in PyTorch, an old value that equals the result counts as one even if it took no part."""
+    ties = unchanged.to(compute_dtype(grad._spec.dtype))
+    put(ties, address, (index,), won, accumulate=True)
+    share = grad / choose(ties == 0, 1, ties)
+    kept = choose(unchanged, share, 0)
+    if not include_self:
+        write_at("ScatterBackward1", kept, address, (index,), 0)
+    return kept, choose(won, read_at("GatherBackward0", share, address, index), 0)
+
+
+def _average(name: str, target: Tensor, address: Address, index: Tensor, source: Tensor, include_self: bool) -> Tensor:
+    dtype = target._spec.dtype
+    if dtype is bool_:
+        raise NotImplementedError(f'"mean" not implemented for {dtype}')
+    sums = reduce_at(name, target.to(compute_dtype(dtype), copy=True), address, index, source, "sum", include_self)
+    counts = target.new_ones(target._spec.shape, dtype=index_dtype(target._spec.device))
+    reduce_at(name, counts, address, index, counts.new_ones(()), "sum", include_self)
+    means = sums / counts if is_inexact(dtype) else run(Tensor, "floor_divide", sums, counts, dtype=counts._spec.dtype)
+    everything = Address(target._spec.shape, tuple(range(target.dim())), ((0, 0),))
+    return write_at(name, target, everything, (counts.new_zeros(()),), means)
+
+
+def _totals(
+    address: Address, index: Tensor, values: Tensor, combine: _Combine, initial: Tensor | None
+) -> tuple[Address, Tensor, Tensor]:
+    """An address, an index and values to write, in which all that go to one place are that place's total.
+
+    Sorting brings them together, and a scan leaves the total at the end of each run. An index that is
+    broadcast stays so, and is sorted only once.
+    """
+    dim, shape = address.groups[0][0], address.shape or (1,)
+    index = index.view(*index._spec.shape, *[1] * address.trailing, *[] if index._spec.shape else [1]).expand(shape)
+    core = _layout.unexpanded(shape, index._spec.strides)
+    index = index[tuple(slice(None if each == dim else size) for each, size in enumerate(core))]
+    rows, by_key = along(shape, dim, whole_slices=False), along(index._spec.shape, dim, whole_slices=False)
+
+    order = run_along(Tensor, "argsort", index, dim)
+    keys = read_at("", index, by_key, order)
+    values = read_at("GatherBackward0", values.view(shape), rows, order)
+    running = _scan(keys.transpose(0, dim), values.transpose(0, dim), combine).transpose(0, dim)
+    last = keys.transpose(dim, -1)
+    ends = run(Tensor, "searchsorted", last.unsqueeze(-2), last, right=True).transpose(dim, -1) - 1
+    totals = read_at("GatherBackward0", running, rows, ends)
+
+    sorted_at = rows._replace(error=address.error)
+    if initial is not None:
+        totals = combine(read_at("GatherBackward0", initial, sorted_at, keys), totals)
+    if totals._grad_fn is not None:  # each copy of a total would get the whole gradient
+        totals = choose(ends == keys._positions(dim), totals, totals.detach())
+    return sorted_at, keys, totals
+
+
+def _scan(keys: Tensor, values: Tensor, combine: _Combine) -> Tensor:
+    """Each prefix along the first dimension, starting afresh where the sorted keys change, from those of the pairs."""
+    if (count := keys._spec.shape[0]) == 1:
+        return values
+
+    def extended(earlier: Tensor, before: slice, at: slice) -> Tensor:
+        return choose(keys[before] == keys[at], combine(earlier, values[at]), values[at])
+
+    evens, odds, later_evens = slice(0, -1, 2), slice(1, None, 2), slice(2, None, 2)
+    pairs = _scan(keys[odds], extended(values[evens], evens, odds), combine)
+    result = values.clone()
+    result[odds] = pairs
+    result[later_evens] = extended(pairs[: (count - 1) // 2], slice(1, -1, 2), later_evens)
+    return result

@@ -1,0 +1,188 @@
+"""Ops whose forward and backward functions users write."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+from collections.abc import Callable, Sequence
+from typing import Any, ClassVar
+
+from rushlight._autograd.graph import Gradients, Node, set_history
+from rushlight._autograd.mode import mode, no_grad
+from rushlight._autograd.recording import begin_write, edge, rebase, record, recording, requires_grad, save
+from rushlight._dispatch.array import wrap
+from rushlight._dtypes import is_inexact
+from rushlight._tensor import Tensor
+
+__all__ = ["Function", "FunctionCtx", "once_differentiable"]
+
+
+class FunctionCtx(Node):
+    """What `forward` leaves for `backward`, and the node of its results. It takes any attribute."""
+
+    _function: ClassVar[type[Function]]
+
+    def __init__(self, arguments: Sequence[Any]) -> None:
+        self._is_tensor = [isinstance(each, Tensor) for each in arguments]
+        super().__init__(None, [edge(each) for each in arguments if isinstance(each, Tensor)], ())
+        self.needs_input_grad = tuple(isinstance(each, Tensor) and requires_grad(each) for each in arguments)
+        """For each argument of `forward`, whether `backward` has to return its gradient."""
+        self._to_save: Sequence[Tensor | None] = ()
+        self._dirty: Sequence[Tensor] = ()
+        self._constant: Sequence[Tensor] = ()
+        self._materializes = True
+
+    def save_for_backward(self, *tensors: Tensor | None) -> None:
+        """Keep tensors as `saved_tensors`, which are checked for changes and freed after use."""
+        for position, each in enumerate(tensors):
+            if not isinstance(each, Tensor | None):
+                kind = type(each).__name__
+                raise TypeError(f"save_for_backward can only save variables, but argument {position} is of type {kind}")
+        self._to_save = tensors
+
+    @property
+    def saved_tensors(self) -> tuple[Any, ...]:
+        """What `save_for_backward` was given."""
+        return tuple(self._unpacked())
+
+    def mark_dirty(self, *tensors: Tensor) -> None:
+        """Name the inputs that `forward` has changed in place. It must return them."""
+        self._dirty = tensors
+
+    def mark_non_differentiable(self, *tensors: Tensor) -> None:
+        """Name the results that have no gradient."""
+        self._constant = tensors
+
+    def set_materialize_grads(self, value: bool) -> None:
+        """Set whether `backward` gets zeros, as by default, or None for a result that no gradient has reached."""
+        self._materializes = value
+
+    def _connect(self, arguments: Sequence[Any], results: Sequence[Any]) -> list[Any]:
+        """The results as outputs of this node."""
+        if not all(_among(each, arguments) and _among(each, results) for each in self._dirty):
+            raise RuntimeError("Some elements marked as dirty during the forward method were not inputs and outputs")
+        self._specs = [each._spec if isinstance(each, Tensor) else None for each in results]  # type: ignore[misc]
+        outputs = [self._output(result, position, arguments) for position, result in enumerate(results)]
+        # An input that is returned unchanged is still saved as the input.
+        own = [each if _among(each, self._dirty) or not _among(each, arguments) else None for each in results]
+        self._saved = [None if each is None else save(each, own) for each in self._to_save]
+        self._to_save = self._dirty = self._constant = ()
+        return outputs
+
+    def _output(self, result: Any, position: int, arguments: Sequence[Any]) -> Any:
+        if not isinstance(result, Tensor):
+            return result
+        if _among(result, self._constant) or not is_inexact(result._spec.dtype):
+            return result.detach() if requires_grad(result) else result
+        if _among(result, self._dirty):
+            begin_write(result, *arguments)
+            result._storage.version += 1
+            rebase(result, (self, position))
+            return result
+        output = wrap(Tensor, result._storage, result._spec, result._offset)
+        set_history(output, self, position)
+        for each in arguments:
+            if isinstance(each, Tensor) and each._storage is result._storage:
+                base = output._base = each if each._base is None else each._base
+                output._base_grad_fn, output._sealed = base._grad_fn, "was created inside a custom Function"
+        return output
+
+    def _apply(self, grads: list[Tensor | None], needed: Sequence[object]) -> Gradients:
+        if self._materializes:
+            like = next(grad for grad in grads if grad is not None)
+            grads = [
+                like.new_zeros(spec.shape, dtype=spec.dtype, device=spec.device) if grad is None and spec else grad
+                for grad, spec in zip(grads, self._specs, strict=True)
+            ]
+        returned = self._function.backward(self, *grads)
+        results, count = list(returned) if isinstance(returned, (tuple, list)) else [returned], len(self._is_tensor)
+        if len(results) < count or any(extra is not None for extra in results[count:]):
+            raise RuntimeError(
+                f"function {self.name()} returned an incorrect number of gradients (expected {count}, got {len(results)})"
+            )
+        for position, (result, is_tensor) in enumerate(zip(results, self._is_tensor, strict=False)):
+            if result is not None and not is_tensor:
+                raise RuntimeError(
+                    f"function {self.name()} returned a gradient different than None at position {position + 1}, but "
+                    "the corresponding forward input was not a Variable"
+                )
+            if not isinstance(result, Tensor | None):
+                raise TypeError(f"{self.name()}: expected Variable or None (got {type(result).__name__})")
+        return [result for result, is_tensor in zip(results, self._is_tensor, strict=False) if is_tensor]
+
+
+def _among(item: object, items: Sequence[object]) -> bool:
+    return any(item is each for each in items)
+
+
+class Function:
+    """An op with its own gradient. Give a subclass static `forward` and `backward` methods, and call its `apply`.
+
+    `forward(ctx, *inputs)` runs unrecorded. With a `setup_context(ctx, inputs, output)`, it takes no `ctx`.
+    `backward(ctx, *grads)` gets a gradient for each result, and returns one, or None, for each input.
+    """
+
+    _context: ClassVar[type[FunctionCtx]]
+
+    def __init_subclass__(cls, **keywords: Any) -> None:
+        super().__init_subclass__(**keywords)
+        cls._context = type(f"{cls.__name__}Backward", (FunctionCtx,), {"_function": cls})
+
+    @staticmethod
+    def forward(*arguments: Any, **keywords: Any) -> Any:
+        """Compute the results."""
+        raise NotImplementedError("You must implement the forward function for custom autograd.Function.")
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Any) -> Any:
+        """Leave on `ctx` what `backward` needs."""
+        raise NotImplementedError("setup_context is not implemented.")
+
+    @staticmethod
+    def backward(ctx: Any, *grads: Any) -> Any:
+        """Compute the gradients of the inputs."""
+        raise NotImplementedError("You must implement the backward function for custom autograd.Function.")
+
+    @classmethod
+    def apply(cls, *arguments: Any, **keywords: Any) -> Any:
+        """Run `forward`, and record it."""
+        takes_context = cls.setup_context is Function.setup_context
+        if keywords or not takes_context:
+            bound = inspect.signature(cls.forward).bind(*[None] * takes_context, *arguments, **keywords)
+            bound.apply_defaults()
+            arguments, keywords = bound.args[takes_context:], bound.kwargs
+        context = cls._context(arguments)
+        with no_grad():
+            result = cls.forward(*[context] * takes_context, *arguments, **keywords)
+            if not takes_context:
+                cls.setup_context(context, arguments, result)
+        if not recording(*arguments):
+            return result
+        if isinstance(result, tuple):
+            return tuple(context._connect(arguments, result))
+        return context._connect(arguments, (result,))[0]
+
+    def __call__(self, *arguments: Any, **keywords: Any) -> Any:
+        raise RuntimeError(f"An autograd.Function is not called but applied: {type(self).__name__}.apply(...)")
+
+
+def once_differentiable(fn: Callable[..., Any]) -> Callable[..., Any]:
+    """Mark a `backward` that is not written in tensor ops, so that differentiating it raises."""
+
+    def refuse(*_: Any) -> Gradients:
+        raise RuntimeError("trying to differentiate twice a function that was marked with @once_differentiable")
+
+    @functools.wraps(fn)
+    def backward(ctx: FunctionCtx, *grads: Any) -> Any:
+        with no_grad():
+            returned = fn(ctx, *grads)
+        if not mode.grad:
+            return returned
+        results = [each if each is None else each.detach() for each in (returned if isinstance(returned, tuple) else [returned])]
+        for result in results:
+            if result is not None and is_inexact(result._spec.dtype):
+                node = record("Error", result, (), refuse)._grad_fn
+                node._edges = [(ctx, 0), *map(edge, grads)]
+        return tuple(results)
+
+    return backward

@@ -1,0 +1,91 @@
+"""The CUDA devices, for whichever backend claims `cuda`. Without one, they are simply not available."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from rushlight import _dtypes
+from rushlight._dispatch.array import OutOfMemoryError
+from rushlight._ops.legacy import tensor_type as _tensor_type
+from rushlight.plugin import _registry
+from rushlight.plugin._backend import Backend as _Backend
+from rushlight.plugin._device import resolve as _resolve
+
+__all__ = [
+    "OutOfMemoryError",
+    "current_device",
+    "device_count",
+    "empty_cache",
+    "get_device_name",
+    "is_available",
+    "is_bf16_supported",
+    "memory_allocated",
+    "memory_reserved",
+    "synchronize",
+]
+
+BoolTensor = _tensor_type(_dtypes.bool_, "cuda")
+ByteTensor = _tensor_type(_dtypes.uint8, "cuda")
+CharTensor = _tensor_type(_dtypes.int8, "cuda")
+ShortTensor = _tensor_type(_dtypes.int16, "cuda")
+IntTensor = _tensor_type(_dtypes.int32, "cuda")
+LongTensor = _tensor_type(_dtypes.int64, "cuda")
+HalfTensor = _tensor_type(_dtypes.float16, "cuda")
+BFloat16Tensor = _tensor_type(_dtypes.bfloat16, "cuda")
+FloatTensor = _tensor_type(_dtypes.float32, "cuda")
+DoubleTensor = _tensor_type(_dtypes.float64, "cuda")
+
+
+def _backend(device: Any = None) -> _Backend[Any]:
+    return _resolve("cuda" if device is None else device)._backend
+
+
+def device_count() -> int:
+    """How many CUDA devices can be used."""
+    try:
+        return _registry.backend_class("cuda").device_count()
+    except _registry.PluginError:
+        return 0
+
+
+def is_available() -> bool:
+    """Whether a CUDA device can be used. If not, `rushlight devices` says why."""
+    return device_count() > 0
+
+
+def current_device() -> int:
+    """The index of the device that `cuda` stands for."""
+    return _resolve("cuda").index or 0
+
+
+def get_device_name(device: Any = None) -> str:
+    """The name of a GPU."""
+    return _backend(device).describe()
+
+
+def is_bf16_supported(including_emulation: bool = True) -> bool:
+    """Whether the current device has bfloat16."""
+    return is_available() and _dtypes.bfloat16 in _backend().dtypes
+
+
+def synchronize(device: Any = None) -> None:
+    """Wait for all work on a device."""
+    _backend(device).synchronize()
+
+
+def empty_cache() -> None:
+    """Give the memory that the current device keeps for reuse back to the system."""
+    if is_available():
+        _backend().empty_cache()
+
+
+def memory_allocated(device: Any = None) -> int:
+    """The bytes that live tensors hold on a device."""
+    stats = _backend(device).memory_stats() if is_available() else None
+    return stats.allocated if stats else 0
+
+
+def memory_reserved(device: Any = None) -> int:
+    """The bytes that live tensors and the cache hold on a device."""
+    stats = _backend(device).memory_stats() if is_available() else None
+    return stats.reserved if stats else 0

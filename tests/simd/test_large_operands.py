@@ -1,0 +1,147 @@
+"""Operands large enough for tiles, blocks and threads: the reference's result, and the same bits on any thread count."""
+
+import ml_dtypes
+import numpy as np
+import pytest
+
+pytestmark = pytest.mark.usefixtures("instruction_set")
+
+REALS = [np.uint8, np.int16, np.int64, np.float16, ml_dtypes.bfloat16, np.float32, np.float64]
+rng = np.random.default_rng(0)
+
+
+def numbers(*shape, dtype=np.float32):
+    values = np.random.default_rng(shape).standard_normal(shape)
+    return (values if np.dtype(dtype).kind in "fcV" else (values * 30).astype(np.int64)).astype(dtype)
+
+
+@pytest.fixture
+def agree(launch, native):
+    def agree(name, out, *inputs, tolerance=0, **options):
+        results = []
+        for threads in (1, 2, 5):
+            native.set_num_threads(threads)
+            results.append(launch(name, out.copy("K"), *inputs, **options))
+        assert len({result.tobytes() for result in results}) == 1
+        got, expected = results[0], launch(name, out.copy("K"), *inputs, device="numpy", **options)
+        if not tolerance:
+            assert got.tobytes() == expected.tobytes()
+        else:
+            got, expected = got.astype(np.float64), expected.astype(np.float64)
+            assert abs(got - expected).max() <= tolerance * abs(expected).max()
+
+    return agree
+
+
+@pytest.mark.parametrize("dtype", [*REALS, np.complex64, np.complex128])
+@pytest.mark.parametrize("shape", [(301, 417), (3, 20001), (20001, 3), (67, 2, 131)])
+def test_transposes(agree, dtype, shape):
+    x = numbers(*shape, dtype=dtype).T
+    agree("copy", np.empty(x.shape, dtype), x)
+    agree("copy", np.empty(x.shape, np.float64), x)
+
+
+@pytest.mark.parametrize("dtype", REALS)
+def test_broadcasts_scalars_and_masks(agree, dtype):
+    x = numbers(203, 1301, dtype=dtype)
+    for other in (x[0], x[:, :1], x[0] > 0):
+        agree("mul", np.empty_like(x), x, np.broadcast_to(other, x.shape))
+    agree("add", np.empty_like(x), x, np.float32(0.3) if x.itemsize == 2 and dtype != np.int16 else dtype(3))
+
+
+def test_a_streamed_output_may_start_anywhere(launch):
+    x = np.arange((1 << 22) + 5, dtype=np.int32)
+    out = np.zeros(x.size + 2, np.int32)
+    launch("add", out[1:-1], x, x)
+    assert np.array_equal(out[1:-1], 2 * x)
+    assert out[0] == out[-1] == 0
+
+
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize("shape", [(1, 300007), (3, 70001), (517, 523), (40001, 5)])
+@pytest.mark.parametrize("name", ["sum", "max", "argmin", "cumsum", "softmax"])
+def test_along_rows(agree, name, shape, order):
+    x = np.array(numbers(*shape).round(1), order=order)
+    out = np.empty(shape if name in ("cumsum", "softmax") else shape[0], np.int64 if name == "argmin" else x.dtype)
+    agree(name, out, x, tolerance=0 if name == "argmin" else 2e-6)
+
+
+@pytest.mark.parametrize("dtype", REALS)
+@pytest.mark.parametrize("shape", [(1, 70001), (60, 300)])
+def test_sorting(agree, dtype, shape):
+    x = numbers(*shape, dtype=dtype)
+    x[:, ::97] = {"i": np.iinfo(np.int64).min >> 64 - 8 * x.itemsize, "u": 255}.get(x.dtype.kind, np.nan)
+    x[:, 1::2] = x[:, 1:2] + np.arange(shape[1] // 2) % 50 * np.float32(2e-7)  # alike in their leading digits
+    agree("argsort", np.empty(shape, np.int64), x)
+    for k, largest in ((1, True), (10, False), (70, True)):
+        agree("topk", np.empty((shape[0], k), np.int64), x, k=k, largest=largest)
+
+
+@pytest.mark.parametrize("orders", ["CCC", "CFC", "FCF", "CCF"])
+@pytest.mark.parametrize(
+    ("batch", "m", "k", "n"),
+    [(1, 131, 530, 301), (1, 1600, 9, 70), (1, 700, 2100, 1), (1, 1, 300, 2100), (1, 5, 70, 999), (33, 17, 31, 23)],
+)
+@pytest.mark.parametrize(
+    ("dtype", "tolerance"), [(np.float32, 5e-6), (np.float64, 1e-14), (np.float16, 2e-3), (np.int16, 0)]
+)
+def test_matmul(launch, native, orders, batch, m, k, n, dtype, tolerance):
+    def laid_out(rows, cols, order):
+        return numbers(batch, rows, cols, dtype=dtype) if order == "C" else numbers(batch, cols, rows, dtype=dtype).mT
+
+    a, b, out = map(laid_out, (m, k, m), (k, n, n), orders)
+    exact = a.astype(np.float64) @ b.astype(np.float64)
+    native.set_num_threads(1)
+    alone = launch("matmul", out.copy("K"), a, b)
+    native.set_num_threads(3)
+    assert launch("matmul", out, a, b).tobytes() == alone.tobytes()
+    assert (
+        abs(out - (exact if tolerance else exact.astype(np.int64).astype(dtype))).max() <= tolerance * abs(exact).max()
+    )
+
+
+@pytest.mark.parametrize("index_dtype", [np.int32, np.int64])
+@pytest.mark.parametrize("whole_rows", [True, False])
+def test_take(agree, index_dtype, whole_rows):
+    table, values = numbers(40, 1100).round(), numbers(300, 1100).round()
+    index = np.broadcast_to(rng.integers(-40, 40, (300, 1 if whole_rows else 1100), index_dtype), values.shape)
+    agree("take", np.empty_like(values), np.broadcast_to(table.T, (300, 1100, 40)), index, wrap=True)
+
+
+@pytest.mark.parametrize("whole_rows", [True, False])
+def test_put_adds_duplicates_in_order(launch, native, whole_rows):
+    native.set_num_threads(3)
+    table, values = numbers(40, 1100), numbers(300, 1100)
+    index = np.broadcast_to(rng.integers(40, size=(300, 1 if whole_rows else 1100)), values.shape)
+    expected = table.copy()
+    np.add.at(expected, (index, np.arange(1100)), values)
+    target = np.lib.stride_tricks.as_strided(table, (300, 1100, 40), (0, 4, 4400))
+    launch("put", target, index, values, wrap=False, accumulate=True)
+    assert np.array_equal(table, expected)
+
+
+@pytest.mark.parametrize("density", [0.001, 0.5, 1])
+def test_masks(agree, density):
+    mask = rng.random(600011) < density
+    agree("nonzero", np.empty(mask.sum(), np.int64), mask, k=int(mask.sum()))
+    agree("sum", np.empty((), np.int64), mask)
+
+
+def test_any_nonzero_byte_is_true(launch):
+    plain = rng.random(500) < 0.5
+    odd = (plain * rng.integers(1, 256, 500, np.uint8)).view(bool)
+    assert launch("eq", np.empty(500, bool), odd, plain).all()
+    assert np.array_equal(launch("and", np.empty(500, bool), odd, odd[::-1].copy()), plain & plain[::-1])
+    assert launch("sum", np.empty((), np.int64), odd) == plain.sum()
+    assert launch("argmax", np.empty((), np.int64), odd) == plain.argmax()
+    assert np.array_equal(launch("nonzero", np.empty(plain.sum(), np.int64), odd, k=0), np.flatnonzero(plain))
+    assert np.array_equal(launch("argsort", np.empty(500, np.int64), odd), np.argsort(plain, stable=True))
+
+
+def test_positions_past_2_to_the_32(launch):
+    x = np.zeros((1 << 32) + 100, np.int8)  # pages that are only read take no memory
+    x[-7] = 5
+    position = np.array([x.size - 7])
+    assert launch("argmax", np.empty((), np.int64), x) == position
+    assert launch("take", np.empty(1, np.int8), x[None], position, wrap=False) == 5
+    assert launch("copy", np.empty(2, np.float32), x[:: x.size - 7]).tolist() == [0, 5]

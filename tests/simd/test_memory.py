@@ -1,0 +1,87 @@
+import gc
+import os
+import weakref
+
+import numpy as np
+import pytest
+
+from rushlight.plugin import Device, bfloat16, float32, float64, int32, uint8
+
+needs_the_cache = pytest.mark.skipif(
+    "asan" in os.environ.get("LD_PRELOAD", ""), reason="a sanitized build reuses no memory"
+)
+
+
+@pytest.fixture
+def backend(native):
+    backend = Device("simd")._backend
+    gc.collect()
+    backend.empty_cache()
+    return backend
+
+
+@pytest.mark.parametrize("count", [1, 17, 5000, (3 << 20) + 1])
+def test_blocks_are_aligned_and_counted(backend, count):
+    before = backend.memory_stats().allocated
+    storage = backend.allocator(float32, count)()
+    assert backend.address(storage) % 64 == 0
+    assert backend.host_view(storage).shape == (count,)
+    assert 4 * count <= backend.memory_stats().allocated - before <= 4.5 * count + 64
+    del storage
+    assert backend.memory_stats().allocated == before
+
+
+@needs_the_cache
+def test_a_freed_block_is_reused_until_the_cache_is_emptied(backend):
+    address = backend.address(backend.allocate(uint8, 1 << 22))
+    assert backend.address(backend.allocate(float32, (1 << 20) - 5)) == address
+    allocated, reserved = backend.memory_stats()
+    assert reserved - allocated == 1 << 22
+    backend.empty_cache()
+    assert backend.memory_stats() == (allocated, allocated)
+
+
+def test_sizes_that_fall_out_of_use_are_not_hoarded(backend):
+    before = backend.memory_stats().reserved
+    for mebibytes in range(8, 513, 8):
+        backend.allocate(uint8, mebibytes << 20)
+    assert backend.memory_stats().reserved - before <= (512 + 256) << 20
+
+
+@pytest.mark.parametrize("count", [1 << 46, 1 << 59, (1 << 63) - 1])
+def test_a_failed_allocation_raises(backend, count):
+    before = backend.memory_stats()
+    with pytest.raises(MemoryError, match=str(count)):
+        backend.allocate(float64, count)
+    assert backend.memory_stats() == before
+
+
+def test_views_keep_their_block(backend):
+    storage = backend.allocate(float32, 3)
+    backend.upload(storage, 0, np.float32([1, 2, -0.0]))
+    view, bits, wide = (
+        backend.host_view(storage),
+        backend.reinterpret(storage, int32),
+        backend.reinterpret(storage, float64),
+    )
+    del storage
+    backend.host_view(backend.allocate(float32, 3))[:] = 9
+    assert view.tolist() == [1, 2, 0]
+    assert backend.download(bits, 2, 1) == -(2**31)
+    assert backend.host_view(wide).shape == (1,)
+
+
+def test_adopted_memory_is_shared_and_then_let_go(backend):
+    values = np.zeros(4, bfloat16.numpy)
+    storage, alive = backend.adopt(values), weakref.ref(values)
+    backend.upload(storage, 1, np.ones(2, bfloat16.numpy))
+    assert values.astype(float).tolist() == [0, 1, 1, 0]
+    del values
+    assert alive() is not None
+    del storage
+    assert alive() is None
+
+
+def test_read_only_and_misaligned_memory(backend):
+    assert not backend.host_view(backend.adopt(np.frombuffer(bytes(8), np.float32))).flags.writeable
+    assert backend.reinterpret(backend.adopt(np.zeros(17, np.uint8)[1:]), float64) is None
