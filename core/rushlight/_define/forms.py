@@ -18,10 +18,12 @@ from typing import Any, NamedTuple, TypeVar, cast, overload
 import numpy as np
 
 from rushlight._autograd.recording import begin_write, edge, rebase, recording, requires_grad
+from rushlight._define.interception import DECLINED, ask_overrides, intercept, interceptors
 from rushlight._dispatch.planning import same_device
 from rushlight._dispatch.running import may_alias, write
 from rushlight._dispatch.transfer import from_host
 from rushlight._dtypes import DType
+from rushlight._formats import MemoryFormat
 from rushlight._promotion import as_number, can_cast
 from rushlight._tensor import Tensor
 
@@ -101,13 +103,15 @@ def attribute(getter: _Function, setter: Callable[[Tensor, Any], None] | None = 
     return getter
 
 
-def mutating(*, copying: _Registrar = op, out: bool = False) -> Callable[[_Function], _Function]:
+def mutating(
+    *, copying: _Registrar = op, out: bool = False, memory_format: MemoryFormat | None = None
+) -> Callable[[_Function], _Function]:
     """Offer a definition such as `scatter_`, which writes to its first argument, and `scatter`, which clones that."""
 
     def decorate(definition: _Function) -> _Function:
         @functools.wraps(definition)
         def on_a_clone(input: Tensor, *arguments: Any, **keywords: Any) -> Any:
-            return definition(input.clone(), *arguments, **keywords)
+            return definition(input.clone(memory_format=memory_format), *arguments, **keywords)
 
         copying(name=_name_of(definition).removesuffix("_"), out=out)(on_a_clone)
         return method(definition)
@@ -129,7 +133,7 @@ def operators(
         "i": _in_place(definition),
     }
     for prefix in ("", *variants.split()):
-        operator = _operator(calls[prefix])
+        operator = _operator(f"__{prefix}{name}__", calls[prefix])
         register_method(f"__{prefix}{name}__", Form(operator, operator))
 
 
@@ -144,8 +148,10 @@ def _name_of(definition: Callable[..., Any]) -> str:
     return name if name.startswith("__") else name.removeprefix("_")
 
 
-def _operator(call: Callable[..., Tensor]) -> Callable[[Tensor, Any], Tensor]:
+def _operator(name: str, call: Callable[..., Tensor]) -> Callable[[Tensor, Any], Tensor]:
     def operator(self: Tensor, other: Any) -> Tensor:
+        if interceptors and (result := intercept(operator, (self, other), {})) is not DECLINED:
+            return result  # type: ignore[no-any-return]
         try:
             return call(self, other)
         except (TypeError, AttributeError):
@@ -153,8 +159,10 @@ def _operator(call: Callable[..., Tensor]) -> Callable[[Tensor, Any], Tensor]:
                 raise
         if isinstance(other, np.ndarray):
             return call(self, from_host(Tensor, other.astype(other.dtype.newbyteorder("=")), self._spec.device))
-        return NotImplemented  # type: ignore[no-any-return]
+        result = ask_overrides(operator, (self, other), {})
+        return NotImplemented if result is DECLINED else result  # type: ignore[no-any-return]
 
+    operator.__name__ = operator.__qualname__ = name
     return operator
 
 
@@ -172,6 +180,8 @@ def _checked(
     is_factory = not needs_tensor and "options" in code.co_varnames
 
     def checked(*arguments: Any, **keywords: Any) -> Any:
+        if interceptors and (result := intercept(checked, arguments, keywords)) is not DECLINED:
+            return result
         try:
             if needs_tensor and arguments and not isinstance(arguments[0], Tensor):
                 raise TypeError
@@ -189,6 +199,8 @@ def _checked(
             result = call(*arguments, **keywords)
             return result if destination is None else _stored(name, result, destination)
         except (TypeError, AttributeError):
+            if (result := ask_overrides(checked, arguments, keywords)) is not DECLINED:
+                return result
             _blame_argument(name, definition, arguments, keywords)
             raise
 
