@@ -33,7 +33,7 @@ _HUGE = 2**21 + 2**10 + 5  # past the caches, where kernels turn to threads and 
 def corners(kernel: Kernel, dtype: DType) -> Iterator[tuple[Depth, Sketch]]:
     """Each corner under each setting of the attributes, from the plainest on, with the least depth that tries it."""
     flags = sum(kind is bool for kind in kernel.attributes.values())
-    variants = min(4, 2**flags) if flags else 1 + bool(kernel.attributes)
+    variants = min(4, 2 ** max(flags, len(kernel.attributes) // 3, bool(kernel.attributes)))
     for number, (depth, sketch) in enumerate(_corners(kernel, dtype)):
         is_large = math.prod(sketch.batch + sketch.core) >= _LARGE
         # The lookups' attributes change the algorithm, and a large case tries them all set and all clear.

@@ -21,6 +21,7 @@ Order = Literal["rows", "columns", "swapped", "rotated"]
 
 _MOST_MATRIX_ELEMENTS = 2**16  # a kernel on matrices may take cubic time
 _MOST_WORK = 2**23
+_SETTLING_ATTEMPTS = 30
 
 
 class Form(NamedTuple):
@@ -66,6 +67,11 @@ class Sketch(NamedTuple):
     """Chooses the attributes; the boolean ones are its bits."""
     seed: int = 0
 
+    @property
+    def usual(self) -> bool:
+        """Whether the call has the form in which the frontend mostly makes it, as three in four do."""
+        return self.seed % 4 != 3
+
 
 class Target(NamedTuple):
     """What a case must know about the device."""
@@ -79,7 +85,9 @@ class Target(NamedTuple):
 def realise(sketch: Sketch, kernel: Kernel, dtype: DType, target: Target) -> Case | None:
     """The sketch as a call that the contract allows, scaled down if it is too much work. None if there is none."""
     batch = list(sketch.batch + sketch.core[:1] if kernel.elementwise else sketch.batch)
-    free = dict(zip(_free_dimensions(kernel), cycle(sketch.core or (1,))))
+    if sketch.usual and not kernel.shared and sum(len(operand.core) > 2 for operand in kernel.inputs) > 1:
+        batch = []  # as in a convolution whose core has the dimension of the samples
+    free = _free_sizes(sketch, kernel)
     while (sizes := _settle(kernel, free, sketch)) is not None:
         operands = _operands(sketch, kernel, dtype, target, tuple(batch), sizes)
         if _affordable(sketch, kernel, operands, math.prod(batch) * math.prod(free.values())):
@@ -104,10 +112,16 @@ def _about_half(size: int) -> int:
     return size // 2 | 1
 
 
-@cache
-def _free_dimensions(kernel: Kernel) -> list[str]:
-    names = dict.fromkeys(dim for operand in kernel.inputs + kernel.outputs for dim in operand.core)
-    return [name for name in names if name not in kernel.expects and not name.isdigit()]
+def _free_sizes(sketch: Sketch, kernel: Kernel) -> dict[str, int]:
+    """Sizes for the core dimensions that follow from no others."""
+    dims = dict.fromkeys(dim for operand in kernel.inputs + kernel.outputs for dim in operand.core)
+    names, sizes = [dim for dim in dims if dim not in kernel.expects and not dim.isdigit()], list(sketch.core or (1,))
+    if len(names) > 3:
+        # They cannot all be long at once, so they take turns.
+        random = Random(sketch.seed)
+        sizes += [min(random.randint(1, 5), max(sizes)) for _ in names[len(sizes) :]]
+        random.shuffle(sizes)
+    return dict(zip(names, cycle(sizes)))
 
 
 @cache
@@ -116,8 +130,9 @@ def _parameters(function: Callable[..., Any]) -> list[str]:
 
 
 def _settle(kernel: Kernel, free: dict[str, int], sketch: Sketch) -> dict[str, Any] | None:
-    """Every core dimension and attribute, or None if the kernel has no call with these free dimensions."""
-    random, sizes = Random(sketch.seed + sketch.variant), dict[str, Any](free)
+    """Every core dimension and attribute, or None if no call with these free dimensions was found."""
+    random, sizes = Random(sketch.seed + sketch.variant), dict[str, Any]()
+    dims = [dim for operand in kernel.inputs + kernel.outputs for dim in operand.core]
     flags = [name for name, kind in kernel.attributes.items() if kind is bool]
 
     def settle(name: str) -> bool:
@@ -137,14 +152,19 @@ def _settle(kernel: Kernel, free: dict[str, int], sketch: Sketch) -> dict[str, A
         else:
             raise TypeError(f"{kernel!r} must list the values of '{name}' in its `expects`")
         sizes[name] = random.choice(options)
-        return True
+        return name not in dims or sizes[name] > 0
 
-    dims = [dim for operand in kernel.inputs + kernel.outputs for dim in operand.core]
-    return sizes if all(map(settle, [*kernel.attributes, *dims])) and all(sizes[dim] > 0 for dim in dims) else None
+    for _ in range(_SETTLING_ATTEMPTS):
+        sizes = dict(free)
+        if all(map(settle, [*kernel.attributes, *dims])):
+            return sizes
+    return None
 
 
 def _input_forms(sketch: Sketch, kernel: Kernel) -> list[tuple[str, Form]]:
-    return list(zip((each.name for each in kernel.inputs), cycle(sketch.inputs)))
+    numbers = {each.name for each in kernel.inputs if sketch.usual and each.name in kernel.shared and not each.core}
+    forms = zip((each.name for each in kernel.inputs), cycle(sketch.inputs))
+    return [(name, Form(scalar=True) if name in numbers else form) for name, form in forms]
 
 
 def _operands(
@@ -187,6 +207,8 @@ def _repeats(sketch: Sketch, kernel: Kernel, operand: Operand, form: Form, rank:
         return 0
     if sketch.shared and (operand.core if kernel.addresses else operand in kernel.inputs[1:]):
         return batch
+    if sketch.usual and operand.name in kernel.shared:
+        return batch
     structured = isinstance(kernel.expects.get(operand.name), str) or kernel.bound == "norm" or not is_input
     return form.repeats & batch if structured else form.repeats
 
@@ -209,7 +231,8 @@ def _source(kernel: Kernel, operand: Operand, role: DType, form: Form, target: T
     source = DTYPES_BY_NAME[form.source]
     if operand.role == "index":
         return int32
-    return role if kernel.bound == "norm" and not (is_inexact(source) and source.itemsize > 2) else source
+    is_coarse = not is_inexact(source) or source.itemsize <= 2
+    return role if kernel.bound in ("norm", "fused") and is_coarse else source
 
 
 def _distribution(sketch: Sketch, kernel: Kernel, operand: Operand, role: DType) -> str:

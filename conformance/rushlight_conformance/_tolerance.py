@@ -18,6 +18,7 @@ from rushlight_conformance._values import float_info
 
 # The reference rounds its own result, and in float64 has nothing wider to work in.
 _REFERENCE_ULPS = 1
+_NUDGES = 8
 
 
 class Mismatch(AssertionError):
@@ -93,9 +94,14 @@ class Expectation:
             return True, 0
         got, expected = _widened(got), _widened(expected)
         slack, unspecified = self._slack(position, expected)
-        if self._kernel.bound == "norm":
+        if self._kernel.bound in ("norm", "fused"):
             rounding = 0 if dtype is compute_dtype(dtype) else _spacing(np.abs(expected), dtype) / 2
-            return (self._norm(np.maximum(np.abs(got - expected) - rounding, 0)) <= slack) | unspecified, slack
+            error = np.where(identical(got, expected), 0, np.maximum(np.abs(got - expected) - rounding, 0))
+            if self._kernel.bound == "norm":
+                return (self._norm(error) <= slack) | unspecified, slack
+            if not np.all((error <= slack) | unspecified):
+                slack = slack + self._drift(position, expected)
+            return (error <= slack) | unspecified, slack
         if self._case.dtype.is_complex or dtype.is_complex:
             error = np.abs(got - expected)
             unspecified = unspecified | self._extreme(expected) | self._extreme_inputs(expected.ndim)
@@ -121,6 +127,10 @@ class Expectation:
             place = _spacing(np.maximum(size, 1) if bound == "unit" else size, self._precision)
             growth = np.maximum(1, np.abs(np.log(np.maximum(size, float(info.tiny))))) if bound == "exponential" else 1
             return (self._ulps * growth + _REFERENCE_ULPS) * place, False
+        if bound == "fused":
+            scale = np.maximum(self._largest(size), 1)
+            overflows = np.isfinite(size) & (size > float(float_info(self._case.dtype.to_real()).max) / 2)
+            return (self._ulps + _REFERENCE_ULPS) * scale * float(info.eps), overflows
         count: Any = 1
         if bound == "factors":
             factors = np.abs(_widened(np.broadcast_to(self._arrays[self._kernel.inputs[0].name], self._factor_shape)))
@@ -128,12 +138,20 @@ class Expectation:
             spills = (bits.clip(min=0).sum(-1) > info.maxexp - 1) | (bits.clip(max=0).sum(-1) < info.minexp + 1)
             unspecified = _trailing(spills, expected.ndim)
         else:
-            size = self._norm(size) if bound == "norm" else np.abs(self._on(_finite_magnitudes, position))
+            size = self._norm(size) if bound == "norm" else self._terms(position)
             count = np.maximum(np.abs(self._on(np.ones_like, position)), 1) if bound == "steps" else 1
             unspecified = ~(size < float(info.max) / 2)
         # The classical bounds on rounding errors are relative, and so do not step at the powers of 2.
         place = size * float(info.eps) + float(info.smallest_subnormal)
         return (self._ulps * count + _REFERENCE_ULPS) * place, unspecified
+
+    def _terms(self, position: int) -> Any:
+        """The sum of the magnitudes of the terms of an output."""
+        if self._kernel.magnitudes is None:
+            return np.abs(self._on(_finite_magnitudes, position))
+        names = [each.name for each in self._kernel.inputs]
+        inputs = (np.broadcast_to(_widened(self._arrays[name]), self._case.view(name).shape) for name in names)
+        return self._kernel.magnitudes(*(np.where(np.isfinite(each), each, 0) for each in inputs))
 
     @property
     def _factor_shape(self) -> Shape:
@@ -165,6 +183,19 @@ class Expectation:
                 yield np.nan_to_num(np.abs(moved - expected), nan=math.inf)
 
         return sum(np.maximum.reduce(list(moves(name))) for name in self._inexact)
+
+    def _drift(self, position: int, expected: HostArray) -> Any:
+        """How far a core moves when every input element is off by the tolerance, up or down at random."""
+        step, random = self._ulps * float(float_info(self._precision).eps), np.random.default_rng(0)
+        nudged = (
+            self._on(lambda x: x * (1 + step * random.choice([-1, 1], x.shape)), position) for _ in range(_NUDGES)
+        )
+        return self._largest(np.maximum.reduce([np.abs(each - expected) for each in nudged]))
+
+    def _largest(self, magnitudes: Any) -> Any:
+        """The largest finite element of each core."""
+        core = tuple(range(len(self._case.batch), np.ndim(magnitudes)))
+        return np.where(np.isfinite(magnitudes), magnitudes, 0).max(core, keepdims=True)
 
     def _extreme(self, array: HostArray) -> Any:
         info, size = float_info(self._precision), np.abs(_widened(array))

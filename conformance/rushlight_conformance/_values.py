@@ -20,7 +20,9 @@ from rushlight_conformance._case import DTYPES_BY_NAME, Case, HostArray, View
 from rushlight_conformance._reference import convert
 
 DISTRIBUTIONS: Final = ("plain", "normal", "ties", "constant", "unit", "spread", "wide", "spiked", "hard")
-"""From the simplest to the hardest. There are also `grid`, every pair of hard values, and `faulty`."""
+"""From the simplest to the hardest. There are also `grid`, every pair of hard values, `distant` and `faulty`."""
+
+_ORDINARY = ("plain", "normal", "ties", "constant", "unit")
 
 _PERIOD = 16381  # long operands repeat, to be cheap; being prime, this hides no fault in a stride or a block size
 
@@ -89,6 +91,8 @@ def _fill(case: Case, operand: Operand, view: View) -> HostArray:
     if kernel.bound == "norm" and is_inexact(role):
         kind = "normal"  # which makes a matrix's rank full, and its pivots and eigenvalues distinct
     position = [each.name for each in kernel.inputs + kernel.outputs].index(operand.name)
+    if kernel.bound == "fused" and is_inexact(role) and kind not in _ORDINARY:
+        kind = "distant" if kind == "wide" and position == 0 else "normal"
     values = _draw(random, dtype, shape, "normal" if kind == "faulty" else kind, len(operand.core), position)
     if rule is not None:
         values = _confined(random, values, *rule)
@@ -145,6 +149,8 @@ def _draw(random: Generator, dtype: DType, shape: Shape, kind: str, core: int = 
 def _floats(random: Generator, dtype: DType, count: int, kind: str) -> Any:
     if kind == "normal":
         return random.standard_normal(count)
+    if kind == "distant":  # which defeats a variance from one pass, and exponentials without a shift
+        return 1000 + random.standard_normal(count)
     if kind == "constant":  # every addition to a running total then rounds the same way
         return np.full(count, -0.1)
     info = float_info(dtype)

@@ -9,7 +9,7 @@ from typing import Any, Final, Literal, NamedTuple
 
 from rushlight._dtypes import DType, bool_
 
-Bound = Literal["result", "unit", "exponential", "factors", "terms", "steps", "norm"]
+Bound = Literal["result", "unit", "exponential", "factors", "terms", "steps", "norm", "fused"]
 """In whose last place an error is counted.
 
 - `result`: that of each element of the result.
@@ -19,6 +19,8 @@ Bound = Literal["result", "unit", "exponential", "factors", "terms", "steps", "n
 - `terms`: that of the sum of the terms' magnitudes, which is the kernel's result on the magnitudes of its inputs.
 - `steps`: the same, once for each term.
 - `norm`: that of the 2-norm of the result's core, against the norm of the error. Inputs are finite.
+- `fused`: that of the largest element of the result's core, or of 1 if that is larger, and the result may be that of
+  inputs which are off by as much. Inputs are finite and of ordinary size. For a formula in which differences cancel.
 
 Under `factors`, `terms`, `steps` and `norm`, a result is unspecified if some order of the work would overflow.
 """
@@ -57,6 +59,26 @@ class Kernel:
 
     Every kernel maps over batch dimensions, which all of its operands share. `"a: T[m,k], b: T[k,n]
     -> out: T[m,n]"` is a batched matrix product, and a signature without brackets is elementwise.
+
+    An entry also says all that the conformance suite needs to draw valid calls. The size of a core
+    dimension that no input has is an attribute, and `expects` ties sizes and attributes together:
+
+        Kernel(
+            "strided_correlation",
+            "x: T[c,n], weight: T[o,c,k] -> out: T[o,m]",
+            FLOATS,
+            "...",
+            ulps=1,
+            bound="steps",
+            attributes={"stride": int, "padding": tuple, "m": int},
+            expects={
+                "stride": lambda: [1, 2, 3],
+                "padding": lambda k: [(0, 0), (k // 2, k // 2), (k, 1)],
+                "k": lambda: range(1, 8),
+                "m": lambda n, k, stride, padding: [(n + sum(padding) - k) // stride + 1],
+            },
+            shared=("weight",),
+        )
     """
 
     def __init__(
@@ -70,10 +92,12 @@ class Kernel:
         ulps: float = 0,
         complex_ulps: float | None = None,
         bound: Bound = "result",
+        magnitudes: Callable[..., Any] | None = None,
         either_zero: bool = False,
         expects: Mapping[str, Expectation] | None = None,
         invariants: Callable[..., Sequence[Any]] | None = None,
         attributes: Mapping[str, type] | None = None,
+        shared: tuple[str, ...] = (),
         identity: int | None = None,
         addresses: bool = False,
         updates: bool = False,
@@ -100,15 +124,21 @@ class Kernel:
         finite, or is so large or small that its square is not."""
         self.bound: Final = bound
         """Whose last place: see `Bound`."""
+        self.magnitudes: Final = magnitudes
+        """For the bound `terms` of a kernel that subtracts: a function from its inputs, as NumPy arrays with 0 for what
+        is not finite, to the sum of the terms' magnitudes: `lambda a, b: abs(a) + abs(b)`."""
         self.either_zero: Final = either_zero
         """Whether a zero result may have either sign. It also may where `ulps` allows an error, unless the kernel is
         elementwise and its bound is `result`."""
         self.expects: Final = expects or {}
         """What the frontend promises, or outside of which the result is unspecified; the meaning says it in words.
 
-        An input's name maps to a `Property`, or to the interval `(low, high)` of its values. The name of
-        an attribute or a core dimension maps to a function that lists its possible values, from the
-        sizes and attributes that its parameters name: `{"k": lambda m, n: [m, min(m, n)]}`.
+        The name of an operand that is read maps to a `Property`, to the interval `(low, high)` of its
+        values, or to a function. That of an attribute or a core dimension maps to a function. A function
+        lists possible values, from the sizes and attributes that its parameters name, in any order but a
+        circle: `{"k": lambda m, n: [m, min(m, n)]}`. An empty list, or a size below 1, rules those out.
+        Every attribute that is neither a bool nor a size needs one. Where it has endless values, such as a
+        stride does, the list is a sample to test with, and a backend must still handle or decline the rest.
         """
         self.invariants: Final = invariants
         """Where several results are right: a function from the outputs, as NumPy arrays with their batch
@@ -116,6 +146,9 @@ class Kernel:
         `lambda q, r: (q @ r, q.mT.conj() @ q, abs(r))`."""
         self.attributes: Final = attributes or {}
         """The static arguments that every call has. One named like a core dimension gives its size."""
+        self.shared: Final = shared
+        """The inputs that are usually the same for the whole batch, as a weight or a learning rate is: scalars if
+        they have no core, and otherwise of stride 0. That is the form to make fast, and the one tested most."""
         self.identity: Final = identity
         """The result over no elements, which the frontend fills in: no backend sees an empty operand."""
         self.addresses: Final = addresses
