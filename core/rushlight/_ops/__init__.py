@@ -28,6 +28,7 @@ from rushlight._ops import (  # noqa: F401
     metadata,
     moments,
     norms,
+    patching,
     pickling,
     powers,
     printing,

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Sequence
+from typing import cast
 
 from rushlight._arguments import Ints, as_dim, as_int, as_ints
 from rushlight._autograd.graph import Gradients
 from rushlight._define import function, method, op, view_of, views_of
 from rushlight._layout import Shape
 from rushlight._memo import memoize
+from rushlight._ops.allocation import index_dtype
 from rushlight._ops.joining import cat, stack
 from rushlight._tensor import Tensor
 from rushlight.plugin._call import Spec, intern_spec
@@ -152,3 +154,76 @@ def chunk(input: Tensor, chunks: int, dim: int = 0) -> tuple[Tensor, ...]:
         raise RuntimeError(f"chunk expects `chunks` to be greater than 0, got: {chunks}")
     size = input._spec.shape[dim]
     return split(input, -(-size // chunks) if size else [0] * chunks, dim)
+
+
+@op
+def tensor_split(
+    input: Tensor,
+    indices_or_sections: Ints | Tensor | None = None,
+    dim: int = 0,
+    *,
+    sections: int | None = None,
+    indices: Sequence[int] | None = None,
+) -> tuple[Tensor, ...]:
+    """Consecutive views along a dimension: a number of them, of nearly equal lengths, or those between some indices."""
+    given = [each for each in (indices_or_sections, sections, indices) if each is not None]
+    if len(given) != 1:
+        raise TypeError("tensor_split() takes either a number of sections or indices")
+    dim, cuts = _dim_of("tensor_split", input, dim), _plain(given[0])
+    size = input._spec.shape[dim]
+    if isinstance(cuts, (tuple, list)):
+        bounds = [0, *as_ints(cuts), size]
+    elif (count := as_int(cuts)) > 0:
+        bounds = [part * (size // count) + min(part, size % count) for part in range(count + 1)]
+    else:
+        raise RuntimeError(f"number of sections must be larger than 0, got {count}")
+    parts = [range(size)[start:stop] for start, stop in itertools.pairwise(bounds)]
+    return tuple([sliced(input, dim, part.start, len(part)) for part in parts])
+
+
+def _plain(cuts: Ints | Tensor) -> Ints:
+    if not isinstance(cuts, Tensor):
+        return cuts
+    if cuts._spec.dtype is not index_dtype(cuts._spec.device):
+        raise RuntimeError(
+            f"tensor_split expected tensor_indices_or_sections to have dtype of long, but got {cuts._spec.dtype}"
+        )
+    if cuts.dim() > 1:
+        raise RuntimeError(
+            "tensor_split expected tensor_indices_or_sections to be a zero-dimensional or one-dimensional tensor, but "
+            f"got a tensor with {cuts.dim()} dims"
+        )
+    return cast("Ints", cuts.tolist())
+
+
+def _split_evenly(name: str, input: Tensor, cuts: Ints, dim: int, rank: int) -> tuple[Tensor, ...]:
+    if input.dim() < rank:
+        raise RuntimeError(
+            f"torch.{name} requires a tensor with at least {rank} dimension, but got a tensor with {input.dim()} "
+            "dimensions!"
+        )
+    size = input._spec.shape[dim]
+    if not isinstance(cuts, (tuple, list)) and (not (cuts := as_int(cuts)) or size % cuts):
+        raise RuntimeError(
+            f"torch.{name} attempted to split along dimension {dim}, but the size of the dimension {size} is not "
+            f"divisible by the split_size {cuts}!"
+        )
+    return tensor_split(input, cuts, dim)
+
+
+@op
+def hsplit(input: Tensor, indices_or_sections: Ints) -> tuple[Tensor, ...]:
+    """`tensor_split` along the second dimension, or the only one. Sections must be of equal lengths."""
+    return _split_evenly("hsplit", input, indices_or_sections, int(input.dim() > 1), 1)
+
+
+@op
+def vsplit(input: Tensor, indices_or_sections: Ints) -> tuple[Tensor, ...]:
+    """`tensor_split` of at least a matrix along the first dimension. Sections must be of equal lengths."""
+    return _split_evenly("vsplit", input, indices_or_sections, 0, 2)
+
+
+@op
+def dsplit(input: Tensor, indices_or_sections: Ints) -> tuple[Tensor, ...]:
+    """`tensor_split` along the third dimension. Sections must be of equal lengths."""
+    return _split_evenly("dsplit", input, indices_or_sections, 2, 3)
