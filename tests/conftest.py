@@ -1,6 +1,9 @@
 import os
 
+import numpy as np
 import pytest
+
+import rushlight
 
 
 @pytest.fixture(scope="session")
@@ -11,3 +14,50 @@ def oracle():
 
         return torch
     return pytest.importorskip("torch", reason="the differential tests need PyTorch")
+
+
+@pytest.fixture
+def agrees(oracle):
+    """`agrees(program)` runs `program(torch)` from one seed on both libraries, and compares what it returns or raises.
+
+    Results may be nested. Tensors are compared in dtype, shape, `requires_grad` and values, exceptions in type.
+    """
+
+    def outcome(program, library):
+        library.manual_seed(0)
+        try:
+            return program(library)
+        except Exception as error:
+            return error
+
+    def check(program, *, raises=False, rtol=1e-5, atol=1e-6):
+        theirs, ours = outcome(program, oracle), outcome(program, rushlight)
+        for result in (theirs, ours):
+            if isinstance(result, Exception) and not raises:
+                raise result
+        assert isinstance(theirs, Exception) == raises, "PyTorch raises nothing"
+        _compare(ours, theirs, oracle, rtol, atol)
+
+    return check
+
+
+def _compare(ours, theirs, oracle, rtol, atol):
+    if isinstance(theirs, oracle.Tensor):
+        assert isinstance(ours, rushlight.Tensor)
+        kinds = [(str(each.dtype), tuple(each.shape), each.requires_grad) for each in (ours, theirs)]
+        assert kinds[0] == kinds[1]
+        if theirs.is_floating_point() or theirs.is_complex():
+            np.testing.assert_allclose(np.array(ours.tolist()), np.array(theirs.tolist()), rtol, atol)
+        else:
+            assert ours.tolist() == theirs.tolist()
+    elif isinstance(theirs, Exception):
+        builtin = next(kind for kind in type(theirs).__mro__ if kind.__module__ == "builtins")
+        assert isinstance(ours, builtin), f"PyTorch raises {theirs!r}"
+    elif isinstance(theirs, (dict, list, tuple)):
+        assert len(ours) == len(theirs)
+        for pair in zip(*(each.items() if isinstance(theirs, dict) else each for each in (ours, theirs)), strict=True):
+            _compare(*pair, oracle, rtol, atol)
+    elif isinstance(theirs, (float, np.ndarray)):
+        np.testing.assert_allclose(ours, theirs, rtol, atol)
+    else:
+        assert ours == theirs

@@ -81,13 +81,14 @@ class Stub:
         arguments.kwonlyargs = [argument for argument, _ in keywords]
         arguments.kw_defaults = [default and abridged(default) for _, default in keywords]
         arguments.defaults = list(map(abridged, arguments.defaults))
-        if method and (positional := arguments.posonlyargs or arguments.args):
+        kind = type(form.call).__name__ if isinstance(form.call, (staticmethod, classmethod)) else ""
+        if method and not kind and (positional := arguments.posonlyargs or arguments.args):
             positional[0] = ast.arg("self")
         summary = ast.get_docstring(node)
         node.name, node.decorator_list, node.returns = name, [], self.annotation(node.returns, module)
         node.body = [ast.Expr(ast.Constant(summary.partition("\n\n")[0] if summary else ...))]
         if not isinstance(form.call, property):
-            yield ast.unparse(node)
+            yield f"@{kind}\n" * bool(kind) + ast.unparse(node)
             return
         yield f"@property\n{ast.unparse(node)}"
         if form.call.fset:

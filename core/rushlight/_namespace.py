@@ -1,6 +1,8 @@
 """The names of `rushlight` that are not ops: types, constants, settings and namespaces."""
 
 # ruff: noqa: F401
+from math import e, inf, nan, pi
+
 from rushlight._autograd.mode import (
     enable_grad,
     inference_mode,

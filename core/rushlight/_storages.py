@@ -19,7 +19,9 @@ from rushlight.plugin._device import Device, DeviceLike
 def flat_tensor(storage: Storage, dtype: DType) -> Tensor:
     """All of a storage as a vector of a dtype."""
     if (retyped := storage.reinterpreted(dtype)) is None:
-        raise RuntimeError(f"the device '{storage.spec.device}' cannot view a storage of {storage.spec.dtype} as {dtype}")
+        raise RuntimeError(
+            f"the device '{storage.spec.device}' cannot view a storage of {storage.spec.dtype} as {dtype}"
+        )
     return wrap(Tensor, retyped, contiguous_spec(storage.spec.device, dtype, (retyped.spec.numel,)))
 
 

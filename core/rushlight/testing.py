@@ -61,12 +61,16 @@ def _pairs(actual: Any, expected: Any, path: str, allow_subclasses: bool) -> Ite
     both = actual, expected
     if all(isinstance(each, Mapping) for each in both):
         if actual.keys() != expected.keys():
-            raise AssertionError(f"The keys of the mappings do not match: {[*actual]} != {[*expected]}{_location(path)}")
+            raise AssertionError(
+                f"The keys of the mappings do not match: {[*actual]} != {[*expected]}{_location(path)}"
+            )
         for key in actual:
             yield from _pairs(actual[key], expected[key], f"{path}[{key!r}]", allow_subclasses)
     elif all(isinstance(each, Sequence) and not isinstance(each, str) for each in both):
         if len(actual) != len(expected):
-            raise AssertionError(f"The length of the sequences mismatch: {len(actual)} != {len(expected)}{_location(path)}")
+            raise AssertionError(
+                f"The length of the sequences mismatch: {len(actual)} != {len(expected)}{_location(path)}"
+            )
         for index, pair in enumerate(zip(actual, expected, strict=True)):
             yield from _pairs(*pair, f"{path}[{index}]", allow_subclasses)
     elif all(as_number(each) is not None for each in both):
@@ -95,9 +99,14 @@ def _unlike(actual: Tensor, expected: Tensor, fields: Sequence[str]) -> str:
 def _apart(actual: Tensor, expected: Tensor, rtol: float, atol: float, equal_nan: bool, numbers: bool) -> str:
     common = promote_types(actual.dtype, expected.dtype)
     wide = np.complex128 if common.is_complex else np.float64 if common.is_floating_point else np.int64
-    ours, theirs = to_host(actual).astype(wide), to_host(expected).astype(wide)
+    ours: HostArray = to_host(actual).astype(wide)
+    theirs: HostArray = to_host(expected).astype(wide)
     # The difference of two int64 may need the 64th bit.
-    gaps = (np.maximum(ours, theirs) - np.minimum(ours, theirs)).view(np.uint64) if wide is np.int64 else abs(ours - theirs)
+    gaps = (
+        (np.maximum(ours, theirs) - np.minimum(ours, theirs)).view(np.uint64)
+        if wide is np.int64
+        else abs(ours - theirs)
+    )
     close = (ours == theirs) | (np.isfinite(gaps) & (gaps <= atol + rtol * abs(theirs * 1.0)))
     wrong = ~(close | (equal_nan & np.isnan(ours) & np.isnan(theirs)))
     if not wrong.any():

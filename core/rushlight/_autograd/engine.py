@@ -18,7 +18,7 @@ from rushlight.plugin._call import Spec
 def run_backward(
     roots: Iterable[tuple[Edge, Tensor]], targets: Sequence[Edge] | None, *, retain_graph: bool, create_graph: bool
 ) -> list[Tensor | None]:
-    """Send gradients down from the roots. They go into every leaf's `.grad`, or else those of `targets` are returned."""
+    """Send gradients down from the roots: into every leaf's `.grad`, or else to `targets`, whose are returned."""
     outer, mode.grad = mode.grad, create_graph
     try:
         return _Pass(list(roots), targets, retain_graph).run()

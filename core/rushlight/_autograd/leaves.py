@@ -37,7 +37,7 @@ class AccumulateGrad(Node):
 
 def accumulator(leaf: Tensor) -> AccumulateGrad:
     """The one node of a leaf that requires a gradient."""
-    node = leaf._accumulator and leaf._accumulator()
+    node = None if leaf._accumulator is None else leaf._accumulator()
     if node is None:
         node = AccumulateGrad(leaf)
         leaf._accumulator = weakref.ref(node)

@@ -59,7 +59,7 @@ def record(name: str, result: _Result, inputs: Sequence[object], backward: Backw
 
     `backward` must not close over tensors: they go in `saved`, to be checked for changes and freed.
     """
-    outputs: Sequence[Tensor] = (result,) if isinstance(result, Tensor) else result  # type: ignore[assignment]
+    outputs: Sequence[Tensor] = (result,) if isinstance(result, Tensor) else result
     node = _node(name, outputs, inputs, backward, saved)
     for position, output in enumerate(outputs):
         if is_inexact(output._spec.dtype):
@@ -139,7 +139,9 @@ def save(tensor: Tensor, outputs: Sequence[object]) -> Saved:
     for position, output in enumerate(outputs):
         if tensor is output and is_inexact(tensor._spec.dtype):
             found = position
-    return Saved(tensor, found) if mode.saving is None else Packed(tensor, found, edge(tensor) if found is None else None)
+    return (
+        Saved(tensor, found) if mode.saving is None else Packed(tensor, found, edge(tensor) if found is None else None)
+    )
 
 
 def _sealed_error(view: Tensor, event: str) -> RuntimeError:

@@ -87,9 +87,9 @@ class _Registrar:
         return definition
 
 
-op = _Registrar(function=True, method=True)
-function = _Registrar(function=True, method=False)
-method = _Registrar(function=False, method=True)
+op: _Registrar = _Registrar(function=True, method=True)
+function: _Registrar = _Registrar(function=True, method=False)
+method: _Registrar = _Registrar(function=False, method=True)
 
 
 def public(name: str = "", *, out: bool = False) -> Callable[[_Function], _Function]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import inspect
 from collections.abc import Callable, Mapping, Sequence
+from types import CodeType
 from typing import Any, TypeVar, cast
 
 from rushlight._autograd.graph import Backward, Gradients
@@ -30,7 +31,7 @@ def node_name(op: str) -> str:
 
 def parameters_of(function: Callable[..., Any]) -> tuple[str, ...]:
     """The names of a function's positional and keyword parameters."""
-    code = inspect.unwrap(function).__code__
+    code: CodeType = inspect.unwrap(function).__code__
     return code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
 
 

@@ -72,7 +72,9 @@ def _is_buffer(obj: Any) -> bool:
 @function
 def frombuffer(buffer: Any, *, dtype: DType, count: int = -1, offset: int = 0, requires_grad: bool = False) -> Tensor:
     """A vector over `count` elements, by default all, of a Python buffer, from `offset` bytes on."""
-    return from_numpy(np.frombuffer(buffer, as_dtype(dtype).numpy, as_int(count), as_int(offset))).requires_grad_(requires_grad)
+    return from_numpy(np.frombuffer(buffer, as_dtype(dtype).numpy, as_int(count), as_int(offset))).requires_grad_(
+        requires_grad
+    )
 
 
 @method

@@ -8,7 +8,6 @@ from typing import Any
 from rushlight import _dtypes
 from rushlight._arguments import as_dtype
 from rushlight._define import function, method, view_of
-from rushlight._dispatch.array import wrap
 from rushlight._dtypes import DType
 from rushlight._ops.allocation import empty
 from rushlight._ops.copying import pass_through
@@ -58,21 +57,7 @@ def _new_tensor(cls: type[Tensor], *arguments: Any, device: DeviceLike | None = 
     return result
 
 
-def _make_subclass(cls: type[Tensor], data: Tensor, require_grad: bool = False) -> Tensor:
-    """A leaf of a subclass of Tensor over the same memory."""
-    result = wrap(cls, data._storage, data._spec, data._offset)
-    result.requires_grad = require_grad
-    return result
-
-
 setattr(Tensor, "__new__", staticmethod(_new_tensor))  # noqa: B010
-setattr(Tensor, "_make_subclass", staticmethod(_make_subclass))  # noqa: B010
-
-
-@method
-def as_subclass(input: Tensor, cls: type[Tensor]) -> Tensor:
-    """An alias, with the same history, whose class is a subclass of Tensor."""
-    return _new_tensor(cls, input)
 
 
 @method
@@ -126,7 +111,8 @@ class StorageType(type):
 
 
 STORAGE_TYPES = {
-    dtype: StorageType(f"{title}Storage", (), {"dtype": dtype, "__module__": "rushlight"}) for dtype, title in TITLES.items()
+    dtype: StorageType(f"{title}Storage", (), {"dtype": dtype, "__module__": "rushlight"})
+    for dtype, title in TITLES.items()
 }
 
 

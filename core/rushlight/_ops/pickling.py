@@ -1,4 +1,4 @@
-"""`copy`, `deepcopy` and `pickle`. Pickles name `rebuild` by its module, so it can neither move nor lose a parameter."""
+"""`copy`, `deepcopy` and `pickle`. Pickles name `rebuild`, so it can neither move nor lose a parameter."""
 
 from __future__ import annotations
 

@@ -112,7 +112,9 @@ def _shown(input: Tensor, options: _Options) -> tuple[HostArray, list[bool]]:
         if size > 1 or is_cut:
             walk += [(2, (size - edge) * stride), (edge, stride)] if is_cut else [(size, stride)]
     window = restride(Array, input, tuple(size for size, _ in walk), tuple(stride for _, stride in walk))
-    return to_host(window).reshape([2 * edge if is_cut else size for size, is_cut in zip(spec.shape, cut, strict=True)]), cut
+    return to_host(window).reshape(
+        [2 * edge if is_cut else size for size, is_cut in zip(spec.shape, cut, strict=True)]
+    ), cut
 
 
 class _Layout:
@@ -135,7 +137,9 @@ class _Layout:
         if not values.ndim:
             return self._format(values.item())
         is_row = values.ndim == 1
-        items = list(map(self._format, values.tolist())) if is_row else [self.block(part, indent + 1) for part in values]
+        items = (
+            list(map(self._format, values.tolist())) if is_row else [self.block(part, indent + 1) for part in values]
+        )
         if self._cut[-values.ndim]:
             items.insert(self._options.edgeitems, " ..." if is_row else "...")
         if is_row:
@@ -159,6 +163,8 @@ def _float_notation(values: HostArray, options: _Options) -> Callable[[float], s
     whole, scientific = bool((values == np.trunc(values)).all()), False
     if values.size:
         least, most = float(abs(values).min()), float(abs(values).max())
-        scientific = (most / least > 1000 or most > 1e8 or least < 1e-4) if options.sci_mode is None else options.sci_mode
+        scientific = (
+            (most / least > 1000 or most > 1e8 or least < 1e-4) if options.sci_mode is None else options.sci_mode
+        )
     spec = f".{options.precision}e" if scientific else "#.0f" if whole else f".{options.precision}f"
     return lambda value: format(value, spec)

@@ -98,7 +98,8 @@ class FunctionCtx(Node):
         results, count = list(returned) if isinstance(returned, (tuple, list)) else [returned], len(self._is_tensor)
         if len(results) < count or any(extra is not None for extra in results[count:]):
             raise RuntimeError(
-                f"function {self.name()} returned an incorrect number of gradients (expected {count}, got {len(results)})"
+                f"function {self.name()} returned an incorrect number of gradients "
+                f"(expected {count}, got {len(results)})"
             )
         for position, (result, is_tensor) in enumerate(zip(results, self._is_tensor, strict=False)):
             if result is not None and not is_tensor:
@@ -178,7 +179,10 @@ def once_differentiable(fn: Callable[..., Any]) -> Callable[..., Any]:
             returned = fn(ctx, *grads)
         if not mode.grad:
             return returned
-        results = [each if each is None else each.detach() for each in (returned if isinstance(returned, tuple) else [returned])]
+        results = [
+            each if each is None else each.detach()
+            for each in (returned if isinstance(returned, tuple) else [returned])
+        ]
         for result in results:
             if result is not None and is_inexact(result._spec.dtype):
                 node = record("Error", result, (), refuse)._grad_fn

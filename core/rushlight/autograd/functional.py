@@ -40,7 +40,11 @@ def _variables(inputs: _Tensors, create_graph: bool) -> tuple[Tensor, ...]:
 
 
 def _pull(
-    outputs: Sequence[Tensor], inputs: Sequence[Tensor], seeds: Sequence[Tensor | None], create_graph: bool, strict: bool
+    outputs: Sequence[Tensor],
+    inputs: Sequence[Tensor],
+    seeds: Sequence[Tensor | None],
+    create_graph: bool,
+    strict: bool,
 ) -> tuple[Tensor, ...]:
     pairs = [pair for pair in zip(outputs, seeds, strict=True) if strict or pair[0].requires_grad]
     tracked, weights = [output for output, _ in pairs], [seed for _, seed in pairs]
@@ -58,7 +62,11 @@ def _vectors(v: _Tensors | None, like: Sequence[Tensor]) -> tuple[Tensor, ...]:
 
 @enable_grad()
 def vjp(
-    func: Callable[..., Any], inputs: _Tensors, v: _Tensors | None = None, create_graph: bool = False, strict: bool = False
+    func: Callable[..., Any],
+    inputs: _Tensors,
+    v: _Tensors | None = None,
+    create_graph: bool = False,
+    strict: bool = False,
 ) -> tuple[Any, Any]:
     """The function's result, and `v` times its Jacobian."""
     variables = _variables(inputs, create_graph)
@@ -69,7 +77,11 @@ def vjp(
 
 @enable_grad()
 def jvp(
-    func: Callable[..., Any], inputs: _Tensors, v: _Tensors | None = None, create_graph: bool = False, strict: bool = False
+    func: Callable[..., Any],
+    inputs: _Tensors,
+    v: _Tensors | None = None,
+    create_graph: bool = False,
+    strict: bool = False,
 ) -> tuple[Any, Any]:
     """The function's result, and its Jacobian times `v`."""
     variables = _variables(inputs, create_graph)
@@ -130,7 +142,11 @@ def hessian(
 
 
 def vhp(
-    func: Callable[..., Any], inputs: _Tensors, v: _Tensors | None = None, create_graph: bool = False, strict: bool = False
+    func: Callable[..., Any],
+    inputs: _Tensors,
+    v: _Tensors | None = None,
+    create_graph: bool = False,
+    strict: bool = False,
 ) -> tuple[Any, Any]:
     """A scalar function's value, and `v` times its Hessian."""
     gradient = _Gradient(func, inputs, strict)
@@ -139,7 +155,11 @@ def vhp(
 
 
 def hvp(
-    func: Callable[..., Any], inputs: _Tensors, v: _Tensors | None = None, create_graph: bool = False, strict: bool = False
+    func: Callable[..., Any],
+    inputs: _Tensors,
+    v: _Tensors | None = None,
+    create_graph: bool = False,
+    strict: bool = False,
 ) -> tuple[Any, Any]:
     """A scalar function's value, and its Hessian times `v`."""
     gradient = _Gradient(func, inputs, strict)

@@ -76,7 +76,10 @@ def gradcheck(
 
 
 def gradgradcheck(
-    func: Callable[..., Any], inputs: Tensor | Sequence[Any], grad_outputs: Tensor | Sequence[Tensor] | None = None, **options: Any
+    func: Callable[..., Any],
+    inputs: Tensor | Sequence[Any],
+    grad_outputs: Tensor | Sequence[Tensor] | None = None,
+    **options: Any,
 ) -> bool:
     """`gradcheck` of the function's gradients, with respect to its inputs and to `grad_outputs`."""
     arguments = _tupled(inputs)
@@ -92,7 +95,9 @@ def gradgradcheck(
 
     if grad_outputs is None:
         with enable_grad():
-            grad_outputs = [each.new_empty(each.shape).uniform_(-1, 1).requires_grad_() for each in tracked(func(*arguments))]
+            grad_outputs = [
+                each.new_empty(each.shape).uniform_(-1, 1).requires_grad_() for each in tracked(func(*arguments))
+            ]
     return gradcheck(gradients, (*arguments, *_tupled(grad_outputs)), **options)
 
 
