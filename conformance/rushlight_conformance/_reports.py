@@ -24,6 +24,7 @@ _MARKS: Final[dict[Status, tuple[str, str]]] = {
     "native": ("N", "green"),
     "decomposed": ("d", "cyan"),
     "host fallback": ("h", "yellow"),
+    "passed": ("ok", "green"),
     "unsupported": ("-", "dim"),
     "known failure": ("x", "magenta"),
     "failed": ("FAIL", "bold red"),
@@ -96,7 +97,9 @@ def show(report: Report) -> None:
     for kernel, verdicts in report.rows.items():
         table.add_row(kernel, *(Text(*_MARKS[each.status]) if each else "" for each in verdicts))
     console.print(table)
-    legend = (Text.assemble(mark, f" {status}") for status, mark in _MARKS.items() if status != "failed")
+    legend = (
+        Text.assemble(mark, f" {status}") for status, mark in _MARKS.items() if status not in ("passed", "failed")
+    )
     console.print(Text("  ").join(legend))
 
     failed: dict[str, list[Verdict]] = {}

@@ -80,6 +80,9 @@ class Target(NamedTuple):
     description: str
     dtypes: frozenset[str]
     index_dtype: str
+    peer: str
+    """Another device of the same backend, or this one if there is none."""
+    reinterprets: bool
 
 
 def realise(sketch: Sketch, kernel: Kernel, dtype: DType, target: Target) -> Case | None:

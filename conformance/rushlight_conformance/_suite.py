@@ -4,30 +4,35 @@ from __future__ import annotations
 
 import dataclasses
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from fnmatch import fnmatchcase
 from functools import partial
+from itertools import repeat
 from queue import LifoQueue
 from random import Random
 from typing import Final, Literal, NamedTuple, Self
 
 from rushlight._dispatch.lowering import Route
-from rushlight.plugin import HALVES, KERNELS
-from rushlight_conformance import _trial
+from rushlight.plugin import DTYPES, HALVES, KERNELS
+from rushlight_conformance import _program_trial, _trial
 from rushlight_conformance._case import DTYPES_BY_NAME, Case
 from rushlight_conformance._corners import Depth, corners
+from rushlight_conformance._program_trial import Program
+from rushlight_conformance._programs import write_program
 from rushlight_conformance._shrinking import shrink
 from rushlight_conformance._sketch import Sketch, realise
 from rushlight_conformance._strategies import draw_sketches
 from rushlight_conformance._worker import Failed, Worker
 
-Status = Literal["native", "decomposed", "host fallback", "unsupported", "failed", "known failure"]
+Status = Literal["native", "decomposed", "host fallback", "passed", "unsupported", "failed", "known failure"]
 
 _DEPTHS: Final[dict[Route, Depth]] = {"host": Depth.HOST, "decomposed": Depth.DECOMPOSED, "native": Depth.NATIVE}
 _STATUSES: Final[tuple[Status, ...]] = ("host fallback", "decomposed", "native")
 _SHARE_OF_EXAMPLES: Final = (1 / 8, 1 / 4, 1)
 
+_PROGRAMS = "programs"  # stands in the place of a kernel's name
+_FIXED_PROGRAMS = 6
 _POOL = 200
 _SHRINK_ATTEMPTS = 300
 _SHRINK_ELEMENTS = 2**23
@@ -35,7 +40,7 @@ _CRASHES_FOR_SHRINKING = 30  # in a whole run, since each costs a new process
 
 
 class Cell(NamedTuple):
-    """One test: a kernel in a dtype."""
+    """One test: a kernel, or the random programs, in a dtype."""
 
     kernel: str
     dtype: str
@@ -77,11 +82,9 @@ class Settings(NamedTuple):
 
 def all_cells() -> list[Cell]:
     """Every test, in the order of the catalogue."""
+    rows = {name: kernel.dtypes for name, kernel in KERNELS.items()} | {_PROGRAMS: DTYPES}
     return [
-        Cell(name, dtype.name)
-        for name, kernel in KERNELS.items()
-        for dtype in DTYPES_BY_NAME.values()
-        if dtype in kernel.dtypes
+        Cell(row, name) for row, dtypes in rows.items() for name, dtype in DTYPES_BY_NAME.items() if dtype in dtypes
     ]
 
 
@@ -94,7 +97,7 @@ class Suite:
         self._idle = LifoQueue[Worker]()
         for worker in self._workers:
             self._idle.put(worker)
-        self._crashes_left = _CRASHES_FOR_SHRINKING
+        self._crashes = repeat(True, _CRASHES_FOR_SHRINKING)
 
     def __enter__(self) -> Self:
         with ThreadPoolExecutor(1) as background:
@@ -126,7 +129,7 @@ class Suite:
             return Verdict(cell, "unsupported")
         worker, start = self._idle.get(), time.perf_counter()
         try:
-            verdict = self._test_kernel(cell, worker)
+            verdict = (self._test_programs if cell.kernel == _PROGRAMS else self._test_kernel)(cell, worker)
         finally:
             self._idle.put(worker)
         known = verdict.status == "failed" and any(map(cell.matches, self.settings.known_failures))
@@ -158,6 +161,8 @@ class Suite:
                 probe(Depth.DECOMPOSED if hidden else Depth.HOST, required_only=True)
         except _Found as found:
             return Verdict(cell, "failed", count, *found.args)
+        if not count:
+            return Verdict(cell, "failed", 0, f"no call that was drawn meets what {kernel!r} expects")
         return Verdict(cell, _STATUSES[depth], count)
 
     def _sketches(self, cell: Cell, required_only: bool) -> Iterator[tuple[Depth, Sketch]]:
@@ -173,24 +178,52 @@ class Suite:
 
     def _shrunk(self, cell: Cell, worker: Worker, sketch: Sketch, case: Case, failure: Failed) -> tuple[str, str]:
         """The message and the reproduction of the simplest case that fails in the same way."""
-        budget = 0 if failure.kind == "hung" else _SHRINK_ELEMENTS
+        search = _Search(worker, failure, self._crashes)
+        case = shrink(
+            sketch,
+            partial(self._realise, cell, case.required_only),
+            lambda candidate: search.fails(_trial.run, candidate, candidate.elements),
+            lambda: search.failure.row,
+        )
+        prefix = "with the required kernels only, " if case.required_only else ""
+        return prefix + search.failure.message, case.snippet(self.settings.device)
 
-        def fails(candidate: Case) -> bool:
-            nonlocal budget, failure
-            if budget <= 0 or (failure.kind == "crashed" and self._crashes_left <= 0):
-                return False
-            budget -= max(candidate.elements, _SHRINK_ELEMENTS // _SHRINK_ATTEMPTS)
+    def _test_programs(self, cell: Cell, worker: Worker) -> Verdict:
+        settings = self.settings
+        seeds = [*range(_FIXED_PROGRAMS), *(f"{settings.seed} {number}" for number in range(settings.examples))]
+        for count, seed in enumerate(seeds, 1):
+            program = Program(write_program(f"{cell} {seed}", cell.dtype, self.target), self.target.peer)
             try:
-                worker.call(_trial.run, candidate)
-            except Failed as another:
-                self._crashes_left -= another.kind == "crashed"
-                if another.kind == failure.kind:
-                    failure = another
-                    return True
-                if another.kind in ("crashed", "hung"):
-                    budget = 0
-            return False
+                worker.call(_program_trial.run, program)
+            except Failed as failure:
+                search = _Search(worker, failure, self._crashes)
+                program = _program_trial.shrink(program, partial(search.fails, _program_trial.run))
+                snippet = _program_trial.snippet(program, settings.device, search.failure.claim)
+                return Verdict(cell, "failed", count, search.failure.message, snippet)
+        return Verdict(cell, "passed", len(seeds))
 
-        case = shrink(sketch, partial(self._realise, cell, case.required_only), fails, lambda: failure.row)
-        message = f"with the required kernels only, {failure.message}" if case.required_only else failure.message
-        return message, case.snippet(self.settings.device)
+
+class _Search:
+    """Tries simpler forms of a failure, within a budget. `crashes` has an item for each that the run can afford."""
+
+    def __init__(self, worker: Worker, failure: Failed, crashes: Iterator[object]) -> None:
+        self.failure = failure
+        """The latest that was of the same kind as the first."""
+        self._worker, self._crashes = worker, crashes
+        self._budget = 0 if failure.kind == "hung" else _SHRINK_ELEMENTS
+
+    def fails(self, trial: Callable[..., object], candidate: object, elements: int = 0) -> bool:
+        """Whether a candidate fails in the same way."""
+        if self._budget <= 0:
+            return False
+        self._budget -= max(elements, _SHRINK_ELEMENTS // _SHRINK_ATTEMPTS)
+        try:
+            self._worker.call(trial, candidate)
+        except Failed as another:
+            is_same = another.kind == self.failure.kind
+            if another.kind == "hung" or (another.kind == "crashed" and not (is_same and next(self._crashes, False))):
+                self._budget = 0
+            if is_same:
+                self.failure = another
+            return is_same
+        return False

@@ -24,8 +24,10 @@ _NUDGES = 8
 class Mismatch(AssertionError):
     """A backend broke the contract."""
 
-    def __init__(self, message: str, row: Shape | None = None) -> None:
+    def __init__(self, message: str, row: Shape | None = None, claim: str | None = None) -> None:
         super().__init__(message)
+        self.claim = claim
+        """An expression that should be true at the end of a program, and is not."""
         self.row = row
         """Where in the batch, if a result is wrong."""
 

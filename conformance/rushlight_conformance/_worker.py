@@ -19,23 +19,24 @@ from typing import Any, Literal, TypeVar, cast
 import numpy as np
 
 from rushlight._layout import Shape
-from rushlight.plugin import PluginError, _registry, float32
+from rushlight.plugin import PluginError, _registry, float32, uint8
 from rushlight.plugin._device import resolve
 from rushlight_conformance._sketch import Target
 from rushlight_conformance._tolerance import Mismatch
 
 _Result = TypeVar("_Result")
+_Kind = Literal["wrong", "raised", "crashed", "hung"]
 
 _START_SECONDS = 120
 _LOG_LINES = 60
 
 
 class Failed(Exception):
-    """What a worker was asked to do went wrong."""
+    """What a worker was asked to do went wrong. `row` and `claim` are those of a Mismatch."""
 
-    def __init__(self, kind: Literal["wrong", "raised", "crashed", "hung"], message: str, row: Shape | None = None):
-        super().__init__(kind, message, row)
-        self.kind, self.message, self.row = kind, message, row
+    def __init__(self, kind: _Kind, message: str, row: Shape | None = None, claim: str | None = None) -> None:
+        super().__init__(kind, message, row, claim)
+        self.kind, self.message, self.row, self.claim = kind, message, row, claim
 
 
 class Worker:
@@ -126,7 +127,7 @@ def serve() -> None:
             function, arguments = pickle.load(requests)
             reply = function(device, *arguments), True
         except Mismatch as error:
-            reply = Failed("wrong", str(error), error.row), True
+            reply = Failed("wrong", str(error), error.row, error.claim), True
         except Exception as error:
             reply = Failed("raised", _explain(error)), _still_works(device)
         pickle.dump(reply, replies)
@@ -141,7 +142,12 @@ def _open(device: str, registered: Any) -> Target:
         backend = resolve(device)._backend
     except RuntimeError as error:
         raise PluginError(error) from None
-    return Target(device, backend.describe(), frozenset(each.name for each in backend.dtypes), backend.index_dtype.name)
+    dtypes, count = frozenset(each.name for each in backend.dtypes), backend.device_count()
+    peer = f"{device_type}:{((backend.device.index or 0) + 1) % count}" if count > 1 else device
+    if not backend.dtypes <= resolve(peer)._backend.dtypes:
+        peer = device
+    reinterprets = "uint8" in dtypes and backend.reinterpret(backend.allocate(float32, 1), uint8) is not None
+    return Target(device, backend.describe(), dtypes, backend.index_dtype.name, peer, reinterprets)
 
 
 def _explain(error: Exception) -> str:
