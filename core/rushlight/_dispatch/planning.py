@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from rushlight import _layout
+from rushlight._dispatch.array import out_of_memory
 from rushlight._dispatch.lowering import lower
 from rushlight._dispatch.replay import Converters, Plan, WritePlan
 from rushlight._dispatch.staging import staged
@@ -96,7 +97,7 @@ def plan_write(name: str, dtype: DType, target: Spec, inputs: Inputs, attributes
     if target.numel and (may_fail or overlaps_itself or natural is not target.dtype):
         scratch = contiguous_spec(device, natural, target.shape)
         direct = Call(kernel, dtype, (scratch,), broadcast, call.attributes, fresh=True)
-        return WritePlan(staged(call, direct, _prepare(direct)), target, _converters(call))
+        return WritePlan(staged(call, direct, _prepare(direct), atomic=True), target, _converters(call))
     return WritePlan(_prepare(call), target, _converters(call))
 
 
@@ -157,7 +158,10 @@ def _prepare(call: Call) -> Launch:
         raise NotImplementedError(f'"{kernel.name}" not implemented for {call.dtype}')
     if any(isinstance(spec, Spec) and not spec.numel for spec in call.outputs + call.inputs):
         return _prepare_empty(call)
-    launch = lower(call).launch
+    try:
+        launch = lower(call).launch
+    except MemoryError as error:
+        raise out_of_memory(call.outputs[0]) from error
     return _reporting_zero_division(launch) if kernel.divides and call.dtype in INTEGERS else launch
 
 

@@ -19,14 +19,17 @@ from rushlight.plugin._registry import PluginError, describe_backend
 _Stage = Callable[[Any, int], tuple[Any, int]]
 
 
-def staged(call: Call, form: Call, launch: Launch) -> Launch:
-    """A launch for `call`, from the launch of `form`: the same kernel, on other dtypes or layouts."""
+def staged(call: Call, form: Call, launch: Launch, *, atomic: bool = False) -> Launch:
+    """A launch for `call`, from the launch of `form`: the same kernel, on other dtypes or layouts.
+
+    If it is `atomic`, the outputs are written only once `launch` has succeeded.
+    """
     if form is call:
         return launch
-    outputs = list(zip(call.outputs, form.outputs, strict=True))
-    stages = [_unchanged if new is old else _scratch(new) for old, new in outputs]
+    outputs = [(old, new, atomic or new is not old) for old, new in zip(call.outputs, form.outputs, strict=True)]
+    stages = [_scratch(new) if apart else _unchanged for _, new, apart in outputs]
     stages += [_stage_input(old, new) for old, new in zip(call.inputs, form.inputs, strict=True)]
-    copies_back = [(2 * i, _copy(old, new, fresh=call.fresh)) for i, (old, new) in enumerate(outputs) if new is not old]
+    copies_back = [(2 * i, _copy(old, new, fresh=call.fresh)) for i, (old, new, apart) in enumerate(outputs) if apart]
 
     def launch_staged(*arguments: Any) -> None:
         inner = [part for i, stage in enumerate(stages) for part in stage(*arguments[2 * i : 2 * i + 2])]
