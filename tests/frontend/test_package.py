@@ -1,0 +1,46 @@
+"""What the package shows of itself: public names, stubs, and what an import loads."""
+
+import importlib
+import pkgutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import rushlight
+
+ROOT = Path(__file__).parents[2]
+OUR_OWN = {"rushlight.plugin", "rushlight.vision"}
+
+
+def public_modules(package):
+    yield package
+    for module in pkgutil.iter_modules(getattr(package, "__path__", [])):
+        if not module.name.startswith("_") and (name := f"{package.__name__}.{module.name}") not in OUR_OWN:
+            yield from public_modules(importlib.import_module(name))
+
+
+def public_names(namespace):
+    return {name for name in getattr(namespace, "__all__", dir(namespace)) if not name.startswith("_")}
+
+
+def test_every_public_name_is_pytorchs(oracle):
+    strays = [f"Tensor.{name}" for name in public_names(rushlight.Tensor) if not hasattr(oracle.Tensor, name)]
+    for module in list(public_modules(rushlight)):
+        theirs = importlib.import_module(module.__name__.replace("rushlight", "torch", 1))
+        names = {f"{module.__name__}.{name}" for name in public_names(module) if not hasattr(theirs, name)}
+        strays += names - OUR_OWN
+    assert sorted(strays) == []
+
+
+def test_the_stubs_are_current():
+    pytest.importorskip("ruff")
+    subprocess.run([sys.executable, ROOT / "tools/generate_stubs.py", "--check"], check=True)
+
+
+def test_a_first_op_loads_no_namespace_and_no_extra():
+    program = "import sys, rushlight; print(rushlight.ones(2) + 1, *sys.modules)"
+    loaded = subprocess.run([sys.executable, "-c", program], check=True, capture_output=True, text=True).stdout.split()
+    heavy = "torch scipy hypothesis cupy PIL array_api_compat rushlight.nn rushlight.linalg rushlight.optim"
+    assert set(heavy.split()).isdisjoint(loaded)
