@@ -1,4 +1,4 @@
-"""Variance and the rarer scans, as functions on arrays."""
+"""Variance, selection, the relatives of softmax and the rarer scans, as functions on arrays."""
 
 from __future__ import annotations
 
@@ -12,6 +12,16 @@ from rushlight_numpy._arrays import Array, Functions
 def _variance(x: Array) -> Any:
     # The shift keeps the mean's rounding out of the result, and NumPy sums pairwise only along contiguous memory.
     return np.subtract(x, x[..., :1], order="C").var(-1)
+
+
+def _total(x: Array) -> Any:
+    return np.ascontiguousarray(x).sum(-1, keepdims=True)
+
+
+def _logsumexp(x: Array) -> Any:
+    peak = x.real.max(-1, keepdims=True)
+    shift = np.where(np.isinf(peak), 0, peak)
+    return (np.log(_total(np.exp(x - shift))) + shift)[..., 0]
 
 
 def _logcumsumexp(x: Array) -> Array:
@@ -29,6 +39,11 @@ def _logcumsumexp(x: Array) -> Array:
 
 FUNCTIONS: Functions = {
     "variance": _variance,
+    "sum_squares": lambda x: _total(x * x)[..., 0],
+    "logsumexp": _logsumexp,
+    "softmax_backward": lambda grad, y: (grad - _total(grad * y)) * y,
+    "log_softmax_backward": lambda grad, y: grad - np.exp(y) * _total(grad),
+    "argselect": lambda x, *, rank: np.argsort(x, stable=True)[..., rank],
     "cummax": lambda x: np.maximum.accumulate(x, -1),
     "cummin": lambda x: np.minimum.accumulate(x, -1),
     "logcumsumexp": _logcumsumexp,

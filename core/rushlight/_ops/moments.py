@@ -1,4 +1,4 @@
-"""Variance, covariance and their relatives, which stay accurate however large the mean."""
+"""Variance and standard deviation, which stay accurate however large the mean."""
 
 from __future__ import annotations
 
@@ -7,12 +7,11 @@ import warnings
 
 from rushlight._arguments import Ints, as_scalar
 from rushlight._define import differentiable, function, named, op
-from rushlight._dispatch.reducing import as_rows, reduced_shape
-from rushlight._dispatch.running import run
+from rushlight._dispatch.reducing import reduced_shape
 from rushlight._dtypes import compute_dtype, is_inexact
 from rushlight._layout import Shape
 from rushlight._ops.norms import ratio_or_zero
-from rushlight._ops.sums import as_result, mean, reduced_count, reduced_dims, unreduced, widened
+from rushlight._ops.sums import mean, reduce_rows, reduced_count, reduced_dims, unreduced, widened
 from rushlight._tensor import Tensor
 
 
@@ -45,11 +44,10 @@ def _wide_variance(input: Tensor, dims: Shape | None, keepdim: bool, weight: flo
     spec = input._spec
     if spec.dtype.is_complex:
         return _wide_variance(input.real, dims, keepdim, weight) + _wide_variance(input.imag, dims, keepdim, weight)
-    shape, dtype = reduced_shape(spec.shape, dims, keepdim), compute_dtype(spec.dtype)
+    dtype = compute_dtype(spec.dtype)
     if not spec.numel:
-        return input.new_full(shape, math.nan, dtype=dtype)
-    rows = as_rows(input, dims)
-    return as_result(run(Tensor, "variance", rows, dtype=dtype) * (rows._spec.shape[-1] * weight), shape)
+        return input.new_full(reduced_shape(spec.shape, dims, keepdim), math.nan, dtype=dtype)
+    return reduce_rows("variance", input, dims, keepdim, dtype) * (reduced_count(spec.shape, dims) * weight)
 
 
 def _variance_backward(grad: Tensor, input: Tensor, dims: Shape | None, weight: float) -> Tensor:

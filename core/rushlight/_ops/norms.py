@@ -7,11 +7,11 @@ from typing import Any
 
 from rushlight._arguments import Ints, as_dim, as_dtype, as_ints, as_scalar
 from rushlight._define import differentiable, function, named, op
-from rushlight._dtypes import DType, is_inexact
+from rushlight._dtypes import DType, compute_dtype, is_inexact
 from rushlight._layout import Shape
 from rushlight._ops.comparison import choose
 from rushlight._ops.extremes import shared
-from rushlight._ops.sums import reduced_count, reduced_dims, unreduced, widened
+from rushlight._ops.sums import reduce_rows, reduced_count, reduced_dims, unreduced, widened
 from rushlight._promotion import promote_types
 from rushlight._tensor import Tensor
 
@@ -27,6 +27,14 @@ def as_order(name: str, value: Any) -> float:
     if isinstance(order, complex):
         raise RuntimeError(f"{name}: Expected a non-complex scalar as the order of norm, but got {order}")
     return float(order)
+
+
+def sum_of_squares(input: Tensor, dims: Shape | None, keepdim: bool) -> Tensor:
+    """The sum of the squared magnitudes, in float32 for a half type, unseen by autograd."""
+    spec = input._spec
+    if spec.dtype.is_complex:
+        return sum_of_squares(input.real, dims, keepdim) + sum_of_squares(input.imag, dims, keepdim)
+    return reduce_rows("sum_squares", input, dims, keepdim, compute_dtype(spec.dtype))
 
 
 def norm_slope(values: Tensor, norms: Tensor, order: float) -> Tensor:
@@ -55,15 +63,17 @@ def _norm_backward(grad: Tensor, input: Tensor, result: Tensor, order: float, di
 
 @differentiable("LinalgVectorNormBackward0", input=_norm_backward)
 def _norm(input: Tensor, order: float, dims: Shape | None, keepdim: bool) -> Tensor:
-    values, spec = widened(input), input._spec
+    spec = input._spec
+    single = reduced_count(spec.shape, dims) == 1  # its own norm, even if its power would overflow
+    if order == 2 and not single:
+        return sum_of_squares(input, dims, keepdim).sqrt().to(spec.dtype.to_real())
+    values = widened(input)
     if order == 0:
         result = (values != 0).sum(dims, keepdim)
-    elif order == 1 or reduced_count(spec.shape, dims) == 1:
+    elif order == 1 or single:
         result = values.abs().sum(dims, keepdim)
     elif math.isinf(order):
         result = values.abs().amax(dims, keepdim) if order > 0 else values.abs().amin(dims, keepdim)
-    elif order == 2:
-        result = (values * values.conj()).real.sum(dims, keepdim).sqrt()
     else:
         result = (values.abs() ** order).sum(dims, keepdim) ** (1 / order)
     return result.to(spec.dtype.to_real())

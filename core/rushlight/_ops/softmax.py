@@ -7,11 +7,9 @@ import math
 from rushlight._arguments import Ints, as_dim, as_dtype
 from rushlight._define import differentiable, op, to_float
 from rushlight._dispatch.reducing import reduced_shape
-from rushlight._dispatch.running import run_along
-from rushlight._dtypes import DType, compute_dtype
-from rushlight._ops.arithmetic import muladd
-from rushlight._ops.comparison import choose
-from rushlight._ops.sums import as_result, reduced_dims, unreduced, widened
+from rushlight._dispatch.running import run, run_along, write
+from rushlight._dtypes import DType
+from rushlight._ops.sums import as_result, reduce_rows, reduced_dims, unreduced, widened
 from rushlight._tensor import Tensor
 
 
@@ -20,24 +18,45 @@ def _normalised(kernel: str, input: Tensor, dim: int, dtype: DType | None) -> Te
     return run_along(Tensor, kernel, input, as_dim(dim, len(spec.shape)), None if dtype is None else as_dtype(dtype))
 
 
-def _softmax_backward(grad: Tensor, result: Tensor, dim: int) -> Tensor:
-    grad = widened(grad)
-    return (grad - (grad * result).sum(dim, True)) * result
+def _pulled_back(kernel: str, outer: Tensor, y: Tensor, dim: int) -> Tensor:
+    """What a backward kernel makes of `outer`, the gradient of the result `y`."""
+    rank = len(y._spec.shape)
+    if not rank:
+        return as_result(run(Tensor, kernel, outer.view(1), y.view(1)), ())
+    if dim in (-1, rank - 1):
+        return run(Tensor, kernel, outer, y, dtype=y._spec.dtype)
+    inner = y.new_empty(y._spec.shape)
+    write(kernel, *(each.transpose(dim, -1) for each in (inner, outer, y)))
+    return inner
+
+
+@differentiable(
+    "SoftmaxBackwardDataBackward0",
+    outer=lambda grad, y, dim: _softmax_backward(grad, y, dim),
+    y=lambda grad, outer, y, dim: grad * (outer - (outer * y).sum(dim, True)) - outer * (grad * y).sum(dim, True),
+)
+def _softmax_backward(outer: Tensor, y: Tensor, dim: int) -> Tensor:
+    return _pulled_back("softmax_backward", outer, y, dim)
 
 
 @op(out=True)
-@differentiable("SoftmaxBackward0", input=_softmax_backward)
+@differentiable("SoftmaxBackward0", input=lambda grad, result, dim: _softmax_backward(grad, result, dim))
 def softmax(input: Tensor, dim: int, dtype: DType | None = None) -> Tensor:
     """exp(input), scaled to sum to 1 along a dimension."""
     return _normalised("softmax", input, dim, dtype)
 
 
-def _log_softmax_backward(grad: Tensor, result: Tensor, dim: int) -> Tensor:
-    return muladd(widened(result).exp(), -widened(grad).sum(dim, True), grad)
+@differentiable(
+    "LogSoftmaxBackwardDataBackward0",
+    outer=lambda grad, y, dim: grad - (grad * y.exp()).sum(dim, True),
+    y=lambda grad, outer, y, dim: -grad * y.exp() * outer.sum(dim, True),
+)
+def _log_softmax_backward(outer: Tensor, y: Tensor, dim: int) -> Tensor:
+    return _pulled_back("log_softmax_backward", outer, y, dim)
 
 
 @op(out=True)
-@differentiable("LogSoftmaxBackward0", input=_log_softmax_backward)
+@differentiable("LogSoftmaxBackward0", input=lambda grad, result, dim: _log_softmax_backward(grad, result, dim))
 def log_softmax(input: Tensor, dim: int, dtype: DType | None = None) -> Tensor:
     """The logarithm of `softmax`, accurate where that underflows."""
     return _normalised("log_softmax", input, dim, dtype)
@@ -53,10 +72,6 @@ def _logsumexp_backward(grad: Tensor, input: Tensor, result: Tensor, dim: Ints) 
 def logsumexp(input: Tensor, dim: Ints, keepdim: bool = False) -> Tensor:
     """log(sum(exp(input))) over some dimensions."""
     dims, dtype = reduced_dims(input, dim), to_float(input._spec.dtype)
-    shape = reduced_shape(input._spec.shape, dims, keepdim)
     if not input._spec.numel:
-        return input.new_full(shape, -math.inf, dtype=dtype)
-    values = input.to(compute_dtype(dtype))
-    peak = values.real.amax(dims, True)
-    peak = choose(peak.abs() == math.inf, 0, peak)
-    return as_result(((values - peak).exp_().sum(dims, True).log() + peak).to(dtype), shape)
+        return input.new_full(reduced_shape(input._spec.shape, dims, keepdim), -math.inf, dtype=dtype)
+    return reduce_rows("logsumexp", input, dims, keepdim, dtype)

@@ -6,7 +6,8 @@ from typing import Any
 
 from rushlight._arguments import as_dim, as_int
 from rushlight._define import named, named_result, op
-from rushlight._dispatch.running import run_along
+from rushlight._dispatch.running import run_along, write
+from rushlight._dtypes import bool_
 from rushlight._tensor import Tensor
 
 _Sort, _Topk = named_result("sort"), named_result("topk")
@@ -15,6 +16,13 @@ _Sort, _Topk = named_result("sort"), named_result("topk")
 def row_length(input: Tensor, dim: int) -> int:
     """The size of a dimension, where a 0-dim tensor is one row of one element."""
     return input._spec.shape[dim] if input._spec.shape else 1
+
+
+def run_starts(rows: Tensor) -> Tensor:
+    """Whether each element differs from the one before it along the last dimension. The first always does."""
+    starts = rows.new_ones(rows._spec.shape, dtype=bool_)
+    write("ne", starts[..., 1:], rows[..., 1:], rows[..., :-1], dtype=rows._spec.dtype)
+    return starts
 
 
 @op(out=True)

@@ -9,12 +9,16 @@ from rushlight import _layout
 from rushlight._arguments import Ints, as_dims, as_dtype, as_ints, unpacked
 from rushlight._autograd.graph import Gradients
 from rushlight._define import method, named, op, record, recording
-from rushlight._dispatch.reducing import reduce, reduced_shape
+from rushlight._dispatch.planning import plan
+from rushlight._dispatch.reducing import as_rows, reduce, reduced_shape
+from rushlight._dispatch.replay import Plan
 from rushlight._dtypes import DType, bool_, compute_dtype, is_inexact, uint8
 from rushlight._layout import Shape
+from rushlight._memo import memoize
 from rushlight._ops.allocation import index_dtype
 from rushlight._ops.comparison import choose
 from rushlight._tensor import Tensor
+from rushlight.plugin._call import Spec, contiguous_spec
 
 
 def reduced_dims(input: Tensor, dim: Ints | None) -> Shape | None:
@@ -39,6 +43,18 @@ def as_result(fresh: Tensor, shape: Shape) -> Tensor:
     result = fresh.reshape(shape)
     result._base = None
     return result
+
+
+def reduce_rows(kernel: str, input: Tensor, dims: Shape | None, keepdim: bool, dtype: DType) -> Tensor:
+    """A reduction by a kernel that must see all the elements of each result at once."""
+    rows = as_rows(input, dims)
+    found = _row_plan(kernel, dtype, rows._spec, input._spec.shape, dims, bool(keepdim))
+    return found.run(Tensor, rows._storage.handle, rows._offset)
+
+
+@memoize
+def _row_plan(kernel: str, dtype: DType, rows: Spec, shape: Shape, dims: Shape | None, keepdim: bool) -> Plan:
+    return plan(kernel, dtype, (rows,)).viewed(contiguous_spec(rows.device, dtype, reduced_shape(shape, dims, keepdim)))
 
 
 def widened(input: Tensor) -> Tensor:

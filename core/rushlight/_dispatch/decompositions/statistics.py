@@ -1,4 +1,6 @@
-"""Variance, and the scans by an extreme or by a sum of exponentials."""
+"""Variance, selection, the relatives of softmax, and the scans by an extreme or by a sum of exponentials."""
+
+import math
 
 from rushlight._dispatch.decompositions.structured import scan
 from rushlight._dispatch.decompositions.value import Value, decomposition, where
@@ -12,6 +14,35 @@ def _variance(x: Value) -> Value:
     write("sub", deviations, deviations, (deviations.sum() / n)[..., None])
     write("mul", deviations, deviations, deviations)
     return deviations.sum() / n
+
+
+@decomposition
+def _sum_squares(x: Value) -> Value:
+    return (x * x).sum()
+
+
+@decomposition
+def _logsumexp(x: Value) -> Value:
+    peak = x.max()
+    shift = where(abs(peak) == math.inf, 0, peak)
+    weights = x - shift[..., None]
+    write("exp", weights, weights)
+    return weights.sum().log() + shift
+
+
+@decomposition
+def _softmax_backward(grad: Value, y: Value, *, into: Value) -> None:
+    write("mul", into, grad - (grad * y).sum()[..., None], y)
+
+
+@decomposition
+def _log_softmax_backward(grad: Value, y: Value, *, into: Value) -> None:
+    write("muladd", into, y.exp(), -grad.sum()[..., None], grad)
+
+
+@decomposition
+def _argselect(x: Value, *, rank: int) -> Value:
+    return x.argsort()[..., rank]
 
 
 @decomposition

@@ -1,19 +1,69 @@
 """Reductions and scans that save passes over memory, or that no composition does in linear time."""
 
+import math
+from typing import Any
+
+import numpy as np
+
 from rushlight._dtypes import COMPLEXES, FLOATS, REALS
 from rushlight.plugin._kernel import Kernel
 
+_REDUCTION = "x: T[n] -> out: T"
 _SCAN = "x: T[n] -> out: T[n]"
+_BACKWARD = "grad: T[n], y: T[n] -> out: T[n]"
+
+
+def _scaled(total: Any, weights: Any) -> Any:
+    """The size of weighted sums, which in float32 overflow before they are weighted, and whose weights underflow."""
+    return np.where(total < 2.0**127, total, math.inf) * np.maximum(weights, 2.0**-126)
+
 
 KERNELS = (
     Kernel(
         "variance",
-        "x: T[n] -> out: T",
+        _REDUCTION,
         FLOATS,
         "The mean of the squared deviations from the mean, accurate however large that mean is: exactly 0 if all "
         "elements are equal, and NaN if any is not finite. Unspecified if the sum of those squares overflows.",
         ulps=64,
         expects={"x": (-1e15, 1e15)},
+    ),
+    Kernel("sum_squares", _REDUCTION, FLOATS, "sum(x * x), as `sum` defines it.", ulps=32, bound="terms", identity=0),
+    Kernel(
+        "logsumexp",
+        _REDUCTION,
+        FLOATS | COMPLEXES,
+        "log(sum(exp(x - m))) + m, where m is the largest real part, or 0 if that is infinite.",
+        ulps=32,
+        bound="unit",
+    ),
+    Kernel(
+        "softmax_backward",
+        _BACKWARD,
+        FLOATS,
+        "(grad - sum(grad * y)) * y, where y, a result of `softmax`, is from 0 to 1 or NaN.",
+        ulps=32,
+        bound="terms",
+        magnitudes=lambda grad, y: _scaled(abs(grad) + abs(grad * y).sum(-1, keepdims=True), y),
+        expects={"y": (0, 1)},
+    ),
+    Kernel(
+        "log_softmax_backward",
+        _BACKWARD,
+        FLOATS,
+        "grad - exp(y) * sum(grad), where y, a result of `log_softmax`, is not above 0.",
+        ulps=32,
+        bound="terms",
+        magnitudes=lambda grad, y: abs(grad) + _scaled(abs(grad).sum(-1, keepdims=True), np.exp(y)),
+        expects={"y": (-math.inf, 0)},
+    ),
+    Kernel(
+        "argselect",
+        "x: T[n] -> out: index",
+        REALS,
+        "argsort(x)[rank], where rank is from 0 to n - 1. Selection finds it without sorting.",
+        attributes={"rank": int},
+        expects={"rank": lambda n: range(n)},
     ),
     Kernel("cummax", _SCAN, REALS, "The largest element of each prefix, as `max` defines it.", either_zero=True),
     Kernel("cummin", _SCAN, REALS, "The smallest element of each prefix, as `min` defines it.", either_zero=True),
