@@ -83,6 +83,13 @@ def as_scalar(value: Any) -> Number:
     return number
 
 
+def as_real(value: Any) -> float:
+    """A parameter that is a real number, from whatever `as_scalar` takes."""
+    if isinstance(number := as_scalar(value), complex):
+        raise TypeError(f"expected a real number, but got {number}")
+    return float(number)
+
+
 def as_dtype(value: Any) -> DType:
     """A dtype, for which Python's number types may stand."""
     if isinstance(value, DType):
@@ -96,6 +103,8 @@ def fitting(value: Number, dtype: DType) -> Number:
     """A number that is to be stored as a dtype, which must be able to hold it. Fractions are truncated."""
     if dtype is bool_:
         return bool(value)
+    if dtype.is_floating_point and not isinstance(value, complex) and -(2**63) <= value < 2**63:
+        return value
     fits = True
     if isinstance(value, complex) and not dtype.is_complex:
         fits, value = not value.imag, value.real

@@ -18,10 +18,12 @@ from rushlight.plugin import (
     compute_dtype,
     float64,
 )
-from rushlight_numpy import _elementwise, _products, _statistics, _structured
+from rushlight_numpy import _elementwise, _products, _special, _statistics, _structured
 from rushlight_numpy._arrays import Array, convert, without_repeats
 
-_FUNCTIONS = _elementwise.FUNCTIONS | _structured.FUNCTIONS | _statistics.FUNCTIONS | _products.FUNCTIONS
+_FUNCTIONS = (
+    _elementwise.FUNCTIONS | _special.FUNCTIONS | _structured.FUNCTIONS | _statistics.FUNCTIONS | _products.FUNCTIONS
+)
 _OWN_PRECISION = {"matmul", "addmm", "fft", "rfft", "irfft"}
 
 

@@ -60,7 +60,8 @@ def _complex(re: Array, im: Array) -> Array:
     return result
 
 
-def _each(function: Callable[[float], float]) -> Callable[[Array], Any]:
+def each(function: Callable[[float], float]) -> Callable[[Array], Any]:
+    """A function of one number, mapped over an array."""
     return np.vectorize(function, otypes=[np.float64])
 
 
@@ -123,8 +124,8 @@ FUNCTIONS: Functions = {
     "asinh": np.arcsinh,
     "acosh": np.arccosh,
     "atanh": np.arctanh,
-    "erf": _each(math.erf),
-    "erfc": _each(math.erfc),
+    "erf": each(math.erf),
+    "erfc": each(math.erfc),
     "complex": _complex,
     "imag": np.imag,
     "conj": np.conj,

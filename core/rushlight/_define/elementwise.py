@@ -41,6 +41,13 @@ def to_float(common: DType) -> DType:
     return common if is_inexact(common) else get_default_dtype()
 
 
+def to_real_float(common: DType) -> DType:
+    """`to_float`, for a formula that has no meaning for complex numbers."""
+    if common.is_complex:
+        raise NotImplementedError(f"this function of real numbers is not implemented for {common}")
+    return to_float(common)
+
+
 def to_bool(common: DType) -> DType:
     """Work on whether the operands are nonzero."""
     return bool_
@@ -83,7 +90,11 @@ def elementwise(
 
 
 def pointwise(
-    *, promotes: Promotion = same, gradient: Rule | Mapping[str, Rule] | None = None, holomorphic: bool = True
+    *,
+    promotes: Promotion = same,
+    gradient: Rule | Mapping[str, Rule] | None = None,
+    grad_fn: str = "",
+    holomorphic: bool = True,
 ) -> Callable[[_Function], _Function]:
     """Make an elementwise op of a formula in other ops, whose gradient it inherits unless one is given.
 
@@ -94,9 +105,10 @@ def pointwise(
     def decorate(formula: _Function) -> _Function:
         name, parameters = formula.__name__.removeprefix("_"), parameters_of(formula)
         promoted = [each for each in parameters if formula.__annotations__[each] in ("Tensor", "Operand")]
+        node = grad_fn or node_name(name)
         body: Callable[..., Tensor] = formula
         if gradient is not None:
-            body = differentiable(node_name(name), holomorphic=holomorphic, **_rules(parameters, gradient))(formula)
+            body = differentiable(node, holomorphic=holomorphic, **_rules(parameters, gradient))(formula)
 
         @functools.wraps(formula)
         def call(*arguments: Any, **keywords: Any) -> Tensor:
@@ -120,7 +132,7 @@ def pointwise(
                 result = result.to(dtype)
             elif any(result is each for each in operands.values()):
                 result = result.clone()
-            return named(node_name(name), result)
+            return named(node, result)
 
         return cast("_Function", call)
 

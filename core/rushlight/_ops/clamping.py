@@ -116,7 +116,9 @@ def clamp_max(input: Tensor, max: Operand, *, into: Tensor | None = None) -> Ten
 
 
 @op(aliases="clip", inplace=True, out=True)
-def clamp(input: Tensor, min: Operand | None = None, max: Operand | None = None, *, into: Tensor | None = None) -> Tensor:
+def clamp(
+    input: Tensor, min: Operand | None = None, max: Operand | None = None, *, into: Tensor | None = None
+) -> Tensor:
     """Bring each element within the bounds. Where they cross, `max` wins."""
     if min is not None and max is not None:
         _refuse_overflow(input, min, max)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from rushlight._arguments import require_same_dtype
-from rushlight._define import attribute, differentiable, elementwise, function, op
+from rushlight._define import attribute, differentiable, elementwise, function, named, op
 from rushlight._dispatch.running import run
 from rushlight._dtypes import float32, float64
 from rushlight._ops.reinterpreting import view_as_real
@@ -46,6 +46,15 @@ def _complex(real: Tensor, imag: Tensor) -> Tensor:
     if real._spec.dtype not in (float32, float64):
         raise RuntimeError(f"Expected both inputs to be Float or Double tensors but got {real._spec.dtype}")
     return run(Tensor, "complex", real, imag, dtype=real._spec.dtype.to_complex())
+
+
+@function(out=True)
+def polar(abs: Tensor, angle: Tensor) -> Tensor:
+    """The complex numbers with these magnitudes and arguments."""
+    require_same_dtype("polar", abs=abs, angle=angle)
+    if not abs._spec.dtype.is_floating_point:
+        raise RuntimeError(f"Expected both inputs to be Float or Double tensors but got {abs._spec.dtype}")
+    return named("PolarBackward0", _complex(abs * angle.cos(), abs * angle.sin()))
 
 
 @differentiable("ImagBackward0", input=lambda grad: _complex(grad.new_zeros(()), grad))

@@ -20,3 +20,9 @@ def erf(input: Tensor, *, into: Tensor | None = None) -> Tensor:
 @elementwise(promotes=to_float, gradient=lambda grad, input: grad * -_SLOPE_AT_ZERO * (-input * input).exp())
 def erfc(input: Tensor, *, into: Tensor | None = None) -> Tensor:
     """1 - erf(input), accurate for large inputs too."""
+
+
+@op(inplace=True, out=True)
+@elementwise(promotes=to_float, gradient=lambda grad, result: grad / _SLOPE_AT_ZERO * (result * result).exp())
+def erfinv(input: Tensor, *, into: Tensor | None = None) -> Tensor:
+    """The inverse of `erf`."""

@@ -5,8 +5,8 @@ from __future__ import annotations
 import math
 
 from rushlight._arguments import as_scalar, fitting
-from rushlight._define import common_dtype, differentiable, elementwise, named, op, operators, pointwise, to_float
-from rushlight._dtypes import HALVES, DType, Number, bool_, complex128, float64, is_inexact
+from rushlight._define import common_dtype, differentiable, elementwise, method, named, op, operators, to_float
+from rushlight._dtypes import HALVES, DType, Number, complex128, float64, is_inexact
 from rushlight._ops.arithmetic import mul
 from rushlight._ops.comparison import choose
 from rushlight._ops.signs import flat
@@ -101,6 +101,27 @@ def power(input: Operand, exponent: Operand) -> Tensor:
 
 
 operators("pow", power)
+
+
+def _double_precision(input: Operand, exponent: Operand) -> DType:
+    return complex128 if common_dtype(input, exponent).is_complex else float64
+
+
+@op(out=True)
+def float_power(input: Operand, exponent: Operand) -> Tensor:
+    """`pow`, in double precision."""
+    dtype = _double_precision(input, exponent)
+    return power(*(each.to(dtype) if isinstance(each, Tensor) else each for each in (input, exponent)))
+
+
+@method
+def float_power_(input: Tensor, exponent: Operand) -> Tensor:
+    """`float_power` in place, for a tensor that has double precision already."""
+    if input._spec.dtype is not (dtype := _double_precision(input, exponent)):
+        raise RuntimeError(
+            f"the base given to float_power_ has dtype {input._spec.dtype} but the operation's result requires {dtype}"
+        )
+    return input.pow_(exponent.to(dtype) if isinstance(exponent, Tensor) else exponent)
 
 
 @op(inplace=True, out=True)

@@ -1,4 +1,4 @@
-"""Rounding, and the divisions that round."""
+"""Rounding, the divisions that round, and divisibility."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ from rushlight._arguments import as_int
 from rushlight._define import differentiable, elementwise, named, op, operators
 from rushlight._dtypes import INTEGERS, DType, compute_dtype, is_inexact
 from rushlight._ops.arithmetic import true_divide
+from rushlight._ops.comparison import choose
 from rushlight._ops.signs import flat
 from rushlight._tensor import Operand, Tensor
 
@@ -101,6 +102,19 @@ def remainder(input: Operand, other: Operand, *, into: Tensor | None = None) -> 
 )
 def fmod(input: Tensor, other: Operand, *, into: Tensor | None = None) -> Tensor:
     """What division towards zero leaves over, which has the sign of `input`."""
+
+
+@op(inplace=True, out=True)
+@elementwise()
+def gcd(input: Tensor, other: Tensor) -> Tensor:
+    """The greatest common divisor, which is 0 only for two zeros."""
+
+
+@op(inplace=True, out=True)
+def lcm(input: Tensor, other: Tensor) -> Tensor:
+    """The least common multiple."""
+    divisor = gcd(input, other)
+    return (_quotient(input, choose(divisor == 0, 1, divisor)) * other.to(divisor._spec.dtype)).abs_()
 
 
 operators("floordiv", floor_divide)

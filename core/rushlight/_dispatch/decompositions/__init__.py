@@ -7,7 +7,7 @@ the precision and (up to a logarithm) the complexity of a native kernel.
 from typing import Any
 
 from rushlight._dispatch.array import Storage, wrap
-from rushlight._dispatch.decompositions import arithmetic, products, statistics, structured, transcendental  # noqa: F401
+from rushlight._dispatch.decompositions import arithmetic, products, special, statistics, structured, transcendental  # noqa: F401
 from rushlight._dispatch.decompositions.value import FORMULAS, Value
 from rushlight.plugin._backend import Launch
 from rushlight.plugin._call import Call

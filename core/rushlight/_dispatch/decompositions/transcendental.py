@@ -15,9 +15,9 @@ _LARGE = 2.0**30
 def polynomial(x: Value, tables: Mapping[str, Sequence[float]]) -> Value:
     """Horner's rule on the table for the dtype of x, which starts with the highest power."""
     first, second, *others = tables[x.dtype.name]
-    total = x * first + second
+    total = x.muladd(first, second)
     for coefficient in others:
-        total = total * x + coefficient
+        total = total.muladd(x, coefficient)
     return total
 
 
