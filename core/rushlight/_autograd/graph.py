@@ -36,14 +36,21 @@ observers: list[Callable[[Node], None]] = []
 class RemovableHandle:
     """Takes a hook away again, by `remove()` or at the end of a `with` block."""
 
-    def __init__(self, table: dict[int, Any], hook: object) -> None:
-        self._table = table
-        self.id = next(_sequence)
+    def __init__(self, table: dict[int, Any], hook: object, *marks: dict[int, Any], prepend: bool = False) -> None:
+        """Enter a hook in its table, and its id in each table of `marks`."""
+        self._tables = (table, *marks)
+        self.id = next(each for each in _sequence if each not in table)  # an unpickled table has ids of its own
+        later = list(table) if prepend else []
         table[self.id] = hook
+        for each in later:
+            table[each] = table.pop(each)
+        for mark in marks:
+            mark[self.id] = True
 
     def remove(self) -> None:
         """Remove the hook, if it is still there."""
-        self._table.pop(self.id, None)
+        for table in self._tables:
+            table.pop(self.id, None)
 
     def __enter__(self) -> RemovableHandle:
         return self

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import threading
 import weakref
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from rushlight import _layout
 from rushlight._autograd.graph import Gradients, Node
@@ -62,6 +62,15 @@ def accumulate(tensor: Tensor, grads: list[Tensor | None]) -> None:
             return
         grad = wrap(Tensor, storage, spec, offset)
     tensor._grad = grad.new_empty_strided(wanted.shape, wanted.strides).copy_(grad)
+
+
+def clear_gradients(leaves: Iterable[Tensor], set_to_none: bool) -> None:
+    """Drop each `.grad`, or fill it with zeros and cut it off from its history."""
+    for leaf in leaves:
+        if set_to_none:
+            leaf._grad = None
+        elif leaf._grad is not None:
+            leaf._grad.detach_().zero_()
 
 
 @memoize

@@ -87,6 +87,22 @@ def contiguous(input: Tensor, *, memory_format: MemoryFormat = contiguous_format
     return clone(input, memory_format=memory_format)
 
 
+def parse_target(target: Sequence[Any], device: Any, dtype: Any, copy: bool = False) -> tuple[Any, DType | None, bool]:
+    """The device, dtype and `copy` that the positional arguments of `to` name, or else those given."""
+    rest = list(target)
+    if rest and isinstance(rest[0], Tensor):
+        other = rest.pop(0)._spec
+        device, dtype = other.device, other.dtype
+    else:
+        if rest and (rest[0] is None or isinstance(rest[0], (str, Device)) or type(rest[0]) is int):
+            device = rest.pop(0)
+        if rest and not isinstance(rest[0], bool):
+            dtype = rest.pop(0)
+    if len(rest) > 2 or any(type(flag) is not bool for flag in rest):
+        raise TypeError(f"to() takes a device, a dtype or both, or a tensor, but got {target!r}")
+    return device, None if dtype is None else as_dtype(dtype), rest[1] if len(rest) == 2 else copy
+
+
 @method
 def to(
     input: Tensor,
@@ -98,19 +114,9 @@ def to(
     memory_format: MemoryFormat | None = None,
 ) -> Tensor:
     """The tensor itself, or a copy if it has to change: `to(dtype)`, `to(device)`, `to(device, dtype)`, `to(other)`."""
-    spec, rest = input._spec, list(target)
-    if rest and isinstance(rest[0], Tensor):
-        other = rest.pop(0)._spec
-        device, dtype = other.device, other.dtype
-    else:
-        if rest and (rest[0] is None or isinstance(rest[0], (str, Device)) or type(rest[0]) is int):
-            device = rest.pop(0)
-        if rest and not isinstance(rest[0], bool):
-            dtype = rest.pop(0)
-    if len(rest) > 2 or any(type(flag) is not bool for flag in rest):
-        raise TypeError(f"to() takes a device, a dtype or both, or a tensor, but got {target!r}")
-    copy = rest[1] if len(rest) == 2 else copy
-    dtype = spec.dtype if dtype is None else as_dtype(dtype)
+    spec = input._spec
+    device, dtype, copy = parse_target(target, device, dtype, copy)
+    dtype = dtype or spec.dtype
     device = spec.device if device is None or device is spec.device else resolve(device)
     memory_format = memory_format or preserve_format
     in_format = memory_format is preserve_format or input.is_contiguous(memory_format)

@@ -48,7 +48,8 @@ def _matrix_shapes(a: Shape, b: Shape) -> tuple[Shape, Shape, Shape]:
 
 
 @memoize
-def _plan(a: Spec, b: Spec, addend: Spec | None = None) -> Plan:
+def plan_product(a: Spec, b: Spec, addend: Spec | None = None) -> Plan:
+    """That of `a @ b`, or of `a @ b + addend` where `check_addend` has passed."""
     shape = product_shape(a, b)
     operands = [a, b]
     if addend is not None:
@@ -111,7 +112,9 @@ def matmul(input: Tensor, other: Tensor) -> Tensor:
         first, second = input._storage, other._storage
     except AttributeError:
         raise TypeError(f"unsupported operand types for @: {type(input).__name__} and {type(other).__name__}") from None
-    result = _plan(input._spec, other._spec).run(Tensor, first.handle, input._offset, second.handle, other._offset)
+    result = plan_product(input._spec, other._spec).run(
+        Tensor, first.handle, input._offset, second.handle, other._offset
+    )
     if (first.watched or second.watched) and recording(input, other):
         _record(
             _NODES.get((len(input._spec.shape), len(other._spec.shape)), "UnsafeViewBackward0"), result, input, other
@@ -120,10 +123,10 @@ def matmul(input: Tensor, other: Tensor) -> Tensor:
 
 
 @memoize
-def _plan_with_addend(a: Spec, b: Spec, addend: Spec) -> Plan | None:
+def plan_with_addend(a: Spec, b: Spec, addend: Spec) -> Plan | None:
     """None where the product is a sum of no terms, which the kernel does not cover."""
     check_addend(addend, product_shape(a, b), a)
-    return _plan(a, b, addend) if a.shape[-1] else None
+    return plan_product(a, b, addend) if a.shape[-1] else None
 
 
 def check_addend(addend: Spec, shape: Shape, factor: Spec) -> None:
@@ -139,7 +142,7 @@ def check_addend(addend: Spec, shape: Shape, factor: Spec) -> None:
 
 def matmul_add(a: Tensor, b: Tensor, addend: Tensor, name: str = "AddmmBackward0") -> Tensor:
     """`a @ b + addend` in one launch, for operands of any ranks, as in a linear layer. `name` is that of its node."""
-    found = _plan_with_addend(a._spec, b._spec, addend._spec)
+    found = plan_with_addend(a._spec, b._spec, addend._spec)
     if found is None:
         return matmul(a, b) + addend
     first, second, third = a._storage, b._storage, addend._storage

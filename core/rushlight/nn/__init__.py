@@ -1,0 +1,13 @@
+"""Neural networks: modules, the functions that they compute, and ways to initialise them."""
+
+# ruff: noqa: F403
+from typing import TYPE_CHECKING as _TYPE_CHECKING
+
+from rushlight._exports import gathered_names as _gathered_names
+from rushlight.nn import functional as functional
+from rushlight.nn import init as init
+from rushlight.nn.modules import *
+from rushlight.nn.parameter import *
+
+if not _TYPE_CHECKING:
+    __all__ = _gathered_names(globals())

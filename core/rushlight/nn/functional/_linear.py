@@ -1,0 +1,75 @@
+"""Affine maps of the last dimension."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from rushlight._autograd.graph import Gradients
+from rushlight._autograd.recording import requires_grad
+from rushlight._define import public, record, recording
+from rushlight._dispatch.replay import Plan
+from rushlight._memo import memoize
+from rushlight._ops.complex_parts import conj
+from rushlight._ops.matmul import matmul, matmul_add, plan_product, plan_with_addend
+from rushlight._ops.views import reshape, transpose
+from rushlight._tensor import Tensor
+from rushlight.plugin._call import Spec, intern_spec
+
+__all__ = ["bilinear", "linear"]
+
+
+@memoize
+def _plan(input: Spec, weight: Spec, bias: Spec | None) -> Plan | None:
+    """That of the product with the transposed weight; None unless that is a matrix with elements."""
+    if len(weight.shape) > 2:
+        raise RuntimeError(f"linear: expected a weight with <= 2 dimensions, but its shape is {list(weight.shape)}")
+    if len(weight.shape) < 2 or not weight.numel:
+        return None
+    transposed = intern_spec(weight.device, weight.dtype, weight.shape[::-1], weight.strides[::-1])
+    return plan_product(input, transposed) if bias is None else plan_with_addend(input, transposed, bias)
+
+
+def _backward(grad: Tensor, needed: Sequence[object], input: Tensor, weight: Tensor) -> Gradients:
+    input_grad = matmul(grad, conj(weight)) if needed[1] else None
+    weight_grad = matmul(transpose(_rows(grad), 0, 1), conj(_rows(input))) if needed[2] else None
+    return grad, input_grad, weight_grad
+
+
+def _rows(batch: Tensor) -> Tensor:
+    spec = batch._spec
+    return batch if len(spec.shape) == 2 else reshape(batch, spec.numel // spec.shape[-1], spec.shape[-1])
+
+
+@public()
+def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    """`input @ weight.T + bias`, over any leading dimensions."""
+    # One launch and one node: the weight's transpose exists only in the plan.
+    found = _plan(input._spec, weight._spec, None if bias is None else bias._spec)
+    if found is None:
+        return matmul(input, weight.t()) if bias is None else matmul_add(input, weight.t(), bias)
+    factors = input._storage.handle, input._offset, weight._storage.handle, weight._offset
+    result = (
+        found.run(Tensor, *factors) if bias is None else found.run(Tensor, *factors, bias._storage.handle, bias._offset)
+    )
+    if recording(weight, input, bias):
+        name = "ViewBackward0" if len(input._spec.shape) != 2 else "MmBackward0" if bias is None else "AddmmBackward0"
+        saved = input if requires_grad(weight) else None, weight if requires_grad(input) else None
+        record(name, result, (bias, input, weight), _backward, *saved)
+    return result
+
+
+@public()
+def bilinear(input1: Tensor, input2: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    """`input1 @ weight[k] @ input2 + bias[k]` for each output feature k, over any leading dimensions."""
+    shapes = [list(each.shape) for each in (input1, input2, weight)]
+    if input1.shape[:-1] != input2.shape[:-1] or weight.ndim != 3 or shapes[2][1:] != shapes[0][-1:] + shapes[1][-1:]:
+        raise RuntimeError(
+            "bilinear(): expected the shapes [*, a], [*, b] and [k, a, b] for the inputs and the weight, but got "
+            "{}, {} and {}".format(*shapes)
+        )
+    count, first, second = weight.shape
+    if bias is not None and bias.shape != (count,):
+        raise RuntimeError(f"bilinear(): bias size does not match weight size: got {list(bias.shape)} for [{count}]")
+    partial = linear(input2, weight.reshape(count * first, second)).unflatten(-1, (count, first))
+    result = matmul(partial, input1.unsqueeze(-1)).squeeze(-1)
+    return result if bias is None else result + bias

@@ -1,0 +1,13 @@
+"""The layers, one module per family. Each family lists its classes in its own `__all__`."""
+
+# ruff: noqa: F403
+from typing import TYPE_CHECKING as _TYPE_CHECKING
+
+from rushlight._exports import gathered_names as _gathered_names
+from rushlight.nn.modules.container import *
+from rushlight.nn.modules.flatten import *
+from rushlight.nn.modules.linear import *
+from rushlight.nn.modules.module import Module as Module
+
+if not _TYPE_CHECKING:
+    __all__ = _gathered_names(globals())

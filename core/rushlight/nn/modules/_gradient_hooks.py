@@ -1,0 +1,87 @@
+"""Shows a module's backward hooks the gradients that cross its boundary during one call."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from rushlight._autograd.graph import Gradients
+from rushlight._autograd.recording import grad_fn, record, recording
+from rushlight._dispatch.array import wrap
+from rushlight._tensor import Tensor
+
+_Grads = tuple[Tensor | None, ...]
+Hooks = Sequence[Callable[..., Any]]
+
+
+class Boundary:
+    """Passes a call's arguments through one node and its results through another. Those nodes run the hooks."""
+
+    def __init__(self, module: object, pre_hooks: Hooks, hooks: Hooks) -> None:
+        self._module, self._pre_hooks, self._hooks = module, pre_hooks, hooks
+        self._grad_outputs: _Grads | None = None
+        self._inputs_need_grad, self._input_count = False, 0
+
+    def entering(self, arguments: tuple[Any, ...]) -> tuple[Any, ...]:
+        """What `forward` is to be called with."""
+        self._inputs_need_grad, self._input_count = recording(*arguments), len(arguments)
+        return _tapped(arguments, self._at_inputs)
+
+    def leaving(self, result: Any) -> Any:
+        """What the call is to return."""
+        if not isinstance(result, tuple):
+            return _tapped((result,), self._at_outputs)[0]
+        items = _tapped(result, self._at_outputs)
+        return type(result)(*items) if hasattr(result, "_fields") else type(result)(items)
+
+    def _at_outputs(self, grads: _Grads) -> _Grads:
+        self._grad_outputs = grads = self._filtered(self._pre_hooks, grads)
+        if not self._inputs_need_grad:
+            self._at_inputs((None,) * self._input_count)
+        return grads
+
+    def _at_inputs(self, grads: _Grads) -> _Grads:
+        grad_outputs, self._grad_outputs = self._grad_outputs, None
+        # A higher derivative can reach the inputs without passing the outputs.
+        return grads if grad_outputs is None else self._filtered(self._hooks, grads, grad_outputs)
+
+    def _filtered(self, hooks: Hooks, grads: _Grads, *others: _Grads) -> _Grads:
+        for hook in hooks:
+            if (new := hook(self._module, grads, *others)) is not None:
+                if len(new) != len(grads):
+                    raise RuntimeError(
+                        f"Backward hook returned an invalid number of gradients: {len(new)} for {len(grads)}"
+                    )
+                grads = tuple(new)
+        return grads
+
+
+def _tapped(values: tuple[Any, ...], tap: Callable[[_Grads], _Grads]) -> tuple[Any, ...]:
+    """The values, with aliases for those that need gradients. `tap` sees and returns a gradient for every value."""
+    places, count = [at for at, value in enumerate(values) if recording(value)], len(values)
+    if not places:
+        return values
+
+    def backward(grad: Any, needed: Sequence[object]) -> Gradients:
+        given = dict(zip(places, grad if len(places) > 1 else [grad], strict=True))
+        grads = tap(tuple(map(given.get, range(count))))
+        return [grads[at] for at in places]
+
+    sources = [values[at] for at in places]
+    aliases = [wrap(Tensor, source._storage, source._spec, source._offset) for source in sources]
+    record("BackwardHookFunctionBackward", aliases, sources, backward)
+    for alias, source in zip(aliases, sources, strict=True):
+        alias._base = base = source if source._base is None else source._base
+        alias._base_grad_fn, alias._sealed = base._grad_fn, "stands in for a tensor that a full backward hook watches"
+    replaced = dict(zip(places, aliases, strict=True))
+    return tuple(replaced.get(at, value) for at, value in enumerate(values))
+
+
+def hook_last_node(module: object, hooks: Hooks, result: Any) -> None:
+    """Attach backward hooks of the older kind, which see only the op that made the call's first result."""
+    while result is not None and not isinstance(result, Tensor):
+        result = next(iter(result.values() if isinstance(result, dict) else result), None)
+    if result is not None and (node := grad_fn(result)) is not None:
+        for hook in hooks:
+            node.register_hook(functools.partial(hook, module))

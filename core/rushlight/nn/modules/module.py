@@ -1,0 +1,207 @@
+"""The base class of layers and models."""
+
+from __future__ import annotations
+
+from collections import OrderedDict
+from collections.abc import Callable, Iterable
+from typing import Any, ClassVar, Self
+
+from rushlight._autograd.leaves import clear_gradients
+from rushlight._autograd.mode import no_grad
+from rushlight._dtypes import is_inexact
+from rushlight._ops.allocation import empty_like
+from rushlight._ops.copying import parse_target
+from rushlight._tensor import Tensor
+from rushlight.nn.modules._calling import (
+    Calling,
+    register_module_backward_hook,
+    register_module_forward_hook,
+    register_module_forward_pre_hook,
+    register_module_full_backward_hook,
+    register_module_full_backward_pre_hook,
+)
+from rushlight.nn.modules._members import (
+    register_module_buffer_registration_hook,
+    register_module_module_registration_hook,
+    register_module_parameter_registration_hook,
+)
+from rushlight.nn.modules._state import State, _IncompatibleKeys, _WrappedHook  # noqa: F401 (pickles look here)
+
+__all__ = [
+    "Module",
+    "register_module_backward_hook",
+    "register_module_buffer_registration_hook",
+    "register_module_forward_hook",
+    "register_module_forward_pre_hook",
+    "register_module_full_backward_hook",
+    "register_module_full_backward_pre_hook",
+    "register_module_module_registration_hook",
+    "register_module_parameter_registration_hook",
+]
+
+_HOOK_TABLES = (
+    "_backward_pre_hooks",
+    "_backward_hooks",
+    "_forward_hooks",
+    "_forward_hooks_with_kwargs",
+    "_forward_hooks_always_called",
+    "_forward_pre_hooks",
+    "_forward_pre_hooks_with_kwargs",
+    "_state_dict_hooks",
+    "_state_dict_pre_hooks",
+    "_load_state_dict_pre_hooks",
+    "_load_state_dict_post_hooks",
+)
+
+
+def _blank_state() -> dict[str, Any]:
+    """The fields of a new module. They are PyTorch's, since pickles hold them and programs reach into them."""
+    return {
+        "training": True,
+        "_parameters": {},
+        "_buffers": {},
+        "_modules": {},
+        "_non_persistent_buffers_set": set(),
+        "_is_full_backward_hook": None,
+        **{name: OrderedDict() for name in _HOOK_TABLES},
+    }
+
+
+class Module(Calling, State):
+    """A tree of parameters, buffers and further modules, which a subclass assigns as attributes, and its `forward`."""
+
+    training: bool
+    call_super_init: ClassVar[bool] = False
+    """Whether `__init__` goes on to the classes that follow Module in the method resolution order."""
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        self.__dict__.update(_blank_state())
+        if self.call_super_init:
+            super().__init__(*args, **kwargs)
+        elif kwargs:
+            raise TypeError(f"{type(self).__name__}.__init__() got an unexpected keyword argument '{min(kwargs)}'")
+        elif args:
+            raise TypeError(
+                f"{type(self).__name__}.__init__() takes 1 positional argument but {len(args) + 1} were given"
+            )
+
+    def __getstate__(self) -> dict[str, Any]:
+        return self.__dict__.copy()
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.__dict__.update(_blank_state() | self.__dict__ | state)  # an older pickle lacks some fields
+
+    def train(self, mode: bool = True) -> Self:
+        """Set `training` here and below, on which layers such as dropout and batch norm depend."""
+        if not isinstance(mode, bool):
+            raise ValueError(f"training mode is expected to be boolean, not {mode!r}")
+        self.training = mode
+        for child in self.children():
+            child.train(mode)
+        return self
+
+    def eval(self) -> Self:
+        """`train(False)`."""
+        return self.train(False)
+
+    def requires_grad_(self, requires_grad: bool = True) -> Self:
+        """Freeze or thaw every parameter."""
+        for parameter in self.parameters():
+            parameter.requires_grad_(requires_grad)
+        return self
+
+    def zero_grad(self, set_to_none: bool = True) -> None:
+        """Drop the parameters' gradients, or fill them with zeros."""
+        clear_gradients(self.parameters(), set_to_none)
+
+    def apply(self, fn: Callable[[Module], object]) -> Self:
+        """Call a function on every module of the tree, children first."""
+        for child in self.children():
+            child.apply(fn)
+        fn(self)
+        return self
+
+    def compile(self, *args: Any, **kwargs: Any) -> None:
+        """Leave the module as it is: its ops are planned once per signature in any case."""
+
+    def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
+        """Replace each tensor by a function of it. Parameters keep their identity, so ties and optimisers hold."""
+        for child in self.children() if recurse else ():
+            child._apply(fn)
+        with no_grad():
+            for parameter in self._parameters.values():
+                for tensor in (parameter, parameter._grad) if parameter is not None else ():
+                    if tensor is not None and (new := fn(tensor)) is not tensor:
+                        tensor.data = new
+        for name, buffer in self._buffers.items():
+            if buffer is not None:
+                self._buffers[name] = fn(buffer)
+        return self
+
+    def to(self, *args: Any, **kwargs: Any) -> Self:
+        """Move or convert the module in place, with the arguments of `Tensor.to`. Integers keep their dtype."""
+        device, dtype, _ = parse_target(args, kwargs.pop("device", None), kwargs.pop("dtype", None))
+        if dtype is not None and not is_inexact(dtype):
+            raise TypeError(
+                f"nn.Module.to only accepts floating point or complex dtypes, but got desired dtype={dtype}"
+            )
+        memory_format = kwargs.pop("memory_format", None)
+
+        def convert(tensor: Tensor) -> Tensor:
+            return tensor.to(
+                device=device,
+                dtype=dtype if is_inexact(tensor.dtype) else None,
+                memory_format=memory_format if tensor.ndim in (4, 5) else None,
+                **kwargs,
+            )
+
+        return self._apply(convert)
+
+    def to_empty(self, *, device: Any, recurse: bool = True) -> Self:
+        """Move the module to a device without its values."""
+        return self._apply(lambda tensor: empty_like(tensor, device=device), recurse=recurse)
+
+    def cpu(self) -> Self:
+        """Move the module to the CPU."""
+        return self._apply(Tensor.cpu)
+
+    def cuda(self, device: Any = None) -> Self:
+        """Move the module to a CUDA device."""
+        return self._apply(lambda tensor: tensor.cuda(device))
+
+    def type(self, dst_type: Any) -> Self:
+        """Convert every parameter and buffer, integers included."""
+        return self._apply(lambda tensor: tensor.type(dst_type))
+
+    def _convert_floats(self, convert: Callable[[Tensor], Tensor]) -> Self:
+        return self._apply(lambda tensor: convert(tensor) if tensor.is_floating_point() else tensor)
+
+    def half(self) -> Self:
+        """Convert the floating-point parameters and buffers to float16."""
+        return self._convert_floats(Tensor.half)
+
+    def bfloat16(self) -> Self:
+        """Convert the floating-point parameters and buffers to bfloat16."""
+        return self._convert_floats(Tensor.bfloat16)
+
+    def float(self) -> Self:
+        """Convert the floating-point parameters and buffers to float32."""
+        return self._convert_floats(Tensor.float)
+
+    def double(self) -> Self:
+        """Convert the floating-point parameters and buffers to float64."""
+        return self._convert_floats(Tensor.double)
+
+    def extra_repr(self) -> str:
+        """The settings that are printed between the module's parentheses."""
+        return ""
+
+    def _printed_children(self) -> Iterable[tuple[str, str]]:
+        return ((name, repr(child)) for name, child in self._modules.items())
+
+    def __repr__(self) -> str:
+        lines = extra.split("\n") if (extra := self.extra_repr()) else []
+        children = [f"({name}): " + text.replace("\n", "\n  ") for name, text in self._printed_children()]
+        if not children and len(lines) < 2:
+            return f"{self._get_name()}({extra or ''})"
+        return "\n  ".join([f"{self._get_name()}(", *lines, *children]) + "\n)"

@@ -1,0 +1,68 @@
+"""The tensors that a module registers when they are assigned to it."""
+
+from __future__ import annotations
+
+import copy
+from typing import Any, Self, cast
+
+from rushlight._dispatch.array import wrap
+from rushlight._ops.pickling import attributes
+from rushlight._tensor import Tensor
+
+__all__ = ["Buffer", "Parameter"]
+
+
+class _Marked(type):
+    """A tensor of another class counts as an instance of the first class of this type if it has that class's mark."""
+
+    def __instancecheck__(cls, instance: object) -> bool:
+        if super().__instancecheck__(instance):
+            return True
+        return isinstance(instance, Tensor) and vars(cls).get("_mark") in vars(instance)
+
+
+def _data(data: object, kind: str) -> Tensor:
+    if not isinstance(data, Tensor | None):
+        raise TypeError(f"the data of a {kind} must be Tensor, not {type(data).__name__}")
+    return Tensor() if data is None else data
+
+
+class Parameter(Tensor, metaclass=_Marked):
+    """A leaf over the memory of `data`, which a module lists among its `parameters()`. Ops on it give plain tensors."""
+
+    _propagates = False
+    _mark = "_is_param"
+
+    def __new__(cls, data: Tensor | None = None, requires_grad: bool = True) -> Self:
+        data = _data(data, "Parameter")
+        keeps_class = cls is Parameter and type(data) not in (Tensor, Parameter)
+        self = cast("Self", data.detach()) if keeps_class else wrap(cls, data._storage, data._spec, data._offset)
+        self.requires_grad = requires_grad
+        if keeps_class:
+            vars(self)[cls._mark] = True
+        return self
+
+    def __deepcopy__(self, memo: dict[Any, Any]) -> Self:
+        # Unlike that of a tensor, the copy has memory of its own and no gradient.
+        data = self.detach().clone()
+        twin = memo[id(self)] = wrap(type(self), data._storage, data._spec)
+        twin.requires_grad = self.requires_grad
+        vars(twin).update(copy.deepcopy(attributes(self), memo))
+        return twin
+
+    def __repr__(self) -> str:
+        return f"Parameter containing:\n{self.detach().requires_grad_(self.requires_grad)!r}"
+
+
+class Buffer(Tensor, metaclass=_Marked):
+    """A tensor that a module moves and, if it is `persistent`, saves, but does not train."""
+
+    _propagates = False
+    _mark = "_is_buffer"
+    persistent: bool
+
+    def __new__(cls, data: Tensor | None = None, *, persistent: bool = True) -> Self:
+        data = _data(data, "Buffer")
+        self = data.detach().requires_grad_(data.requires_grad)
+        vars(self).update(persistent=persistent, _is_buffer=True)
+        return cast("Self", self)
