@@ -56,6 +56,12 @@ def _put(target: Array, index: Array, value: Array, *, wrap: bool, accumulate: b
         target[positions] = value
 
 
+def _decompress(values: Array, mask: Array) -> Array:
+    result = np.zeros(mask.shape, values.dtype)
+    result[mask] = values.reshape(-1)
+    return result
+
+
 def _topk(x: Array, *, k: int, largest: bool) -> Any:
     if not largest:
         return np.argsort(x, stable=True)[..., :k]
@@ -96,6 +102,8 @@ FUNCTIONS: Functions = {
     "put": _put,
     "iota": lambda *, n: np.arange(n),
     "nonzero": lambda mask, *, k: np.nonzero(mask)[-1].reshape(*mask.shape[:-1], k),
+    "compress": lambda x, mask, *, k: x[mask].reshape(*mask.shape[:-1], k),
+    "decompress": _decompress,
     "argsort": lambda x: np.argsort(x, stable=True),
     "topk": _topk,
     "searchsorted": _searchsorted,

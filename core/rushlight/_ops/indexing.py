@@ -3,67 +3,71 @@
 from __future__ import annotations
 
 import operator
+import warnings
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
-from rushlight import _layout
 from rushlight._arguments import fitting
 from rushlight._define import method
-from rushlight._dispatch.transfer import read_element
-from rushlight._dtypes import INTEGERS, bool_, int64, uint8
+from rushlight._dispatch.planning import plan_write
+from rushlight._dispatch.replay import WritePlan
+from rushlight._dispatch.running import may_alias
+from rushlight._dispatch.transfer import from_host, read_element
+from rushlight._dtypes import INTEGERS, int64, uint8
+from rushlight._memo import memoize
 from rushlight._ops.advanced import MASKS, Indices, assign, indexed
 from rushlight._ops.copying import copy_, fill_
 from rushlight._ops.data import tensor
-from rushlight._ops.slices import selected
-from rushlight._ops.subscripts import subscripted, too_many_indices
-from rushlight._promotion import as_number
+from rushlight._ops.lookup import refuse_overlap
+from rushlight._ops.subscripts import row, rows, subscripted, too_many_indices
+from rushlight._promotion import NUMBER_TYPES, as_number
 from rushlight._tensor import Operand, Tensor
+from rushlight.plugin._call import Spec
 from rushlight.plugin._device import CPU
 
 _WHOLE = slice(None)
 
-# A list as long as this is an index, whatever it holds.
+# As in PyTorch, a list as long as this is an index, whatever it holds.
 _LONGEST_SUBSCRIPT = 32
 
 
 @method
 def __getitem__(input: Tensor, index: Any) -> Tensor:
-    if type(index) is int and input._spec.shape:
-        return selected(input, 0, index)
-    items = index if type(index) is tuple else (index,)
-    if (view := subscripted(input, items)) is not None:
+    kind = type(index)
+    if kind is int:
+        return row(input, index)
+    if kind is slice:
+        return rows(input, index)
+    if kind is Tensor and index._spec.shape:
+        return indexed(input, (index,))
+    if (view := subscripted(input, index if kind is tuple else (index,))) is not None:
         return view
-    view, indices = _sorted(input, _items(index))
+    view, indices = _sorted(input, index)
     return indexed(view, indices) if indices else view
 
 
 @method
 def __setitem__(input: Tensor, index: Any, value: Any) -> None:
     if not isinstance(value, Tensor):
-        if (number := as_number(value)) is None:
+        if (number := value if type(value) in NUMBER_TYPES else as_number(value)) is None:
             raise TypeError(f"can't assign a {type(value).__name__} to a tensor; make a tensor of it first")
         value = fitting(number, input._spec.dtype)
-    if index is False:
-        return
-    view = subscripted(input, index if type(index) is tuple else (None if index is True else index,))
-    if view is None:
-        view, indices = _sorted(input, _items(index))
+    kind = type(index)
+    if kind is int:
+        _overwrite(row(input, index), value)
+    elif kind is bool:
+        if index:
+            _overwrite(input, value)
+    elif (view := subscripted(input, index if kind is tuple else (index,))) is not None:
+        _overwrite(input if view._spec is input._spec else view, value)
+    else:
+        view, indices = _sorted(input, index)
         if indices:
-            assign(view, indices, _without_leading_ones(value))
-            return
-    if not isinstance(value, Tensor):
-        fill_(view, value)
-        return
-    if (shape := view._spec.shape) != value._spec.shape:
-        value = _without_leading_ones(value)
-        if not value._spec.shape:
-            fill_(view, value)
-            return
-        if not _layout.broadcasts_to(value._spec.shape, shape):
-            value.expand(shape)  # raises, saying where
-    copy_(view, value)
+            assign(view, indices, _without_leading_ones(value) if isinstance(value, Tensor) else value)
+        else:
+            _overwrite(view, value)
 
 
 @method
@@ -78,33 +82,61 @@ def __iter__(input: Tensor) -> Iterator[Tensor]:
     return iter(input.unbind(0))
 
 
-def _without_leading_ones(value: Operand) -> Operand:
-    if not isinstance(value, Tensor) or (shape := value._spec.shape)[:1] != (1,):
+def _copy_plan(target: Spec, value: Spec | None) -> WritePlan | None:
+    """None unless the value is a number, or of the target's shape and on its device."""
+    if value and (value.shape != target.shape or value.device is not target.device):
+        return None
+    return plan_write("copy", target.dtype, target, (value,))
+
+
+_copying = memoize(_copy_plan, typed=False)
+
+
+def _overwrite(target: Tensor, value: Operand) -> None:
+    """Launch the copy at once if neither autograd nor an overlap can come into it."""
+    storage, found = target._storage, None
+    if storage.writable and not storage.watched:
+        if not isinstance(value, Tensor):
+            if found := _copying(target._spec, None):
+                found.run(storage.handle, target._offset, found.converters[0](value), 0)
+        elif not (value._storage.watched or may_alias(target, value)) and (
+            found := _copying(target._spec, value._spec)
+        ):
+            found.run(storage.handle, target._offset, value._storage.handle, value._offset)
+    if found:
+        storage.version += 1
+        return
+    refuse_overlap(target)
+    if not isinstance(value, Tensor):
+        fill_(target, value)
+    elif value._spec.shape == target._spec.shape:
+        copy_(target, value)
+    else:
+        value = _without_leading_ones(value)
+        if value._spec.device is not target._spec.device:
+            value = value.to(target._spec.device, target._spec.dtype)
+        copy_(target, value.expand(target._spec.shape))
+
+
+def _without_leading_ones(value: Tensor) -> Tensor:
+    if (shape := value._spec.shape)[:1] != (1,):
         return value
     return value.view(shape[next((dim for dim, size in enumerate(shape) if size != 1), len(shape)) :])
 
 
-def _items(index: Any) -> Sequence[Any]:
-    """The items of a subscript. A short list that holds more than numbers stands for a tuple."""
-    if isinstance(index, tuple):
-        return index
-    if isinstance(index, Sequence) and not isinstance(index, str) and len(index) < _LONGEST_SUBSCRIPT:
-        for item in index:
-            if item is None or item is Ellipsis or isinstance(item, (Tensor, slice, Sequence, np.ndarray)):
-                return index
-    return (index,)
-
-
-def _sorted(input: Tensor, items: Sequence[Any]) -> tuple[Tensor, Indices]:
+def _sorted(input: Tensor, index: Any) -> tuple[Tensor, Indices]:
     """The view that the basic items make, and what indexes it. Unlike in NumPy, an integer is always basic."""
-    items = [item if item is None or item is Ellipsis or type(item) in (int, slice) else _item(item) for item in items]
-    rank = len(input._spec.shape)
-    if (unnamed := rank - sum(map(_dims_named, items))) < 0:
-        raise too_many_indices(rank)
+    items, unnamed = [], len(input._spec.shape)
+    for given in index if isinstance(index, tuple) else _items(index):
+        items.append(item := _item(given))
+        unnamed -= _dims_named(item)
+    if unnamed < 0:
+        raise too_many_indices(len(input._spec.shape))
     basic: list[Any] = []
     indices: list[Tensor | None] = []
     for item in items:
         if isinstance(item, Tensor):
+            # A single truth value picks, or does not, the one position of a new dimension.
             basic += [_WHOLE] * _dims_named(item) or [None]
             indices.append(item if item._spec.shape else item.view(1))
         elif item is Ellipsis:
@@ -113,12 +145,27 @@ def _sorted(input: Tensor, items: Sequence[Any]) -> tuple[Tensor, Indices]:
             unnamed = 0
         else:
             basic.append(item)
-            indices += [] if type(item) is int else [None]
+            if type(item) is not int:
+                indices.append(None)
     while indices and indices[-1] is None:
         indices.pop()
-    view = input if indices and all(item is _WHOLE for item in basic) else subscripted(input, basic)
+    view = input if indices and all([item is _WHOLE for item in basic]) else subscripted(input, basic)
     assert view is not None
     return view, indices
+
+
+def _items(index: Any) -> Sequence[Any]:
+    """A short list that holds more than numbers stands for a tuple."""
+    if type(index) is not Tensor and isinstance(index, Sequence) and not isinstance(index, str):
+        for item in index if len(index) < _LONGEST_SUBSCRIPT else ():
+            if type(item) is not int and (item is Ellipsis or isinstance(item, _NOT_NUMBERS)):
+                message = "Using a non-tuple sequence for multidimensional indexing is deprecated; use x[tuple(seq)]"
+                warnings.warn(message, stacklevel=4)
+                return index
+    return (index,)
+
+
+_NOT_NUMBERS = (Tensor, slice, Sequence, np.ndarray, type(None))
 
 
 def _dims_named(item: Any) -> int:
@@ -127,23 +174,36 @@ def _dims_named(item: Any) -> int:
     return item is not None and item is not Ellipsis
 
 
-def _item(item: Any) -> int | Tensor:
-    """What is not a plain basic item, as an int or a tensor."""
-    if isinstance(item, (int, np.integer)) and not isinstance(item, bool):
-        return operator.index(item)
-    if isinstance(item, (bool, np.ndarray, Sequence)) and not isinstance(item, str):
-        item = _from_data(item)
+def _item(item: Any) -> Any:
+    """A plain int, a slice, None, the ellipsis, a tensor with dimensions, or a tensor that is one truth value."""
+    kind = type(item)
+    if kind is slice:
+        return _WHOLE if item.start is None and item.stop is None and item.step is None else item
+    if kind is int or item is None or item is Ellipsis:
+        return item
     if not isinstance(item, Tensor):
-        raise IndexError(
-            "only integers, slices (`:`), ellipsis (`...`), None and long or byte Variables are valid indices (got "
-            f"{type(item).__name__})"
-        )
+        if kind is not bool and isinstance(item, (int, np.integer)):
+            return operator.index(item)
+        item = _from_data(item)
     spec = item._spec
-    if not spec.shape and spec.dtype in INTEGERS and spec.dtype is not uint8:
-        return int(read_element(item))
-    return item
+    if spec.shape or spec.dtype not in INTEGERS:
+        return item
+    return item.bool() if spec.dtype is uint8 else read_element(item)
 
 
 def _from_data(data: Any) -> Tensor:
+    """Bools, and NumPy's bytes, are a mask. All other numbers are truncated to indices."""
+    if not isinstance(data, (bool, np.ndarray, Sequence)):
+        raise IndexError(
+            "only integers, slices (`:`), ellipsis (`...`), None and long or byte Variables are valid indices (got "
+            f"{type(data).__name__})"
+        )
+    if type(data) is range or (type(data) in (list, tuple) and set(map(type, data)) <= {int}):
+        try:
+            return from_host(Tensor, np.fromiter(data, np.int64, len(data)), CPU)  # type: ignore[arg-type]
+        except OverflowError:
+            raise ValueError("Overflow when unpacking long long: an index does not fit int64") from None
+    if isinstance(data, np.ndarray) and data.dtype.kind == "u" and data.dtype.itemsize > 1:
+        data = np.minimum(data.astype(np.uint64), np.iinfo(np.int64).max).astype(np.int64)
     index = tensor(data, device=CPU)
-    return index if index._spec.dtype in (bool_, uint8) else tensor(data, dtype=int64, device=CPU)
+    return index if index._spec.dtype in (*MASKS, int64) else tensor(data, dtype=int64, device=CPU)

@@ -3,13 +3,17 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import ml_dtypes
 
 from rushlight import _layout
 from rushlight._arguments import Ints, as_int, as_ints, as_scalar, fitting, require_same_dtype
-from rushlight._define import function, method, named, op
+from rushlight._autograd.graph import Gradients
+from rushlight._define import differentiable, function, method, named, op, record, recording
+from rushlight._dispatch.array import Array, restride
+from rushlight._dispatch.planning import same_device
 from rushlight._dispatch.reducing import reduce
 from rushlight._dispatch.running import may_alias, run
 from rushlight._dispatch.transfer import read_element
@@ -25,11 +29,41 @@ from rushlight._tensor import Operand, Tensor
 _LARGEST = {dtype: float(ml_dtypes.finfo(dtype.numpy).max) for dtype in HALVES}
 
 
+def _count(mask: Tensor) -> int:
+    return int(read_element(reduce(Tensor, "sum", mask, None, False, index_dtype(mask._spec.device))))
+
+
 def true_positions(mask: Tensor) -> Tensor:
     """Where a mask is true, counting its elements in row-major order. How often has to be read back."""
-    dtype, mask = index_dtype(mask._spec.device), mask.reshape(-1)
-    count = read_element(reduce(Tensor, "sum", mask, None, False, dtype))
-    return run(Tensor, "nonzero", mask, k=count) if count else mask.new_empty(0, dtype=dtype)
+    mask = _vector(mask)
+    count = _count(mask)
+    return run(Tensor, "nonzero", mask, k=count) if count else mask.new_empty(0, dtype=index_dtype(mask._spec.device))
+
+
+def _vector(input: Tensor) -> Tensor:
+    return input if len(input._spec.shape) == 1 else input.reshape(-1)
+
+
+def compressed(name: str, input: Tensor, mask: Tensor) -> Tensor:
+    """A vector of the elements where a mask of the same shape is true, under a node's name."""
+    spec, flags = input._spec, _vector(mask)
+    if not spec.contiguous:
+        positions = true_positions(flags)
+        return read_at(name, input, flat(positions._spec.shape, len(spec.shape)), positions)
+    count, elements = _count(flags), restride(Array, input, (spec.numel,), (1,))
+    result = run(Tensor, "compress", elements, flags, k=count) if count else input.new_empty(0)
+    return record(name, result, (input,), _compress_backward, mask) if recording(input) else result
+
+
+def _compress_backward(grad: Tensor, needed: Sequence[object], mask: Tensor) -> Gradients:
+    return (_decompressed(grad, mask),)
+
+
+@differentiable("MaskedScatterBackward0", values=lambda grad, mask: compressed("MaskedSelectBackward0", grad, mask))
+def _decompressed(values: Tensor, mask: Tensor) -> Tensor:
+    if not values._spec.numel:
+        return values.new_zeros(mask._spec.shape)
+    return run(Tensor, "decompress", values, _vector(mask)).view(mask._spec.shape)
 
 
 def _coordinates(positions: Tensor, shape: Shape) -> list[Tensor]:
@@ -145,10 +179,10 @@ def fill_where(name: str, target: Tensor, mask: Tensor, value: Operand) -> Tenso
 def masked_select(input: Tensor, mask: Tensor) -> Tensor:
     """A vector of the elements where a mask is true. The tensor and the mask broadcast."""
     _require_mask("masked_select", mask)
+    same_device((input._spec.device, mask._spec.device))
     shape = _layout.broadcast_shapes((input._spec.shape, mask._spec.shape))
-    positions = true_positions(mask.expand(shape))
     source = input if input._spec.shape == shape else input.expand(shape)
-    return read_at("MaskedSelectBackward0", source, flat(positions._spec.shape, len(shape)), positions)
+    return compressed("MaskedSelectBackward0", source, mask.expand(shape))
 
 
 @op

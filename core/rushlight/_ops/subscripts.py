@@ -8,11 +8,13 @@ from collections.abc import Sequence
 from typing import Any
 
 from rushlight._autograd.graph import Gradients
-from rushlight._define import view_of
+from rushlight._define import named, view_of
 from rushlight._layout import Shape
 from rushlight._memo import memoize
 from rushlight._tensor import Tensor
 from rushlight.plugin._call import Spec, intern_spec
+
+_new = object.__new__
 
 _Cut = int | tuple[int, int]
 """What becomes of a dimension: a length, a length and a step other than 1, or one of the codes below."""
@@ -21,6 +23,41 @@ _DROPPED, _INSERTED = -1, -2
 
 # A lone element never takes its step, which may be of any size. Beyond this, its stride is left as it was.
 _LONGEST_IDLE_STRIDE = 2**40
+
+
+def row(input: Tensor, index: int) -> Tensor:
+    """`input[index]`."""
+    spec, size, stride = _row_geometry(input._spec)
+    if not -size <= index < size or input._storage.watched:
+        return subscripted(input, (index,))  # type: ignore[return-value]
+    # view_of(), written out here and below: the call would add a third.
+    view = _new(Tensor)
+    view._storage = input._storage
+    view._spec = spec
+    view._offset = input._offset + index % size * stride
+    view._base = input if (base := input._base) is None else base
+    return view
+
+
+def _first_dimension(spec: Spec) -> tuple[Spec, int, int]:
+    return (_cut(spec, _DROPPED)[0], spec.shape[0], spec.strides[0]) if spec.shape else (spec, 0, 0)
+
+
+_row_geometry = memoize(_first_dimension, typed=False)
+
+
+def rows(input: Tensor, index: slice) -> Tensor:
+    """`input[index]`."""
+    spec = input._spec
+    if index.step is not None or not spec.shape or input._storage.watched:
+        return named("SliceBackward0", subscripted(input, (index,)))  # type: ignore[arg-type]
+    start, stop, _ = index.indices(spec.shape[0])
+    view = _new(Tensor)
+    view._storage = input._storage
+    view._spec = _geometry(spec, stop - start if stop > start else 0)[0]
+    view._offset = input._offset + start * spec.strides[0]
+    view._base = input if (base := input._base) is None else base
+    return view
 
 
 def subscripted(input: Tensor, items: Sequence[Any]) -> Tensor | None:
@@ -50,9 +87,9 @@ def subscripted(input: Tensor, items: Sequence[Any]) -> Tensor | None:
             cuts.append(_INSERTED)
             continue
         elif item is Ellipsis:
-            if (named := _count_dims(items, rank)) is None:
+            if (count := _count_dims(items, rank)) is None:
                 return None
-            skipped = shape[dim : dim + rank - named]
+            skipped = shape[dim : dim + rank - count]
             cuts += skipped
             starts += [0] * len(skipped)
             dim += len(skipped)
@@ -64,8 +101,15 @@ def subscripted(input: Tensor, items: Sequence[Any]) -> Tensor | None:
         starts.append(start)
         shift += start * strides[dim]
         dim += 1
-    view, name = _geometry(spec, *cuts)
-    return view_of(input, view, shift, name, _backward, shape, cuts, starts)
+    spec, name = _geometry(spec, *cuts)
+    if input._storage.watched:
+        return view_of(input, spec, shift, name, _backward, shape, cuts, starts)
+    view = _new(Tensor)
+    view._storage = input._storage
+    view._spec = spec
+    view._offset = input._offset + shift
+    view._base = input if (base := input._base) is None else base
+    return view
 
 
 def too_many_indices(rank: int) -> IndexError:

@@ -91,6 +91,17 @@ def _nonzero(mask: Value, *, k: int) -> Value:
 
 
 @decomposition
+def _compress(x: Value, mask: Value, *, k: int, into: Value) -> None:
+    write("take", into, x[..., None, :], mask.nonzero(k=k), wrap=False)
+
+
+@decomposition
+def _decompress(values: Value, mask: Value, *, into: Value) -> None:
+    into[...] = 0
+    write("put", into[..., None, :], mask.nonzero(k=values.shape[-1]), values, wrap=False, accumulate=False)
+
+
+@decomposition
 def _topk(x: Value, *, k: int, largest: bool) -> Value:
     if not largest:
         return x.argsort()[..., :k]

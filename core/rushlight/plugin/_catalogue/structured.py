@@ -89,6 +89,21 @@ KERNELS = (
         attributes={"k": int},
         expects={"k": lambda n: range(1, n + 1), "mask": "k true"},
     ),
+    Kernel(
+        "compress",
+        "x: T[n], mask: bool[n] -> out: T[k]",
+        DTYPES,
+        "The elements of x where the mask is true, in order. There are exactly k.",
+        attributes={"k": int},
+        expects={"k": lambda n: range(1, n + 1), "mask": "k true"},
+    ),
+    Kernel(
+        "decompress",
+        "values: T[k], mask: bool[n] -> out: T[n]",
+        DTYPES,
+        "The values, in order, where the mask is true, which is exactly k times; and +0 elsewhere.",
+        expects={"k": lambda n: range(1, n + 1), "mask": "k true"},
+    ),
     # Sorting
     Kernel(
         "argsort",
