@@ -56,6 +56,7 @@ from rushlight._ops import (  # noqa: F401
     slices,
     softmax,
     sorting,
+    splitting,
     subclasses,
     sums,
     threads,

@@ -7,7 +7,8 @@ from collections.abc import Callable, Sequence
 from rushlight import _layout
 from rushlight._autograd.graph import Gradients
 from rushlight._define import begin_write, record_write
-from rushlight._dispatch.running import run, run_along
+from rushlight._dispatch.planning import same_device
+from rushlight._dispatch.running import may_alias, run, run_along
 from rushlight._dtypes import bool_, compute_dtype, is_inexact
 from rushlight._ops.allocation import index_dtype
 from rushlight._ops.comparison import choose
@@ -26,6 +27,10 @@ def reduce_at(
     name: str, target: Tensor, address: Address, index: Tensor, source: Tensor, reduction: str, include_self: bool
 ) -> Tensor:
     """Write the "sum", "mean", "prod", "amax" or "amin" of the values for each place, where the address is `along`."""
+    # Some reductions take several writes, so whatever could stop or mislead a later one is dealt with first.
+    same_device((target._spec.device, source._spec.device))
+    begin_write(target, source)
+    index, source = (each.clone() if may_alias(each, target) else each for each in (index, source))
     if reduction == "sum" or not source._spec.numel:
         if not include_self:
             write_at(name, target, address, (index,), 0)

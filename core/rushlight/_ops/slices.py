@@ -4,14 +4,12 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Sequence
-from typing import cast
 
 from rushlight._arguments import Ints, as_dim, as_int, as_ints
 from rushlight._autograd.graph import Gradients
 from rushlight._define import function, method, op, view_of, views_of
 from rushlight._layout import Shape
 from rushlight._memo import memoize
-from rushlight._ops.allocation import index_dtype
 from rushlight._ops.joining import cat, stack
 from rushlight._tensor import Tensor
 from rushlight.plugin._call import Spec, intern_spec
@@ -30,7 +28,8 @@ def _cut(spec: Spec, dim: int, length: int, step: int) -> Spec:
     return intern_spec(spec.device, spec.dtype, tuple(shape), tuple(strides))
 
 
-def _dim_of(name: str, input: Tensor, dim: int, error: type[Exception] = RuntimeError) -> int:
+def dim_of(name: str, input: Tensor, dim: int, error: type[Exception] = RuntimeError) -> int:
+    """A dimension to cut along, counted from the front. A 0-dim tensor has none."""
     if not input._spec.shape:
         raise error(f"{name}() cannot be applied to a 0-dim tensor.")
     return as_dim(dim, len(input._spec.shape))
@@ -55,7 +54,7 @@ def selected(input: Tensor, dim: int, index: int) -> Tensor:
 @op
 def select(input: Tensor, dim: int, index: int) -> Tensor:
     """A view of one position along a dimension, which disappears."""
-    return selected(input, _dim_of("select", input, dim, IndexError), as_int(index))
+    return selected(input, dim_of("select", input, dim, IndexError), as_int(index))
 
 
 def _slice_backward(grad: Tensor, needed: Sequence[object], shape: Shape, dim: int, start: int, step: int) -> Gradients:
@@ -76,7 +75,7 @@ def sliced(input: Tensor, dim: int, start: int, length: int, step: int = 1) -> T
 @op
 def narrow(input: Tensor, dim: int, start: int | Tensor, length: int) -> Tensor:
     """A view of `length` consecutive positions along a dimension."""
-    dim, start, length = _dim_of("narrow", input, dim), as_int(start), as_int(length)
+    dim, start, length = dim_of("narrow", input, dim), as_int(start), as_int(length)
     size = input._spec.shape[dim]
     if length < 0:
         raise RuntimeError(f"narrow(): length must be non-negative, but got {length}.")
@@ -88,7 +87,8 @@ def narrow(input: Tensor, dim: int, start: int | Tensor, length: int) -> Tensor:
     return sliced(input, dim, start, length)
 
 
-def _with_zeros(grads: Tensor | list[Tensor | None], specs: Sequence[Spec]) -> list[Tensor]:
+def with_zeros(grads: Tensor | list[Tensor | None], specs: Sequence[Spec]) -> list[Tensor]:
+    """The gradients of a node's outputs, with zeros for those that have none."""
     if isinstance(grads, Tensor):
         return [grads]
     zero = next(grad for grad in grads if grad is not None).new_zeros(())
@@ -98,11 +98,11 @@ def _with_zeros(grads: Tensor | list[Tensor | None], specs: Sequence[Spec]) -> l
 @op
 def unbind(input: Tensor, dim: int = 0) -> tuple[Tensor, ...]:
     """A view of each position along a dimension."""
-    dim, spec = _dim_of("unbind", input, dim, IndexError), input._spec
+    dim, spec = dim_of("unbind", input, dim, IndexError), input._spec
     part, stride, count = _without(spec, dim), spec.strides[dim], spec.shape[dim]
     windows = ((part, index * stride) for index in range(count))
     return views_of(
-        input, windows, "UnbindBackward0", lambda grads, _: (stack(_with_zeros(grads, [part] * count), dim),)
+        input, windows, "UnbindBackward0", lambda grads, _: (stack(with_zeros(grads, [part] * count), dim),)
     )
 
 
@@ -111,14 +111,14 @@ def _partition(input: Tensor, dim: int, lengths: Sequence[int], name: str) -> tu
     parts = [_cut(spec, dim, length, 1) for length in lengths]
     shifts = (start * spec.strides[dim] for start in itertools.accumulate(lengths, initial=0))
     return views_of(
-        input, zip(parts, shifts, strict=False), name, lambda grads, _: (cat(_with_zeros(grads, parts), dim),)
+        input, zip(parts, shifts, strict=False), name, lambda grads, _: (cat(with_zeros(grads, parts), dim),)
     )
 
 
 @op
 def split_with_sizes(input: Tensor, split_sizes: Sequence[int], dim: int = 0) -> tuple[Tensor, ...]:
     """Consecutive views along a dimension, of the given lengths."""
-    dim, lengths = _dim_of("split", input, dim), as_ints(split_sizes)
+    dim, lengths = dim_of("split", input, dim), as_ints(split_sizes)
     if min(lengths, default=0) < 0 or sum(lengths) != input._spec.shape[dim]:
         raise RuntimeError(
             f"split_with_sizes expects split_sizes to be non-negative and to sum exactly to {input._spec.shape[dim]} "
@@ -132,7 +132,7 @@ def split(input: Tensor, split_size: Ints, dim: int = 0) -> tuple[Tensor, ...]:
     """Consecutive views along a dimension: of the given lengths, or of one length but for the last."""
     if isinstance(split_size, (tuple, list)):
         return split_with_sizes(input, split_size, dim)
-    dim, length = _dim_of("split", input, dim), as_int(split_size)
+    dim, length = dim_of("split", input, dim), as_int(split_size)
     size = input._spec.shape[dim]
     if length < 0 or (size and not length):
         raise RuntimeError(f"split expects a positive split_size for a dimension of size {size}, but got {length}")
@@ -149,81 +149,8 @@ def _split(tensor: Tensor, split_size_or_sections: Ints, dim: int = 0) -> tuple[
 @op
 def chunk(input: Tensor, chunks: int, dim: int = 0) -> tuple[Tensor, ...]:
     """At most `chunks` consecutive views along a dimension, of one length but for the last."""
-    dim, chunks = _dim_of("chunk", input, dim), as_int(chunks)
+    dim, chunks = dim_of("chunk", input, dim), as_int(chunks)
     if chunks <= 0:
         raise RuntimeError(f"chunk expects `chunks` to be greater than 0, got: {chunks}")
     size = input._spec.shape[dim]
     return split(input, -(-size // chunks) if size else [0] * chunks, dim)
-
-
-@op
-def tensor_split(
-    input: Tensor,
-    indices_or_sections: Ints | Tensor | None = None,
-    dim: int = 0,
-    *,
-    sections: int | None = None,
-    indices: Sequence[int] | None = None,
-) -> tuple[Tensor, ...]:
-    """Consecutive views along a dimension: a number of them, of nearly equal lengths, or those between some indices."""
-    given = [each for each in (indices_or_sections, sections, indices) if each is not None]
-    if len(given) != 1:
-        raise TypeError("tensor_split() takes either a number of sections or indices")
-    dim, cuts = _dim_of("tensor_split", input, dim), _plain(given[0])
-    size = input._spec.shape[dim]
-    if isinstance(cuts, (tuple, list)):
-        bounds = [0, *as_ints(cuts), size]
-    elif (count := as_int(cuts)) > 0:
-        bounds = [part * (size // count) + min(part, size % count) for part in range(count + 1)]
-    else:
-        raise RuntimeError(f"number of sections must be larger than 0, got {count}")
-    parts = [range(size)[start:stop] for start, stop in itertools.pairwise(bounds)]
-    return tuple([sliced(input, dim, part.start, len(part)) for part in parts])
-
-
-def _plain(cuts: Ints | Tensor) -> Ints:
-    if not isinstance(cuts, Tensor):
-        return cuts
-    if cuts._spec.dtype is not index_dtype(cuts._spec.device):
-        raise RuntimeError(
-            f"tensor_split expected tensor_indices_or_sections to have dtype of long, but got {cuts._spec.dtype}"
-        )
-    if cuts.dim() > 1:
-        raise RuntimeError(
-            "tensor_split expected tensor_indices_or_sections to be a zero-dimensional or one-dimensional tensor, but "
-            f"got a tensor with {cuts.dim()} dims"
-        )
-    return cast("Ints", cuts.tolist())
-
-
-def _split_evenly(name: str, input: Tensor, cuts: Ints, dim: int, rank: int) -> tuple[Tensor, ...]:
-    if input.dim() < rank:
-        raise RuntimeError(
-            f"torch.{name} requires a tensor with at least {rank} dimension, but got a tensor with {input.dim()} "
-            "dimensions!"
-        )
-    size = input._spec.shape[dim]
-    if not isinstance(cuts, (tuple, list)) and (not (cuts := as_int(cuts)) or size % cuts):
-        raise RuntimeError(
-            f"torch.{name} attempted to split along dimension {dim}, but the size of the dimension {size} is not "
-            f"divisible by the split_size {cuts}!"
-        )
-    return tensor_split(input, cuts, dim)
-
-
-@op
-def hsplit(input: Tensor, indices_or_sections: Ints) -> tuple[Tensor, ...]:
-    """`tensor_split` along the second dimension, or the only one. Sections must be of equal lengths."""
-    return _split_evenly("hsplit", input, indices_or_sections, int(input.dim() > 1), 1)
-
-
-@op
-def vsplit(input: Tensor, indices_or_sections: Ints) -> tuple[Tensor, ...]:
-    """`tensor_split` of at least a matrix along the first dimension. Sections must be of equal lengths."""
-    return _split_evenly("vsplit", input, indices_or_sections, 0, 2)
-
-
-@op
-def dsplit(input: Tensor, indices_or_sections: Ints) -> tuple[Tensor, ...]:
-    """`tensor_split` along the third dimension. Sections must be of equal lengths."""
-    return _split_evenly("dsplit", input, indices_or_sections, 2, 3)
