@@ -144,10 +144,12 @@ FUNCTIONS: Functions = {
     "swap_order": _swap_order,
     "ldl": _ldl,
     "ldl_solve": _ldl_solve,
+    "qr": lambda a, *, p: np.linalg.qr(a, "complete" if p > a.shape[-1] else "reduced"),
     "geqrf": _geqrf,
     "svd": lambda a, *, k, p, q: _where_finite(np.linalg.svd, a, full_matrices=p != q),
     "svdvals": lambda a, *, k: _where_finite(np.linalg.svdvals, a),
     "eigh": _hermitian(np.linalg.eigh),
     "eigvalsh": _hermitian(np.linalg.eigvalsh),
     "eig": lambda a: _where_finite(np.linalg.eig, a),
+    "eigvals": lambda a: _where_finite(np.linalg.eigvals, a),
 }

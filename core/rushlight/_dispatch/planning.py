@@ -174,11 +174,13 @@ def _prepare_empty(call: Call) -> Launch:
         raise IndexError("index is out of bounds for a dimension with size 0")
     if not any(spec.numel for spec in call.outputs):
         return lambda *_: None
-    if kernel.identity is None or len(call.outputs) > 1:
+    filled = [position for position, spec in enumerate(call.outputs) if spec.numel]
+    if kernel.identity is None or len(filled) > 1:
         raise RuntimeError(f"{kernel.name} has no result over a dimension of size 0")
+    output, at = call.outputs[filled[0]], 2 * filled[0]
     fill = plan_write("copy", output.dtype, output, (None,))
     identity = fill.converters[0](kernel.identity)
-    return lambda handle, offset, *_: fill.run(handle, offset, identity, 0)
+    return lambda *arguments: fill.run(*arguments[at : at + 2], identity, 0)
 
 
 def _reporting_zero_division(launch: Launch) -> Launch:

@@ -145,7 +145,9 @@ class _Contraction:
         """Makes one dimension of each group of labels."""
         order = tuple(labels.index(label) for group in groups for label in group)
         merges = any(len(group) != 1 for group in groups)
-        return _Arrangement(None if list(order) == sorted(order) else order, tuple(map(self._count, groups)) if merges else None)
+        return _Arrangement(
+            None if list(order) == sorted(order) else order, tuple(map(self._count, groups)) if merges else None
+        )
 
     def run(self, operands: Sequence[Tensor]) -> Tensor:
         """The result, which for one operand is a view if nothing is summed."""

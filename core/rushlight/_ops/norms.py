@@ -79,6 +79,19 @@ def _norm(input: Tensor, order: float, dims: Shape | None, keepdim: bool) -> Ten
     return result.to(spec.dtype.to_real())
 
 
+def in_norm_dtype(name: str, x: Tensor, dtype: DType | None) -> Tensor:
+    """The tensor in the dtype that a norm was asked to work in, if any."""
+    if dtype is None:
+        return x
+    dtype, own = as_dtype(dtype), x._spec.dtype
+    if dtype.is_complex != own.is_complex or promote_types(own, dtype) is not dtype:
+        raise RuntimeError(
+            f"{name}: the dtype of the input ({own}) should be convertible without narrowing to the specified dtype "
+            f"({dtype}), and both should be real or both complex"
+        )
+    return x.to(dtype)
+
+
 def vector_norm(
     x: Tensor, ord: float = 2, dim: Ints | None = None, keepdim: bool = False, *, dtype: DType | None = None
 ) -> Tensor:
@@ -86,14 +99,7 @@ def vector_norm(
     order, dims, own = as_order("linalg.vector_norm", ord), reduced_dims(x, dim), x._spec.dtype
     if not is_inexact(own):
         raise RuntimeError(f"linalg.vector_norm: Expected a floating point or complex tensor as input. Got {own}")
-    if dtype is not None:
-        dtype = as_dtype(dtype)
-        if dtype.is_complex != own.is_complex or promote_types(own, dtype) is not dtype:
-            raise RuntimeError(
-                f"linalg.vector_norm: the dtype of the input ({own}) should be convertible without narrowing to the "
-                f"specified dtype ({dtype}), and both should be real or both complex"
-            )
-        x = x.to(dtype)
+    x = in_norm_dtype("linalg.vector_norm", x, dtype)
     if (order < 0 or order == math.inf) and not reduced_count(x._spec.shape, dims):
         raise RuntimeError(
             f"linalg.vector_norm cannot compute the {ord} norm on an empty dimension of shape {list(x._spec.shape)}, "

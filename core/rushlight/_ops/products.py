@@ -1,12 +1,18 @@
-"""The products that are named after BLAS routines. They take exact ranks, and do not broadcast their factors."""
+"""Products of vectors and matrices. Those named after BLAS routines take exact ranks, and do not broadcast."""
 
 from __future__ import annotations
 
-from rushlight._arguments import as_scalar, fitting, require_dims
-from rushlight._define import common_dtype, named, op
+import functools
+import itertools
+from collections.abc import Sequence
+
+from rushlight._arguments import as_dim, as_scalar, fitting, require_dims, require_same_dtype
+from rushlight._define import common_dtype, function, named, op
 from rushlight._dtypes import Number, compute_dtype
 from rushlight._ops.arithmetic import checked_scale
+from rushlight._ops.joining import stack, tensor_list
 from rushlight._ops.matmul import check_addend, matmul, matmul_add, product_shape
+from rushlight._ops.sums import widened
 from rushlight._tensor import Tensor
 
 
@@ -137,3 +143,64 @@ def addr(input: Tensor, vec1: Tensor, vec2: Tensor, *, beta: Number | Tensor = 1
     addend = input.expand(product._spec.shape)
     beta, alpha = (checked_scale(factor, product, product) for factor in (beta, alpha))
     return named("AddrBackward0", _weighted_sum(addend, product, beta, alpha).to(dtype))
+
+
+def chain_product(name: str, matrices: Sequence[Tensor]) -> Tensor:
+    """The product of two or more matrices, bracketed so as to take the fewest multiplications."""
+    require_dims(name, 2, **{f"tensor {position}": each for position, each in enumerate(matrices)})
+    for left, right in itertools.pairwise(matrices):
+        product_shape(left._spec, right._spec)
+    splits = _cheapest_splits(matrices[0]._spec.shape[0], *(each._spec.shape[1] for each in matrices))
+    # Bottom up, since a chain can be longer than Python lets a recursion go.
+    spans = [(0, len(matrices))]
+    for start, stop in spans:
+        if stop - start > 1:
+            spans += (start, splits[start, stop]), (splits[start, stop], stop)
+    products: dict[int, Tensor] = dict(enumerate(matrices))
+    for start, stop in reversed(spans):
+        if stop - start > 1:
+            products[start] = matmul(products[start], products.pop(splits[start, stop]))
+    return products[0]
+
+
+@functools.lru_cache(64)
+def _cheapest_splits(*sizes: int) -> dict[tuple[int, int], int]:
+    """For each run `start:stop` of a chain whose matrix i is sizes[i] by sizes[i + 1], where its last product joins."""
+    count = len(sizes) - 1
+    costs, splits = {(start, start + 1): 0 for start in range(count)}, {}
+    for length in range(2, count + 1):
+        for start, stop in enumerate(range(length, count + 1)):
+            costs[start, stop], splits[start, stop] = min(
+                (costs[start, split] + costs[split, stop] + sizes[start] * sizes[split] * sizes[stop], split)
+                for split in range(start + 1, stop)
+            )
+    return splits
+
+
+@function(out=True)
+def chain_matmul(*matrices: Tensor) -> Tensor:
+    """The product of some matrices, in the cheapest order."""
+    product = chain_product("chain_matmul", tensor_list("chain_matmul", matrices))
+    return product.clone() if len(matrices) == 1 else product
+
+
+def cross_product(input: Tensor, other: Tensor, dim: int) -> Tensor:
+    """The cross products of 3-vectors along a dimension."""
+    first, second = input._spec.shape, other._spec.shape
+    require_same_dtype("cross", input=input, other=other)
+    if len(first) != len(second):
+        raise RuntimeError(f"cross: inputs must have the same number of dimensions, not {len(first)} and {len(second)}")
+    dim = as_dim(dim, len(first))
+    if not first or not first[dim] == second[dim] == 3:
+        raise RuntimeError(f"cross: inputs dimension {dim} must have length 3. Got {list(first)} and {list(second)}")
+    a, b = widened(input).unbind(dim), widened(other).unbind(dim)
+    result = stack([a[i] * b[j] - a[j] * b[i] for i, j in ((1, 2), (2, 0), (0, 1))], dim)
+    return named("LinalgCrossBackward0", result.to(input._spec.dtype))
+
+
+@op(out=True)
+def cross(input: Tensor, other: Tensor, dim: int | None = None) -> Tensor:
+    """The cross products of 3-vectors along a dimension, by default the first of size 3."""
+    if dim is None and 3 not in input._spec.shape:
+        raise RuntimeError(f"no dimension of size 3 in input, whose shape is {list(input._spec.shape)}")
+    return cross_product(input, other, input._spec.shape.index(3) if dim is None else dim)

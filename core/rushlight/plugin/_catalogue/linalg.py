@@ -116,6 +116,18 @@ KERNELS = (
     ),
     # Orthogonal factors and spectra
     Kernel(
+        "qr",
+        "a: T[m,n] -> q: T[m,p], r: T[p,n]",
+        _DTYPES,
+        "a = q @ r, where the columns of q are orthonormal, and r is upper triangular with a real diagonal. p is "
+        "min(m, n) or m.",
+        ulps=_ULPS,
+        bound="norm",
+        expects={"p": lambda m, n: [min(m, n), m]},
+        invariants=lambda q, r: (q @ r, q.mT.conj() @ q, q @ (np.triu(r, 1) + r.real * np.eye(*r.shape[-2:]))),
+        attributes={"p": int},
+    ),
+    Kernel(
         "geqrf",
         "a: T[m,n] -> packed: T[m,n], tau: T[k]",
         _DTYPES,
@@ -184,5 +196,15 @@ KERNELS = (
         ulps=16 * _ULPS,
         bound="norm",
         invariants=lambda w, v: (v * w[..., None, :] @ np.linalg.pinv(v), np.linalg.norm(v, axis=-2)),
+    ),
+    Kernel(
+        "eigvals",
+        "a: T[n,n] -> values: complex[n]",
+        _DTYPES,
+        "The values of `eig`, in any order.",
+        ulps=16 * _ULPS,
+        bound="norm",
+        expects={"a": "diagonally dominant"},
+        invariants=lambda w: ((w[..., None] ** np.arange(1, 4)).sum(-2),),
     ),
 )

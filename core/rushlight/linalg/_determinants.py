@@ -1,0 +1,60 @@
+"""Determinants and their logarithms."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from rushlight._define import differentiable, named_result, public
+from rushlight._dispatch.running import run, run_many
+from rushlight._ops.joining import cat
+from rushlight._tensor import Tensor
+from rushlight.linalg._operands import require_square
+from rushlight.linalg._solvers import inverse
+from rushlight.linalg._spectra import svd
+
+_Slogdet = named_result("linalg_slogdet", "sign logabsdet")
+
+
+def _cofactors_of_singular(A: Tensor) -> Tensor:
+    """The conjugated cofactors of matrices in one batch dimension, found without a division."""
+    U, S, Vh = svd(A)
+    ones = S.new_ones(len(S), 1)
+    before, after = (cat((ones, each[:, :-1]), 1).cumprod(1) for each in (S, S.flip(1)))
+    weights = before * after.flip(1) * (det(U) * det(Vh)).conj()[:, None]
+    return (U * weights[:, None]) @ Vh
+
+
+def _det_backward(grad: Tensor, A: Tensor, result: Tensor) -> Tensor:
+    singular = (result == 0) & A.isfinite().all(-1).all(-1)
+    if not singular.any():
+        return (grad * result.conj())[..., None, None] * inverse(A)[0].mH
+    regular, cofactors = ~singular, A.new_empty(A._spec.shape)
+    cofactors[regular] = result[regular].conj()[:, None, None] * inverse(A[regular])[0].mH
+    cofactors[singular] = _cofactors_of_singular(A[singular])
+    return grad[..., None, None] * cofactors
+
+
+@public(out=True)
+@differentiable("LinalgDetBackward0", A=_det_backward)
+def det(A: Tensor) -> Tensor:
+    """The determinant of each matrix."""
+    require_square("linalg.det", A)
+    return run(Tensor, "det", A)
+
+
+def _slogdet_backward(grad: Sequence[Tensor | None], A: Tensor, result0: Tensor) -> Tensor:
+    of_sign, weight = grad
+    weight = result0.new_zeros(()) if weight is None else weight
+    if of_sign is not None and A.is_complex():
+        weight = weight + (of_sign * result0.conj()).imag * 1j
+    return weight[..., None, None] * inverse(A)[0].mH
+
+
+@public(out=True)
+@differentiable("LinalgSlogdetBackward0", A=_slogdet_backward)
+def slogdet(A: Tensor) -> _Slogdet:
+    """The sign of each determinant, and the logarithm of its magnitude, which does not overflow."""
+    if require_square("linalg.slogdet", A):
+        return _Slogdet(run_many(Tensor, "slogdet", A))
+    batch = A._spec.shape[:-2]
+    return _Slogdet((A.new_ones(batch), A.new_zeros(batch, dtype=A._spec.dtype.to_real())))
