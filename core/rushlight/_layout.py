@@ -11,23 +11,28 @@ MAX_DIMS = 64
 MAX_SIZE = 2**63 - 1
 
 
-def check_shape(shape: Shape) -> None:
-    """Refuse a shape that is negative, has too many dimensions, or whose size does not fit int64."""
+def check_shape(shape: Shape) -> int:
+    """The number of elements. Refuses a shape that is negative, has too many dimensions, or overflows int64."""
     if len(shape) > MAX_DIMS:
         raise RuntimeError(f"a tensor has at most {MAX_DIMS} dimensions, but this one would have {len(shape)}")
-    if shape and min(shape) < 0:
-        raise RuntimeError(f"Trying to create tensor with negative dimension {min(shape)}: {list(shape)}")
-    if (math.prod(shape) or max(shape)) > MAX_SIZE:
+    count = 1
+    for size in shape:
+        if size < 0:
+            raise RuntimeError(f"Trying to create tensor with negative dimension {size}: {list(shape)}")
+        count *= size
+    if (count or max(shape)) > MAX_SIZE:
         raise RuntimeError(f"Storage size calculation overflowed with sizes={list(shape)}")
+    return count
 
 
 def contiguous_strides(shape: Shape) -> Shape:
     """Row-major strides."""
-    strides, step = [], 1
-    for size in reversed(shape):
-        strides.append(step)
+    strides: Shape = ()
+    step = 1
+    for size in shape[::-1]:
+        strides = (step,) + strides  # noqa: RUF005 (unpacking is slower)
         step *= size or 1
-    return tuple(reversed(strides))
+    return strides
 
 
 def strides_in_order(shape: Shape, order: Sequence[int]) -> Shape:
@@ -42,10 +47,20 @@ def strides_in_order(shape: Shape, order: Sequence[int]) -> Shape:
 def is_contiguous(shape: Shape, strides: Shape) -> bool:
     """Whether the elements lie in row-major order without gaps."""
     step = 1
-    for size, stride in zip(reversed(shape), reversed(strides), strict=True):
-        if size != 1 and stride != step:
+    for dim in range(len(shape) - 1, -1, -1):
+        if strides[dim] != step and shape[dim] != 1:
             return 0 in shape
-        step *= size
+        step *= shape[dim]
+    return True
+
+
+def is_descending(strides: Shape) -> bool:
+    """Whether each stride is smaller than the one before, and none is 0."""
+    inner = 0
+    for stride in strides[::-1]:
+        if stride <= inner:
+            return False
+        inner = stride
     return True
 
 

@@ -10,7 +10,7 @@ from rushlight._arguments import rounded
 from rushlight._autograd.recording import begin_write, named, record_write, recording
 from rushlight._define.forms import check_cast
 from rushlight._define.gradients import Derivative, Rule, differentiable, gathered, node_name, parameters_of
-from rushlight._dispatch.planning import plan, plan_write, same_device
+from rushlight._dispatch.planning import new_plan, plan_write, same_device
 from rushlight._dispatch.replay import Plan, WritePlan
 from rushlight._dispatch.running import may_alias, run, write
 from rushlight._dispatch.transfer import read_element
@@ -18,7 +18,7 @@ from rushlight._dtypes import HALVES, DType, bool_, compute_dtype, is_inexact
 from rushlight._memo import memoize
 from rushlight._promotion import NUMBER_TYPES, as_number, get_default_dtype, number_dtype, promote_ranks
 from rushlight._tensor import Operand, Tensor
-from rushlight.plugin._call import Spec
+from rushlight.plugin._call import Spec, contiguous_spec
 from rushlight.plugin._catalogue import KERNELS
 from rushlight.plugin._device import CPU, Device
 
@@ -166,6 +166,14 @@ def _key(operand: Operand) -> _Key:
     return operand._spec if isinstance(operand, Tensor) else type(operand)
 
 
+def _kind(key: _Key) -> _Key:
+    """A key that promotes as this one does, and stands for operands of every size."""
+    return _vector_spec(key.device, key.dtype) if type(key) is Spec and key.shape else key
+
+
+_vector_spec = memoize(lambda device, dtype: contiguous_spec(device, dtype, (1,)), typed=False)
+
+
 def _device(keys: Sequence[_Key]) -> Device:
     """Where the op runs. A 0-dim tensor on the host goes with any device."""
     devices = [key.device for key in keys if isinstance(key, Spec) and (key.shape or key.device is not CPU)]
@@ -224,12 +232,12 @@ class _Primitive:
 
     def _plan(self, *keys: _Key) -> Plan | None:
         """None where the operands need preparing."""
-        kernel, dtype, device, preparations = self._resolved(*keys)
-        return None if any(preparations) else plan(kernel, dtype, _inputs(keys), (), device)
+        kernel, dtype, device, preparations = self._resolve(*map(_kind, keys))
+        return None if any(preparations) else new_plan(kernel, dtype, _inputs(keys), (), device)
 
     def _write_plan(self, *keys: _Key) -> WritePlan | None:
         """That of writing to the first operand; None where the operands need preparing."""
-        kernel, dtype, _, preparations = self._resolved(*keys)
+        kernel, dtype, _, preparations = self._resolve(*map(_kind, keys))
         target = cast("Spec", keys[0])
         check_cast(_result_dtype(kernel, dtype), target.dtype)
         return None if any(preparations) else plan_write(kernel, dtype, target, _inputs(keys))
@@ -241,7 +249,7 @@ class _Primitive:
 
     def general(self, *given: object, into: Tensor | None) -> Tensor:
         operands = [_operand(self._name, each) for each in given]
-        kernel, dtype, device, preparations = self._resolve(*map(_key, operands))
+        kernel, dtype, device, preparations = self._resolve(*map(_kind, map(_key, operands)))
         inputs = [prepare(each) if prepare else each for prepare, each in zip(preparations, operands, strict=True)]
         if into is None:
             result = run(Tensor, kernel, *inputs, dtype=dtype, device=device)

@@ -24,9 +24,13 @@ class Lowered(NamedTuple):
 
 def lower(call: Call) -> Lowered:
     """Prepare a call, whose operands are not empty, on its device."""
+    launch = call.outputs[0].device._backend.prepare(call)
+    return lower_declined(call) if launch is None else Lowered(launch, "native")
+
+
+def lower_declined(call: Call) -> Lowered:
+    """Prepare a call that its backend does not take as it is."""
     backend = call.outputs[0].device._backend
-    if (launch := backend.prepare(call)) is not None:
-        return Lowered(launch, "native")
     # Inputs are rounded to T before anything widens them, so conversion is a stage of its own.
     converted = call if call.kernel.name == "copy" else _plainer(call, call.dtype)
     for form in _forms(converted, skip_first=converted is call):

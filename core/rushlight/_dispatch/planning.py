@@ -7,7 +7,7 @@ from typing import Any
 
 from rushlight import _layout
 from rushlight._dispatch.array import out_of_memory
-from rushlight._dispatch.lowering import lower
+from rushlight._dispatch.lowering import lower_declined
 from rushlight._dispatch.replay import Converters, Plan, WritePlan
 from rushlight._dispatch.staging import staged
 from rushlight._dtypes import INTEGERS, DType, compute_dtype
@@ -37,25 +37,54 @@ def same_device(devices: Iterable[Device]) -> Device:
     return first
 
 
-@memoize
-def plan(name: str, dtype: DType, inputs: Inputs, attributes: Attributes = (), device: Device | None = None) -> Plan:
+class _Typed:
+    """What follows from a kernel, its T and the device. Generation loops bring new sizes at every step, but not this."""
+
+    def __init__(self, name: str, dtype: DType, device: Device) -> None:
+        self.kernel = kernel = KERNELS[name]
+        if dtype not in kernel.dtypes:
+            raise NotImplementedError(f'"{name}" not implemented for {dtype}')
+        index_dtype = device._backend.index_dtype
+        roles = [operand.dtype(dtype, index_dtype) for operand in kernel.inputs]
+        self.scalars = [Scalar(compute_dtype(role)) for role in roles]
+        self.converters: Converters = tuple(map(number_converter, roles))
+        self.results = [(operand.dtype(dtype, index_dtype), operand.core) for operand in kernel.outputs]
+        self.elementwise = kernel.elementwise
+
+
+_typed = memoize(_Typed, typed=False)
+
+
+def new_plan(
+    name: str, dtype: DType, inputs: Inputs, attributes: Attributes = (), device: Device | None = None
+) -> Plan:
     """Plan a kernel with new outputs: contiguous, or laid out like the inputs if it is elementwise.
 
     `device` is needed only where no input is an array.
     """
-    kernel, device = KERNELS[name], device or same_device(spec.device for spec in inputs if spec)
-    batch, sizes = _dimensions(kernel, kernel.inputs, inputs, attributes)
-    broadcast = _broadcast_inputs(kernel, dtype, device, inputs, batch)
-    order = None
-    if kernel.elementwise and not all(spec.contiguous for spec in inputs if spec):
-        order = _layout.memory_order(batch, [spec.strides for spec in broadcast if isinstance(spec, Spec)])
+    device = device or same_device([spec.device for spec in inputs if spec])
+    typed, sizes = _typed(name, dtype, device), dict(attributes)
+    batch = _batch_shape(typed.kernel, typed.kernel.inputs, inputs, sizes)
+    broadcast = _broadcast_inputs(typed, inputs, batch)
+    strides = _elementwise_strides(batch, inputs, broadcast) if typed.elementwise else None
     outputs = []
-    for operand in kernel.outputs:
-        shape = batch + tuple(sizes[dim] for dim in operand.core)
-        strides = _layout.strides_in_order(shape, order) if order else _layout.contiguous_strides(shape)
-        outputs.append(intern_spec(device, operand.dtype(dtype, device._backend.index_dtype), shape, strides))
-    call = Call(kernel, dtype, tuple(outputs), broadcast, dict(attributes), fresh=True)
-    return Plan(_prepare(call), call.outputs, _converters(call))
+    for result, core in typed.results:
+        shape = batch + tuple([sizes[dim] for dim in core]) if core else batch
+        outputs.append(intern_spec(device, result, shape, strides or _layout.contiguous_strides(shape)))
+    call = Call(typed.kernel, dtype, tuple(outputs), broadcast, dict(attributes), fresh=True)
+    return Plan(_prepare(call), call.outputs, typed.converters)
+
+
+plan = memoize(new_plan)
+"""`new_plan`, remembered. A caller that has a cache of its own needs no second one."""
+
+
+def _elementwise_strides(shape: Shape, given: Inputs, broadcast: Sequence[Spec | Scalar]) -> Shape | None:
+    """A result's strides, where they are not simply row-major."""
+    layouts = [spec.strides for spec in broadcast if isinstance(spec, Spec)]
+    if not layouts or _layout.is_descending(layouts[0]) or all([spec.contiguous for spec in given if spec]):
+        return None
+    return _layout.strides_in_order(shape, _layout.memory_order(shape, layouts))
 
 
 @memoize
@@ -65,40 +94,41 @@ def plan_along(name: str, dtype: DType, input: Spec, dim: int, attributes: Attri
     A result is contiguous, with its own core dimension, if it has one, at `dim`. A 0-dim input counts
     as one element, and gives 0-dim results.
     """
-    kernel, device = KERNELS[name], input.device
+    device = input.device
+    typed, sizes = _typed(name, dtype, device), dict(attributes)
     shape, strides = (input.shape, input.strides) if input.shape else ((1,), (1,))
     moved = intern_spec(device, input.dtype, _layout.moved_last(shape, dim), _layout.moved_last(strides, dim))
-    batch, sizes = _dimensions(kernel, kernel.inputs, (moved,), attributes)
+    batch = _batch_shape(typed.kernel, typed.kernel.inputs, (moved,), sizes)
     results, outputs = [], []
-    for operand in kernel.outputs:
-        core = tuple(sizes[each] for each in operand.core)
-        result_dtype = operand.dtype(dtype, device._backend.index_dtype)
+    for result_dtype, names in typed.results:
+        core = tuple([sizes[each] for each in names])
         result = contiguous_spec(device, result_dtype, batch[:dim] + core + batch[dim:])
         output_strides = _layout.moved_last(result.strides, dim) if core else result.strides
         outputs.append(intern_spec(device, result_dtype, batch + core, output_strides))
         results.append(result if input.shape or result.numel != 1 else contiguous_spec(device, result_dtype, ()))
-    call = Call(kernel, dtype, tuple(outputs), (moved,), dict(attributes), fresh=True)
-    return Plan(_prepare(call), tuple(results), _converters(call))
+    call = Call(typed.kernel, dtype, tuple(outputs), (moved,), dict(attributes), fresh=True)
+    return Plan(_prepare(call), tuple(results), typed.converters)
 
 
 @memoize
 def plan_write(name: str, dtype: DType, target: Spec, inputs: Inputs, attributes: Attributes = ()) -> WritePlan:
     """Plan a kernel whose one output exists. Unless the kernel `updates` it, the output may have any dtype."""
-    kernel, device = KERNELS[name], same_device(spec.device for spec in (target, *inputs) if spec)
-    batch, _ = _dimensions(kernel, kernel.outputs + kernel.inputs, (target, *inputs), attributes)
+    device = same_device([spec.device for spec in (target, *inputs) if spec])
+    typed = _typed(name, dtype, device)
+    kernel, (natural, _) = typed.kernel, typed.results[0]
+    batch = _batch_shape(kernel, kernel.outputs + kernel.inputs, (target, *inputs), dict(attributes))
     output = _broadcast(target, batch, len(kernel.outputs[0].core))
     if not kernel.updates:
         _check_target(target, output.shape)
-    broadcast = _broadcast_inputs(kernel, dtype, device, inputs, batch)
+    broadcast = _broadcast_inputs(typed, inputs, batch)
     call = Call(kernel, dtype, (output,), broadcast, dict(attributes), fresh=False)
-    natural = kernel.outputs[0].dtype(dtype, device._backend.index_dtype)
     may_fail = kernel.divides and dtype in INTEGERS
     overlaps_itself = not (kernel.addresses or _layout.is_disjoint(target.shape, target.strides))
     if target.numel and (may_fail or overlaps_itself or natural is not target.dtype):
         scratch = contiguous_spec(device, natural, target.shape)
         direct = Call(kernel, dtype, (scratch,), broadcast, call.attributes, fresh=True)
-        return WritePlan(staged(call, direct, _prepare(direct), atomic=True), target, _converters(call))
-    return WritePlan(_prepare(call), target, _converters(call))
+        return WritePlan(staged(call, direct, _prepare(direct), atomic=True), target, typed.converters)
+    return WritePlan(_prepare(call), target, typed.converters)
 
 
 def _check_target(target: Spec, shape: Shape) -> None:
@@ -111,23 +141,24 @@ def _check_target(target: Spec, shape: Shape) -> None:
         )
 
 
-def _dimensions(
-    kernel: Kernel, operands: Sequence[Operand], specs: Inputs, attributes: Attributes
-) -> tuple[Shape, dict[str, int]]:
-    """The batch shape, and the size of each core dimension."""
-    sizes, batches = dict(attributes), []
-    for operand, spec in zip(operands, specs, strict=True):
+def _batch_shape(kernel: Kernel, operands: Sequence[Operand], specs: Inputs, sizes: dict[str, Any]) -> Shape:
+    """The shape that the operands broadcast to. The size of each core dimension goes into `sizes`."""
+    batch: Shape = ()
+    for position, spec in enumerate(specs):
         if spec is None:
             continue
-        split = len(spec.shape) - len(operand.core)
-        if split < 0:
-            raise RuntimeError(f"{kernel.name}: {operand.name} must have at least {len(operand.core)} dimensions")
-        batches.append(spec.shape[:split])
-        for dim, size in zip(operand.core, spec.shape[split:], strict=True):
-            if sizes.setdefault(dim, size) != size:
-                shapes = " and ".join(str(list(each.shape)) for each in specs if each)
-                raise RuntimeError(f"{kernel.name}: the shapes {shapes} do not fit {kernel.signature}")
-    return _layout.broadcast_shapes(batches), sizes
+        shape = spec.shape
+        if core := operands[position].core:
+            if len(shape) < len(core):
+                name = operands[position].name
+                raise RuntimeError(f"{kernel.name}: {name} must have at least {len(core)} dimensions")
+            for dim in reversed(core):
+                if sizes.setdefault(dim, shape[-1]) != shape[-1]:
+                    shapes = " and ".join(str(list(each.shape)) for each in specs if each)
+                    raise RuntimeError(f"{kernel.name}: the shapes {shapes} do not fit {kernel.signature}")
+                shape = shape[:-1]
+        batch = shape if not batch or shape == batch else _layout.broadcast_shapes((batch, shape))
+    return batch
 
 
 def _broadcast(spec: Spec, batch: Shape, core_rank: int) -> Spec:
@@ -137,29 +168,24 @@ def _broadcast(spec: Spec, batch: Shape, core_rank: int) -> Spec:
     return intern_spec(spec.device, spec.dtype, shape, _layout.broadcast_strides(spec.shape, spec.strides, shape))
 
 
-def _broadcast_inputs(
-    kernel: Kernel, dtype: DType, device: Device, inputs: Inputs, batch: Shape
-) -> tuple[Spec | Scalar, ...]:
-    return tuple(
-        _broadcast(spec, batch, len(operand.core))
-        if spec
-        else Scalar(compute_dtype(operand.dtype(dtype, device._backend.index_dtype)))
-        for operand, spec in zip(kernel.inputs, inputs, strict=True)
-    )
-
-
-def _converters(call: Call) -> Converters:
-    return tuple(map(number_converter, call.input_dtypes))
+def _broadcast_inputs(typed: _Typed, inputs: Inputs, batch: Shape) -> tuple[Spec | Scalar, ...]:
+    assert len(inputs) == len(typed.scalars), f"{typed.kernel!r} was given {len(inputs)} inputs"
+    operands: list[Spec | Scalar] = []
+    for position, spec in enumerate(inputs):
+        if spec is None:
+            operands.append(typed.scalars[position])
+        else:
+            operands.append(_broadcast(spec, batch, len(typed.kernel.inputs[position].core)))
+    return tuple(operands)
 
 
 def _prepare(call: Call) -> Launch:
     kernel = call.kernel
-    if call.dtype not in kernel.dtypes:
-        raise NotImplementedError(f'"{kernel.name}" not implemented for {call.dtype}')
-    if any(isinstance(spec, Spec) and not spec.numel for spec in call.outputs + call.inputs):
-        return _prepare_empty(call)
+    for spec in call.outputs + call.inputs:
+        if type(spec) is Spec and not spec.numel:
+            return _prepare_empty(call)
     try:
-        launch = lower(call).launch
+        launch = call.outputs[0].device._backend.prepare(call) or lower_declined(call).launch
     except MemoryError as error:
         raise out_of_memory(call.outputs[0]) from error
     return _reporting_zero_division(launch) if kernel.divides and call.dtype in INTEGERS else launch

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import math
+import operator
 
 from rushlight import _layout
 from rushlight._dispatch.array import Array, ArrayT, allocate, wrap
-from rushlight._dispatch.planning import plan
+from rushlight._dispatch.planning import new_plan, plan
 from rushlight._dispatch.replay import Plan
 from rushlight._dispatch.running import write
 from rushlight._dtypes import DType, compute_dtype
@@ -16,6 +17,8 @@ from rushlight.plugin._call import Spec, contiguous_spec, intern_spec
 
 _Walk = list[tuple[int, int]]
 """The size and stride of each dimension."""
+
+_size, _stride = operator.itemgetter(0), operator.itemgetter(1)
 
 
 def reduced_shape(shape: Shape, dims: Shape | None, keepdim: bool) -> Shape:
@@ -57,28 +60,33 @@ def _rows(spec: Spec, dims: Shape | None) -> tuple[Spec, Spec | None]:
 
 def _partition(spec: Spec, dims: Shape | None) -> tuple[_Walk, _Walk]:
     """The kept dimensions, and the others merged into as few runs as they can be, but at least one."""
-    walk = list(zip(spec.shape, spec.strides, strict=True))
-    kept = [step for dim, step in enumerate(walk) if dims is not None and dim not in dims]
-    reduced = sorted((step for dim, step in enumerate(walk) if dims is None or dim in dims), key=lambda step: -step[1])
-    sizes = tuple(size for size, _ in reduced)
-    runs = _layout.coalesce(sizes, tuple(stride for _, stride in reduced))
-    return kept, runs if runs and spec.numel else [(math.prod(sizes), 1)]
+    kept: _Walk = []
+    reduced: _Walk = []
+    for dim, size in enumerate(spec.shape):
+        (reduced if dims is None or dim in dims else kept).append((size, spec.strides[dim]))
+    if not spec.numel:
+        return kept, [(math.prod(size for size, _ in reduced), 1)]
+    reduced.sort(key=_stride, reverse=True)
+    return kept, _layout.coalesce(*zip(*reduced, strict=True)) or [(1, 1)] if reduced else [(1, 1)]
 
 
 def _walking(spec: Spec, walk: _Walk) -> Spec:
-    return intern_spec(spec.device, spec.dtype, tuple(size for size, _ in walk), tuple(stride for _, stride in walk))
+    return intern_spec(spec.device, spec.dtype, tuple(map(_size, walk)), tuple(map(_stride, walk)))
 
 
 @memoize
 def _stages(kernel: str, spec: Spec, dims: Shape | None, keepdim: bool, dtype: DType) -> tuple[Plan, ...]:
     """The longest run of memory goes first, and whatever else is to go is then contiguous. Nothing is copied."""
     device = spec.device
+    if dims is None and not keepdim and spec.contiguous:
+        return (plan(kernel, dtype, (intern_spec(device, spec.dtype, (spec.numel,), (1,)),), (), device),)
     result = contiguous_spec(device, dtype, reduced_shape(spec.shape, dims, keepdim))
     kept, runs = _partition(spec, dims)
-    longest = runs.pop(max(range(len(runs)), key=lambda at: (runs[at][0], at)))
+    longest = runs.pop(max(range(len(runs)), key=lambda at: (runs[at][0], at)) if len(runs) > 1 else 0)
     source = _walking(spec, [*kept, *runs, longest])
     if not runs:
-        return (plan(kernel, dtype, (source,)).viewed(result),)
+        found = new_plan(kernel, dtype, (source,), (), device)
+        return (found if found.results[0] is result else found.viewed(result),)
 
     wide = compute_dtype(dtype)  # half types are rounded once, at the end
     partial = contiguous_spec(device, wide, (result.numel, math.prod(size for size, _ in runs)))

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Final, final
 
@@ -26,12 +25,11 @@ class Spec:
     __slots__ = ("device", "dtype", "numel", "shape", "strides")
 
     def __init__(self, device: Device, dtype: DType, shape: Shape, strides: Shape) -> None:
-        _layout.check_shape(shape)
         self.device: Final = device
         self.dtype: Final = dtype
         self.shape: Final = shape
         self.strides: Final = strides
-        self.numel: Final = math.prod(shape)
+        self.numel: Final = _layout.check_shape(shape)
 
     @property
     def contiguous(self) -> bool:
