@@ -39,7 +39,7 @@ def _solve(a: Array, b: Array) -> tuple[Array, Any]:
 
 
 def _first_zero_pivot(a: Array) -> Array:
-    """NumPy says only that there is one, so the elimination is repeated. Should that round otherwise, it is the last."""
+    """NumPy says only that there is one, so the elimination is repeated. If that finds none, it is the last."""
     count, n, _ = a.shape
     info, matrices = np.full(count, n), np.arange(count)
     for step in range(1, n):

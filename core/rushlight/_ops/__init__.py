@@ -54,6 +54,7 @@ from rushlight._ops import (  # noqa: F401
     scattering,
     searching,
     selection,
+    short_time,
     signs,
     slices,
     softmax,

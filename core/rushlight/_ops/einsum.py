@@ -208,7 +208,7 @@ def _term(sublist: Iterable[Any]) -> str:
 
 @function
 def einsum(*args: Any) -> Tensor:
-    """A sum of products in Einstein's notation: `einsum("ij,jk->ik", a, b)` or `einsum(a, [0, 1], b, [1, 2], [0, 2])`."""
+    """A sum of products over labels: `einsum("ij,jk->ik", a, b)` or `einsum(a, [0, 1], b, [1, 2], [0, 2])`."""
     if len(args) < 2:
         raise ValueError("einsum(): must specify the equation string and at least one operand, or its subscripts list")
     if isinstance(args[0], Tensor):

@@ -122,7 +122,7 @@ def lu_unpack(LU: Tensor, pivots: Tensor, unpack_data: bool, unpack_pivots: bool
 
 @public(out=True)
 def lu_solve(LU: Tensor, pivots: Tensor, B: Tensor, *, left: bool = True, adjoint: bool = False) -> Tensor:
-    """The X with AX = B, or unless `left` XA = B, from `lu_factor` of A. With `adjoint`, `A.mH` takes the place of A."""
+    """The X with AX = B, or unless `left` XA = B, from `lu_factor` of A. With `adjoint`, `A.mH` stands for A."""
     require_system("linalg.lu_solve", LU, B, left)
     order = _checked_order("linalg.lu_solve", LU, pivots)
     X = B if left else B.mH

@@ -62,7 +62,7 @@ def norm(
     *,
     dtype: DType | None = None,
 ) -> Tensor:
-    """`vector_norm` over one dimension or `matrix_norm` over two. With neither `ord` nor `dim`, the 2-norm of it all."""
+    """`vector_norm` over one dimension or `matrix_norm` over two. With neither `ord` nor `dim`, a flat 2-norm."""
     count = len(input._spec.shape if dim is None else as_ints(dim))
     if dim is not None and count not in (1, 2):
         raise RuntimeError(f"linalg.norm: If dim is specified, it must be of length 1 or 2. Got {dim}")

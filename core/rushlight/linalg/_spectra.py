@@ -74,7 +74,7 @@ def _check_driver(name: str, driver: str | None) -> None:
 @public(out=True)
 @differentiable("LinalgSvdBackward0", A=_svd_backward)
 def svd(A: Tensor, full_matrices: bool = True, *, driver: str | None = None) -> _Svd:
-    """U, S and Vh with `A == U @ diag(S) @ Vh` and S descending. The backend chooses the method, whatever `driver` is."""
+    """U, S and Vh with `A == U @ diag(S) @ Vh` and S descending. The backend chooses the method, not `driver`."""
     rows, columns = require_matrices("linalg.svd", A)
     _check_driver("linalg.svd", driver)
     size = min(rows, columns)
