@@ -29,6 +29,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         options = parser.parse_args(argv)
         cells = _select(parser, options.k)
+        reports = [path.resolve() for name in _reports.FORMATS if (path := getattr(options, name))]
+        if len(set(reports)) < len(reports):
+            parser.error("two reports name the same file")
     except SystemExit as exit:
         return int(exit.code or 0)
     errors = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)

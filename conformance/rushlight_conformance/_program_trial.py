@@ -17,6 +17,7 @@ class Program(NamedTuple):
 
     statements: Sequence[str]
     peer: str
+    whole: bool = True
 
 
 def run(device: str, program: Program) -> None:
@@ -29,6 +30,8 @@ def run(device: str, program: Program) -> None:
         try:
             expected = _results(source, scope(REFERENCE, REFERENCE))
         except (NameError, RuntimeError):
+            if program.whole:
+                raise
             return  # shrinking left out a statement that another needs
         results = _results(source, scope(device, program.peer))
     for name, (shape, values) in expected.items():
@@ -56,7 +59,8 @@ def shrink(program: Program, fails: Callable[[Program], bool]) -> Program:
     while True:
         before = program
         for at in reversed(range(len(program.statements))):
-            if fails(shorter := program._replace(statements=[*program.statements[:at], *program.statements[at + 1 :]])):
+            shorter = Program([*program.statements[:at], *program.statements[at + 1 :]], program.peer, whole=False)
+            if fails(shorter):
                 program = shorter
         if program is before:
             return program

@@ -34,6 +34,24 @@ def scope(device: str, peer: str) -> dict[str, Any]:
     return {"torch": torch, "device": device, "peer": peer, "host": REFERENCE}
 
 
+def opening(dtype: str, target: Target) -> list[str]:
+    """A fixed program, which takes each way into and out of the device's memory at an offset."""
+    statements = [
+        f"a = (torch.arange(12, device=host) % 5).to(device, torch.{dtype})",
+        "b = a[3:].to(peer, copy=True)",
+        "c = b[1:].to(device, copy=True)",
+        "d = c[2:].to(host, copy=True)",
+        "a[7:].copy_(d[1:])",
+        "a[:4].copy_(b[5:])",
+        "e = torch.tensor(a[8].item(), dtype=a.dtype, device=host)",
+        "f = a[2:].clone()",
+        "a.mul_(c[3])",
+        "g = a[2:].clone()",
+        "h = torch.cat([a[:0], a[5:5].to(host).to(device), c])",
+    ]
+    return statements + ["a[1:].view(torch.uint8)[:9].zero_()"] * target.reinterprets
+
+
 def write_program(seed: str, dtype: str, target: Target) -> list[str]:
     """A program whose tensors are mostly of one dtype."""
     author = _Author(Random(seed), dtype, target)

@@ -70,6 +70,8 @@ def _simpler(sketch: Sketch) -> Iterator[Sketch]:
         yield sketch._replace(output=_reset(sketch.output, name))
         for at, form in enumerate(sketch.inputs):
             yield sketch._replace(inputs=(*sketch.inputs[:at], _reset(form, name), *sketch.inputs[at + 1 :]))
+    if sketch.batch and sketch.core:
+        yield sketch._replace(batch=(), core=(math.prod(sketch.batch) * sketch.core[0], *sketch.core[1:]))
     for at in range(len(sketch.batch)):
         yield sketch._replace(batch=sketch.batch[:at] + sketch.batch[at + 1 :])
     yield from (sketch._replace(batch=batch) for batch in _smaller(sketch.batch))

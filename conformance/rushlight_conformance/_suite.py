@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from fnmatch import fnmatchcase
 from functools import partial
-from itertools import repeat
+from itertools import chain, repeat
 from queue import LifoQueue
 from random import Random
 from typing import Final, Literal, NamedTuple, Self
@@ -19,7 +19,7 @@ from rushlight_conformance import _program_trial, _trial
 from rushlight_conformance._case import DTYPES_BY_NAME, Case
 from rushlight_conformance._corners import Depth, corners
 from rushlight_conformance._program_trial import Program
-from rushlight_conformance._programs import write_program
+from rushlight_conformance._programs import opening, write_program
 from rushlight_conformance._shrinking import shrink
 from rushlight_conformance._sketch import Sketch, realise
 from rushlight_conformance._strategies import draw_sketches
@@ -32,7 +32,7 @@ _STATUSES: Final[tuple[Status, ...]] = ("host fallback", "decomposed", "native")
 _SHARE_OF_EXAMPLES: Final = (1 / 8, 1 / 4, 1)
 
 _PROGRAMS = "programs"  # stands in the place of a kernel's name
-_FIXED_PROGRAMS = 6
+_FIXED_PROGRAMS = 4
 _POOL = 200
 _SHRINK_ATTEMPTS = 300
 _SHRINK_ELEMENTS = 2**23
@@ -191,8 +191,9 @@ class Suite:
     def _test_programs(self, cell: Cell, worker: Worker) -> Verdict:
         settings = self.settings
         seeds = [*range(_FIXED_PROGRAMS), *(f"{settings.seed} {number}" for number in range(settings.examples))]
-        for count, seed in enumerate(seeds, 1):
-            program = Program(write_program(f"{cell} {seed}", cell.dtype, self.target), self.target.peer)
+        written = (write_program(f"{cell} {seed}", cell.dtype, self.target) for seed in seeds)
+        for count, statements in enumerate(chain([opening(cell.dtype, self.target)], written), 1):
+            program = Program(statements, self.target.peer)
             try:
                 worker.call(_program_trial.run, program)
             except Failed as failure:
@@ -200,7 +201,7 @@ class Suite:
                 program = _program_trial.shrink(program, partial(search.fails, _program_trial.run))
                 snippet = _program_trial.snippet(program, settings.device, search.failure.claim)
                 return Verdict(cell, "failed", count, search.failure.message, snippet)
-        return Verdict(cell, "passed", len(seeds))
+        return Verdict(cell, "passed", count)
 
 
 class _Search:

@@ -12,13 +12,13 @@ import numpy as np
 from rushlight._dtypes import is_inexact
 from rushlight._layout import Shape
 from rushlight.plugin import DType, compute_dtype
-from rushlight_conformance._case import Case, HostArray, dtype_of
+from rushlight_conformance._case import Case, HostArray, View, dtype_of
 from rushlight_conformance._reference import convert, evaluate
 from rushlight_conformance._values import float_info
 
 # The reference rounds its own result, and in float64 has nothing wider to work in.
 _REFERENCE_ULPS = 1
-_NUDGES = 8
+_NUDGES = 40  # each has an even chance of moving two elements apart
 
 
 class Mismatch(AssertionError):
@@ -101,8 +101,9 @@ class Expectation:
             error = np.where(identical(got, expected), 0, np.maximum(np.abs(got - expected) - rounding, 0))
             if self._kernel.bound == "norm":
                 return (self._norm(error) <= slack) | unspecified, slack
-            if not np.all((error <= slack) | unspecified):
-                slack = slack + self._drift(position, expected)
+            least, drifts = slack, self._drifts(position, expected)
+            while not np.all((error <= slack) | unspecified) and (drift := next(drifts, None)) is not None:
+                slack = np.maximum(slack, least + drift)
             return (error <= slack) | unspecified, slack
         if self._case.dtype.is_complex or dtype.is_complex:
             error = np.abs(got - expected)
@@ -161,13 +162,12 @@ class Expectation:
 
     def _on(self, change: Any, position: int, only: str | None = None) -> HostArray:
         """An output, for changed floating-point operands."""
-        arrays = {
-            name: np.asarray(change(array)).astype(array.dtype)
-            if name in self._inexact and only in (None, name)
-            else array
-            for name, array in self._arrays.items()
-        }
-        results = [_widened(each) for each in evaluate(self._case, self._dtype, arrays)]
+        chosen = ((name, self._arrays[name]) for name in self._inexact if only in (None, name))
+        return self._with({name: np.asarray(change(array)).astype(array.dtype) for name, array in chosen}, position)
+
+    def _with(self, changed: Mapping[str, HostArray], position: int) -> HostArray:
+        """An output, with some operands replaced."""
+        results = [_widened(each) for each in evaluate(self._case, self._dtype, {**self._arrays, **changed})]
         return np.asarray((self._kernel.invariants(*results) if self._kernel.invariants else results)[position])
 
     @cached_property
@@ -186,13 +186,18 @@ class Expectation:
 
         return sum(np.maximum.reduce(list(moves(name))) for name in self._inexact)
 
-    def _drift(self, position: int, expected: HostArray) -> Any:
+    def _drifts(self, position: int, expected: HostArray) -> Iterator[Any]:
         """How far a core moves when every input element is off by the tolerance, up or down at random."""
         step, random = self._ulps * float(float_info(self._precision).eps), np.random.default_rng(0)
-        nudged = (
-            self._on(lambda x: x * (1 + step * random.choice([-1, 1], x.shape)), position) for _ in range(_NUDGES)
-        )
-        return self._largest(np.maximum.reduce([np.abs(each - expected) for each in nudged]))
+
+        def nudged(name: str) -> HostArray:
+            array = convert(self._arrays[name], compute_dtype(dtype_of(self._arrays[name])))
+            if isinstance(self._case.operands[name], View | str):  # so that repeats of an element move apart
+                array = np.broadcast_to(array, self._case.view(name).shape)
+            return np.asarray(array * (1 + step * random.choice([-1, 1], array.shape)), array.dtype)
+
+        for _ in range(_NUDGES):
+            yield self._largest(np.abs(self._with({name: nudged(name) for name in self._inexact}, position) - expected))
 
     def _largest(self, magnitudes: Any) -> Any:
         """The largest finite element of each core."""

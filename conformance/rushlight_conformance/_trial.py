@@ -12,12 +12,13 @@ import numpy as np
 from rushlight import _layout
 from rushlight._dispatch.lowering import Route, lower
 from rushlight._dtypes import is_inexact
-from rushlight.plugin import KERNELS, Backend, Call, Device, Launch, Scalar, Spec, compute_dtype
+from rushlight.plugin import Backend, Call, Device, Launch, Scalar, Spec, compute_dtype
 from rushlight.plugin._device import resolve
 from rushlight_conformance import _required
 from rushlight_conformance._case import DTYPES_BY_NAME, Case, Given, HostArray, View
 from rushlight_conformance._reference import convert
 from rushlight_conformance._tolerance import Expectation, Mismatch, identical
+from rushlight_conformance._validation import validate
 from rushlight_conformance._values import fill
 
 _GUARD = 67  # elements after an operand: more than the widest vector has
@@ -46,41 +47,8 @@ def check(
     """
     options = {"fresh": fresh, "reused": reused, "required_only": required_only}
     case = Case(kernel, dtype, operands, attributes or {}, seed=seed, **options)
-    _validate(case)
+    validate(case)
     run(device, case)
-
-
-def _validate(case: Case) -> None:
-    if case.name not in KERNELS:
-        raise ValueError(f"there is no kernel {case.name!r}")
-    kernel = case.kernel
-    if DTYPES_BY_NAME.get(case.dtype_name) not in kernel.dtypes:
-        raise ValueError(f"{kernel!r} has no dtype {case.dtype_name!r}")
-    names = {each.name for each in kernel.inputs + kernel.outputs}
-    if case.operands.keys() != names or case.attributes.keys() != kernel.attributes.keys():
-        raise ValueError(f"{kernel!r} takes the operands {sorted(names)} and the attributes {list(kernel.attributes)}")
-    for operand in kernel.inputs + kernel.outputs:
-        view = case.operands.get(case.owner(operand.name))
-        if isinstance(view, int | float | complex) and operand in kernel.inputs and not operand.core:
-            continue
-        if not isinstance(view, View) or view.dtype not in DTYPES_BY_NAME:
-            raise ValueError(f"'{operand.name}' must be a View of a known dtype, but is {view!r}")
-        if (operand in kernel.inputs or kernel.updates) and not view.values:
-            raise ValueError(f"'{operand.name}' needs values")
-    for operand in kernel.inputs + kernel.outputs:
-        if isinstance(view := case.operands[operand.name], View):
-            shape = case.batch + tuple(case.sizes[dim] for dim in operand.core)
-            fits = view.shape == shape and len(view._strides) == len(shape) and all(size > 0 for size in shape)
-            if (
-                not fits
-                or min((view.offset, *view._strides)) < 0
-                or (case.fresh and _is_shifted_output(case, operand.name))
-            ):
-                raise ValueError(f"the contract does not allow {view!r} as '{operand.name}' of {kernel!r}")
-
-
-def _is_shifted_output(case: Case, name: str) -> bool:
-    return any(each.name == name for each in case.kernel.outputs) and case.view(name).offset > 0
 
 
 class _Buffer:

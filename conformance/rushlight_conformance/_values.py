@@ -20,7 +20,10 @@ from rushlight_conformance._case import DTYPES_BY_NAME, Case, HostArray, View
 from rushlight_conformance._reference import convert
 
 DISTRIBUTIONS: Final = ("plain", "normal", "ties", "constant", "unit", "spread", "wide", "spiked", "hard")
-"""From the simplest to the hardest. There are also `grid`, every pair of hard values, `distant` and `faulty`."""
+"""From the simplest to the hardest."""
+
+SPECIAL_DISTRIBUTIONS: Final = ("grid", "faulty")
+"""Every pair of hard values; and values among which is a bad index, or a divisor of 0."""
 
 _ORDINARY = ("plain", "normal", "ties", "constant", "unit")
 

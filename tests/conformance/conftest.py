@@ -17,8 +17,8 @@ def conformance(tmp_path):
     def run(*arguments):
         report = tmp_path / "report.json"
         status = main([*map(str, arguments), "--json", str(report)])
-        return status, {
-            f"{each['kernel']}[{each['dtype']}]": each for each in json.loads(report.read_text())["results"]
-        }
+        assert status != 2, "the device could not be tested"
+        results = json.loads(report.read_text())["results"]
+        return status, {f"{each['kernel']}[{each['dtype']}]": each for each in results}
 
     return run

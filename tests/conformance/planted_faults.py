@@ -3,6 +3,7 @@
 import ctypes
 import os
 import threading
+from functools import partial
 from types import SimpleNamespace
 
 import numpy as np
@@ -472,6 +473,60 @@ class missing_required_kernel(NumpyBackend):
 class fault_behind_a_native_kernel(NumpyBackend):
     def prepare(self, call):
         return (lambda *arguments: None) if call.kernel.name == "exp" else super().prepare(call)
+
+
+@backend("programs[float32]")
+class peer_copy_ignores_the_start(NumpyBackend):
+    @classmethod
+    def device_count(cls):
+        return 2
+
+    def copy_from_peer(self, storage, offset, peer, source, start, count):
+        storage[offset : offset + count] = source[:count]
+        return True
+
+
+@backend("programs[int32]")
+class one_result_for_each_plan(NumpyBackend):
+    def allocator(self, dtype, count):
+        storage = self.allocate(dtype, count)
+        return lambda: storage
+
+
+@backend("programs[int64]")
+class reinterpret_copies(NumpyBackend):
+    def reinterpret(self, storage, dtype):
+        return super().reinterpret(storage.copy(), dtype)
+
+
+@backend("programs[float32]")
+class download_overtakes_the_queue(NumpyBackend):
+    def __init__(self, device):
+        super().__init__(device)
+        self.queue = []
+
+    def host_view(self, storage):
+        return None
+
+    def address(self, storage):
+        return storage.ctypes.data
+
+    def allocate(self, dtype, count):
+        return np.zeros(count, dtype.numpy)
+
+    def prepare(self, call):
+        right = super().prepare(call)
+        return lambda *arguments: self.queue.append(partial(right, *arguments))
+
+    def synchronize(self):
+        queue, self.queue = self.queue, []
+        for launch in queue:
+            launch()
+
+    def download(self, storage, offset, count):
+        values = super().download(storage, offset, count)
+        self.synchronize()
+        return values
 
 
 @kernel("sum[int64]", "ValueError: no kernel image")

@@ -4,6 +4,8 @@ With `--examples 0` only the fixed corners run. A default run tries those very c
 seed and whichever other kernels it tests, so it catches all that is caught here.
 """
 
+import re
+
 import pytest
 from planted_faults import FAULTS
 
@@ -20,4 +22,4 @@ def test_the_fault_is_caught_and_reproduced(conformance, device):
     with pytest.raises((AssertionError, RuntimeError, ValueError)) as caught:
         exec(result["reproduction"], {})
     assert str(caught.value)[:15] in result["message"]
-    exec(result["reproduction"].replace(device, "numpy"), {})
+    exec(re.sub(rf"{device}(:\d)?", "numpy", result["reproduction"]), {})

@@ -1,0 +1,157 @@
+"""A catalogue entry is all that the suite needs to test a kernel, even one with tied sizes or several outputs."""
+
+import numpy as np
+import pytest
+from numpy.lib.stride_tricks import sliding_window_view
+
+from rushlight.plugin import FLOATS, KERNELS, Kernel, Scalar, float16, float32, register
+from rushlight_conformance import _case, _trial
+from rushlight_conformance._corners import corners
+from rushlight_conformance._sketch import Target, realise
+from rushlight_conformance._strategies import draw_sketches
+from rushlight_conformance._validation import validate
+from rushlight_numpy import _backend
+
+TARGET = Target("single", "", frozenset(_case.DTYPES_BY_NAME), "int64", "single", reinterprets=False)
+
+
+@pytest.mark.parametrize("kernel", KERNELS.values(), ids=KERNELS)
+def test_most_corners_apply_to_every_kernel(kernel):
+    dtype = min(kernel.dtypes, key=lambda each: each.name)
+    cases = [realise(sketch, kernel, dtype, TARGET) for _, sketch in corners(kernel, dtype)]
+    assert cases.count(None) < len(cases) / 2
+    for case in filter(None, cases):
+        validate(case)
+
+
+CORRELATION = Kernel(
+    "correlation",
+    "x: T[c,n], weight: T[o,c,k] -> out: T[o,m]",
+    FLOATS,
+    "",
+    ulps=1,
+    bound="steps",
+    attributes={"stride": int, "padding": tuple, "m": int},
+    expects={
+        "stride": lambda: [1, 2, 3],
+        "padding": lambda k: [(0, 0), (k // 2, k // 2), (k, 1)],
+        "k": lambda: range(1, 8),
+        "m": lambda n, k, stride, padding: [(n + sum(padding) - k) // stride + 1],
+    },
+    shared=("weight",),
+)
+
+
+def correlation(x, weight, stride, padding, m):
+    padded = np.pad(x, [(0, 0)] * (x.ndim - 1) + [padding])
+    return np.einsum(
+        "...cmk,...ock->...om", sliding_window_view(padded, weight.shape[-1], -1)[..., ::stride, :], weight
+    )
+
+
+def padded_on_the_wrong_side(x, weight, stride, padding, m):
+    return correlation(x, weight, stride, padding[::-1], m)
+
+
+NORMALISE = Kernel(
+    "normalise",
+    "x: T[n], weight: T[n] -> out: T[n], scale: T",
+    FLOATS,
+    "",
+    ulps=16,
+    bound="fused",
+    attributes={"eps": float},
+    expects={"eps": lambda: [1e-5, 0.1]},
+    shared=("weight",),
+)
+
+
+def mean(x):
+    return np.ascontiguousarray(x).mean(-1, keepdims=True)
+
+
+def normalise(x, weight, eps, variance=lambda x: mean((x - mean(x)) ** 2)):
+    scale = 1 / np.sqrt(variance(x) + eps)
+    return (x - mean(x)) * scale * weight, scale[..., 0]
+
+
+def variance_in_one_pass(x, weight, eps):
+    return normalise(x, weight, eps, lambda x: np.maximum(mean(x * x) - mean(x) ** 2, 0))
+
+
+STEP = Kernel(
+    "step",
+    "grad: T, rate: T -> weight: T, square: T",
+    FLOATS,
+    "",
+    ulps=8,
+    bound="fused",
+    expects={"rate": (0, 1), "square": (0, 100)},
+    shared=("rate",),
+    updates=True,
+)
+
+
+def step(weight, square, grad, rate, decay=0.9):
+    wide = decay * square.astype(np.result_type(grad, np.float32)) + 0.1 * grad * grad
+    square[...], weight[...] = wide, weight - rate * grad / (np.sqrt(wide) + 1e-3)
+
+
+def wrong_decay(*arrays):
+    step(*arrays, decay=0.8)
+
+
+class SinglePrecision(_backend.NumpyBackend):
+    """Has one kernel, which unlike the reference's works in float32."""
+
+    function = None
+
+    def prepare(self, call):
+        if call.kernel.name in KERNELS:
+            return super().prepare(call)
+        if not all(isinstance(each, Scalar) or each.dtype is call.dtype for each in call.inputs):
+            return None
+        count, function = len(call.outputs), type(self).function
+
+        def launch(*arguments):
+            operands = list(call.bind(arguments))
+            outputs = [_backend._view(*each) for each in operands[:count]]
+            inputs = [_backend._read(*each, call.dtype, float32) for each in operands[count:]]
+            if call.kernel.updates:
+                function(*outputs, *inputs)
+                return
+            results = function(*inputs, **call.attributes)
+            for output, result in zip(outputs, results if count > 1 else [results], strict=True):
+                output[...] = result
+
+        return launch
+
+
+register("single", SinglePrecision)
+
+
+@pytest.mark.parametrize("dtype", [float32, float16], ids=str)
+@pytest.mark.parametrize(
+    ("kernel", "right", "wrong"),
+    [
+        (CORRELATION, correlation, padded_on_the_wrong_side),
+        (NORMALISE, normalise, variance_in_one_pass),
+        (STEP, step, wrong_decay),
+    ],
+    ids=["correlation", "normalise", "step"],
+)
+def test_a_new_entry_tells_right_from_wrong(kernel, right, wrong, dtype, monkeypatch):
+    monkeypatch.setattr(_case, "KERNELS", {kernel.name: kernel})
+    monkeypatch.setitem(_backend._FUNCTIONS, kernel.name, right)
+    sketches = [sketch for _, sketch in corners(kernel, dtype)]
+    sketches += [sketch._replace(seed=seed) for seed, sketch in enumerate(draw_sketches(0, 20))]
+    cases = [case for sketch in sketches if (case := realise(sketch, kernel, dtype, TARGET))]
+    assert len(cases) > 0.9 * len(sketches)
+
+    def run_all(function):
+        monkeypatch.setattr(SinglePrecision, "function", function)
+        return {_trial.run("single", case) for case in cases}
+
+    assert run_all(right) == {"native"}
+    with pytest.raises(AssertionError, match="should be"):
+        run_all(wrong)
