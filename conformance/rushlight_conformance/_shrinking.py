@@ -53,6 +53,7 @@ def _plainest(case: Case, fails: Callable[[Case], bool]) -> Case:
 
 
 def _simpler(sketch: Sketch) -> Iterator[Sketch]:
+    yield sketch._replace(batch=(), core=())
     yield sketch._replace(batch=())
     yield sketch._replace(values="plain")
     yield Sketch(
