@@ -29,6 +29,9 @@ from rushlight._tensor import Tensor
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
+Out = bool | Callable[[str, Tensor, Tensor, Sequence[Any]], None]
+"""Whether an op takes `out=`; or, if it is strict about that, a check of `(name, out, result, arguments)`."""
+
 # The names that NumPy gives to the same parameters.
 _SYNONYMS = {"axis": "dim", "keepdims": "keepdim", "a": "input", "x": "input", "x1": "input", "x2": "other"}
 
@@ -38,7 +41,7 @@ class Form(NamedTuple):
 
     call: Any
     definition: Callable[..., Any]
-    out: bool = False
+    out: Out = False
 
 
 FUNCTIONS: dict[str, Form] = {}
@@ -68,10 +71,10 @@ class _Registrar:
     def __call__(self, definition: _Function, /) -> _Function: ...
     @overload
     def __call__(
-        self, *, name: str = "", aliases: str = "", inplace: bool = False, out: bool = False
+        self, *, name: str = "", aliases: str = "", inplace: bool = False, out: Out = False
     ) -> Callable[[_Function], _Function]: ...
     def __call__(
-        self, definition: Any = None, /, *, name: str = "", aliases: str = "", inplace: bool = False, out: bool = False
+        self, definition: Any = None, /, *, name: str = "", aliases: str = "", inplace: bool = False, out: Out = False
     ) -> Any:
         if definition is None:
             return functools.partial(self, name=name, aliases=aliases, inplace=inplace, out=out)
@@ -92,7 +95,7 @@ function: _Registrar = _Registrar(function=True, method=False)
 method: _Registrar = _Registrar(function=False, method=True)
 
 
-def public(name: str = "", *, out: bool = False) -> Callable[[_Function], _Function]:
+def public(name: str = "", *, out: Out = False) -> Callable[[_Function], _Function]:
     """The function that a namespace such as `linalg` exports, from its definition. It is registered nowhere."""
     return lambda definition: cast("_Function", _checked(definition, name or _name_of(definition), out=out))
 
@@ -104,7 +107,7 @@ def attribute(getter: _Function, setter: Callable[[Tensor, Any], None] | None = 
 
 
 def mutating(
-    *, copying: _Registrar = op, out: bool = False, memory_format: MemoryFormat | None = None
+    *, copying: _Registrar = op, out: Out = False, memory_format: MemoryFormat | None = None
 ) -> Callable[[_Function], _Function]:
     """Offer a definition such as `scatter_`, which writes to its first argument, and `scatter`, which clones that."""
 
@@ -167,7 +170,7 @@ def _operator(name: str, call: Callable[..., Tensor]) -> Callable[[Tensor, Any],
 
 
 def _checked(
-    definition: Callable[..., Any], name: str, call: Callable[..., Any] | None = None, *, out: bool = False
+    definition: Callable[..., Any], name: str, call: Callable[..., Any] | None = None, *, out: Out = False
 ) -> Callable[..., Any]:
     """What users call. Arguments are examined only once a call has failed, so that a right one pays nothing."""
     call = call or definition
@@ -197,6 +200,8 @@ def _checked(
             if is_factory and isinstance(destination, Tensor):
                 keywords = {"dtype": destination._spec.dtype, "device": destination._spec.device, **keywords}
             result = call(*arguments, **keywords)
+            if callable(out) and isinstance(destination, Tensor):
+                out(name, destination, result, (*arguments, *keywords.values()))
             return result if destination is None else _stored(name, result, destination)
         except (TypeError, AttributeError):
             if (result := ask_overrides(checked, arguments, keywords)) is not DECLINED:

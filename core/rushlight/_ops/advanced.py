@@ -12,8 +12,9 @@ from rushlight._dtypes import bool_, int32, int64, uint8
 from rushlight._layout import Shape
 from rushlight._memo import memoize
 from rushlight._ops.allocation import index_dtype
-from rushlight._ops.lookup import Address, Group, index_for, read_at, refuse_overlap, write_at
+from rushlight._ops.lookup import Address, Group, index_for, read_at, write_at
 from rushlight._ops.masking import compressed, fill_value, fill_where, true_positions
+from rushlight._ops.overlaps import refuse_overlap
 from rushlight._ops.subscripts import too_many_indices
 from rushlight._tensor import Operand, Tensor
 from rushlight.plugin._call import Spec
@@ -86,7 +87,7 @@ def index_put_(input: Tensor, indices: Sequence[Tensor | None], values: Tensor, 
 
 
 def _parsed(input: Tensor, indices: Indices) -> tuple[tuple[Group, ...], Address | None, list[Tensor]]:
-    """The dimensions of each index or mask, the address unless there is a mask, and those tensors fit for the device."""
+    """The dimensions of each index or mask, the address if there is no mask, and those tensors fit for the device."""
     groups, address, fit = _analysed(input._spec, *[each if each is None else each._spec for each in indices])
     tensors = [each for each in indices if each is not None]
     return groups, address, tensors if fit else [_fitted(input._spec.device, each) for each in tensors]

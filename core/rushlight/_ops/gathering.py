@@ -12,6 +12,7 @@ from rushlight._layout import Shape
 from rushlight._memo import memoize
 from rushlight._ops.allocation import index_dtype
 from rushlight._ops.lookup import Address, along, flat, index_for, read_at
+from rushlight._ops.overlaps import separate_out
 from rushlight._tensor import Tensor
 from rushlight.plugin._call import Spec
 
@@ -64,7 +65,7 @@ def out_of_range(details: str) -> Exception:
     return IndexError(f"index out of range in self: {details}")
 
 
-@op(out=True)
+@op(out=separate_out)
 def gather(input: Tensor, dim: int, index: Tensor, *, sparse_grad: bool = False) -> Tensor:
     """For each element of `index`, that of the input at the same position, but at its value along `dim`."""
     if sparse_grad:
@@ -83,7 +84,7 @@ def _selected_slices(shape: Shape, dim: int, index: Spec) -> Address:
     return slices("index_select", shape, dim, index, RuntimeError if dim == 1 else out_of_range)
 
 
-@op(out=True)
+@op(out=separate_out)
 def index_select(input: Tensor, dim: int, index: Tensor) -> Tensor:
     """The slices along a dimension that a vector of indices names."""
     shape = input._spec.shape
@@ -94,14 +95,14 @@ def index_select(input: Tensor, dim: int, index: Tensor) -> Tensor:
     return read_at("IndexSelectBackward0", input, address, index)
 
 
-@op(out=True)
+@op(out=separate_out)
 def take(input: Tensor, index: Tensor) -> Tensor:
     """The elements at some row-major positions, in the shape of `index`."""
     index = as_index("take", input, index, long=RuntimeError)
     return read_at("TakeBackward0", input, flat(index._spec.shape, input.dim(), wraps=True), index)
 
 
-@op(out=True)
+@op(out=separate_out)
 def take_along_dim(input: Tensor, indices: Tensor, dim: int | None = None) -> Tensor:
     """`gather`, where the other dimensions broadcast and indices may be negative; without `dim`, on both flattened."""
     index, shape = as_index("take_along_dim", input, indices, long=RuntimeError), input._spec.shape

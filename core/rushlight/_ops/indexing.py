@@ -20,7 +20,7 @@ from rushlight._memo import memoize
 from rushlight._ops.advanced import MASKS, Indices, assign, indexed
 from rushlight._ops.copying import copy_, fill_
 from rushlight._ops.data import tensor
-from rushlight._ops.lookup import refuse_overlap
+from rushlight._ops.overlaps import refuse_overlap
 from rushlight._ops.subscripts import row, rows, subscripted, too_many_indices
 from rushlight._promotion import NUMBER_TYPES, as_number
 from rushlight._tensor import Operand, Tensor
@@ -149,7 +149,7 @@ def _sorted(input: Tensor, index: Any) -> tuple[Tensor, Indices]:
                 indices.append(None)
     while indices and indices[-1] is None:
         indices.pop()
-    view = input if indices and all([item is _WHOLE for item in basic]) else subscripted(input, basic)
+    view = input if indices and all(item is _WHOLE for item in basic) else subscripted(input, basic)
     assert view is not None
     return view, indices
 

@@ -135,25 +135,6 @@ def put(
         raise _out_of_bounds(address, 0, error) from None
 
 
-def refuse_overlap(target: Tensor, *sources: object, repeats: bool = False) -> None:
-    """Refuse, as PyTorch does, a target that plainly overlaps a source or, without `repeats`, itself."""
-    spec = target._spec
-    if not (repeats or all(spec.strides)) and _layout.is_expanded(spec.shape, spec.strides):
-        raise RuntimeError(
-            "unsupported operation: more than one element of the written-to tensor refers to a single memory "
-            f"location (shape {list(spec.shape)}, strides {list(spec.strides)}). Write to a clone() instead."
-        )
-    for source in sources:
-        if isinstance(source, Tensor) and source._storage is target._storage:
-            ours, theirs = target._offset, source._offset
-            meet = max(ours, theirs) < min(ours + spec.numel, theirs + source._spec.numel)
-            if meet and all(_layout.is_dense(each.shape, each.strides) for each in (spec, source._spec)):
-                raise RuntimeError(
-                    "unsupported operation: some elements of the input tensor and the written-to tensor refer to a "
-                    "single memory location. Pass a clone() of the input instead."
-                )
-
-
 @memoize
 def _table(address: Address, spec: Spec) -> tuple[Spec, tuple[_Runs, ...] | None]:
     """The tensor as the kernels see it, with one row to look up in for each element of the selection.

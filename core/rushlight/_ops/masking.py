@@ -23,7 +23,8 @@ from rushlight._layout import Shape
 from rushlight._ops.allocation import index_dtype
 from rushlight._ops.comparison import choose
 from rushlight._ops.joining import stack
-from rushlight._ops.lookup import flat, read_at, refuse_overlap, write_at
+from rushlight._ops.lookup import flat, read_at, write_at
+from rushlight._ops.overlaps import exact_out, refuse_overlap, separate_out
 from rushlight._tensor import Operand, Tensor
 
 _LARGEST = {dtype: float(ml_dtypes.finfo(dtype.numpy).max) for dtype in HALVES}
@@ -84,7 +85,7 @@ def _as_rows(positions: Tensor, shape: Shape) -> Tensor:
     return rows
 
 
-@op(out=True)
+@op(out=exact_out)
 def nonzero(input: Tensor, *, as_tuple: bool = False) -> Any:
     """The indices of the nonzero elements: a row for each element or, `as_tuple`, a vector for each dimension."""
     positions, shape = true_positions(input.bool()), input._spec.shape
@@ -97,7 +98,7 @@ def argwhere(input: Tensor) -> Tensor:
     return _as_rows(true_positions(input.bool()), input._spec.shape)
 
 
-@op(out=True)
+@op(out=exact_out)
 def nonzero_static(input: Tensor, *, size: int, fill_value: int = -1) -> Tensor:
     """The first `size` rows of `nonzero`, padded with `fill_value` if there are fewer."""
     if (size := as_int(size)) < 0:
@@ -175,7 +176,7 @@ def fill_where(name: str, target: Tensor, mask: Tensor, value: Operand) -> Tenso
     return target if target._grad_fn is previous else named(name, target)
 
 
-@op(out=True)
+@op(out=separate_out)
 def masked_select(input: Tensor, mask: Tensor) -> Tensor:
     """A vector of the elements where a mask is true. The tensor and the mask broadcast."""
     _require_mask("masked_select", mask)

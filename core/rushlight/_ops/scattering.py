@@ -5,12 +5,13 @@ from __future__ import annotations
 from typing import Any
 
 from rushlight._arguments import as_dim, as_scalar, fitting, require_same_dtype
-from rushlight._define import mutating
-from rushlight._dtypes import Number
+from rushlight._define import mutating, recording
+from rushlight._dtypes import Number, bool_
 from rushlight._formats import contiguous_format
 from rushlight._ops.gathering import as_index, elements, out_of_range, slices
-from rushlight._ops.lookup import Address, flat, refuse_overlap, write_at
-from rushlight._ops.masking import fill_value
+from rushlight._ops.lookup import Address, flat, write_at
+from rushlight._ops.masking import fill_value, fill_where
+from rushlight._ops.overlaps import exact_out, refuse_overlap
 from rushlight._ops.segments import reduce_at
 from rushlight._tensor import Operand, Tensor
 
@@ -47,7 +48,7 @@ def _corner(name: str, src: Tensor, wanted: tuple[int, ...]) -> Tensor:
     return src.view(sizes)[tuple(map(slice, counts))].view(wanted)
 
 
-@mutating(out=True, memory_format=contiguous_format)
+@mutating(out=exact_out, memory_format=contiguous_format)
 def scatter_(
     input: Tensor,
     dim: int,
@@ -70,14 +71,14 @@ def scatter_(
     return reduce_at(node, input, address, index, source, _reduction("scatter", reduce, _LEGACY_REDUCTIONS), True)
 
 
-@mutating(out=True, memory_format=contiguous_format)
+@mutating(out=exact_out, memory_format=contiguous_format)
 def scatter_add_(input: Tensor, dim: int, index: Tensor, src: Tensor) -> Tensor:
     """Add each element of `src` to where `gather` would read."""
     address, index, src = _elementwise("scatter_add", input, dim, index, _tensor(src))
     return write_at("ScatterAddBackward0", input, address, (index,), src, accumulate=True)
 
 
-@mutating(out=True, memory_format=contiguous_format)
+@mutating(out=exact_out, memory_format=contiguous_format)
 def scatter_reduce_(
     input: Tensor, dim: int, index: Tensor, src: Tensor, reduce: str, *, include_self: bool = True
 ) -> Tensor:
@@ -112,7 +113,7 @@ def _check_slices(
         )
 
 
-@mutating(out=True, memory_format=contiguous_format)
+@mutating(out=exact_out, memory_format=contiguous_format)
 def index_add_(input: Tensor, dim: int, index: Tensor, source: Tensor, *, alpha: Number = 1) -> Tensor:
     """Add `alpha` times each slice of `source` to the slice that `index` names."""
     shape = input._spec.shape
@@ -125,7 +126,7 @@ def index_add_(input: Tensor, dim: int, index: Tensor, source: Tensor, *, alpha:
     return write_at("IndexAddBackward0", input, address, (index,), source, accumulate=True)
 
 
-@mutating(out=True, memory_format=contiguous_format)
+@mutating(out=exact_out, memory_format=contiguous_format)
 def index_copy_(input: Tensor, dim: int, index: Tensor, source: Tensor) -> Tensor:
     """Write each slice of `source` to the slice that `index` names."""
     address = slices("index_copy", input._spec.shape, as_dim(dim, input.dim()), index._spec, IndexError)
@@ -134,7 +135,7 @@ def index_copy_(input: Tensor, dim: int, index: Tensor, source: Tensor) -> Tenso
     return write_at("IndexCopyBackward0", input, address, (index,), source)
 
 
-@mutating(out=True, memory_format=contiguous_format)
+@mutating(out=exact_out, memory_format=contiguous_format)
 def index_reduce_(
     input: Tensor, dim: int, index: Tensor, source: Tensor, reduce: str, *, include_self: bool = True
 ) -> Tensor:
@@ -155,7 +156,13 @@ def index_fill_(input: Tensor, dim: int, index: Tensor, value: Operand) -> Tenso
     address = slices("index_fill", input._spec.shape, as_dim(dim, input.dim()), index._spec, IndexError, wraps=True)
     index = as_index("index_fill", input, index, long=IndexError)
     node = "IndexFillBackward1" if isinstance(value, Tensor) else "IndexFillBackward0"
-    return write_at(node, input, address, (index,), fill_value("index_fill", input, value))
+    value = fill_value("index_fill", input, value)
+    if not recording(value):
+        return write_at(node, input, address, (index,), value)
+    # A slice that is named twice is filled once, so its gradient must count once.
+    dim, shape = address.groups[0][0], input._spec.shape
+    named = input.new_zeros([size if each == dim else 1 for each, size in enumerate(shape)], dtype=bool_)
+    return fill_where(node, input, index_fill_(named, dim, index, True), value)
 
 
 @mutating()

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from rushlight._arguments import Ints, as_dim, as_int, as_ints
 from rushlight._autograd.graph import Gradients
 from rushlight._define import function, method, op, view_of, views_of
+from rushlight._dtypes import INTEGERS
 from rushlight._layout import Shape
 from rushlight._memo import memoize
 from rushlight._ops.joining import cat, stack
@@ -75,6 +76,8 @@ def sliced(input: Tensor, dim: int, start: int, length: int, step: int = 1) -> T
 @op
 def narrow(input: Tensor, dim: int, start: int | Tensor, length: int) -> Tensor:
     """A view of `length` consecutive positions along a dimension."""
+    if isinstance(start, Tensor) and (start._spec.shape or start._spec.dtype not in INTEGERS):
+        raise RuntimeError(f"start must be an 0-dim integral Tensor, but got a {start.dim()}-dim {start._spec.dtype}")
     dim, start, length = dim_of("narrow", input, dim), as_int(start), as_int(length)
     size = input._spec.shape[dim]
     if length < 0:
