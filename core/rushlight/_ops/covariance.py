@@ -8,7 +8,7 @@ from rushlight._arguments import as_int
 from rushlight._define import common_dtype, op, to_float
 from rushlight._dtypes import INTEGERS, bool_, compute_dtype
 from rushlight._ops.complex_parts import _complex
-from rushlight._ops.sums import as_result
+from rushlight._ops.sums import as_result, widened
 from rushlight._tensor import Tensor
 
 
@@ -44,7 +44,7 @@ def _covariance(
 ) -> Tensor:
     """The matrix, in the dtype of the rows."""
     dtype, count = rows._spec.dtype, rows._spec.shape[1]
-    given = [each.to(dtype.to_real()) for each in (fweights, aweights) if each is not None]
+    given = [widened(each) for each in (fweights, aweights) if each is not None]
     if given:
         weights = given[0] if len(given) == 1 else given[0] * given[1]
         total = weights.sum()
@@ -52,7 +52,8 @@ def _covariance(
             raise RuntimeError("cov(): weights sum to zero, can't be normalized")
         centred = rows - (rows * weights).sum(1, True) / total
         weighted = centred * weights
-        freedom = total - (correction if aweights is None else correction * (weights * given[-1]).sum() / total)
+        lost = correction if aweights is None else correction * (weights * given[-1]).sum() / total
+        freedom = total - lost
     else:
         weighted = centred = rows - rows.mean(1, True)
         freedom = rows.new_full((), count - correction, dtype=dtype.to_real())

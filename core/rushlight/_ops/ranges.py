@@ -6,11 +6,13 @@ import math
 import warnings
 from typing import Unpack
 
+import numpy as np
+
 from rushlight import _layout
 from rushlight._arguments import as_int, as_scalar, fitting
 from rushlight._define import function, method
 from rushlight._dispatch.running import run
-from rushlight._dtypes import Number, bool_, int64
+from rushlight._dtypes import Number, bool_, float32, int64
 from rushlight._ops.allocation import Options, Placement, index_dtype, placement, widest_float
 from rushlight._tensor import Tensor
 from rushlight.plugin._device import Device, resolve
@@ -100,6 +102,14 @@ def _range(
     return _progression(where, bounds[0], bounds[2], math.floor(_steps(*map(float, bounds))) + 1)
 
 
+def _in_float32(first: float, last: float, intervals: int) -> tuple[float, float, float]:
+    """The ends and the step as PyTorch rounds them, which decides the bin of a value on a histogram's edge."""
+    with np.errstate(all="ignore"):
+        ends = np.float32(first), np.float32(last)
+        step = float((ends[1] - ends[0]) / np.float32(intervals))
+    return float(ends[0]), float(ends[1]), step if math.isfinite(step) else (last - first) / intervals
+
+
 def _spaced(
     name: str, start: Number | Tensor, end: Number | Tensor, steps: int, options: Options
 ) -> tuple[Tensor, Placement]:
@@ -121,6 +131,8 @@ def _spaced(
     if steps < 2:
         return values.fill_(first), where
     step = (last - first) / (steps - 1)
+    if name == "linspace" and where.dtype is float32:
+        first, last, step = _in_float32(first.real, last.real, steps - 1)
     values[: steps // 2].mul_(step).add_(first)
     values[steps // 2 :].sub_(steps - 1).mul_(step).add_(last)
     return values, where

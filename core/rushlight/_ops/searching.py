@@ -8,6 +8,7 @@ from rushlight._dispatch.running import run
 from rushlight._dtypes import INTEGERS, bool_, int32, int64, integer_range
 from rushlight._ops.allocation import index_dtype
 from rushlight._ops.sorting import sort
+from rushlight._promotion import promote_types
 from rushlight._tensor import Operand, Tensor
 
 
@@ -34,7 +35,9 @@ def _insertion_points(sequence: Tensor, values: Tensor, right: bool, out_int32: 
         )
     if shape[-1]:
         rows = sequence.unsqueeze(-2) if len(shape) > 1 else sequence
-        found = run(Tensor, "searchsorted", rows, values, dtype=common_dtype(sequence, values), right=bool(right))
+        if (dtype := common_dtype(sequence, values)) in INTEGERS:  # a wider 0-dim value must not wrap
+            dtype = promote_types(dtype, values._spec.dtype)
+        found = run(Tensor, "searchsorted", rows, values, dtype=dtype, right=bool(right))
     else:
         found = values.new_zeros(sought, dtype=index_dtype(values._spec.device))
     return found.to(int32) if out_int32 else found

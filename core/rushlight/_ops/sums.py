@@ -155,6 +155,8 @@ def _any(input: Tensor, dim: Ints | None = None, keepdim: bool = False) -> Tenso
 def sum_to_size(input: Tensor, *size: Ints) -> Tensor:
     """The sum down to a shape that broadcasts to the tensor's, which undoes that broadcast."""
     shape, target = input._spec.shape, as_ints(unpacked(size))
+    if not target:
+        return _sum(input)
     if target == shape:
         return input
     if not _layout.broadcasts_to(target, shape):
