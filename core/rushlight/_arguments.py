@@ -30,6 +30,7 @@ from rushlight._tensor import Tensor
 Ints = int | Sequence[int]
 """One integer or several, as for dimensions and sizes."""
 
+_SMALL = 2**30  # Python compares integers below this fastest
 _FLOAT32_MAX = float(np.finfo(np.float32).max)
 _PYTHON_DTYPES: dict[type, DType] = {bool: bool_, int: int64, float: float64, complex: complex128}
 
@@ -47,7 +48,12 @@ def as_int(value: Any) -> int:
 
 def as_ints(values: Any) -> tuple[int, ...]:
     """A tuple or list of integers, or a single one."""
-    return tuple(map(as_int, values)) if isinstance(values, (tuple, list)) else (as_int(values),)
+    if not isinstance(values, (tuple, list)):
+        return (as_int(values),)
+    for value in values:
+        if type(value) is not int or not -_SMALL < value < _SMALL:
+            return tuple(map(as_int, values))
+    return tuple(values)
 
 
 def unpacked(arguments: tuple[Any, ...]) -> Sequence[Any]:
@@ -104,6 +110,8 @@ def fitting(value: Number, dtype: DType) -> Number:
     if dtype is bool_:
         return bool(value)
     if dtype.is_floating_point and not isinstance(value, complex) and -(2**63) <= value < 2**63:
+        return value
+    if dtype.is_floating_point and type(value) in (int, float) and -_SMALL < value.real < _SMALL:
         return value
     fits = True
     if isinstance(value, complex) and not dtype.is_complex:

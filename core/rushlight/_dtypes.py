@@ -32,6 +32,7 @@ class dtype:
         self.is_floating_point: Final = category is Category.FLOATING
         self.is_complex: Final = category is Category.COMPLEX
         self._category: Final = category
+        self._inexact: Final = category >= Category.FLOATING
 
     @cached_property
     def numpy(self) -> np.dtype[Any]:
@@ -44,7 +45,7 @@ class dtype:
 
     def to_real(self) -> dtype:
         """The type of a complex number's parts; any other type is returned as it is."""
-        return {complex64: float32, complex128: float64}.get(self, self)
+        return self if not self.is_complex else float32 if self is complex64 else float64
 
     def to_complex(self) -> dtype:
         """The smallest complex type that holds this floating-point type."""
@@ -88,7 +89,7 @@ _BY_NAME: Final = {each.name: each for each in DTYPES}
 
 def is_inexact(of: dtype) -> bool:
     """Whether the type is floating-point or complex, and so can carry a gradient."""
-    return of._category >= Category.FLOATING
+    return of._inexact
 
 
 def compute_dtype(of: dtype) -> dtype:

@@ -60,7 +60,7 @@ class _Pass:
         grads, hooks = self._grads.pop(node, None), node._hooks
         edges = node._edges if self._needed is None else self._needed.get(node)
         if grads is not None:
-            if hooks is not None or type(node) is AccumulateGrad:
+            if hooks is not None or (type(node) is AccumulateGrad and node.variable._backward_hooks):
                 _run_tensor_hooks(node, grads, retain=self._targets is None)
             if self._captured:
                 self._captured.update(
@@ -74,16 +74,19 @@ class _Pass:
             results = node._apply(grads, edges)
         else:
             results = _apply_with_hooks(node, hooks, grads, edges)
-        if not self._retain_graph:
-            node._release()
-        self._deliver(edges, results, node)
+        if node._holds_tensors and not self._retain_graph:
+            node._saved = None
+        if edges:
+            self._deliver(edges, results, node)
 
     def _deliver(self, edges: Sequence[Edge | None], results: Gradients, source: Node | None) -> None:
-        waiting = self._waiting
-        for edge, grad in zip(edges, results, strict=True):
+        assert len(edges) == len(results), f"{source} gave {len(results)} gradients for {len(edges)} inputs"
+        waiting, at = self._waiting, -1
+        for edge in edges:
+            at += 1  # faster than zip or enumerate
             if edge is None:
                 continue
-            node, position = edge
+            (node, position), grad = edge, results[at]
             if grad is not None:
                 if grad._spec is not node._specs[position]:
                     grad = _conformed(grad, node._specs[position], source)
@@ -92,8 +95,8 @@ class _Pass:
                     grads = self._grads[node] = [None] * len(node._specs)
                 earlier = grads[position]
                 grads[position] = grad if earlier is None else earlier + grad
-            waiting[node] -= 1
-            if not waiting[node]:
+            left = waiting[node] = waiting[node] - 1
+            if not left:
                 # Later nodes first, which frees memory in the reverse order of its use; but leaves at once.
                 heapq.heappush(self._ready, (-node._sequence if node._edges else -math.inf, node._sequence, node))
 

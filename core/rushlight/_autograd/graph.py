@@ -76,7 +76,7 @@ class Hooks:
 class Node:
     """One op in the graph. Its subclasses differ in name only, unless they override `_apply`."""
 
-    __slots__ = ("__weakref__", "_backward", "_edges", "_hooks", "_saved", "_sequence", "_specs")
+    __slots__ = ("__weakref__", "_backward", "_edges", "_holds_tensors", "_hooks", "_saved", "_sequence", "_specs")
 
     def __init__(self, backward: Backward | None, edges: Sequence[Edge | None], specs: Sequence[Spec]) -> None:
         self._backward = backward
@@ -85,6 +85,7 @@ class Node:
         """Those of the op's outputs."""
         self._saved: Sequence[Any] | None = ()
         """What `_backward` takes, with a Saved for each tensor; None once those have been freed."""
+        self._holds_tensors = False
         self._hooks: Hooks | None = None
         self._sequence = next(_sequence)
         """Larger than that of every node that its edges lead to."""
@@ -94,7 +95,8 @@ class Node:
     def _apply(self, grads: list[Tensor | None], needed: Sequence[object]) -> Gradients:
         """The gradients of the op's inputs, from those of its outputs, of which there is at least one."""
         assert self._backward is not None
-        return self._backward(grads[0] if len(grads) == 1 else grads, needed, *self._unpacked())
+        saved = self._unpacked() if self._holds_tensors else self._saved or ()
+        return self._backward(grads[0] if len(grads) == 1 else grads, needed, *saved)
 
     def _unpacked(self) -> list[Any]:
         if self._saved is None:
@@ -103,12 +105,6 @@ class Node:
                 "already been freed. Pass retain_graph=True to the first backward() or autograd.grad()."
             )
         return [each.unpack(self) if isinstance(each, Saved) else each for each in self._saved]
-
-    def _release(self) -> None:
-        for each in self._saved or ():
-            if isinstance(each, Saved):
-                self._saved = None
-                return
 
     def _own_hooks(self) -> Hooks:
         if self._hooks is None:
@@ -198,4 +194,5 @@ def set_history(tensor: Tensor, node: Node, output: int = 0) -> None:
         node._own_hooks().retained[output] = previous._own_hooks().retained.pop(tensor._output_nr)
     tensor._requires_grad = tensor._storage.watched = True
     tensor._grad_fn = node
-    tensor._output_nr = output
+    if output != tensor._output_nr:
+        tensor._output_nr = output

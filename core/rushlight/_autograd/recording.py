@@ -26,7 +26,7 @@ def requires_grad(tensor: Tensor) -> bool:
 def recording(*inputs: object) -> bool:
     """Whether an op on these arguments must be recorded."""
     for each in inputs:
-        if isinstance(each, Tensor) and each._storage.watched and requires_grad(each):
+        if isinstance(each, Tensor) and each._storage.watched and (each._requires_grad or requires_grad(each)):
             return mode.grad
     return False
 
@@ -59,13 +59,21 @@ def record(name: str, result: _Result, inputs: Sequence[object], backward: Backw
 
     `backward` must not close over tensors: they go in `saved`, to be checked for changes and freed.
     """
+    return record_along(name, result, list(map(edge, inputs)), backward, saved)
+
+
+def record_along(
+    name: str, result: _Result, edges: Sequence[Edge | None], backward: Backward, saved: Sequence[Any]
+) -> _Result:
+    """`record`, for a caller that has the edges of the inputs already."""
     outputs: Sequence[Tensor] = (result,) if isinstance(result, Tensor) else result
-    node = _node(name, outputs, inputs, backward, saved)
-    for position, output in enumerate(outputs):
-        if is_inexact(output._spec.dtype):
+    node, position = _node(name, outputs, edges, backward, saved), 0
+    for output in outputs:
+        if output._spec.dtype._inexact:
             if output._base is not None:
                 output._base = None  # it views a temporary, which has no history
             set_history(output, node, position)
+        position += 1  # noqa: SIM113 (faster than enumerate)
     return result
 
 
@@ -74,7 +82,7 @@ def record_views(name: str, views: Sequence[Tensor], input: Tensor, backward: Ba
     base = views[0]._base
     assert base is not None
     wanted = requires_grad(input)
-    node = _node(name, views, (input,), backward, saved) if wanted and mode.grad else None
+    node = _node(name, views, (edge(input),), backward, saved) if wanted and mode.grad else None
     sealed = input._sealed or (MADE_WITHOUT_GRAD if wanted and node is None else None)
     for position, view in enumerate(views):
         view._base_grad_fn = base._grad_fn
@@ -102,7 +110,7 @@ def begin_write(target: Tensor, *sources: object) -> bool:
 
 def record_write(name: str, target: Tensor, inputs: Sequence[object], backward: Backward, *saved: Any) -> Tensor:
     """Record a write that `begin_write` allowed, once it is done. In `saved`, the target stands for its new values."""
-    rebase(target, (_node(name, (target,), inputs, backward, saved), 0))
+    rebase(target, (_node(name, (target,), list(map(edge, inputs)), backward, saved), 0))
     return target
 
 
@@ -125,23 +133,28 @@ def named(name: str, result: Tensor) -> Tensor:
 
 
 def _node(
-    name: str, outputs: Sequence[Tensor], inputs: Sequence[object], backward: Backward, saved: Sequence[Any]
+    name: str, outputs: Sequence[Tensor], edges: Sequence[Edge | None], backward: Backward, saved: Sequence[Any]
 ) -> Node:
-    node = node_class(name)(backward, [edge(each) for each in inputs], [each._spec for each in outputs])
-    if saved:
-        node._saved = [save(each, outputs) if isinstance(each, Tensor) else each for each in saved]
+    specs = (outputs[0]._spec,) if len(outputs) == 1 else [each._spec for each in outputs]
+    node = node_class(name)(backward, edges, specs)
+    node._saved = saved
+    for each in saved:
+        if isinstance(each, Tensor):
+            node._saved = [save(each, outputs) if isinstance(each, Tensor) else each for each in saved]
+            node._holds_tensors = True
+            break
     return node
 
 
 def save(tensor: Tensor, outputs: Sequence[object]) -> Saved:
     """Keep a tensor for the backward function of the node that has these outputs."""
     found = None
-    for position, output in enumerate(outputs):
-        if tensor is output and is_inexact(tensor._spec.dtype):
-            found = position
-    return (
-        Saved(tensor, found) if mode.saving is None else Packed(tensor, found, edge(tensor) if found is None else None)
-    )
+    for output in outputs:
+        if tensor is output and tensor._spec.dtype._inexact:
+            found = 0 if len(outputs) == 1 else list(map(id, outputs)).index(id(tensor))
+    if mode.saving is None:
+        return Saved(tensor, found)
+    return Packed(tensor, found, edge(tensor) if found is None else None)
 
 
 def _sealed_error(view: Tensor, event: str) -> RuntimeError:

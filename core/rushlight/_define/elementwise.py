@@ -7,7 +7,8 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeVar, cast
 
 from rushlight._arguments import rounded
-from rushlight._autograd.recording import begin_write, named, record_write, recording
+from rushlight._autograd.mode import mode
+from rushlight._autograd.recording import begin_write, edge, named, record_write, recording
 from rushlight._define.forms import check_cast
 from rushlight._define.gradients import Derivative, Rule, differentiable, gathered, node_name, parameters_of
 from rushlight._dispatch.planning import new_plan, plan_write, same_device
@@ -29,6 +30,9 @@ Promotion = Callable[[DType], DType]
 
 _Key = Spec | type
 """All that a plan knows of an operand: a tensor's spec, or the type of a Python number."""
+
+_OF_NUMBERS_ALONE = frozenset({"add", "sub", "mul", "muladd", "div", "idiv", "floor_divide"})
+"""The kernels of the ops that need no tensor among their operands, as in `torch.add(1, 2)`."""
 
 
 def same(common: DType) -> DType:
@@ -123,6 +127,7 @@ def pointwise(
             if any(_is_tensor(formula, each) and not isinstance(operands[each], Tensor) for each in promoted[1:]):
                 raise TypeError(f"{name}() takes tensors, not numbers")
             keys = [_key(each) for each in operands.values()]
+            _require_a_tensor(name, keys)
             device = _device(keys)
             dtype = promotes(_common_dtype(device, *keys))
             wide = compute_dtype(dtype)
@@ -174,6 +179,11 @@ def _kind(key: _Key) -> _Key:
 _vector_spec = memoize(lambda device, dtype: contiguous_spec(device, dtype, (1,)), typed=False)
 
 
+def _require_a_tensor(name: str, keys: Sequence[_Key]) -> None:
+    if not any(isinstance(key, Spec) for key in keys):
+        raise TypeError(f"{name}() received an invalid combination of arguments: one of them must be Tensor")
+
+
 def _device(keys: Sequence[_Key]) -> Device:
     """Where the op runs. A 0-dim tensor on the host goes with any device."""
     devices = [key.device for key in keys if isinstance(key, Spec) and (key.shape or key.device is not CPU)]
@@ -216,6 +226,8 @@ class _Primitive:
         device = _device(keys)
         dtype = self._promotes(_common_dtype(device, *keys[self._first_promoted :]))
         kernel = self._kernel(dtype)
+        if kernel not in _OF_NUMBERS_ALONE:
+            _require_a_tensor(self._name, keys)
         compares_halves = dtype in HALVES and KERNELS[kernel].outputs[0].role == "bool"
 
         def preparation(key: _Key) -> Callable[[Any], Any] | None:
@@ -244,7 +256,7 @@ class _Primitive:
 
     def track(self, result: Tensor, *operands: Operand) -> None:
         """Record the op, if that is wanted."""
-        if self._derivative is not None and is_inexact(result._spec.dtype) and recording(*operands):
+        if self._derivative is not None and result._spec.dtype._inexact and recording(*operands):
             self._derivative.record(self._node, result, operands)
 
     def general(self, *given: object, into: Tensor | None) -> Tensor:
@@ -262,7 +274,8 @@ class _Primitive:
         if self._derivative is None:
             write(kernel, into, *inputs, dtype=dtype)
             return record_write(self._node, into, (into,), lambda grad, needed: (grad.new_zeros(grad.shape),))
-        sources, backward, wanted = self._derivative.prepare(operands)
+        sources = [operands[position] for position in self._derivative.positions]
+        backward, wanted = self._derivative.prepare(list(map(edge, sources)))
         kept = {at for at, field in wanted if not field}
         values = [
             each.clone() if at in kept and isinstance(each, Tensor) and may_alias(each, into) else each
@@ -288,7 +301,7 @@ def _unary(primitive: _Primitive) -> Callable[..., Tensor]:
             return primitive.general(x, into=into)
         storage = x._storage
         result = found.run(Tensor, storage.handle, x._offset)
-        if storage.watched:
+        if storage.watched and mode.grad:
             primitive.track(result, x)
         return result
 
@@ -300,7 +313,7 @@ def _binary(primitive: _Primitive) -> Callable[..., Tensor]:
 
     def binary(a: Any, b: Any, *, into: Tensor | None = None) -> Tensor:
         if not isinstance(a, Tensor):
-            return primitive.general(a, b, into=into)
+            return _number_first(primitive, a, b, into)
         first = a._storage
         if isinstance(b, Tensor):
             second, key, offset = b._storage, b._spec, b._offset
@@ -314,10 +327,10 @@ def _binary(primitive: _Primitive) -> Callable[..., Tensor]:
             if (found := lookup(a._spec, key)) is not None:
                 source = found.converters[1](b) if second is None else source
                 result = found.run(Tensor, first.handle, a._offset, source, offset)
-                if watched:
+                if watched and mode.grad:
                     primitive.track(result, a, b)
                 return result
-        elif into is a and first.writable and not (watched and recording(a, b)):
+        elif into is a and first.writable and not (watched and mode.grad and recording(a, b)):
             overlaps = second is first or (first.shared and second is not None and second.shared)
             if not overlaps and (writing := lookup_write(a._spec, key)) is not None:
                 source = writing.converters[1](b) if second is None else source
@@ -329,8 +342,35 @@ def _binary(primitive: _Primitive) -> Callable[..., Tensor]:
     return binary
 
 
+def _number_first(primitive: _Primitive, a: Any, b: Any, into: Tensor | None) -> Tensor:
+    usual = into is None and type(a) in NUMBER_TYPES and isinstance(b, Tensor)
+    if not usual or (found := primitive.plan(type(a), b._spec)) is None:
+        return primitive.general(a, b, into=into)
+    result = found.run(Tensor, found.converters[0](a), 0, b._storage.handle, b._offset)
+    if b._storage.watched and mode.grad:
+        primitive.track(result, a, b)
+    return result
+
+
 def _ternary(primitive: _Primitive) -> Callable[..., Tensor]:
-    def ternary(a: Operand, b: Operand, c: Operand, *, into: Tensor | None = None) -> Tensor:
-        return primitive.general(a, b, c, into=into)
+    def ternary(a: Any, b: Any, c: Any, *, into: Tensor | None = None) -> Tensor:
+        keys: list[_Key] = []
+        arguments: list[Any] = []
+        for each in a, b, c:
+            if isinstance(each, Tensor):
+                keys.append(each._spec)
+                arguments += each._storage.handle, each._offset
+            elif type(each) in NUMBER_TYPES:
+                keys.append(type(each))
+                arguments += each, 0
+        if into is not None or len(keys) < 3 or (found := primitive.plan(*keys)) is None:
+            return primitive.general(a, b, c, into=into)
+        for position in 0, 1, 2:
+            if type(keys[position]) is type:
+                arguments[2 * position] = found.converters[position](arguments[2 * position])
+        result = found.run(Tensor, *arguments)
+        if mode.grad:
+            primitive.track(result, a, b, c)
+        return result
 
     return ternary

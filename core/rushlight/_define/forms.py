@@ -130,11 +130,13 @@ def operators(
     reflected: Callable[..., Tensor] | None = None,
 ) -> None:
     """Offer a binary op as `__<name>__`, and as its reflected (`r`) and augmented (`i`) variants."""
-    calls = {
-        "": definition,
-        "r": reflected or (lambda self, other: definition(other, self)),
-        "i": _in_place(definition),
-    }
+
+    def swapped(self: Tensor, other: Any) -> Tensor:
+        if not isinstance(self, Tensor):
+            raise TypeError(f"__r{name}__() must be called on a Tensor, not on {type(self).__name__}")
+        return reflected(self, other) if reflected else definition(other, self)
+
+    calls = {"": definition, "r": swapped, "i": _in_place(definition)}
     for prefix in ("", *variants.split()):
         operator = _operator(f"__{prefix}{name}__", calls[prefix])
         register_method(f"__{prefix}{name}__", Form(operator, operator))

@@ -8,9 +8,9 @@ from collections.abc import Callable, Mapping, Sequence
 from types import CodeType
 from typing import Any, TypeVar, cast
 
-from rushlight._autograd.graph import Backward, Gradients
+from rushlight._autograd.graph import Backward, Edge, Gradients
 from rushlight._autograd.mode import mode
-from rushlight._autograd.recording import record, recording, requires_grad
+from rushlight._autograd.recording import edge, record_along, recording
 from rushlight._tensor import Tensor
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
@@ -23,10 +23,12 @@ keep no tensor alive. Where the op has several results, `grad` is a list, with N
 gradient, and the results are `result0`, `result1` and so on. The engine undoes broadcasting and promotion.
 """
 
+_Recipe = tuple[Backward, list[tuple[int, str]]]
+
 
 def node_name(op: str) -> str:
     """`LogSigmoidBackward0` for `log_sigmoid`."""
-    return "".join(map(str.capitalize, op.split("_"))) + "Backward0"
+    return op.title().replace("_", "") + "Backward0"
 
 
 def parameters_of(function: Callable[..., Any]) -> tuple[str, ...]:
@@ -44,39 +46,42 @@ class Derivative:
         self._holomorphic = holomorphic
         self.positions = [parameters.index(name) for name in rules]
         """Those of the arguments that have a rule."""
-        self._recipes: dict[tuple[bool, ...], tuple[Backward, list[tuple[int, str]]]] = {}
+        self._recipes: dict[tuple[bool, ...], _Recipe] = {}
 
-    def prepare(self, arguments: Sequence[Any]) -> tuple[list[Any], Backward, list[tuple[int, str]]]:
-        """The op's inputs, the backward function of those that need gradients, and the sources of what it takes."""
-        inputs = [arguments[position] for position in self.positions]
-        wanted = tuple([isinstance(each, Tensor) and requires_grad(each) for each in inputs])
-        if wanted not in self._recipes:
-            self._recipes[wanted] = self._recipe(wanted)
-        return inputs, *self._recipes[wanted]
+    def prepare(self, edges: Sequence[Edge | None]) -> _Recipe:
+        """For the edges of the arguments at `positions`: the backward function, and the sources of what it takes."""
+        wanted = tuple(map(bool, edges))
+        return self._recipes.get(wanted) or self._recipes.setdefault(wanted, self._recipe(wanted))
 
-    def record(self, name: str, result: Any, arguments: Sequence[Any]) -> Any:
+    def record(self, name: str, result: Any, arguments: tuple[Any, ...]) -> Any:
         """Give the op's new results their node."""
-        inputs, backward, sources = self.prepare(arguments)
-        values = (*arguments, *result) if isinstance(result, tuple) else (*arguments, result)
-        return record(name, result, inputs, backward, *gathered(values, sources))
+        edges = []
+        for position in self.positions:
+            edges.append(edge(arguments[position]))
+        backward, sources = self.prepare(edges)
+        saved = sources and gathered(arguments + (result if isinstance(result, tuple) else (result,)), sources)
+        return record_along(name, result, edges, backward, saved)
 
-    def _recipe(self, wanted: tuple[bool, ...]) -> tuple[Backward, list[tuple[int, str]]]:
-        needs = [parameters_of(rule)[1:] if used else () for rule, used in zip(self._rules, wanted, strict=True)]
-        names = list(dict.fromkeys(name for each in needs for name in each))
-        steps = [(rule, [names.index(name) for name in each]) for rule, each in zip(self._rules, needs, strict=True)]
+    def _recipe(self, wanted: tuple[bool, ...]) -> _Recipe:
+        names: list[str] = []
+        steps = []
+        for position, rule in enumerate(self._rules):
+            if wanted[position]:
+                start = len(names)
+                names += parameters_of(rule)[1:]
+                steps.append((position, rule, slice(start, len(names))))
+        holomorphic = self._holomorphic
 
         def backward(grad: Any, needed: Sequence[object], *saved: Any) -> Gradients:
-            return [
-                rule(grad, *[saved[slot] for slot in slots]) if need else None
-                for (rule, slots), need in zip(steps, needed, strict=True)
-            ]
+            conjugate = holomorphic and grad._spec.dtype.is_complex
+            grad = grad.conj() if conjugate else grad
+            grads: list[Tensor | None] = [None] * len(needed)
+            for position, rule, own in steps:
+                if needed[position]:
+                    grads[position] = rule(grad, *saved[own])
+            return [each if each is None else each.conj() for each in grads] if conjugate else grads
 
-        def conjugating(grad: Tensor, needed: Sequence[object], *saved: Any) -> Gradients:
-            if not grad._spec.dtype.is_complex:
-                return backward(grad, needed, *saved)
-            return [each if each is None else each.conj() for each in backward(grad.conj(), needed, *saved)]
-
-        return conjugating if self._holomorphic else backward, [self._source(name) for name in names]
+        return backward, [self._source(name) for name in names]
 
     def _source(self, name: str) -> tuple[int, str]:
         """A position among the arguments followed by the results, and the field of its spec that is meant, if any."""

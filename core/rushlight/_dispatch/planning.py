@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from rushlight import _layout
-from rushlight._dispatch.array import out_of_memory
+from rushlight._dispatch.array import allocator, out_of_memory
 from rushlight._dispatch.lowering import lower_declined
 from rushlight._dispatch.replay import Converters, Plan, WritePlan
 from rushlight._dispatch.staging import staged
@@ -38,7 +38,7 @@ def same_device(devices: Iterable[Device]) -> Device:
 
 
 class _Typed:
-    """What follows from a kernel, its T and the device. Generation loops bring new sizes at every step, but not this."""
+    """What follows from a kernel, its T and the device. A loop that brings ever new sizes still shares this."""
 
     def __init__(self, name: str, dtype: DType, device: Device) -> None:
         self.kernel = kernel = KERNELS[name]
@@ -82,7 +82,7 @@ plan = memoize(new_plan)
 def _elementwise_strides(shape: Shape, given: Inputs, broadcast: Sequence[Spec | Scalar]) -> Shape | None:
     """A result's strides, where they are not simply row-major."""
     layouts = [spec.strides for spec in broadcast if isinstance(spec, Spec)]
-    if not layouts or _layout.is_descending(layouts[0]) or all([spec.contiguous for spec in given if spec]):
+    if not layouts or _layout.is_descending(layouts[0]) or all(spec.contiguous for spec in given if spec):
         return None
     return _layout.strides_in_order(shape, _layout.memory_order(shape, layouts))
 
@@ -129,6 +129,37 @@ def plan_write(name: str, dtype: DType, target: Spec, inputs: Inputs, attributes
         direct = Call(kernel, dtype, (scratch,), broadcast, call.attributes, fresh=True)
         return WritePlan(staged(call, direct, _prepare(direct), atomic=True), target, typed.converters)
     return WritePlan(_prepare(call), target, typed.converters)
+
+
+@memoize
+def plan_update(name: str, count: int, inputs: Inputs, attributes: Attributes = ()) -> WritePlan:
+    """Plan an elementwise kernel whose outputs are its first `count` inputs, all of one dtype."""
+    kernel, device = KERNELS[name], same_device(spec.device for spec in inputs if spec)
+    targets = tuple(filter(None, inputs[:count]))
+    batch, _ = _dimensions(kernel, kernel.inputs, inputs, attributes)
+    dtype = targets[0].dtype
+    for target in targets:
+        _check_target(target, batch)
+        if target.dtype is not dtype:
+            raise RuntimeError(
+                f"{name}: expected its tensors to have the same dtype, but got {dtype} and {target.dtype}"
+            )
+        if not _layout.is_disjoint(target.shape, target.strides):
+            raise RuntimeError(
+                f"{name}: elements of the written-to tensor may share memory, with strides {target.strides}"
+            )
+    broadcast = _broadcast_inputs(kernel, dtype, device, inputs, batch)
+    call = Call(kernel, dtype, targets, broadcast, dict(attributes), fresh=False)
+    return WritePlan(_prepare(call), targets[0], _converters(call))
+
+
+@memoize
+def plan_fill(spec: Spec) -> Plan:
+    """Plan a new array of a dense spec, whose elements are all one Python number."""
+    typed = _typed("copy", spec.dtype, spec.device)
+    allocator(spec)  # refuses a dtype that the device lacks, before its backend hears of it
+    call = Call(typed.kernel, spec.dtype, (spec,), tuple(typed.scalars), {}, fresh=True)
+    return Plan(_prepare(call), call.outputs, typed.converters)
 
 
 def _check_target(target: Spec, shape: Shape) -> None:

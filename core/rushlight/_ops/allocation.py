@@ -9,14 +9,16 @@ from rushlight import _layout
 from rushlight._arguments import as_dtype, as_ints, as_scalar, fitting, unpacked
 from rushlight._define import function, method
 from rushlight._dispatch.array import allocate, restride
-from rushlight._dispatch.running import write
+from rushlight._dispatch.planning import plan_fill
 from rushlight._dtypes import DType, Number, float32, float64
 from rushlight._formats import Layout, MemoryFormat, contiguous_format, format_strides, preserve_format, strided
 from rushlight._layout import Shape
 from rushlight._promotion import get_default_dtype, number_dtype
 from rushlight._tensor import Tensor
-from rushlight.plugin._call import contiguous_spec, intern_spec
+from rushlight.plugin._call import Spec, contiguous_spec, intern_spec
 from rushlight.plugin._device import Device, DeviceLike, resolve
+
+_new_tuple = tuple.__new__  # a third of the time of a NamedTuple's own constructor
 
 
 class Options(TypedDict, total=False):
@@ -36,11 +38,15 @@ class Placement(NamedTuple):
     device: Device
     requires_grad: bool
 
+    def spec(self, shape: Shape, strides: Shape | None = None) -> Spec:
+        """The spec of a tensor, by default a contiguous one."""
+        if strides is None:
+            return contiguous_spec(self.device, self.dtype, shape)
+        return intern_spec(self.device, self.dtype, shape, strides)
+
     def empty(self, shape: Shape, strides: Shape | None = None) -> Tensor:
         """An uninitialised tensor, without gaps, that is still to be finished."""
-        if strides is None:
-            return allocate(Tensor, contiguous_spec(self.device, self.dtype, shape))
-        return allocate(Tensor, intern_spec(self.device, self.dtype, shape, strides))
+        return allocate(Tensor, self.spec(shape, strides))
 
     def finish(self, tensor: Tensor) -> Tensor:
         """A new tensor without history as a leaf of the right dtype, on the right device."""
@@ -53,6 +59,8 @@ class Placement(NamedTuple):
 
 def placement(options: Options, default: Tensor | DType | type = float) -> Placement:
     """Resolve options. By default the tensor is like another, has a dtype, or has that of a type of Python number."""
+    if not options and isinstance(default, Tensor):
+        return _new_tuple(Placement, (default._spec.dtype, default._spec.device, False))
     if options and not options.keys() <= Options.__optional_keys__:
         raise TypeError(f"got an unexpected keyword argument '{min(options.keys() - Options.__optional_keys__)}'")
     if options.get("layout") not in (None, strided):
@@ -67,7 +75,7 @@ def placement(options: Options, default: Tensor | DType | type = float) -> Place
         dtype = number_dtype(default, device._backend.index_dtype)
     else:
         dtype = default._spec.dtype if isinstance(default, Tensor) else default
-    return Placement(dtype, device, options.get("requires_grad", False))
+    return _new_tuple(Placement, (dtype, device, options.get("requires_grad", False)))
 
 
 def index_dtype(device: Device) -> DType:
@@ -94,10 +102,12 @@ def empty_beside(input: Tensor, shape: Shape, strides: Shape | None = None) -> T
 
 def constant(value: Number | None, where: Placement, shape: Shape, strides: Shape | None = None) -> Tensor:
     """A finished tensor of one value. None leaves it uninitialised."""
-    tensor = where.empty(shape, strides)
-    if value is not None:
-        write("copy", tensor, value if type(value) is bool else fitting(value, where.dtype))
-        tensor._storage.version = 0
+    if value is None:
+        tensor = where.empty(shape, strides)
+    else:
+        filling = plan_fill(where.spec(shape, strides))
+        number = value if type(value) is bool else fitting(value, where.dtype)
+        tensor = filling.run(Tensor, filling.converters[0](number), 0)
     return tensor.requires_grad_() if where.requires_grad else tensor
 
 

@@ -66,6 +66,7 @@ class FunctionCtx(Node):
         # An input that is returned unchanged is still saved as the input.
         own = [each if _among(each, self._dirty) or not _among(each, arguments) else None for each in results]
         self._saved = [None if each is None else save(each, own) for each in self._to_save]
+        self._holds_tensors = any(self._saved)
         self._to_save = self._dirty = self._constant = ()
         return outputs
 
