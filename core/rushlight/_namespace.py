@@ -36,7 +36,15 @@ from rushlight._formats import (
     preserve_format,
     strided,
 )
-from rushlight._generator import Generator, default_generator, manual_seed
+from rushlight._generator import (
+    Generator,
+    default_generator,
+    get_rng_state,
+    initial_seed,
+    manual_seed,
+    seed,
+    set_rng_state,
+)
 from rushlight._limits import finfo, iinfo
 from rushlight._ops import legacy as _legacy
 from rushlight._promotion import can_cast, get_default_dtype, promote_types, set_default_dtype

@@ -18,16 +18,28 @@ from rushlight.plugin import (
     compute_dtype,
     float64,
 )
-from rushlight_numpy import _elementwise, _fourier, _linalg, _products, _special, _statistics, _structured
+from rushlight_numpy import (
+    _elementwise,
+    _fourier,
+    _linalg,
+    _optimisers,
+    _products,
+    _sampling,
+    _special,
+    _statistics,
+    _structured,
+)
 from rushlight_numpy._arrays import Array, convert, without_repeats
 
 _FUNCTIONS = (
     _elementwise.FUNCTIONS
     | _fourier.FUNCTIONS
     | _linalg.FUNCTIONS
+    | _optimisers.FUNCTIONS
     | _special.FUNCTIONS
     | _structured.FUNCTIONS
     | _statistics.FUNCTIONS
+    | _sampling.FUNCTIONS
     | _products.FUNCTIONS
 )
 _OWN_PRECISION = {"matmul", "addmm", "fft", "rfft", "irfft"}

@@ -37,6 +37,7 @@ from rushlight._ops import (  # noqa: F401
     memory,
     metadata,
     moments,
+    normal,
     norms,
     patching,
     pickling,
@@ -63,7 +64,9 @@ from rushlight._ops import (  # noqa: F401
     subclasses,
     sums,
     threads,
+    trials,
     trigonometry,
+    uniform,
     views,
     windows,
 )

@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from typing import Any, Final, Literal, NamedTuple
 
-from rushlight._dtypes import DType, bool_
+from rushlight._dtypes import DType, bool_, int32
 
 Bound = Literal["result", "unit", "exponential", "factors", "terms", "steps", "norm", "fused"]
 """In whose last place an error is counted.
@@ -39,7 +39,7 @@ class Operand(NamedTuple):
 
     name: str
     role: str
-    """Its dtype: `T` (the call's), `real` or `complex` (the counterparts of T), `bool`, or `index`."""
+    """Its dtype: `T` (the call's), `real` or `complex` (the counterparts of T), `bool`, `int32` or `index`."""
     core: tuple[str, ...]
     """Names of the trailing dimensions that the kernel works on. Those before them are the batch."""
 
@@ -51,6 +51,8 @@ class Operand(NamedTuple):
             return index_dtype
         if self.role == "bool":
             return bool_
+        if self.role == "int32":
+            return int32
         return call_dtype.to_real() if self.role == "real" else call_dtype.to_complex()
 
 

@@ -3,13 +3,23 @@
 from collections.abc import Mapping
 from types import MappingProxyType
 
-from rushlight.plugin._catalogue import elementwise, fourier, linalg, products, special, statistics, structured
+from rushlight.plugin._catalogue import (
+    elementwise,
+    fourier,
+    linalg,
+    optimisers,
+    products,
+    sampling,
+    special,
+    statistics,
+    structured,
+)
 from rushlight.plugin._kernel import Kernel
 
 KERNELS: Mapping[str, Kernel] = MappingProxyType(
     {
         kernel.name: kernel
-        for family in (elementwise, special, statistics, structured, products, linalg, fourier)
+        for family in (elementwise, sampling, special, statistics, structured, products, linalg, fourier, optimisers)
         for kernel in family.KERNELS
     }
 )
