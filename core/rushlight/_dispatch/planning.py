@@ -136,8 +136,8 @@ def plan_update(name: str, count: int, inputs: Inputs, attributes: Attributes = 
     """Plan an elementwise kernel whose outputs are its first `count` inputs, all of one dtype."""
     kernel, device = KERNELS[name], same_device(spec.device for spec in inputs if spec)
     targets = tuple(filter(None, inputs[:count]))
-    batch, _ = _dimensions(kernel, kernel.inputs, inputs, attributes)
     dtype = targets[0].dtype
+    typed, batch = _typed(name, dtype, device), _batch_shape(kernel, kernel.inputs, inputs, {})
     for target in targets:
         _check_target(target, batch)
         if target.dtype is not dtype:
@@ -148,9 +148,9 @@ def plan_update(name: str, count: int, inputs: Inputs, attributes: Attributes = 
             raise RuntimeError(
                 f"{name}: elements of the written-to tensor may share memory, with strides {target.strides}"
             )
-    broadcast = _broadcast_inputs(kernel, dtype, device, inputs, batch)
+    broadcast = _broadcast_inputs(typed, inputs, batch)
     call = Call(kernel, dtype, targets, broadcast, dict(attributes), fresh=False)
-    return WritePlan(_prepare(call), targets[0], _converters(call))
+    return WritePlan(_prepare(call), targets[0], typed.converters)
 
 
 @memoize
