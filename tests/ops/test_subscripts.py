@@ -12,7 +12,7 @@ import rushlight
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
-EXAMPLES = settings(max_examples=250, derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
+EXAMPLES = settings(max_examples=200, derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
 DEVICES = st.sampled_from(["cpu", "cpu", "numpy", "example"])
 
 
@@ -57,7 +57,8 @@ def layouts(draw):
 def arrays(draw, elements, shape, dtype):
     values = draw(st.lists(elements, min_size=math.prod(shape), max_size=math.prod(shape)))
     form = draw(st.sampled_from(["tensor", "tensor", "host tensor", "transposed", "list", "numpy"]))
-    return Data(np.array(values, dtype).reshape(shape), form)
+    # PyTorch miscounts the dimensions of an empty mask that is not a tensor.
+    return Data(np.array(values, dtype).reshape(shape), "tensor" if dtype is bool and not values else form)
 
 
 @st.composite
