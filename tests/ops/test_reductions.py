@@ -129,6 +129,24 @@ def test_softmax_gradients_of_masked_and_widened_input(agrees, device, name):
     agrees(program, rtol=1e-3)
 
 
+@pytest.mark.parametrize("reduce", ["sum", "mean", "prod", "max", "min"])
+@pytest.mark.parametrize("initial", [None, 0.25])
+def test_segments_of_any_length(agrees, reduce, initial):
+    def program(torch):
+        x = torch.arange(1.0, 21).sin().view(2, 5, 2).requires_grad_()
+        rows = torch.segment_reduce(x, reduce, lengths=torch.tensor([[2, 0, 3], [5, 0, 0]]), axis=1, initial=initial)
+        inner = torch.segment_reduce(x[0], reduce, offsets=torch.tensor([1, 2, 4]), initial=initial)
+        return rows, inner, torch.autograd.grad(rows[:, 0].sum() + inner.sum(), x)
+
+    agrees(program)
+
+
+@pytest.mark.parametrize("lengths", [[1, 1], [4, -1], [2, 2]])
+def test_segments_must_cover_the_data(lengths):
+    with pytest.raises(RuntimeError, match="segment_reduce"):
+        torch.segment_reduce(torch.ones(3), "sum", lengths=torch.tensor(lengths))
+
+
 def test_results_are_not_views():
     x = torch.arange(6.0).view(2, 3).requires_grad_()
     results = [x.var(0), x.logsumexp(0, True), x.norm(dim=1), *x.max(0), *x.median(1), *x.nanmedian(1), *x.mode(0)]

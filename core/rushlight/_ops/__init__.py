@@ -44,6 +44,7 @@ from rushlight._ops import (  # noqa: F401
     powers,
     printing,
     products,
+    ragged,
     ranges,
     reinterpreting,
     reordering,

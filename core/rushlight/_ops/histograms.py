@@ -173,7 +173,7 @@ def histogramdd(
             f"torch.histogramdd: input tensor should have at least 2 dimensions and 1 coordinate, but got {list(shape)}"
         )
     rank = shape[-1]
-    each_bins = list(bins) if isinstance(bins, Sequence) else [as_int(bins)] * rank
+    each_bins: list[Any] = list(bins) if isinstance(bins, Sequence) else [as_int(bins)] * rank
     if len(each_bins) != rank:
         raise RuntimeError(
             "histogramdd: The size of bins must be equal to the innermost dimension of the input, but got "
