@@ -14,6 +14,7 @@ from rushlight._define import function, op
 from rushlight._layout import Shape
 from rushlight._memo import memoize
 from rushlight._ops.matmul import matmul
+from rushlight._promotion import promote_types
 from rushlight._tensor import Tensor
 
 _LETTERS = string.ascii_uppercase + string.ascii_lowercase
@@ -49,12 +50,12 @@ class _Preparation(NamedTuple):
     broadcast: Shape
     summed: Shape
 
-    def apply(self, tensor: Tensor, *, alone: bool) -> Tensor:
+    def apply(self, tensor: Tensor) -> Tensor:
         for first, second in self.diagonals:
             tensor = tensor.diagonal(0, first, second)
         if self.broadcast:
             tensor = tensor.squeeze(self.broadcast)
-        return tensor.sum(self.summed, dtype=None if alone else tensor._spec.dtype) if self.summed else tensor
+        return tensor.sum(self.summed) if self.summed else tensor
 
 
 def _name(label: int) -> str:
@@ -152,7 +153,11 @@ class _Contraction:
     def run(self, operands: Sequence[Tensor]) -> Tensor:
         """The result, which for one operand is a view if nothing is summed."""
         prepared = zip(self._preparations, operands, strict=True)
-        tensors = {at: how.apply(operand, alone=not self._steps) for at, (how, operand) in enumerate(prepared)}
+        tensors = {at: how.apply(operand) for at, (how, operand) in enumerate(prepared)}
+        for at, operand in enumerate(operands):
+            if (dtype := tensors[at]._spec.dtype) is not operand._spec.dtype:  # a sum widens integers
+                tensors = {key: each.to(promote_types(dtype, each._spec.dtype)) for key, each in tensors.items()}
+                break
         for position, ((first, second), (of_first, of_second), shape) in enumerate(self._steps, len(operands)):
             left, right = of_first.apply(tensors.pop(first)), of_second.apply(tensors.pop(second))
             tensors[position] = left * right if shape is None else matmul(left, right).view(shape)
@@ -251,7 +256,7 @@ def tensordot(a: Tensor, b: Tensor, dims: Any = 2) -> Tensor:
     left = tuple(range(len(first)))
     right = tuple(partners.get(dim, len(first) + dim) for dim in range(len(second)))
     output = tuple(label for label in left + right if label not in a_dims)
-    return _contraction((left, right), output, shapes).run((a, b)).contiguous()
+    return _contraction((left, right), output, shapes).run((a, b)).to(a._spec.dtype).contiguous()
 
 
 @op(out=True)

@@ -177,6 +177,24 @@ def svd(input: Tensor, some: bool = True, compute_uv: bool = True) -> _Svd:
     return _Svd((input.new_zeros(*batch, rows, rows), S, input.new_zeros(*batch, columns, columns)))
 
 
+@function
+def svd_lowrank(
+    A: Tensor, q: int | None = 6, niter: int | None = 2, M: Tensor | None = None
+) -> tuple[Tensor, Tensor, Tensor]:
+    """Roughly the first q columns of `svd(A - M)`, from a random subspace that `niter` iterations refine."""
+    from rushlight.linalg import _low_rank
+
+    return _low_rank.svd_lowrank(A, q, niter, M)
+
+
+@function
+def pca_lowrank(A: Tensor, q: int | None = None, center: bool = True, niter: int = 2) -> tuple[Tensor, Tensor, Tensor]:
+    """`svd_lowrank` of samples in rows, with `center` less their mean. The columns of V are the principal axes."""
+    from rushlight.linalg import _low_rank
+
+    return _low_rank.pca_lowrank(A, q, center, niter)
+
+
 def _removed(name: str, successor: str) -> Any:
     def removed(input: Tensor, *arguments: Any, **keywords: Any) -> Tensor:
         """Raises, as in PyTorch, and names the function of `linalg` to use instead."""

@@ -57,13 +57,25 @@ def plan_product(a: Spec, b: Spec, addend: Spec | None = None) -> Plan:
         operands.append(intern_spec(addend.device, addend.dtype, shape, strides))
     left, right, whole = shapes = _matrix_shapes(a.shape, b.shape)
     inputs = tuple(map(_viewed, operands, shapes))
+    kernel, result = "matmul" if addend is None else "addmm", contiguous_spec(a.device, a.dtype, shape)
+    count, (rows, inner), columns = math.prod(whole[:-2]), left[-2:], right[-1]
     if len(whole) > 2 and math.prod(right[:-2]) == 1:
         # A batch times one matrix is one tall product, if its rows are evenly spaced.
-        rows = math.prod(left[:-1])
-        folded = tuple(map(_viewed, operands, ((rows, left[-1]), right[-2:], (rows, right[-1]))))
+        folded = tuple(map(_viewed, operands, ((count * rows, inner), (inner, columns), (count * rows, columns))))
         inputs = folded if all(folded) else inputs
-    found = plan("matmul" if addend is None else "addmm", a.dtype, inputs)
-    return found.viewed(contiguous_spec(a.device, a.dtype, shape))
+    elif len(whole) > 2 and math.prod(left[:-2]) == columns == 1:
+        # So is one matrix times a batch of columns, with those as rows and the factors exchanged.
+        matrix, *others = map(_viewed, operands, ((rows, inner), (count, inner), (count, rows)))
+        if matrix and all(others):
+            others.insert(1, intern_spec(a.device, a.dtype, matrix.shape[::-1], matrix.strides[::-1]))
+            return _exchanged(plan(kernel, a.dtype, tuple(others)), result)
+    return plan(kernel, a.dtype, inputs).viewed(result)
+
+
+def _exchanged(found: Plan, result: Spec) -> Plan:
+    """The same work, for a caller that passes the two factors in the other order."""
+    launch = found._launch
+    return Plan(lambda *given: launch(*given[:2], *given[4:6], *given[2:4], *given[6:]), (result,), found.converters)
 
 
 def _factor_gradient(left: Tensor, right: Tensor, factor: Spec, shape: Shape) -> Tensor:

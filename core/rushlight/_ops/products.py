@@ -7,7 +7,7 @@ import itertools
 from collections.abc import Sequence
 
 from rushlight._arguments import as_dim, as_scalar, fitting, require_dims, require_same_dtype
-from rushlight._define import common_dtype, function, named, op
+from rushlight._define import common_dtype, function, method, named, op
 from rushlight._dtypes import Number, compute_dtype
 from rushlight._ops.arithmetic import checked_scale
 from rushlight._ops.joining import stack, tensor_list
@@ -124,13 +124,22 @@ def baddbmm(
     return _add_product("BaddbmmBackward0", input, batch1, batch2, beta, alpha)
 
 
-@op(inplace=True, out=True)
+@op(out=True)
 def addbmm(
     input: Tensor, batch1: Tensor, batch2: Tensor, *, beta: Number | Tensor = 1, alpha: Number | Tensor = 1
 ) -> Tensor:
     """beta * input + alpha * bmm(batch1, batch2).sum(0). If beta is 0, input is ignored."""
     _require_batches("addbmm", batch1, batch2)
     return _add_product("AddbmmBackward0", input, batch1.transpose(0, 1).flatten(1), batch2.flatten(0, 1), beta, alpha)
+
+
+@method
+def addbmm_(
+    input: Tensor, batch1: Tensor, batch2: Tensor, *, beta: Number | Tensor = 1, alpha: Number | Tensor = 1
+) -> Tensor:
+    """`addbmm` in place. As in PyTorch, a tensor that had to be broadcast is resized."""
+    result = addbmm(input, batch1, batch2, beta=beta, alpha=alpha)
+    return (input if input._spec.shape == result._spec.shape else input.resize_(result._spec.shape)).copy_(result)
 
 
 @op(inplace=True, out=True)

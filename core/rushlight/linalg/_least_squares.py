@@ -120,7 +120,7 @@ def lstsq(input: Tensor, b: Tensor, rcond: float | None = None, *, driver: str |
         rcond = finfo(input._spec.dtype).eps
     X, rank, S = _least_squares(input, B, 0.0 if driver == "gels" else rcond)
     batch = batch_shape(input, B)
-    residuals = S.new_empty(0)
+    residuals = X[..., :0].real.flatten().clone()  # even an empty one is part of the graph
     if rows > columns and driver != "gelsy" and (driver == "gels" or (rank == columns).all()):
         errors = input @ X - B
         residuals = (errors * errors.conj()).real.sum(-2)

@@ -4,13 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from rushlight._arguments import as_dim, as_int, require_same_dtype
+from rushlight._arguments import as_int, require_same_dtype
 from rushlight._define import public
 from rushlight._ops import grids
 from rushlight._ops import matmul as matrix_product
 from rushlight._ops.joining import tensor_list
 from rushlight._ops.products import chain_product, cross_product
-from rushlight._ops.sums import widened
 from rushlight._tensor import Tensor
 from rushlight.linalg._operands import require_inexact
 
@@ -39,8 +38,7 @@ def vecdot(x: Tensor, y: Tensor, *, dim: int = -1) -> Tensor:
     """`(x.conj() * y).sum(dim)`."""
     require_inexact("linalg.vecdot", x, halves=True)
     require_same_dtype("linalg.vecdot", x=x, y=y)
-    products = widened(x).conj() * widened(y)
-    return products.sum(as_dim(dim, len(products._spec.shape))).to(x._spec.dtype)
+    return (x.conj() * y).sum(as_int(dim))
 
 
 @public()
