@@ -42,7 +42,8 @@ class Backend(ABC, Generic[StorageT]):
     """Storage and kernels for one device. The frontend makes one instance per device, on first use.
 
     A storage is whatever `allocate` returns: a flat, typed, mutable handle, freed when it is dropped.
-    Only `download` and `synchronize` must wait for earlier launches.
+    That may happen before an asynchronous launch on it has run. Only `download` and `synchronize` must
+    wait for earlier launches. Any thread may call any method.
     """
 
     contract: ClassVar[int]
@@ -65,7 +66,10 @@ class Backend(ABC, Generic[StorageT]):
 
     @abstractmethod
     def upload(self, storage: StorageT, offset: int, values: NDArray[Any]) -> None:
-        """Write a flat, contiguous array of the storage's dtype at `offset`. The caller may then reuse it."""
+        """Write a flat, contiguous array of the storage's dtype at `offset`, in order with the launches.
+
+        The array may be read-only, and the caller may reuse it as soon as this returns.
+        """
 
     @abstractmethod
     def download(self, storage: StorageT, offset: int, count: int) -> NDArray[Any]:

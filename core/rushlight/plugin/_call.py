@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 class Spec:
     """All that is known of a tensor apart from its storage and offset. Immutable; compare it by its fields.
 
-    Strides count elements. They may be 0, and are never negative.
+    Strides count elements. They may be 0, and are never negative. That of a dimension of size 1 means nothing.
     """
 
     __slots__ = ("device", "dtype", "numel", "shape", "strides")
