@@ -26,10 +26,10 @@ def scaled_erfc(t: mp.mpf) -> mp.mpf:
     return mp.erfc(x) * mp.exp(x * x) * (1 + 2 * x)
 
 
-def scaled_erfinv(t: mp.mpf) -> mp.mpf:
-    root = 4 / (1 - t)
-    x = mp.sqrt(1 - mp.exp(8 - root * root))
-    return mp.erfinv(x) / x / root
+def erfinv_ratio(w: mp.mpf) -> mp.mpf:
+    """erfinv(x) / x, where w = -log(1 - x * x)."""
+    x = mp.sqrt(-mp.expm1(-w))
+    return mp.erfinv(x) / x
 
 
 def stirling_remainder(t: mp.mpf) -> mp.mpf:
@@ -40,10 +40,15 @@ FITS = {
     "ATAN": ("atan(x) = x * P(x * x), for x up to 1.", odd(mp.atan), (0, 1)),
     "ERF": ("erf(x) = x * P(x * x), for x up to 1.", odd(mp.erf), (0, 1)),
     "ERFC": ("erfc(x) = P((x - 3) / (x + 3)) * exp(-x * x) / (1 + 2 * x), for x up to 28.", scaled_erfc, (-1, 25 / 31)),
-    "ERFINV": (
-        "erfinv(x) = x * r * P(1 - 4 / r), where r = sqrt(8 - log(1 - x * x)).",
-        scaled_erfinv,
-        (1 - 4 / 8**0.5, 0.4),
+    "ERFINV_CENTRE": (
+        "erfinv(x) = x * P(w - 2.5), for w = -log(1 - x * x) up to 5.",
+        lambda t: erfinv_ratio(t + 2.5),
+        (-2.5, 2.5),
+    ),
+    "ERFINV_TAIL": (
+        "erfinv(x) = x * r * P(1 / r - 0.3), for r = sqrt(w) from there on.",
+        lambda t: erfinv_ratio((t + 0.3) ** -2) * (t + 0.3),
+        (-0.135, 0.148),
     ),
     "LGAMMA_NEAR": ("lgamma(2 + x) = x * P(x), for |x| up to 0.5.", lambda x: mp.loggamma(2 + x) / x, (-0.5, 0.501)),
     "LGAMMA_FAR": ("lgamma(x) = (x - 0.5) * (log(x) - 1) + P(1 / x), for x from 2.5.", stirling_remainder, (0, 0.4)),

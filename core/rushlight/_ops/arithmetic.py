@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import warnings
+from typing import Any
+
 from rushlight._arguments import as_scalar, fitting, require_same_dtype
 from rushlight._define import common_dtype, elementwise, function, method, named, op, operators, to_float
 from rushlight._dtypes import DType, Number, bool_, compute_dtype, is_inexact
-from rushlight._ops.comparison import choose
+from rushlight._ops.comparison import choose, ordered_like
 from rushlight._tensor import Operand, Tensor
 
 
@@ -40,12 +43,29 @@ def checked_scale(alpha: Number | Tensor, input: Operand, other: Operand) -> Num
     return bool(alpha) if dtype is bool_ else alpha
 
 
+def _factor_first(name: str, keyword: str, count: int, *given: Any) -> tuple[Any, ...]:
+    """The arguments of the deprecated form, `p.add_(-lr, grad)`, in which the factor precedes `count` tensors."""
+    if len(given) != count + 1 or not all(isinstance(each, Tensor) for each in given[1:]):
+        raise TypeError(f"{name}() received an invalid combination of arguments: pass the factor as {keyword}=")
+    warnings.warn(f"This overload of {name} is deprecated: pass the factor last, as {keyword}=", stacklevel=4)
+    return given
+
+
+def _plus_product(node: str, input: Operand, a: Operand, b: Operand, into: Tensor | None) -> Tensor:
+    result = muladd(a, b, input, into=into)
+    return named(node, ordered_like(input, result) if into is None else result)
+
+
 @op(inplace=True, out=True)
-def add(input: Operand, other: Operand, *, alpha: Number | Tensor = 1, into: Tensor | None = None) -> Tensor:
+def add(
+    input: Operand, other: Operand, *deprecated: Tensor, alpha: Number | Tensor = 1, into: Tensor | None = None
+) -> Tensor:
     """input + alpha * other."""
+    if deprecated:
+        alpha, other = _factor_first("add", "alpha", 1, other, *deprecated)
     if type(alpha) is int and alpha == 1:
         return _add(input, other, into=into)
-    return named("AddBackward0", muladd(other, checked_scale(alpha, input, other), input, into=into))
+    return _plus_product("AddBackward0", input, other, checked_scale(alpha, input, other), into)
 
 
 def _no_bools(input: Operand, other: Operand) -> None:
@@ -55,12 +75,16 @@ def _no_bools(input: Operand, other: Operand) -> None:
 
 
 @op(aliases="subtract", inplace=True, out=True)
-def sub(input: Operand, other: Operand, *, alpha: Number | Tensor = 1, into: Tensor | None = None) -> Tensor:
+def sub(
+    input: Operand, other: Operand, *deprecated: Tensor, alpha: Number | Tensor = 1, into: Tensor | None = None
+) -> Tensor:
     """input - alpha * other."""
+    if deprecated:
+        alpha, other = _factor_first("sub", "alpha", 1, other, *deprecated)
     _no_bools(input, other)
     if type(alpha) is int and alpha == 1:
         return _sub(input, other, into=into)
-    return named("SubBackward0", muladd(other, -checked_scale(alpha, input, other), input, into=into))
+    return _plus_product("SubBackward0", input, other, -checked_scale(alpha, input, other), into)
 
 
 @function
@@ -87,6 +111,10 @@ def mul(input: Operand, other: Operand, *, into: Tensor | None = None) -> Tensor
 )
 def true_divide(input: Operand, other: Operand, *, into: Tensor | None = None) -> Tensor:
     """input / other, in floating point even for integers."""
+
+
+def _divided_into(input: Tensor, other: Operand) -> Tensor:
+    return named("MulBackward0", true_divide(other, input))
 
 
 @method(name="__neg__")
@@ -119,8 +147,8 @@ def _as(input: Tensor, dtype: DType) -> Tensor:
 
 def _finish(node: str, dtype: DType, a: Operand, b: Operand, c: Operand, into: Tensor | None) -> Tensor:
     """The second and last pass of a compound: a * b + c, rounded once."""
-    result = muladd(a, b, c, into=into)
-    return named(node, _as(result, dtype) if into is None else result)
+    result = _plus_product(node, c, a, b, into)
+    return result if into is not None or result._spec.dtype is dtype else named(node, result.to(dtype))
 
 
 def _factor(value: Number | Tensor, dtype: DType) -> Number:
@@ -131,9 +159,16 @@ def _factor(value: Number | Tensor, dtype: DType) -> Number:
 
 @op(inplace=True, out=True)
 def addcmul(
-    input: Tensor, tensor1: Tensor, tensor2: Tensor, *, value: Number | Tensor = 1, into: Tensor | None = None
+    input: Tensor,
+    tensor1: Tensor,
+    tensor2: Tensor,
+    *deprecated: Tensor,
+    value: Number | Tensor = 1,
+    into: Tensor | None = None,
 ) -> Tensor:
     """input + value * tensor1 * tensor2."""
+    if deprecated:
+        value, tensor1, tensor2 = _factor_first("addcmul", "value", 2, tensor1, tensor2, *deprecated)
     dtype, wide = _working_dtypes(input, tensor1, tensor2)
     factor = _factor(value, dtype)
     scaled = tensor1 if factor == 1 else mul(_as(tensor1, wide), factor)
@@ -142,9 +177,16 @@ def addcmul(
 
 @op(inplace=True, out=True)
 def addcdiv(
-    input: Tensor, tensor1: Tensor, tensor2: Tensor, *, value: Number | Tensor = 1, into: Tensor | None = None
+    input: Tensor,
+    tensor1: Tensor,
+    tensor2: Tensor,
+    *deprecated: Tensor,
+    value: Number | Tensor = 1,
+    into: Tensor | None = None,
 ) -> Tensor:
     """input + value * tensor1 / tensor2."""
+    if deprecated:
+        value, tensor1, tensor2 = _factor_first("addcdiv", "value", 2, tensor1, tensor2, *deprecated)
     if not (is_inexact(tensor1._spec.dtype) or is_inexact(tensor2._spec.dtype)):
         raise RuntimeError("Integer division with addcdiv is no longer supported. Convert tensor1 or tensor2 to float.")
     dtype, wide = _working_dtypes(input, tensor1, tensor2)
@@ -176,5 +218,5 @@ def lerp(input: Tensor, end: Tensor, weight: Operand, *, into: Tensor | None = N
 operators("add", _add)
 operators("sub", sub, reflected=rsub)
 operators("mul", mul)
-operators("truediv", true_divide)
-operators("div", true_divide)
+operators("truediv", true_divide, reflected=_divided_into)
+operators("div", true_divide, reflected=_divided_into)

@@ -35,16 +35,20 @@ def minimum(input: Tensor, other: Tensor) -> Tensor:
     """The smaller of each pair, or NaN if either is. Equal ones share the gradient."""
 
 
+def _unless_nan(node: str, input: Tensor, other: Tensor, wins: Tensor) -> Tensor:
+    return named(node, choose(wins | isnan(other) if other._spec.dtype.is_floating_point else wins, input, other))
+
+
 @op(out=True)
 def fmax(input: Tensor, other: Tensor) -> Tensor:
     """The larger of each pair, which is NaN only if both are."""
-    return named("FmaxBackward0", choose((input >= other) | isnan(other), input, other))
+    return _unless_nan("FmaxBackward0", input, other, input >= other)
 
 
 @op(out=True)
 def fmin(input: Tensor, other: Tensor) -> Tensor:
     """The smaller of each pair, which is NaN only if both are."""
-    return named("FminBackward0", choose((input <= other) | isnan(other), input, other))
+    return _unless_nan("FminBackward0", input, other, input <= other)
 
 
 def _no_bools(common: DType) -> DType:
@@ -105,14 +109,16 @@ def _refuse_overflow(input: Tensor, *bounds: Operand) -> None:
 def clamp_min(input: Tensor, min: Operand, *, into: Tensor | None = None) -> Tensor:
     """Raise whatever is below `min` to it."""
     _refuse_overflow(input, min)
-    return _clamp_min(input, min, into=into)
+    result = _clamp_min(input, min, into=into)
+    return named("ClampMinBackward1", result) if isinstance(min, Tensor) else result
 
 
 @op(inplace=True, out=True)
 def clamp_max(input: Tensor, max: Operand, *, into: Tensor | None = None) -> Tensor:
     """Lower whatever is above `max` to it."""
     _refuse_overflow(input, max)
-    return _clamp_max(input, max, into=into)
+    result = _clamp_max(input, max, into=into)
+    return named("ClampMaxBackward1", result) if isinstance(max, Tensor) else result
 
 
 @op(aliases="clip", inplace=True, out=True)

@@ -36,16 +36,23 @@ def le(input: Tensor, other: Operand) -> Tensor:
     """input <= other."""
 
 
+def ordered_like(input: Operand, result: Tensor) -> Tensor:
+    """A new result of a kernel that `input` did not come first in, made contiguous if it would then have been."""
+    if result._spec.contiguous or not isinstance(input, Tensor):
+        return result
+    return result.contiguous() if input._spec.contiguous and input._spec.shape == result._spec.shape else result
+
+
 @op(aliases="greater", inplace=True, out=True)
 def gt(input: Tensor, other: Operand) -> Tensor:
     """input > other."""
-    return lt(other, input)  # type: ignore[arg-type]
+    return ordered_like(input, lt(other, input))  # type: ignore[arg-type]
 
 
 @op(aliases="greater_equal", inplace=True, out=True)
 def ge(input: Tensor, other: Operand) -> Tensor:
     """input >= other."""
-    return le(other, input)  # type: ignore[arg-type]
+    return ordered_like(input, le(other, input))  # type: ignore[arg-type]
 
 
 for _comparison in (eq, ne, lt, le, gt, ge):

@@ -88,20 +88,30 @@ def div(input: Operand, other: Operand, *, rounding_mode: str | None = None, int
     raise RuntimeError(f"div expected rounding_mode to be one of None, 'trunc', or 'floor' but found {rounding_mode!r}")
 
 
-@op(inplace=True, out=True)
 @elementwise(
     gradient={"input": lambda grad: grad, "other": lambda grad, input, other: -grad * floor_divide(input, other)}
 )
-def remainder(input: Operand, other: Operand, *, into: Tensor | None = None) -> Tensor:
-    """What `floor_divide` leaves over, which has the sign of `other`."""
+def _remainder(input: Operand, other: Operand, *, into: Tensor | None = None) -> Tensor: ...
 
 
 @op(inplace=True, out=True)
+def remainder(input: Operand, other: Operand, *, into: Tensor | None = None) -> Tensor:
+    """What `floor_divide` leaves over, which has the sign of `other`."""
+    result = _remainder(input, other, into=into)
+    return named("RemainderBackward1", result) if isinstance(other, Tensor) else result
+
+
 @elementwise(
     gradient={"input": lambda grad: grad, "other": lambda grad, input, other: -grad * trunc(_quotient(input, other))}
 )
+def _fmod(input: Tensor, other: Operand, *, into: Tensor | None = None) -> Tensor: ...
+
+
+@op(inplace=True, out=True)
 def fmod(input: Tensor, other: Operand, *, into: Tensor | None = None) -> Tensor:
     """What division towards zero leaves over, which has the sign of `input`."""
+    result = _fmod(input, other, into=into)
+    return named("FmodBackward1", result) if isinstance(other, Tensor) else result
 
 
 @op(inplace=True, out=True)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 
 from rushlight._arguments import require_same_dtype
-from rushlight._define import differentiable, elementwise, method, op, to_float
+from rushlight._define import differentiable, elementwise, method, named, op, to_float
 from rushlight._dtypes import DType, bool_, is_inexact
 from rushlight._ops.comparison import choose
 from rushlight._tensor import Operand, Tensor
@@ -45,10 +45,10 @@ def sign(input: Tensor, *, into: Tensor | None = None) -> Tensor:
 def sgn(input: Tensor) -> Tensor:
     """`sign`, extended to complex numbers: the nearest point of the unit circle, or 0 at 0."""
     if not input._spec.dtype.is_complex:
-        return sign(input)
+        return named("SgnBackward0", sign(input))
     size = _abs(input)
     at_zero = size == 0
-    return choose(at_zero, 0, input / choose(at_zero, 1, size))
+    return named("SgnBackward0", choose(at_zero, 0, input / choose(at_zero, 1, size)))
 
 
 @elementwise()

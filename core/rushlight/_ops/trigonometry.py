@@ -128,7 +128,7 @@ def sinc(input: Tensor) -> Tensor:
 def _rescaled(name: str, input: Tensor, factor: float) -> Tensor:
     if input._spec.dtype.is_complex:
         raise RuntimeError(f"{name} is not supported for complex tensors.")
-    return named(f"{name.capitalize()}Backward0", input * factor)
+    return named(f"{name.title()}Backward0", input * factor)
 
 
 @op(inplace=True, out=True)

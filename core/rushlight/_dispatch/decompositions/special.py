@@ -27,8 +27,10 @@ def _ldexp(a: Value, b: Value) -> Value:
 
 @decomposition
 def _erfinv(x: Value) -> Value:
-    root = (8 - ((1 - x) * (1 + x)).log()).sqrt()
-    return x * where(root < math.inf, root * polynomial(1 - 4 / root, coefficients.ERFINV), root)
+    depth = -((1 - x) * (1 + x)).log()
+    root = depth.sqrt()
+    tail = where(root < math.inf, root * polynomial(1 / root - 0.3, coefficients.ERFINV_TAIL), root)
+    return x * where(depth < 5, polynomial(depth - 2.5, coefficients.ERFINV_CENTRE), tail)
 
 
 @decomposition
