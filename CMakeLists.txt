@@ -2,7 +2,6 @@ cmake_minimum_required(VERSION 3.26)
 project(rushlight LANGUAGES C)
 
 option(RUSHLIGHT_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
-option(RUSHLIGHT_EMULATE_AVX512 "For tests: add 'wide', which runs the 64-byte vector code on AVX2" OFF)
 
 find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.SABIModule)
 find_package(Threads REQUIRED)
@@ -16,8 +15,8 @@ set(csrc ${CMAKE_CURRENT_SOURCE_DIR}/backends/c_simd/csrc)
 include_directories(${csrc})
 # Integers wrap, and a product is fused only where the source says so. Nobody reads errno or the
 # floating-point flags. -fopenmp-simd enables one pragma, and links no OpenMP runtime.
-add_compile_options(-Wall -Wextra -Wno-unused-parameter -Wno-psabi -Wno-type-limits -Wno-tautological-compare -Wno-missing-field-initializers
-                    -fwrapv -fno-strict-aliasing
+add_compile_options(-Wall -Wextra -Wno-unused-parameter -Wno-psabi -Wno-type-limits
+                    -Wno-tautological-compare -Wno-missing-field-initializers -fwrapv -fno-strict-aliasing
                     -ffp-contract=off -fno-math-errno -fno-trapping-math -fopenmp-simd
                     $<$<C_COMPILER_ID:Clang,AppleClang>:-Wno-pass-failed>)
 if(RUSHLIGHT_SANITIZE)
@@ -52,7 +51,4 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64|amd64)$")
   set(avx2 -mavx2 -mfma -mf16c -mbmi -mbmi2)
   add_instruction_set(avx2 32 ${avx2})
   add_instruction_set(avx512 64 ${avx2} -mavx512f -mavx512bw -mavx512dq -mavx512vl -mprefer-vector-width=512)
-  if(RUSHLIGHT_EMULATE_AVX512)
-    add_instruction_set(wide 64 ${avx2})
-  endif()
 endif()

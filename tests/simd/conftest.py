@@ -34,17 +34,21 @@ def instruction_set(request, native):
 
 @pytest.fixture(scope="session")
 def launch():
-    """Runs a kernel, unlowered, from NumPy arrays of any layout and scalars into `out`, and returns that."""
+    """Runs a kernel, unlowered, from NumPy arrays of any layout and scalars into `out`, and returns that.
+
+    `out` is a tuple for a kernel with several outputs.
+    """
 
     def launch(name, out, *inputs, dtype=None, device="simd", **attributes):
         device, kernel = Device(device), KERNELS[name]
+        outputs = out if isinstance(out, tuple) else (out,)
         dtype = dtype or next(
             from_numpy_dtype(np.asarray(given).dtype)
-            for given, operand in zip((out, *inputs), kernel.outputs + kernel.inputs, strict=True)
+            for given, operand in zip(outputs + inputs, kernel.outputs + kernel.inputs, strict=True)
             if operand.role == "T"
         )
         specs, arguments = [], []
-        for given in (out, *inputs):
+        for given in outputs + inputs:
             if isinstance(given, np.generic):
                 specs.append(Scalar(from_numpy_dtype(given.dtype)))
                 arguments += given.item(), 0
@@ -54,7 +58,8 @@ def launch():
             bits = given.view(f"V{given.itemsize}")
             flat = np.lib.stride_tricks.as_strided(bits, (specs[-1].span,), (given.itemsize,)).view(given.dtype)
             arguments += device._backend.adopt(flat), 0
-        prepared = device._backend.prepare(Call(kernel, dtype, (specs[0],), tuple(specs[1:]), attributes, fresh=False))
+        written, read = tuple(specs[: len(outputs)]), tuple(specs[len(outputs) :])
+        prepared = device._backend.prepare(Call(kernel, dtype, written, read, attributes, fresh=False))
         if prepared is None:
             raise NotImplementedError(f"{device} declines {name} for {dtype}")
         prepared(*arguments)

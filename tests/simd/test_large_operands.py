@@ -55,11 +55,13 @@ def test_a_streamed_output_may_start_anywhere(launch):
     launch("add", out[1:-1], x, x)
     assert np.array_equal(out[1:-1], 2 * x)
     assert out[0] == out[-1] == 0
+    assert np.array_equal(launch("copy", out[1:-1], x), x)
+    assert out[0] == out[-1] == 0
 
 
 @pytest.mark.parametrize("order", "CF")
 @pytest.mark.parametrize("shape", [(1, 300007), (3, 70001), (517, 523), (40001, 5)])
-@pytest.mark.parametrize("name", ["sum", "max", "argmin", "cumsum", "softmax"])
+@pytest.mark.parametrize("name", ["sum", "sum_squares", "variance", "max", "argmin", "cumsum", "softmax"])
 def test_along_rows(agree, name, shape, order):
     x = np.array(numbers(*shape).round(1), order=order)
     out = np.empty(shape if name in ("cumsum", "softmax") else shape[0], np.int64 if name == "argmin" else x.dtype)
@@ -73,8 +75,58 @@ def test_sorting(agree, dtype, shape):
     x[:, ::97] = {"i": np.iinfo(np.int64).min >> 64 - 8 * x.itemsize, "u": 255}.get(x.dtype.kind, np.nan)
     x[:, 1::2] = x[:, 1:2] + np.arange(shape[1] // 2) % 50 * np.float32(2e-7)  # alike in their leading digits
     agree("argsort", np.empty(shape, np.int64), x)
-    for k, largest in ((1, True), (10, False), (70, True)):
+    agree("argselect", np.empty(shape[0], np.int64), x, rank=shape[1] // 2)
+    for k, largest in ((1, True), (10, False), (60, False), (70, True)):
         agree("topk", np.empty((shape[0], k), np.int64), x, k=k, largest=largest)
+
+
+@pytest.mark.parametrize("dtype", [np.int8, np.uint8, np.int32, np.float32, np.float64])
+def test_the_first_extreme_is_found_anywhere(launch, dtype):
+    n = 20011
+    places = np.array([0, 1, 63, 64, 255, 256, 4095, 4096, 8200, 16383, 16384, n - 12, n - 1])
+    for peak in (100, np.nan) if np.dtype(dtype).kind == "f" else (100,):
+        x = np.tile(np.arange(n) * 50 // n, (places.size, 1)).astype(dtype)
+        x[np.arange(places.size), places] = x[:, -1] = peak
+        assert np.array_equal(launch("argmax", np.empty_like(places), x), places)
+
+
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize(("dtype", "mean"), [(np.float32, 2**22), (np.float64, 2**51)])
+def test_a_large_mean_costs_the_variance_nothing(launch, order, dtype, mean):
+    steps = np.random.default_rng(0).integers(3, size=(9, 50001))
+    steps[0] = 1
+    found = launch("variance", np.empty(9, dtype), np.array(steps + mean, dtype, order=order))
+    np.testing.assert_allclose(found, steps.var(1), rtol=16 * np.finfo(dtype).eps)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_topk_of_rows_that_keep_improving_or_tie(agree, dtype):
+    x = np.array(
+        [np.arange(5000), -np.arange(5000), np.zeros(5000), np.full(5000, np.nan), np.arange(5000) % 64], dtype
+    )
+    for largest in (False, True):
+        agree("topk", np.empty((5, 20), np.int64), x, k=20, largest=largest)
+
+
+@pytest.mark.parametrize("addend", ["row", "column", "whole"])
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize(("m", "k", "n"), [(131, 530, 301), (700, 70, 1), (2, 300, 900)])
+def test_addmm(launch, native, addend, order, m, k, n):
+    native.set_num_threads(3)
+    a, b, c = numbers(m, k).round(), numbers(k, n).round(), numbers(m, n).round()
+    c = np.broadcast_to({"row": c[:1], "column": c[:, :1], "whole": c}[addend], (m, n))
+    assert np.array_equal(launch("addmm", np.empty((m, n), np.float32, order), a, b, c), a @ b + c)
+
+
+@pytest.mark.parametrize("orders", ["CC", "CF", "FC", "FF"])
+@pytest.mark.parametrize("k", [2, 77, 1101])
+@pytest.mark.parametrize("scale", [1, 2.0**-130])
+def test_bfloat16_products_are_summed_in_float32_and_keep_denormals(launch, native, orders, k, scale):
+    native.set_num_threads(3)
+    a, b = numbers(70, k).round() * scale, numbers(k, 131).round()
+    narrow = [np.array(x, ml_dtypes.bfloat16, order=order) for x, order in zip((a, b), orders, strict=True)]
+    got = launch("matmul", np.empty((70, 131), ml_dtypes.bfloat16), *narrow)
+    assert np.array_equal(got, (a.astype(np.float64) @ b).astype(ml_dtypes.bfloat16))
 
 
 @pytest.mark.parametrize("orders", ["CCC", "CFC", "FCF", "CCF"])

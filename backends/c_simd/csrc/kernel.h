@@ -29,7 +29,7 @@
 typedef enum { EACH_DTYPE(AS_CONSTANT, ) DTYPE_COUNT } DType;
 static const int64_t ITEMSIZE[] = {EACH_DTYPE(AS_BYTES, )};
 
-enum { MAX_OPERANDS = 4, MAX_FLAGS = 2, CACHE_LINE = 64 };
+enum { MAX_OPERANDS = 8, MAX_CONSTANTS = 8, MAX_ATTRIBUTES = 2, CACHE_LINE = 64 };
 
 static inline bool is_half(DType dtype) { return dtype == FLOAT16 || dtype == BFLOAT16; }
 static inline bool is_complex(DType dtype) { return dtype == COMPLEX64 || dtype == COMPLEX128; }
@@ -64,7 +64,12 @@ static inline bool is_dense(View view, int64_t rows, int64_t cols, int64_t items
 // out[i] = f(a[i], b[i], c[i]), where out may be one of the inputs. False means a division by zero.
 typedef bool MapLoop(void *out, const void *a, const void *b, const void *c, int64_t n);
 
+// The same for any number of operands, the outputs first.
+typedef void UpdateLoop(void *const at[], const void *constants, const int64_t *attributes, int64_t n);
+
 typedef void MoveLoop(View to, View from, int64_t rows, int64_t cols);
+
+enum { PARTIAL_BYTES = 4096 }; // the most that either array of a Partial holds
 
 // The state of several reductions. Only those that give a position keep `positions`.
 typedef struct {
@@ -78,29 +83,49 @@ typedef struct {
     void (*across)(Partial out, View x, int64_t rows, int64_t cols, int64_t first);
     void (*merge)(Partial out, Partial later, int64_t cols);
     bool gives_position;
+    int64_t value_bytes;                        // of each of `values`
+    void (*finish)(void *values, int64_t cols); // turns them into results, if they are not
 } Reduction;
 
-// One whole row of n inputs and k outputs.
+// One whole row of each operand: n elements of x, and k of out. Few kernels have a y or a second output.
 typedef struct {
-    void *out;
-    const void *x;
+    void *out, *second_out;
+    const void *x, *y;
     int64_t n, k;
-    const bool *flags;
+    const int64_t *attributes;
     void *scratch;
 } Row;
 
 typedef struct {
     void (*run)(const Row *row);
     int64_t (*scratch_bytes)(int64_t n, int64_t k); // optional
+    bool (*accepts)(int64_t n, int64_t k);          // optional
 } RowLoop;
 
-// c = a b, or c += a b with `add`. The last dimension of each view is dense.
+typedef struct {
+    MapLoop *of_words[2]; // for one random word to each element, and for two; NULL to decline
+    // Turns the fractions that those gave into two normal samples each, in place.
+    void (*box_muller)(void *radii, void *angles, const void *stds, int64_t n);
+} Sampler;
+
+// The micro-kernel: c = a b, or c += a b with `add`. The last dimension of each view is dense. m is at most the
+// product's `height`. b is cut into panels of its `width`, which are `panel` bytes apart and readable in full.
+typedef void Strip(View c, View a, View b, int64_t panel, int64_t m, int64_t n, int64_t k, bool add);
+
+// A float32 product whose a and b hold, in place of each element, two bfloat16 that are neighbours along k.
+typedef struct {
+    bool (*supported)(void);
+    bool (*accepts)(const void *x, int64_t n); // whether these bfloat16 are safe to multiply so
+    void (*zip)(void *to, const void *even, const void *odd, int64_t n);
+    Strip *strip;
+} Pairs;
+
 typedef struct {
     int height, width; // of the block of c that stays in registers
-    // m is at most `height`. b is cut into panels of `width` columns, `panel` bytes apart and readable in full.
-    void (*strip)(View c, View a, View b, int64_t panel, int64_t m, int64_t n, int64_t k, bool add);
+    Strip *strip;
     // The same for one row of c, given the transpose of b.
     void (*dots)(void *c, const void *a, View bt, int64_t n, int64_t k, bool add);
+    const Pairs *pairs; // optional
 } Product;
 
 // Element i of a lookup is at `at + i * step + index[i] * stride`.
@@ -124,23 +149,28 @@ static inline void *table_element(const Table *table, int64_t i, int64_t index) 
 }
 
 typedef struct Plan Plan;
-typedef void Driver(Plan *plan);
+typedef void Driver(Plan *plan); // it declines by leaving the plan without a `run`
 Driver plan_map, plan_copy, plan_reduction, plan_rows, plan_matmul, plan_take, plan_put, plan_search;
+Driver plan_update, plan_sampler, plan_box_muller;
 
-// A kernel of the catalogue for one dtype. Operand 0 is the output.
+// A kernel of the catalogue for one dtype. The outputs are the first operands.
 typedef struct {
     const char *name;
     Driver *driver;
-    const char *cores[MAX_OPERANDS]; // a letter for each core dimension; NULL after the last operand
-    DType types[MAX_OPERANDS];       // what the loops read and write
-    int cost;                        // roughly the cycles that 8 elements take
-    const char *flags[MAX_FLAGS];    // the names of its boolean attributes
+    const char *cores[MAX_OPERANDS];        // a letter for each core dimension; NULL after the last operand
+    DType types[MAX_OPERANDS];              // what the loops read and write
+    int cost;                               // roughly the cycles that 8 elements take
+    const char *attributes[MAX_ATTRIBUTES]; // the names of those that it reads, which are bools or integers
     union {
         MapLoop *map;
+        UpdateLoop *update;
         Reduction reduction;
         RowLoop row;
         Product product;
+        Sampler sampler;
     };
+    int outputs;   // if there are several
+    int constants; // further inputs, of types[0]; the call is declined unless they are scalars
 } Kernel;
 
 // All that is compiled for one dtype and one instruction set.

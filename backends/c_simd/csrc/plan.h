@@ -5,7 +5,7 @@
 
 #include "kernel.h"
 
-enum { MAX_RANK = 64, MAX_CORE = 2, MAX_CAST_STEPS = 5 };
+enum { MAP_OPERANDS = 4, MAX_RANK = 64, MAX_CORE = 2, MAX_CAST_STEPS = 5 };
 
 // A chain of conversions from types[0] to types[steps].
 typedef struct {
@@ -20,7 +20,7 @@ typedef struct {
     bool scalar;
     int64_t span;                             // in elements
     int64_t size[MAX_CORE], stride[MAX_CORE]; // of the core dimensions
-    Cast cast;                                // to the type of the loops; for the output, from it
+    Cast cast;                                // to the type of the loops; for an output, from it
 } Operand;
 
 // A batch dimension.
@@ -33,6 +33,7 @@ typedef enum { NO_FAULT, ZERO_DIVISION, BAD_INDEX, INTERRUPTED } Fault;
 typedef struct {
     const Plan *plan;
     char *data[MAX_OPERANDS];
+    const void *constants;
     int threads;
     char *shared;                      // plan->shared_bytes
     char *scratch;                     // plan->scratch_bytes for each thread
@@ -45,9 +46,9 @@ typedef struct {
 struct Plan {
     const Kernel *kernel;
     const Loops *const *loops; // by dtype
-    int count;
+    int count, outputs;
     Operand operands[MAX_OPERANDS];
-    bool flags[MAX_FLAGS];
+    int64_t attributes[MAX_ATTRIBUTES];
     bool fresh;    // the output is new, so giving up loses nothing
     int64_t batch; // the product of the batch dimensions
 
@@ -60,17 +61,17 @@ struct Plan {
     union {
         struct {
             MapLoop *loop;
-            bool staged[MAX_OPERANDS], flat, stream, prefetch;
+            bool staged[MAP_OPERANDS], flat, stream, copies, prefetch;
         } map;
         struct {
             bool across;
             int64_t leaf, segment, segments;
         } reduction;
         struct {
-            int64_t pitch[2]; // of the staged rows of the output and the input; 0 if they are not staged
+            int64_t pitch[MAX_OPERANDS]; // of an operand's staged rows; 0 if they are not staged
         } row;
         struct {
-            bool swapped, dots, direct_b, direct_c;
+            bool swapped, dots, direct_b, direct_c, pairs;
             int64_t height, width, depth, a_bytes, b_bytes;
         } matmul;
         struct {
@@ -80,6 +81,11 @@ struct Plan {
     int rank;
     Dim dims[]; // the innermost first; at least two
 };
+
+// drivers/map.c
+
+// Plans an elementwise kernel, with this loop.
+void plan_loop(Plan *plan, MapLoop *loop);
 
 // runtime/targets.c
 
@@ -123,6 +129,8 @@ void sort_dims(Plan *plan, int operand);
 void merge_dims(Plan *plan);
 // Moves a dimension inwards.
 void move_dim(Plan *plan, int from, int to);
+// Finds an input that lies along another dimension than the output does, and brings that dimension next to it.
+bool pair_transposed_dims(Plan *plan);
 void set_tiles(Plan *plan, int64_t rows, int64_t cols);
 
 typedef struct {

@@ -30,7 +30,7 @@ static bool check_indices(Launch *launch, int table_operand, int k) {
     int64_t buffer[TILE];
     Tile tile;
     for (seek_tile(&tile, launch, 0, plan->tiles); tile.remaining; next_tile(&tile)) {
-        Table table = table_at(&tile, table_operand, 0, plan->flags[0]);
+        Table table = table_at(&tile, table_operand, 0, plan->attributes[0]);
         int64_t rows = plan->dims[1].stride[k] ? tile.rows : 1, n = shares_index(plan, k) ? 1 : tile.cols;
         for (int64_t r = 0; r < rows; r++) {
             const int64_t *index = read_row(&tile, k, r, n, buffer);
@@ -58,7 +58,7 @@ static bool take_row(const Tile *tile, int64_t r) {
     int64_t positions[TILE], n = tile->cols;
     const Plan *plan = tile->plan;
     const Operand *source = &plan->operands[1];
-    Table table = table_at(tile, 1, r, plan->flags[0]);
+    Table table = table_at(tile, 1, r, plan->attributes[0]);
     View out = shifted(tile_view(tile, 0), r, 0), from = dense(values, n, ITEMSIZE[source->dtype]);
     // The next row's table, if its indices will hit most of it at random, is fetched faster in order.
     if (!table.step && !tile->index[0] && plan->dims[1].stride[1] && table.size * table.stride <= n * CACHE_LINE / 2)
@@ -104,14 +104,14 @@ static void put_row(const Tile *tile, int64_t r, int64_t start, int64_t n) {
     const Cast *index_cast = &plan->operands[1].cast, *value_cast = &plan->operands[2].cast;
     const Loops *loops = plan->loops[plan->operands[0].dtype];
     int64_t size = cast_out_size(value_cast);
-    bool accumulate = plan->flags[1];
-    Table table = table_at(tile, 0, r, plan->flags[0]);
+    bool accumulate = plan->attributes[1];
+    Table table = table_at(tile, 0, r, plan->attributes[0]);
     table.at += start * table.step;
     View indices = shifted(tile_view(tile, 1), r, start), values = shifted(tile_view(tile, 2), r, start);
     bool whole_row = shares_index(plan, 1) && table.step == size;
     int64_t *index =
         (int64_t *)staged(index_cast, dense(positions, n, sizeof *index), indices, 1, whole_row ? 1 : n).at;
-    if (values.col == size && n * size > CACHE_LINE) prefetch(values.at + values.row, n * size);
+    if (values.col == size && n * size > CACHE_LINE && n <= TILE) prefetch(values.at + values.row, n * size);
     values = staged(value_cast, dense(buffer, n, size), values, 1, n);
     char *row = whole_row ? indexed_row(table, *index).at : NULL;
     if (!whole_row)
@@ -156,7 +156,9 @@ static bool separates(const Plan *plan, int split) {
 // The dimensions keep their order, so that among duplicates the last one wins.
 void plan_put(Plan *plan) {
     merge_dims(plan);
-    plan_tiles(plan, TILE, shares_index(plan, 1) ? 0.3 : 3);
+    const int64_t *step = plan->dims[0].stride, size = ITEMSIZE[plan->operands[0].dtype];
+    bool unstaged = shares_index(plan, 1) && step[0] == size && step[2] == size && !plan->operands[2].cast.steps;
+    plan_tiles(plan, unstaged ? LONG_TILE : TILE, shares_index(plan, 1) ? 0.3 : 3);
     plan->max_threads = 1;
     for (int d = 0; d < plan->rank; d++) {
         int64_t slices = min(plan->dims[d].size, plan->dims[d].size * plan->dims[d].stride[0] / SPLIT_BYTES);
@@ -175,7 +177,7 @@ static void search_row(const Tile *tile, int64_t r) {
     const Plan *plan = tile->plan;
     const Operand *sequence = &plan->operands[1];
     const void *values = read_row(tile, 2, r, n, buffer);
-    bool right = plan->flags[0];
+    bool right = plan->attributes[0];
     memset(found, 0, n * sizeof *found);
     for (int64_t remaining = sequence->size[0], half; remaining; remaining -= half) {
         half = max(remaining / 2, 1);

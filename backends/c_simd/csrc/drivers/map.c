@@ -6,6 +6,7 @@ enum {
     LINE_BYTES = 4096,      // of a staged tile, where nothing is transposed
     DIRECT_BYTES = 16384,   // of a tile that is not staged
     SHORT_ROW = 16,         // rows of fewer elements are joined into one call of the loop
+    PIECE_BYTES = 1024,     // of a streamed output: so few stores drain while the next piece is computed
     CACHED_BYTES = 2 << 20, // less than this is likely to be in a cache already
     STREAM_BYTES = 12 << 20 // an output this large would leave the cache before anyone read it
 };
@@ -21,13 +22,35 @@ static void prefetch_next(const Tile *tile, bool output) {
     }
 }
 
+static bool apply(const Plan *plan, void *out, const View views[], int64_t row, int64_t col, int64_t n) {
+    return plan->map.loop(out, shifted(views[1], row, col).at, shifted(views[2], row, col).at,
+                          shifted(views[3], row, col).at, n);
+}
+
+// Pieces end at cache lines, since one that is streamed in part is written to memory twice.
+static bool apply_streaming(const Plan *plan, void *buffer, const View views[], int64_t row, int64_t n) {
+    void (*stream)(void *, const void *, int64_t) = plan->loops[UINT8]->stream;
+    int64_t size = views[0].col;
+    char *out = shifted(views[0], row, 0).at;
+    if (plan->map.copies) {
+        stream(out, shifted(views[1], row, 0).at, n * size);
+        return true;
+    }
+    for (int64_t i = 0, count; i < n; i += count, out += count * size) {
+        count = min((PIECE_BYTES - (uintptr_t)out % CACHE_LINE) >> __builtin_ctzll(size), n - i);
+        if (!apply(plan, buffer, views, row, i, count)) return false;
+        stream(out, buffer, count * size);
+    }
+    return true;
+}
+
 static void map_tiles(Launch *launch, int64_t first, int64_t last, char *scratch) {
     const Plan *plan = launch->plan;
-    _Alignas(CACHE_LINE) char buffers[MAX_OPERANDS][BUFFER_BYTES + 5 * CACHE_LINE]; // staggered over the cache's sets
+    _Alignas(CACHE_LINE) char buffers[MAP_OPERANDS][BUFFER_BYTES + 5 * CACHE_LINE]; // staggered over the cache's sets
     struct {
         char *at;
         int64_t rows, cols;
-    } held[MAX_OPERANDS] = {0}; // a broadcast input is staged once for as long as it repeats
+    } held[MAP_OPERANDS] = {0}; // a broadcast input is staged once for as long as it repeats
     const Cast *out_cast = &plan->operands[0].cast;
     bool stream = plan->map.stream;
     for (int k = 1; k < plan->count; k++) stream &= launch->data[k] != launch->data[0];
@@ -35,10 +58,10 @@ static void map_tiles(Launch *launch, int64_t first, int64_t last, char *scratch
     Tile tile;
     for (seek_tile(&tile, launch, first, last); tile.remaining; next_tile(&tile)) {
         int64_t rows = tile.rows, cols = tile.cols;
-        View views[MAX_OPERANDS];
-        for (int k = 0; k < MAX_OPERANDS; k++) views[k] = tile_view(&tile, k);
+        View views[MAP_OPERANDS];
+        for (int k = 0; k < MAP_OPERANDS; k++) views[k] = tile_view(&tile, k);
         View out = views[0];
-        if (plan->map.staged[0] || stream) views[0] = dense(buffers[0], cols, cast_in_size(out_cast));
+        if (plan->map.staged[0]) views[0] = dense(buffers[0], cols, cast_in_size(out_cast));
         for (int k = 1; k < plan->count; k++) {
             if (!plan->map.staged[k]) continue;
             const Cast *cast = &plan->operands[k].cast;
@@ -52,15 +75,11 @@ static void map_tiles(Launch *launch, int64_t first, int64_t last, char *scratch
         if (plan->map.prefetch) prefetch_next(&tile, !stream);
         int64_t calls = plan->map.flat ? 1 : rows, n = plan->map.flat ? rows * cols : cols;
         for (int64_t r = 0; r < calls; r++)
-            if (!plan->map.loop(views[0].at + r * views[0].row, views[1].at + r * views[1].row,
-                                views[2].at + r * views[2].row, views[3].at + r * views[3].row, n))
+            if (!(stream ? apply_streaming(plan, buffers[0], views, r, n)
+                         : apply(plan, shifted(views[0], r, 0).at, views, r, 0, n)))
                 launch->fault = ZERO_DIVISION;
 
-        if (plan->map.staged[0])
-            transfer(out_cast, out, views[0], rows, cols);
-        else if (stream)
-            for (int64_t r = 0; r < calls; r++)
-                plan->loops[UINT8]->stream(out.at + r * out.row, views[0].at + r * views[0].row, n * views[0].col);
+        if (plan->map.staged[0]) transfer(out_cast, out, views[0], rows, cols);
     }
     if (stream) atomic_thread_fence(memory_order_seq_cst); // nothing weaker orders streaming stores
 }
@@ -72,20 +91,7 @@ static void run_dense(Launch *launch) {
     if (!launch->plan->map.loop(data[0], data[1], data[2], data[3], launch->plan->batch)) launch->fault = ZERO_DIVISION;
 }
 
-// Finds an input that lies along another dimension than the output does, and brings that dimension next to it.
-static bool pair_transposed_dims(Plan *plan) {
-    for (int k = 1; k < plan->count; k++) {
-        int closest = 0;
-        for (int d = 1; d < plan->rank; d++)
-            if (plan->dims[d].stride[k] && plan->dims[d].stride[k] < plan->dims[closest].stride[k]) closest = d;
-        if (!closest) continue;
-        move_dim(plan, closest, 1);
-        return true;
-    }
-    return false;
-}
-
-static void plan_loop(Plan *plan, MapLoop *loop) {
+void plan_loop(Plan *plan, MapLoop *loop) {
     sort_dims(plan, 0);
     merge_dims(plan);
     bool transposes = pair_transposed_dims(plan), any_staged = false;
@@ -94,7 +100,8 @@ static void plan_loop(Plan *plan, MapLoop *loop) {
     plan->map.flat = length < SHORT_ROW;
     for (int k = 0; k < plan->count; k++) {
         const Operand *operand = &plan->operands[k];
-        int64_t size = ITEMSIZE[operand->dtype], rows = plan->map.flat ? plan->dims[1].size : 1;
+        int64_t size = k ? cast_in_size(&operand->cast) : cast_out_size(&operand->cast),
+                rows = plan->map.flat ? plan->dims[1].size : 1;
         plan->map.staged[k] = operand->cast.steps || !is_dense(batch_view(plan, NULL, k), rows, length, size);
         any_staged |= plan->map.staged[k];
         widest = max(widest, max(cast_in_size(&operand->cast), cast_out_size(&operand->cast)));
@@ -103,7 +110,7 @@ static void plan_loop(Plan *plan, MapLoop *loop) {
     plan->map.stream = !plan->map.staged[0] && plan->batch * ITEMSIZE[plan->operands[0].dtype] >= STREAM_BYTES;
     plan->cycles = plan->batch * (plan->kernel->cost / 8.0 + bytes / 32.0 + transposes);
 
-    int64_t area = (transposes ? BUFFER_BYTES : any_staged || plan->map.stream ? LINE_BYTES : DIRECT_BYTES) / widest;
+    int64_t area = (transposes ? BUFFER_BYTES : any_staged ? LINE_BYTES : DIRECT_BYTES) / widest;
     int64_t cols = min(length, transposes ? max(64, area / plan->dims[1].size) : area);
     set_tiles(plan, area / cols, cols);
     plan->map.prefetch = transposes && cols < length && plan->batch * bytes > CACHED_BYTES;
@@ -116,6 +123,7 @@ void plan_map(Plan *plan) { plan_loop(plan, plan->kernel->map); }
 void plan_copy(Plan *plan) {
     Cast *cast = &plan->operands[1].cast;
     if (!cast->steps || plan->operands[1].scalar) {
+        plan->map.copies = true;
         plan_map(plan);
         return;
     }

@@ -20,27 +20,23 @@ typedef struct {
 } Matrix;
 
 typedef struct {
-    Matrix c, a, b;
+    Matrix c, a, b, addend; // matmul's addend has no cast
     int64_t m, n, k, size;
+    const Pairs *pairs; // if given, bfloat16 is multiplied as it is, and not widened first
 } Problem;
 
 // The product as it is computed, which may be that of the transposes.
 static Problem orient(const Plan *plan, char *const at[]) {
-    Matrix matrices[3];
-    for (int i = 0; i < 3; i++) {
+    Matrix matrices[4] = {0};
+    for (int i = 0; i < plan->count; i++) {
         const Operand *operand = &plan->operands[i];
         View view = {at[i], operand->stride[0], operand->stride[1]};
         matrices[i] = (Matrix){plan->matmul.swapped ? transposed(view) : view, &operand->cast};
     }
     int swap = plan->matmul.swapped;
     const int64_t *shape = plan->operands[0].size;
-    return (Problem){matrices[0],
-                     matrices[1 + swap],
-                     matrices[2 - swap],
-                     shape[swap],
-                     shape[1 - swap],
-                     plan->operands[1].size[1],
-                     ITEMSIZE[plan->kernel->types[0]]};
+    return (Problem){matrices[0], matrices[1 + swap], matrices[2 - swap],        matrices[3],
+                     shape[swap], shape[1 - swap],    plan->operands[1].size[1], ITEMSIZE[plan->kernel->types[0]]};
 }
 
 static int64_t padded_row(int64_t count, int64_t size) { return round_up(count * size, CACHE_LINE) | CACHE_LINE; }
@@ -51,7 +47,7 @@ static View stage(Matrix matrix, char *buffer, int64_t rows, int64_t cols) {
 }
 
 static Matrix part(Matrix matrix, int64_t row, int64_t col) {
-    return (Matrix){shifted(matrix.view, row, col), matrix.cast};
+    return matrix.cast ? (Matrix){shifted(matrix.view, row, col), matrix.cast} : matrix;
 }
 
 static void pack(Matrix b, View panels, int64_t k, int64_t n, int64_t width) {
@@ -64,26 +60,53 @@ static void pack(Matrix b, View panels, int64_t k, int64_t n, int64_t width) {
     }
 }
 
-static void multiply_panels(const Plan *plan, const Problem *slice, bool add, char *a_room, char *b_room) {
+// k counts pairs.
+static void pack_pairs(const Plan *plan, View b, View panels, int64_t k, int64_t n, int64_t width) {
+    if (b.row < b.col) {
+        Cast words = make_cast(plan->loops, INT32, INT32, INT32);
+        pack((Matrix){{b.at, 2 * b.row, b.col}, &words}, panels, k, n, width);
+        return;
+    }
+    if (n % width) memset(panels.at + n / width * k * panels.row, 0, k * panels.row);
+    for (int64_t p = 0; p < k; p++)
+        for (int64_t j = 0, row = p; j < n; j += width, row += k)
+            plan->kernel->product.pairs->zip(shifted(panels, row, 0).at, shifted(b, 2 * p, j).at,
+                                             shifted(b, 2 * p + 1, j).at, min(width, n - j));
+}
+
+// Starts some rows of c from the addend. Returns whether c then holds anything to add to.
+static bool start_rows(const Problem *slice, bool started, int64_t first, int64_t rows) {
+    if (started || !slice->addend.cast) return started;
+    transfer(slice->addend.cast, shifted(slice->c.view, first, 0), shifted(slice->addend.view, first, 0), rows,
+             slice->n);
+    return true;
+}
+
+static void multiply_panels(const Plan *plan, const Problem *slice, bool started, char *a_room, char *b_room) {
     const Product *product = &plan->kernel->product;
-    int64_t m = slice->m, n = slice->n, k = slice->k, width = product->width;
+    int64_t m = slice->m, n = slice->n, k = slice->pairs ? slice->k / 2 : slice->k, width = product->width;
+    Strip *multiply = slice->pairs ? slice->pairs->strip : product->strip;
     int64_t direct = plan->matmul.direct_b ? n / width * width : 0;
     View panels = dense(b_room, width, slice->size);
-    if (direct < n) pack(part(slice->b, 0, direct), panels, k, n - direct, width);
+    if (slice->pairs)
+        pack_pairs(plan, slice->b.view, panels, k, n, width);
+    else if (direct < n)
+        pack(part(slice->b, 0, direct), panels, k, n - direct, width);
     for (int64_t group = 0; group < m; group += GROUP) {
         int64_t rows = min(GROUP, m - group);
-        View a = stage(part(slice->a, group, 0), a_room, rows, k);
+        View a = stage(part(slice->a, group, 0), a_room, rows, slice->k);
+        bool add = start_rows(slice, started, group, rows);
         for (int64_t i = 0; i < rows; i += product->height) {
             View c = shifted(slice->c.view, group + i, 0), strip = shifted(a, i, 0);
             int64_t height = min(product->height, rows - i);
-            if (direct) product->strip(c, strip, slice->b.view, panels.row, height, direct, k, add);
-            if (direct < n)
-                product->strip(shifted(c, 0, direct), strip, panels, k * panels.row, height, n - direct, k, add);
+            if (direct) multiply(c, strip, slice->b.view, panels.row, height, direct, k, add);
+            if (direct < n) multiply(shifted(c, 0, direct), strip, panels, k * panels.row, height, n - direct, k, add);
         }
     }
 }
 
-static void multiply_dots(const Plan *plan, const Problem *slice, bool add, char *a_room, char *b_room) {
+static void multiply_dots(const Plan *plan, const Problem *slice, bool started, char *a_room, char *b_room) {
+    bool add = start_rows(slice, started, 0, slice->m);
     View a = stage(slice->a, a_room, slice->m, slice->k);
     int64_t group = slice->m == 1 && !slice->b.cast->steps && slice->b.view.row == slice->size ? slice->n : SKINNY;
     for (int64_t j = 0; j < slice->n; j += group) {
@@ -98,10 +121,15 @@ static void multiply_block(const Plan *plan, const Problem *block, char *scratch
     char *b_room = scratch + plan->matmul.a_bytes, *c_room = b_room + plan->matmul.b_bytes;
     Problem slice = *block;
     if (!plan->matmul.direct_c) slice.c.view = (View){c_room, padded_row(block->n, block->size), block->size};
-    for (int64_t p = 0; p < block->k; p += plan->matmul.depth) {
-        slice.k = min(plan->matmul.depth, block->k - p);
+    Cast narrow;
+    if (block->pairs) narrow = make_cast(plan->loops, BFLOAT16, BFLOAT16, BFLOAT16);
+    for (int64_t p = 0; p < block->k; p += slice.k) {
+        int64_t left = block->k - p;
         slice.a = part(block->a, 0, p);
         slice.b = part(block->b, p, 0);
+        slice.pairs = left > 1 ? block->pairs : NULL;
+        slice.k = slice.pairs ? 2 * min(plan->matmul.depth, left / 2) : min(plan->matmul.depth, left);
+        if (slice.pairs) slice.a.cast = &narrow;
         (plan->matmul.dots ? multiply_dots : multiply_panels)(plan, &slice, p > 0, scratch, b_room);
     }
     if (!plan->matmul.direct_c) transfer(block->c.cast, block->c.view, slice.c.view, block->m, block->n);
@@ -133,7 +161,7 @@ static Blocks divide(const Launch *launch) {
     return (Blocks){height, width, ceil_div(m, height), ceil_div(n, width)};
 }
 
-static void multiply_blocks(Launch *launch, int64_t first, int64_t last, char *scratch) {
+static void multiply_blocks(Launch *launch, int64_t first, int64_t last, char *scratch, const Pairs *pairs) {
     Blocks blocks = divide(launch);
     int64_t each = blocks.down * blocks.across, start = first / each * each;
     Tile tile;
@@ -145,18 +173,53 @@ static void multiply_blocks(Launch *launch, int64_t first, int64_t last, char *s
             Problem block = {part(whole.c, i, j),
                              part(whole.a, i, 0),
                              part(whole.b, 0, j),
+                             part(whole.addend, i, j),
                              min(blocks.height, whole.m - i),
                              min(blocks.width, whole.n - j),
                              whole.k,
-                             whole.size};
+                             whole.size,
+                             pairs};
             multiply_block(launch->plan, &block, scratch);
         }
     }
 }
 
+static void multiply_singly(Launch *launch, int64_t first, int64_t last, char *scratch) {
+    multiply_blocks(launch, first, last, scratch, NULL);
+}
+
+static void multiply_in_pairs(Launch *launch, int64_t first, int64_t last, char *scratch) {
+    multiply_blocks(launch, first, last, scratch, launch->plan->kernel->product.pairs);
+}
+
+static bool accepts(const Pairs *pairs, const Operand *operand, const char *at) {
+    int inner = operand->stride[1] < operand->stride[0];
+    int64_t length = operand->size[inner], lines = operand->size[!inner], pitch = operand->stride[!inner];
+    if (pitch == length * ITEMSIZE[BFLOAT16]) length *= lines, lines = 1;
+    for (int64_t line = 0; line < lines; line++)
+        if (!pairs->accepts(at + line * pitch, length)) return false;
+    return true;
+}
+
+// Decided for the whole launch, because the two ways round differently.
+static bool values_suit_pairs(const Launch *launch) {
+    const Plan *plan = launch->plan;
+    Tile tile;
+    for (seek_tile(&tile, launch, 0, plan->tiles); tile.remaining; next_tile(&tile))
+        for (int k = 1; k <= 2; k++)
+            if (!accepts(plan->kernel->product.pairs, &plan->operands[k], tile.at[k])) return false;
+    return true;
+}
+
+static bool layout_suits_pairs(const Operand *operand) {
+    int64_t size = ITEMSIZE[BFLOAT16], inner = min(operand->stride[0], operand->stride[1]);
+    return operand->dtype == BFLOAT16 && operand->cast.steps == 1 && inner == size;
+}
+
 static void run(Launch *launch) {
     Blocks blocks = divide(launch);
-    run_tasks(launch, multiply_blocks, launch->plan->batch * blocks.down * blocks.across);
+    bool pairs = launch->plan->matmul.pairs && values_suit_pairs(launch);
+    run_tasks(launch, pairs ? multiply_in_pairs : multiply_singly, launch->plan->batch * blocks.down * blocks.across);
 }
 
 void plan_matmul(Plan *plan) {
@@ -167,7 +230,7 @@ void plan_matmul(Plan *plan) {
     const Operand *out = &plan->operands[0];
     bool skinny = min(out->size[0], out->size[1]) <= SKINNY;
     plan->matmul.swapped = skinny ? out->size[1] < out->size[0] : out->stride[0] < out->stride[1];
-    Problem whole = orient(plan, (char *[3]){0});
+    Problem whole = orient(plan, (char *[MAX_OPERANDS]){0});
     int64_t m = whole.m, n = whole.n, k = whole.k, size = whole.size;
 
     View b = whole.b.view;
@@ -175,6 +238,8 @@ void plan_matmul(Plan *plan) {
     bool streams = !dots && m <= product->height && b.col == cast_in_size(whole.b.cast);
     plan->matmul.direct_b = !whole.b.cast->steps && b.col == size && (streams || k * b.row <= SMALL_BYTES);
     plan->matmul.direct_c = !whole.c.cast->steps && (n == 1 || whole.c.view.col == size);
+    plan->matmul.pairs = product->pairs && !dots && !streams && layout_suits_pairs(&plan->operands[1]) &&
+                         layout_suits_pairs(&plan->operands[2]) && product->pairs->supported();
     int64_t deepest = dots ? DOT_DEPTH : streams && n >= DEPTH ? STREAM_DEPTH : DEPTH;
     int64_t depth = plan->matmul.depth = min(k, round_up(ceil_div(k, ceil_div(k, deepest)), STREAM_DEPTH));
     int64_t widest = PACKED_BYTES / size / (dots ? STREAM_DEPTH : max(depth, m <= product->height ? 32 : DEPTH / 2));

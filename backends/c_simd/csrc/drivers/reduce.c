@@ -3,7 +3,6 @@
 #include "plan.h"
 
 enum {
-    PARTIAL_BYTES = 4096,
     BUFFER_BYTES = 16384,
     LEAF_ROWS = 64,     // of a leaf that is reduced across its rows
     SHORT = 16,         // fewer elements than this are not worth a vector
@@ -30,8 +29,9 @@ static __attribute__((noinline)) void reduce_leaf(const Plan *plan, Partial out,
     }
     for (int64_t c = 0; c < cols; c++) {
         View line = staged(cast, dense(buffer, n, size), transposed(shifted(x, 0, c)), 1, n);
-        reduction->along((Partial){(char *)out.values + c * size, out.positions + c * reduction->gives_position},
-                         line.at, n, first);
+        Partial result = {(char *)out.values + c * reduction->value_bytes,
+                          out.positions + c * reduction->gives_position};
+        reduction->along(result, line.at, n, first);
     }
 }
 
@@ -55,7 +55,9 @@ static View input_view(const Tile *tile) {
 
 static void write_results(const Tile *tile, Partial results) {
     const Cast *cast = &tile->plan->operands[0].cast;
-    void *from = tile->plan->kernel->reduction.gives_position ? results.positions : results.values;
+    const Reduction *reduction = &tile->plan->kernel->reduction;
+    if (reduction->finish) reduction->finish(results.values, tile->cols);
+    void *from = reduction->gives_position ? results.positions : results.values;
     transfer(cast, tile_view(tile, 0), dense(from, tile->cols, cast_in_size(cast)), 1, tile->cols);
 }
 
@@ -69,8 +71,13 @@ static void reduce_tiles(Launch *launch, int64_t first, int64_t last, char *scra
     }
 }
 
-// Room for the values of a tile, or for its positions.
-static int64_t half_slot(const Plan *plan) { return round_up(plan->cols * sizeof(int64_t), CACHE_LINE); }
+// Room for the value of one result, or for its position.
+static int64_t state_bytes(const Plan *plan) {
+    const Reduction *reduction = &plan->kernel->reduction;
+    return reduction->gives_position ? (int64_t)sizeof(int64_t) : reduction->value_bytes;
+}
+
+static int64_t half_slot(const Plan *plan) { return round_up(plan->cols * state_bytes(plan), CACHE_LINE); }
 
 static Partial slot(const Launch *launch, int64_t task) {
     char *at = launch->shared + 2 * task * half_slot(launch->plan);
@@ -112,8 +119,7 @@ void plan_reduction(Plan *plan) {
     bool interleaved = plan->dims[0].stride[1] && plan->dims[0].stride[1] < x->stride[0];
     bool across = plan->reduction.across = interleaved ? width >= min(n, SHORT / 2) : n < SHORT && width > n;
     bool direct = !x->cast.steps && (across ? plan->dims[0].stride[1] : x->stride[0]) == size;
-    int64_t cols =
-        min(width, PARTIAL_BYTES / (plan->kernel->reduction.gives_position ? (int64_t)sizeof(int64_t) : size));
+    int64_t cols = min(width, PARTIAL_BYTES / state_bytes(plan));
     if (!across && !interleaved) cols = clamp(BUFFER_BYTES / size / n, 1, cols);
     if (across && !direct) cols = min(cols, BUFFER_BYTES / size / min(n, SHORT));
     set_tiles(plan, 1, cols);

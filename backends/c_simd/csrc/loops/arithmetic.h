@@ -3,14 +3,14 @@
 
 #if FOR_bfloat16
 // A float32 lane holds two elements, so the even and the odd ones are widened without a shuffle.
-typedef uint32_t Pairs __attribute__((vector_size(VECTOR_BYTES)));
+typedef uint32_t Twos __attribute__((vector_size(VECTOR_BYTES)));
 typedef float Widened __attribute__((vector_size(VECTOR_BYTES)));
 
-INLINE Widened evens(Vec x) { return (Widened)((Pairs)x << 16); }
-INLINE Widened odds(Vec x) { return (Widened)((Pairs)x & 0xffff0000); }
+INLINE Widened evens(Vec x) { return (Widened)((Twos)x << 16); }
+INLINE Widened odds(Vec x) { return (Widened)((Twos)x & 0xffff0000); }
 
 // A NaN that arithmetic made of bfloat16 has no low bits, so rounding leaves it alone.
-INLINE Pairs rounded(Widened x) { return (Pairs)x + 0x7fff + ((Pairs)x >> 16 & 1); }
+INLINE Twos rounded(Widened x) { return (Twos)x + 0x7fff + ((Twos)x >> 16 & 1); }
 INLINE Vec paired(Widened even, Widened odd) { return (Vec)(rounded(even) >> 16 | (rounded(odd) & 0xffff0000)); }
 
 INLINE Vec add_of(Vec a, Vec b) { return paired(evens(a) + evens(b), odds(a) + odds(b)); }

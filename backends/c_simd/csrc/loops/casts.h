@@ -1,10 +1,6 @@
 // Conversions to T. The half types convert only to and from float32.
 #include "loops/vector.h"
 
-#ifdef __F16C__
-#include <immintrin.h>
-#endif
-
 typedef union {
     float value;
     uint32_t bits;
@@ -100,23 +96,30 @@ INLINE uint16_t to_float16(float x) {
 
 CASTS(CAST)
 
-// The processor converts float16 in eights, and leaves the rest to the loops above.
-#if defined(__F16C__) && FOR_float16
+// The processor converts float16 a vector of float32 at a time, and leaves the rest to the loops above.
+#if X86 == 512
+typedef __m256i Halves;
+#elif X86 == 256
+typedef __m128i Halves;
+#endif
+enum { HALVES = VECTOR_BYTES / sizeof(float) };
+
+#if X86 > 128 && FOR_float16
 MAP_LOOP(cast_in_hardware) {
     int64_t i = 0;
-    for (; i + 8 <= n; i += 8) {
-        __m128i halves = _mm256_cvtps_ph(_mm256_loadu_ps((const float *)as + i), _MM_FROUND_TO_NEAREST_INT);
+    for (; i + HALVES <= n; i += HALVES) {
+        Halves halves = MM(cvtps_ph)(MM(loadu_ps)((const float *)as + i), _MM_FROUND_TO_NEAREST_INT);
         memcpy((T *)to + i, &halves, sizeof halves);
     }
     return i == n || cast_FLOAT32((T *)to + i, (const float *)as + i, NULL, NULL, n - i);
 }
 #define cast_FLOAT32 cast_in_hardware
-#elif defined(__F16C__) && FOR_float32
+#elif X86 > 128 && FOR_float32
 MAP_LOOP(cast_in_hardware) {
     int64_t i = 0;
-    for (__m128i halves; i + 8 <= n; i += 8) {
+    for (Halves halves; i + HALVES <= n; i += HALVES) {
         memcpy(&halves, (const uint16_t *)as + i, sizeof halves);
-        _mm256_storeu_ps((T *)to + i, _mm256_cvtph_ps(halves));
+        MM(storeu_ps)((T *)to + i, MM(cvtph_ps)(halves));
     }
     return i == n || cast_FLOAT16((T *)to + i, (const uint16_t *)as + i, NULL, NULL, n - i);
 }

@@ -58,4 +58,6 @@ INLINE T larger(T a, T b) { return ((a >= b) | is_nan(a)) ? a : b; }
 INLINE T smaller(T a, T b) { return ((a <= b) | is_nan(a)) ? a : b; }
 #endif
 
+#define UPDATE_LOOP(name) \
+    static void name(void *const at[], const void *constants, const int64_t *attributes, int64_t n)
 #define MAP_LOOP(name) static bool name(void *to, const void *as, const void *bs, const void *cs, int64_t n)

@@ -48,10 +48,19 @@ INLINE Power split_power(Vec x) {
     return (Power){rounded, fused(n, splat(-LN2_LOW), fused(n, splat(-LN2_HIGH), x))};
 }
 
+INLINE Vec small_exp(Vec r) { return fused(fused(POLYNOMIAL(r, EXP), r, splat(1)), r, splat(1)); }
 INLINE Vec small_expm1(Vec r) { return fused(r * r, POLYNOMIAL(r, EXP), r); }
 
 // x * 2^n, if that is a normal number.
 INLINE Vec scaled(Vec x, Vec rounded) { return (Vec)((Bits)x + ((Bits)rounded << MANTISSA)); }
+
+#if X86 == 512
+// Beyond this, every power of two or of e is 0 or infinite.
+INLINE Vec bounded(Vec x) { return lesser(splat(2 * BIAS), greater(splat(-2 * BIAS), x)); }
+
+INLINE Vec evaluate(Power power) { return MM_FLOAT(scalef)(small_exp(power.r), power.rounded - ROUNDER); }
+#else
+INLINE Vec bounded(Vec x) { return x; }
 
 // The same for any n. The last factor does the rounding to a denormal, and the overflow.
 INLINE Vec scaled_far(Vec x, Vec rounded) {
@@ -61,32 +70,34 @@ INLINE Vec scaled_far(Vec x, Vec rounded) {
 }
 
 INLINE Vec evaluate(Power power) {
-    Vec mantissa = 1 + small_expm1(power.r);
+    Vec mantissa = small_exp(power.r);
     bool far = ANY(~(magnitude(power.rounded - ROUNDER) < BIAS - 2));
     return __builtin_expect(far, 0) ? scaled_far(mantissa, power.rounded) : scaled(mantissa, power.rounded);
 }
+#endif
 
-INLINE Vec exp_of(Vec x) { return evaluate(split_power(x)); }
+INLINE Vec exp_of(Vec x) { return evaluate(split_power(bounded(x))); }
 
 // For an x whose result is known to be a normal number.
 INLINE Vec moderate_exp(Vec x) {
     Power power = split_power(x);
-    return scaled(1 + small_expm1(power.r), power.rounded);
+    return scaled(small_exp(power.r), power.rounded);
 }
 
 INLINE Vec exp2_of(Vec x) {
+    x = bounded(x);
     Vec rounded = x + ROUNDER;
     return evaluate((Power){rounded, (x - (rounded - ROUNDER)) * LN2});
 }
 
 INLINE Vec sigmoid_of(Vec x) {
-    Vec e = exp_of(-magnitude(x)), top = WHERE(x < 0, e, splat(1)), bottom = 1 + e;
+    Vec e = evaluate(split_power(greater(splat(-2 * BIAS), (Vec)((Bits)x | SIGN)))), top = WHERE(x < 0, e, splat(1));
 #if FOR_float32
     // One Newton step takes out the roundings of the sum and of the quotient.
-    Vec inverse = 1 / bottom, guess = top * inverse, lost = (bottom - 1) - e;
-    return fused(fused(guess, lost, fused(-guess, bottom, top)), inverse, guess);
+    Vec inverse = rough_inverse(1 + e), guess = top * inverse;
+    return fused(fused(-guess, e, top - guess), inverse, guess);
 #else
-    return top / bottom;
+    return top / (1 + e);
 #endif
 }
 

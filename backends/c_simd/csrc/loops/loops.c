@@ -13,6 +13,17 @@
 #if IS_WIDE
 #include "loops/products.h"
 #include "loops/scans.h"
+#include "loops/sampling.h"
+#endif
+#if IS_FLOAT
+#include "loops/moments.h"
+#include "loops/optimisers.h"
+#endif
+#if FOR_float32 && X86 == 512
+#include "loops/pairs.h"
+#define PRODUCT .product = {HEIGHT, WIDTH, multiply_strip, multiply_dots, &PAIRS}
+#else
+#define PRODUCT .product = {HEIGHT, WIDTH, multiply_strip, multiply_dots}
 #endif
 #if IS_BOOL
 #include "loops/masks.h"
@@ -84,16 +95,24 @@ ELEMENT_LOOP(map_where, T, ((const uint8_t *)as)[i] ? b : c, READ(b), READ(c))
 
 #define REDUCE(name, Result, position)           \
     {#name,           plan_reduction, {"", "n"}, \
-     {Result, DTYPE}, 1 + position,   .reduction = {name##_along, name##_across, name##_merge, position}},
+     {Result, DTYPE}, 1 + position,   .reduction = {name##_along, name##_across, name##_merge, position, SIZE}},
 #define SCAN(name, cost) {#name, plan_rows, {"n", "n"}, {DTYPE, DTYPE}, cost, .row = {row_##name}},
+#define SAMPLER(name, cost, Result, ...) \
+    {#name,                              \
+     plan_sampler,                       \
+     {"", "w", __VA_ARGS__},             \
+     {Result, INT32, DTYPE, DTYPE},      \
+     cost,                               \
+     .sampler = {{name##_1, name##_2}}},
+#define FIVE(x) x, x, x, x, x
 
 // clang-format off
 static const Kernel kernels[] = {
     {"copy", plan_copy, {"", ""}, {DTYPE, DTYPE}, 1, .map = map_copy},
 #include "loops/elementwise.def"
     MAP_3("where", map_where, 1, BOOL)
-    {"take", plan_take, {"", "n", ""}, {DTYPE, DTYPE, INT64}, .flags = {"wrap"}},
-    {"put", plan_put, {"n", "", ""}, {DTYPE, INT64, DTYPE}, .flags = {"wrap", "accumulate"}},
+    {"take", plan_take, {"", "n", ""}, {DTYPE, DTYPE, INT64}, .attributes = {"wrap"}},
+    {"put", plan_put, {"n", "", ""}, {DTYPE, INT64, DTYPE}, .attributes = {"wrap", "accumulate"}},
 #if IS_BOOL
     {"nonzero", plan_rows, {"k", "n"}, {INT64, BOOL}, 4, .row = {row_nonzero}},
 #endif
@@ -104,24 +123,49 @@ static const Kernel kernels[] = {
     REDUCE(argmin, INT64, true)
     {"argsort", plan_rows, {"n", "n"}, {INT64, DTYPE}, 200, .row = {row_topk, sorting_bytes}},
     {"topk", plan_rows, {"k", "n"}, {INT64, DTYPE}, 24, {"largest"}, .row = {row_topk, sorting_bytes}},
-    {"searchsorted", plan_search, {"", "n", ""}, {INT64, DTYPE, DTYPE}, .flags = {"right"}, .map = sorts_before},
+    {"argselect", plan_rows, {"", "n"}, {INT64, DTYPE}, 40, {"rank"}, .row = {row_argselect, selecting_bytes}},
+    {"searchsorted", plan_search, {"", "n", ""}, {INT64, DTYPE, DTYPE}, .attributes = {"right"}, .map = sorts_before},
 #endif
 #if IS_WIDE
     REDUCE(sum, DTYPE, false)
     REDUCE(prod, DTYPE, false)
     SCAN(cumprod, 32)
-    {"matmul", plan_matmul, {"mn", "mk", "kn"}, {DTYPE, DTYPE, DTYPE}, IS_FLOAT ? 1 : 4,
-     .product = {HEIGHT, WIDTH, multiply_strip, multiply_dots}},
+    {"matmul", plan_matmul, {"mn", "mk", "kn"}, {DTYPE, DTYPE, DTYPE}, IS_FLOAT ? 1 : 4, PRODUCT},
+    {"addmm", plan_matmul, {"mn", "mk", "kn", "mn"}, {DTYPE, DTYPE, DTYPE, DTYPE}, IS_FLOAT ? 1 : 4, PRODUCT},
+    SCAN(cummax, 16)
+    SCAN(cummin, 16)
 #endif
 #if IS_WIDE && !FOR_float32
     SCAN(cumsum, 16)
 #endif
 #if IS_WIDE && IS_INTEGER
     {"iota", plan_rows, {"n"}, {DTYPE}, 2, .row = {row_iota}},
+    {"shuffle", plan_rows, {"n", "m"}, {DTYPE, INT32}, 200, .row = {row_shuffle, .accepts = one_longer}},
+#endif
+#if FOR_int32
+    {"mt19937", plan_rows, {"n", "s", "s"}, {DTYPE, DTYPE, DTYPE}, 6, .row = {row_mt19937, .accepts = whole_blocks},
+     .outputs = 2},
+#endif
+#if FOR_int64
+    SAMPLER(uniform_integer, 120, DTYPE, "", "")
 #endif
 #if IS_FLOAT
+    {"variance", plan_reduction, {"", "n"}, {DTYPE, DTYPE}, 2,
+     .reduction = {variance_along, variance_across, variance_merge, false, sizeof(Moments), variance_finish}},
     SCAN(softmax, 16)
     SCAN(log_softmax, 16)
+    {"softmax_backward", plan_rows, {"n", "n", "n"}, {DTYPE, DTYPE, DTYPE}, 6, .row = {row_softmax_backward}},
+    {"log_softmax_backward", plan_rows, {"n", "n", "n"}, {DTYPE, DTYPE, DTYPE}, 14, .row = {row_log_softmax_backward}},
+    REDUCE(sum_squares, DTYPE, false)
+    {"sgd_step", plan_update, {FIVE("")}, {FIVE(DTYPE)}, 6, {"decays", "nesterov"}, .update = sgd_step, .outputs = 2,
+     .constants = 4},
+    {"rmsprop_step", plan_update, {FIVE("")}, {FIVE(DTYPE)}, 10, .update = rmsprop_step, .outputs = 2, .constants = 4},
+    {"adam_step", plan_update, {FIVE(""), "", ""}, {FIVE(DTYPE), DTYPE, DTYPE}, 12, .update = adam_step, .outputs = 3,
+     .constants = 7},
+    SAMPLER(uniform, 4, DTYPE, "", "")
+    SAMPLER(bernoulli, 4, BOOL, "")
+    {"box_muller", plan_box_muller, {"n", "hw", "hw", ""}, {DTYPE, INT32, INT32, DTYPE}, 50,
+     .sampler = {{fractions_1, fractions_2}, box_muller}},
 #endif
     {0},
 };

@@ -45,30 +45,32 @@ static void transpose(View to, View from, int64_t rows, int64_t cols) {
     for (int64_t row = 0; row < rows; row += GROUP)
         for (int64_t col = 0; col < cols; col += PER_VECTOR) {
             int64_t r = min(row, rows - GROUP), c = min(col, cols - PER_VECTOR);
-
             transpose_block(shifted(to, r, c), shifted(from, r, c));
         }
 }
 #endif
 
 INLINE void copy_row(char *to, const char *from, int64_t bytes) {
-    if (bytes < VECTOR_BYTES || bytes > 2048) {
+    if (bytes < VECTOR_BYTES && HAS_MASKS) {
+        store_part(to, load_part(from, bytes / sizeof(Lane)), bytes / sizeof(Lane));
+    } else if (bytes < VECTOR_BYTES || bytes > 2048) {
         memmove(to, from, bytes);
-        return;
+    } else {
+        for (int64_t i = 0; i < bytes - VECTOR_BYTES; i += VECTOR_BYTES) store(to + i, load(from + i));
+        store(to + bytes - VECTOR_BYTES, load(from + bytes - VECTOR_BYTES));
     }
-    for (int64_t i = 0; i < bytes - VECTOR_BYTES; i += VECTOR_BYTES) store(to + i, load(from + i));
-    store(to + bytes - VECTOR_BYTES, load(from + bytes - VECTOR_BYTES));
 }
 
 static void move(View to, View from, int64_t rows, int64_t cols) {
-    if (is_dense(to, rows, cols, SIZE) && from.row == cols * from.col) cols *= rows, rows = 1;
+    if (is_dense(to, rows, cols, SIZE) && from.row == cols * from.col) cols *= rows, rows = 1, to.col = SIZE;
     if (cols < FEW && rows > cols) {
         move(transposed(to), transposed(from), cols, rows);
     } else if (to.col == SIZE && from.col == SIZE) {
         for (int64_t r = 0; r < rows; r++) copy_row(element(to, r, 0), element(from, r, 0), cols * SIZE);
     } else if (to.col == SIZE && !from.col) {
         for (int64_t r = 0; r < rows; r++) {
-            T value = *(T *)element(from, r, 0), *out = (T *)element(to, r, 0);
+            T value, *out = (T *)element(to, r, 0);
+            memcpy(&value, element(from, r, 0), SIZE);
             SIMD
             for (int64_t c = 0; c < cols; c++) out[c] = value;
         }

@@ -1,11 +1,16 @@
 // The innermost loops of matrix products. Each element is summed in the same order, whichever block it falls in.
+#pragma once
+
 #include "loops/vector.h"
 
 // A block of c takes three quarters of the registers.
 enum { HEIGHT = 6, SPAN = REGISTERS / 8, WIDTH = SPAN * LANES, DOTS = 4 };
 
-// `height` and `span` are constants. A block of one vector may have fewer `lanes`.
-INLINE void multiply_block(View c, View a, View b, int64_t k, bool add, int height, int span, int64_t lanes) {
+typedef Vec MultiplyAdd(Vec a, Vec b, Vec c);
+
+// `multiply_add`, `height` and `span` are constants. A block of one vector may have fewer `lanes`.
+INLINE void multiply_block(MultiplyAdd *multiply_add, View c, View a, View b, int64_t k, bool add, int height, int span,
+                           int64_t lanes) {
     Vec sums[HEIGHT][SPAN];
     UNROLL
     for (int i = 0; i < height; i++) {
@@ -19,9 +24,10 @@ INLINE void multiply_block(View c, View a, View b, int64_t k, bool add, int heig
         for (int j = 0; j < span; j++) right[j] = load(b.at + p * b.row + j * VECTOR_BYTES);
         UNROLL
         for (int i = 0; i < height; i++) {
-            Vec left = splat(row_at(a, i)[p]);
+            T left; // a pair of bfloat16 may be misaligned
+            memcpy(&left, a.at + i * a.row + p * SIZE, SIZE);
             UNROLL
-            for (int j = 0; j < span; j++) sums[i][j] = fused(left, right[j], sums[i][j]);
+            for (int j = 0; j < span; j++) sums[i][j] = multiply_add(splat(left), right[j], sums[i][j]);
         }
     }
     UNROLL
@@ -37,24 +43,30 @@ INLINE void multiply_block(View c, View a, View b, int64_t k, bool add, int heig
     }
 }
 
-INLINE void multiply_rows(View c, View a, View b, int64_t panel, int64_t n, int64_t k, bool add, int height) {
+INLINE void multiply_rows(MultiplyAdd *multiply_add, View c, View a, View b, int64_t panel, int64_t n, int64_t k,
+                          bool add, int height) {
     for (; n >= WIDTH; n -= WIDTH, c.at += WIDTH * SIZE, b.at += panel)
-        multiply_block(c, a, b, k, add, height, SPAN, LANES);
+        multiply_block(multiply_add, c, a, b, k, add, height, SPAN, LANES);
     for (; n > 0; n -= LANES, c.at += VECTOR_BYTES, b.at += VECTOR_BYTES)
-        multiply_block(c, a, b, k, add, height, 1, min(n, LANES));
+        multiply_block(multiply_add, c, a, b, k, add, height, 1, min(n, LANES));
+}
+
+INLINE void multiply_strip_by(MultiplyAdd *multiply_add, View c, View a, View b, int64_t panel, int64_t m, int64_t n,
+                              int64_t k, bool add) {
+    for (int64_t rows; m; m -= rows, c = shifted(c, rows, 0), a = shifted(a, rows, 0)) {
+        if (m == HEIGHT)
+            multiply_rows(multiply_add, c, a, b, panel, n, k, add, rows = HEIGHT);
+        else if (m >= 4)
+            multiply_rows(multiply_add, c, a, b, panel, n, k, add, rows = 4);
+        else if (m >= 2)
+            multiply_rows(multiply_add, c, a, b, panel, n, k, add, rows = 2);
+        else
+            multiply_rows(multiply_add, c, a, b, panel, n, k, add, rows = 1);
+    }
 }
 
 static void multiply_strip(View c, View a, View b, int64_t panel, int64_t m, int64_t n, int64_t k, bool add) {
-    for (int64_t rows; m; m -= rows, c = shifted(c, rows, 0), a = shifted(a, rows, 0)) {
-        if (m == HEIGHT)
-            multiply_rows(c, a, b, panel, n, k, add, rows = HEIGHT);
-        else if (m >= 4)
-            multiply_rows(c, a, b, panel, n, k, add, rows = 4);
-        else if (m >= 2)
-            multiply_rows(c, a, b, panel, n, k, add, rows = 2);
-        else
-            multiply_rows(c, a, b, panel, n, k, add, rows = 1);
-    }
+    multiply_strip_by(fused, c, a, b, panel, m, n, k, add);
 }
 
 INLINE void dot_rows(T *c, const T *a, View bt, int64_t k, bool add, int count) {

@@ -1,33 +1,41 @@
 // Reductions of a dense row (`along`), and of the rows of a matrix into one (`across`).
 #include "loops/vector.h"
 
-enum { CHAINS = 4, SUM_BLOCK = 16 * CHAINS * LANES, AHEAD = 2048 /* bytes */ };
+enum { CHAINS = 4, SUM_BLOCK = 16 * CHAINS * LANES, AHEAD = 8192 /* bytes */ };
 
 INLINE T added(T a, T b) { return a + b; }
 INLINE T multiplied(T a, T b) { return a * b; }
 INLINE Vec times(Vec a, Vec b) { return a * b; }
 
-// `neutral` fills up the last vector. `nans` collects the lanes that have seen one.
-INLINE T reduce_row(const T *x, int64_t n, T neutral, Vec (*combine)(Vec, Vec), Bits *nans) {
+INLINE Vec plus_square(Vec a, Vec b) { return fused(b, b, a); }
+INLINE T itself(T x) { return x; }
+INLINE T squared(T x) { return x * x; }
+
+// Far enough ahead to span the work between two rows.
+INLINE void prefetch_chains(const T *x) {
+    UNROLL
+    for (int line = 0; line < CHAINS * VECTOR_BYTES; line += CACHE_LINE)
+        __builtin_prefetch((const char *)x + line + AHEAD);
+}
+
+// `absorb` takes elements into a partial result, and `combine` joins two of those. `neutral` fills up the last vector.
+// `nans` collects the lanes that have seen one.
+INLINE T reduce_row(const T *x, int64_t n, T neutral, Vec (*absorb)(Vec, Vec), Vec (*combine)(Vec, Vec), Bits *nans) {
     Vec chains[CHAINS];
     int64_t i = 0;
     UNROLL
     for (int c = 0; c < CHAINS; c++) chains[c] = splat(neutral);
     for (; i + CHAINS * LANES <= n; i += CHAINS * LANES) {
+        prefetch_chains(x + i);
+        Vec next[CHAINS];
         UNROLL
-        for (int line = 0; line < CHAINS * VECTOR_BYTES; line += CACHE_LINE)
-            __builtin_prefetch((const char *)(x + i) + line + AHEAD);
-        UNROLL
-        for (int c = 0; c < CHAINS; c++) {
-            Vec next = load(x + i + c * LANES);
-            chains[c] = combine(chains[c], next);
-            *nans |= (Bits)(next != next);
-        }
+        for (int c = 0; c < CHAINS; c++) chains[c] = absorb(chains[c], next[c] = load(x + i + c * LANES));
+        *nans |= either_nan(next[0], next[1]) | either_nan(next[2], next[3]);
     }
     Vec all = combine(combine(chains[0], chains[1]), combine(chains[2], chains[3]));
     for (; i < n; i += LANES) {
         Vec next = n - i < LANES ? load_padded(x + i, n - i, splat(neutral)) : load(x + i);
-        all = combine(all, next);
+        all = absorb(all, next);
         *nans |= (Bits)(next != next);
     }
     return fold(all, combine);
@@ -35,7 +43,7 @@ INLINE T reduce_row(const T *x, int64_t n, T neutral, Vec (*combine)(Vec, Vec), 
 
 INLINE T extreme_of(const T *x, int64_t n, Vec (*combine)(Vec, Vec)) {
     Bits nans = {0};
-    T found = reduce_row(x, n, x[0], combine, &nans);
+    T found = reduce_row(x, n, x[0], combine, combine, &nans);
 #if IS_FLOAT
     if (any(nans)) return NAN;
 #endif
@@ -46,38 +54,45 @@ static T row_max(const T *x, int64_t n) { return extreme_of(x, n, greater); }
 static T row_min(const T *x, int64_t n) { return extreme_of(x, n, lesser); }
 
 #if IS_WIDE
-static T row_prod(const T *x, int64_t n) { return reduce_row(x, n, 1, times, &(Bits){0}); }
+static T row_prod(const T *x, int64_t n) { return reduce_row(x, n, 1, times, times, &(Bits){0}); }
 
-static T row_sum(const T *x, int64_t n) {
-    if (n <= SUM_BLOCK) return reduce_row(x, n, 0, plus, &(Bits){0});
+INLINE T sum_by_halves(const T *x, int64_t n, Vec (*absorb)(Vec, Vec), T (*again)(const T *, int64_t)) {
+    if (n <= SUM_BLOCK) return reduce_row(x, n, 0, absorb, plus, &(Bits){0});
     int64_t half = round_up(n / 2, SUM_BLOCK);
-    return row_sum(x, half) + row_sum(x + half, n - half);
+    return again(x, half) + again(x + half, n - half);
 }
+
+static T row_sum(const T *x, int64_t n) { return sum_by_halves(x, n, plus, row_sum); }
+#endif
+#if IS_FLOAT
+static T row_sum_squares(const T *x, int64_t n) { return sum_by_halves(x, n, plus_square, row_sum_squares); }
 #endif
 
 INLINE const T *row_at(View x, int64_t row) { return (const T *)(x.at + row * x.row); }
 
-INLINE void combine_rows(T *out, View x, int64_t rows, int64_t cols, T (*combine)(T, T)) {
+INLINE void combine_rows(T *out, View x, int64_t rows, int64_t cols, T (*term)(T), T (*combine)(T, T)) {
     int64_t r = 1;
-    memcpy(out, x.at, cols * SIZE);
+    SIMD
+    for (int64_t i = 0; i < cols; i++) out[i] = term(row_at(x, 0)[i]);
     for (; r + 4 <= rows; r += 4) {
         const T *a = row_at(x, r), *b = row_at(x, r + 1), *c = row_at(x, r + 2), *d = row_at(x, r + 3);
         SIMD
-        for (int64_t i = 0; i < cols; i++) out[i] = combine(out[i], combine(combine(a[i], b[i]), combine(c[i], d[i])));
+        for (int64_t i = 0; i < cols; i++)
+            out[i] = combine(out[i], combine(combine(term(a[i]), term(b[i])), combine(term(c[i]), term(d[i]))));
     }
     for (; r < rows; r++) {
         const T *a = row_at(x, r);
         SIMD
-        for (int64_t i = 0; i < cols; i++) out[i] = combine(out[i], a[i]);
+        for (int64_t i = 0; i < cols; i++) out[i] = combine(out[i], term(a[i]));
     }
 }
 
-#define REDUCTION(name, combine)                                                                \
+#define REDUCTION(name, term, combine)                                                          \
     static void name##_along(Partial out, const void *x, int64_t n, int64_t first) {            \
         *(T *)out.values = row_##name(x, n);                                                    \
     }                                                                                           \
     static void name##_across(Partial out, View x, int64_t rows, int64_t cols, int64_t first) { \
-        combine_rows(out.values, x, rows, cols, combine);                                       \
+        combine_rows(out.values, x, rows, cols, term, combine);                                 \
     }                                                                                           \
     static void name##_merge(Partial out, Partial later, int64_t cols) {                        \
         T *a = out.values, *b = later.values;                                                   \
@@ -85,11 +100,14 @@ INLINE void combine_rows(T *out, View x, int64_t rows, int64_t cols, T (*combine
         for (int64_t i = 0; i < cols; i++) a[i] = combine(a[i], b[i]);                          \
     }
 
-REDUCTION(max, larger)
-REDUCTION(min, smaller)
+REDUCTION(max, itself, larger)
+REDUCTION(min, itself, smaller)
 #if IS_WIDE
-REDUCTION(sum, added)
-REDUCTION(prod, multiplied)
+REDUCTION(sum, itself, added)
+REDUCTION(prod, itself, multiplied)
+#endif
+#if IS_FLOAT
+REDUCTION(sum_squares, squared, added)
 #endif
 
 // The position of the first element that equals `wanted`, or is NaN. The row is still in the cache.
@@ -102,6 +120,35 @@ static int64_t find(const T *x, int64_t n, T wanted) {
     }
     while (i < n - 1 && x[i] != wanted && !is_nan(x[i])) i++;
     return min(i, n - 1);
+}
+
+// The position of the extreme, and its value. Each lane notes the last step that improved it, so that only one step
+// has to be read again. A lane that is too narrow to count the steps notes an earlier one, which is merely slower.
+INLINE int64_t locate(const T *x, int64_t n, T *value, Vec (*combine)(Vec, Vec)) {
+    enum { STEP = CHAINS * LANES };
+    Vec best = splat(x[0]), steps = {0}, step = {0};
+    Bits nans = {0};
+    int64_t i = 0;
+    for (; i + STEP <= n; i += STEP, step += 1) {
+        prefetch_chains(x + i);
+        Vec a = load(x + i), b = load(x + i + LANES), c = load(x + i + 2 * LANES), d = load(x + i + 3 * LANES);
+        Vec next = combine(combine(combine(a, b), combine(c, d)), best);
+        nans |= either_nan(a, b) | either_nan(c, d);
+        steps = WHERE(next == best, steps, step);
+        best = next;
+    }
+    T top = fold(best, combine);
+    Lane earliest = fold(WHERE(best == top, steps, step), lesser);
+    int64_t start = any(nans) ? 0 : clamp(earliest, 0, i / STEP) * STEP;
+    if (i < n) {
+        T last = extreme_of(x + i, n - i, combine);
+        if (!any(nans) && (is_nan(last) || combine(splat(last), splat(top))[0] != top)) top = last, start = i;
+    }
+#if IS_FLOAT
+    if (any(nans)) top = NAN;
+#endif
+    *value = top;
+    return start + find(x + start, n - start, top);
 }
 
 INLINE bool beats_max(T later, T best) { return !(later <= best) & !is_nan(best); }
@@ -117,9 +164,9 @@ INLINE bool beats_min(T later, T best) { return !(later >= best) & !is_nan(best)
         out.positions[i] = beats ? here : there;           \
     }
 
-#define POSITION_REDUCTION(name)                                                                     \
+#define POSITION_REDUCTION(name, combine)                                                            \
     static void arg##name##_along(Partial out, const void *x, int64_t n, int64_t first) {            \
-        *out.positions = first + find(x, n, *(T *)out.values = row_##name(x, n));                    \
+        *out.positions = first + locate(x, n, out.values, combine);                                  \
     }                                                                                                \
     static void arg##name##_across(Partial out, View x, int64_t rows, int64_t cols, int64_t first) { \
         T *bests = memcpy(out.values, x.at, cols * SIZE);                                            \
@@ -133,5 +180,5 @@ INLINE bool beats_min(T later, T best) { return !(later >= best) & !is_nan(best)
         KEEP_BETTER(name, (const T *)later.values, later.positions[i])                               \
     }
 
-POSITION_REDUCTION(max)
-POSITION_REDUCTION(min)
+POSITION_REDUCTION(max, greater)
+POSITION_REDUCTION(min, lesser)

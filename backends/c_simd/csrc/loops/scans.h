@@ -1,4 +1,4 @@
-// Loops from a row to a row as long: running sums and products, softmax, and counting.
+// Loops from a row to a row as long: running sums, products and extremes, softmax, and counting.
 #include "loops/vector.h"
 
 #if IS_INTEGER
@@ -26,6 +26,15 @@ static void row_cumprod(const Row *row) {
     const T *x = row->x;
     for (int64_t i = 0, n = row->n; i < n; i++) out[i] = product *= x[i];
 }
+
+INLINE void running_extreme(const Row *row, T (*choose)(T, T)) {
+    const T *x = row->x;
+    T best = x[0], *out = row->out;
+    for (int64_t i = 0, n = row->n; i < n; i++) out[i] = best = choose(best, x[i]);
+}
+
+static void row_cummax(const Row *row) { running_extreme(row, larger); }
+static void row_cummin(const Row *row) { running_extreme(row, smaller); }
 
 #if FOR_float64
 // Each step's rounding error is found by Knuth's two-sum, and added back.
@@ -90,5 +99,24 @@ static void row_log_softmax(const Row *row) {
     T *out = row->out, peak = row_max(x, n), excess = MATH(log)(exponentiate(row, peak));
     SIMD
     for (int64_t i = 0; i < n; i++) out[i] = (x[i] - peak) - excess;
+}
+
+static void row_softmax_backward(const Row *row) {
+    int64_t n = row->n;
+    const T *grad = row->x, *y = row->y;
+    T *out = row->out;
+    SIMD
+    for (int64_t i = 0; i < n; i++) out[i] = grad[i] * y[i];
+    T mean = row_sum(out, n);
+    SIMD
+    for (int64_t i = 0; i < n; i++) out[i] = (grad[i] - mean) * y[i];
+}
+
+static void row_log_softmax_backward(const Row *row) {
+    const T *grad = row->x, *y = row->y;
+    int64_t i = 0, n = row->n;
+    T *out = row->out, total = row_sum(grad, n);
+    for (; i + LANES <= n; i += LANES) store(out + i, load(grad + i) - exp_of(load(y + i)) * total);
+    if (i < n) store_part(out + i, load_part(grad + i, n - i) - exp_of(load_part(y + i, n - i)) * total, n - i);
 }
 #endif

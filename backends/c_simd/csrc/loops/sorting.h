@@ -2,6 +2,7 @@
 #include "loops/vector.h"
 
 enum { INSERTION_LIMIT = 32, DIGITS = 3, DIGIT_BITS = 11, FEWEST_CANDIDATES = 8 };
+enum { FEWEST_GROUPS = 64, MOST_GROUPS = 192 }; // a rank among them fits any Word
 
 typedef struct __attribute__((packed)) {
     Word key;
@@ -21,7 +22,31 @@ INLINE Word key_of(T x) {
 #endif
 }
 
+INLINE Bits keys_of(Vec x) {
+#if IS_FLOAT
+    return ((Bits)(x + 0) ^ (SIGN | (Bits)(x < 0))) | (Bits)(x != x);
+#else
+    return (Bits)x ^ key_of(0);
+#endif
+}
+
 INLINE int bit_length(uint64_t x) { return x ? 64 - __builtin_clzll(x) : 0; }
+INLINE int digit_bits(int64_t n) { return min(bit_length(n) - 1, DIGIT_BITS); }
+
+// The lowest key, and how many bits the excess of the others over it has.
+typedef struct {
+    Word low;
+    int length;
+} Range;
+
+INLINE Range range_of(const Item *items, int64_t n) {
+    Word low = items[0].key, high = low;
+    for (int64_t i = 1; i < n; i++) {
+        low = items[i].key < low ? items[i].key : low;
+        high = items[i].key > high ? items[i].key : high;
+    }
+    return (Range){low, bit_length(high - low)};
+}
 
 static void insertion_sort(Item *items, int64_t n) {
     for (int64_t i = 1; i < n; i++) {
@@ -38,14 +63,10 @@ static void sort_items(Item *items, int64_t n, Item *spare, Counts counts) {
         insertion_sort(items, n);
         return;
     }
-    Word low = items[0].key, high = low;
-    for (int64_t i = 1; i < n; i++) {
-        low = items[i].key < low ? items[i].key : low;
-        high = items[i].key > high ? items[i].key : high;
-    }
-    if (low == high) return;
-    int bits = min(bit_length(n) - 1, DIGIT_BITS), length = bit_length(high - low),
-        ignored = max(length - DIGITS * bits, 0);
+    Range range = range_of(items, n);
+    if (!range.length) return;
+    Word low = range.low;
+    int bits = digit_bits(n), length = range.length, ignored = max(length - DIGITS * bits, 0);
     uint64_t mask = (1 << bits) - 1;
     for (int d = 0; d < DIGITS; d++) memset(counts[d], 0, sizeof(int64_t) << bits);
     for (int64_t i = 0; i < n; i++) {
@@ -70,36 +91,85 @@ static void sort_items(Item *items, int64_t n, Item *spare, Counts counts) {
     }
 }
 
-static int64_t candidate_limit(int64_t n, int64_t k) { return min(n, k + max(k, FEWEST_CANDIDATES)); }
+// A key that at least k elements reach, and few others: the kth best of the bests of several groups.
+static Word estimate_bar(const T *x, int64_t n, int64_t k, Word flip) {
+    int64_t groups = round_up(max(3 * k, FEWEST_GROUPS), LANES);
+    if (groups > MOST_GROUPS || 2 * groups > n) return -1;
+    Word bests[MOST_GROUPS], ranks[MOST_GROUPS], bar = 0;
+    memset(bests, 0xff, sizeof bests);
+    for (int64_t i = 0, g = 0; i + LANES <= n; i += LANES, g = g + LANES < groups ? g + LANES : 0) {
+        __builtin_prefetch((const char *)(x + i) + AHEAD);
+        Bits keys = keys_of(load(x + i)) ^ flip, best = (Bits)load(bests + g);
+        store(bests + g, WHERE(keys < best, (Vec)keys, (Vec)best));
+    }
+    for (int64_t g = 0; g < groups; g += LANES) {
+        Bits rank = {0}, best = (Bits)load(bests + g);
+        for (int64_t other = 0; other < groups; other++) rank -= (Bits)(best > bests[other]);
+        store(ranks + g, (Vec)rank);
+    }
+    for (int64_t g = 0; g < groups; g++) {
+        Word reached = ranks[g] < (Word)k ? bests[g] : 0;
+        bar = reached > bar ? reached : bar;
+    }
+    return bar;
+}
+
+static int64_t candidate_limit(int64_t n, int64_t k) { return min(n, 2 * k + FEWEST_CANDIDATES + LANES); }
 
 static int64_t sorting_bytes(int64_t n, int64_t k) { return sizeof(Counts) + 2 * candidate_limit(n, k) * sizeof(Item); }
 
-// Elements that beat the kth best so far are collected. Whenever the room is full, only the best k are kept.
+static Item *items_of(const Row *row) { return (Item *)((char *)row->scratch + sizeof(Counts)); }
+
+// Elements that reach the bar are collected. Whenever the room is full, the best k are kept, and set a new bar.
 // With k = n this is argsort.
 static void row_topk(const Row *row) {
     const T *x = row->x;
-    bool largest = row->flags[0];
-    int64_t n = row->n, k = min(row->k, n), room = candidate_limit(n, k), count = room, *out = row->out;
-    Item *items = (Item *)((char *)row->scratch + sizeof(Counts));
-    Word flip = -(Word)largest;
-    for (int64_t i = 0; i < room; i++) items[i] = (Item){key_of(x[i]) ^ flip, i};
-    for (int64_t i = room;;) {
-        sort_items(items, count, items + room, row->scratch);
-        if (i == n) break;
-        Item worst = items[k - 1];
-        Vec bar = splat(x[worst.position]);
-        for (count = k; i < n && count < room;) {
-            if (i + LANES <= n) {
-                uint64_t flags = byte_flags(~(Bits)(largest ? load(x + i) <= bar : load(x + i) >= bar));
-                i += flags ? __builtin_ctzll(flags) / SIZE : LANES;
-                if (!flags) continue;
-            }
-            items[count] = (Item){key_of(x[i]) ^ flip, i};
-            count += items[count].key < worst.key;
-            i++;
+    int64_t n = row->n, k = min(row->k, n), room = candidate_limit(n, k), count = 0, *out = row->out;
+    Item *items = items_of(row);
+    Word flip = -(Word)(row->attributes[0] != 0), bar = estimate_bar(x, n, k, flip);
+    if (room == n && bar == (Word)-1)
+        for (; count < n; count++) items[count] = (Item){key_of(x[count]) ^ flip, count};
+    for (int64_t i = count; i < n; i += LANES) {
+        int64_t lanes = min(n - i, LANES);
+        Bits keys = keys_of(lanes == LANES ? load(x + i) : load_part(x + i, lanes)) ^ flip;
+        uint64_t flags = byte_flags((Bits)(keys <= bar)) & UINT64_MAX / ((1 << SIZE) - 1);
+        if (!flags) continue;
+        if (count + lanes > room) {
+            sort_items(items, count, items + room, row->scratch);
+            count = k;
+            if (!items[k - 1].key) break;
+            bar = items[k - 1].key - 1;
         }
+        for (int lane; flags && (lane = __builtin_ctzll(flags) / SIZE) < lanes; flags &= flags - 1)
+            items[count++] = (Item){key_of(x[i + lane]) ^ flip, i + lane};
     }
-    for (int64_t i = 0; i < row->k; i++) out[i] = i < k ? items[i].position : 0;
+    sort_items(items, count, items + room, row->scratch);
+    for (int64_t i = 0; i < row->k; i++) out[i] = i < count ? items[i].position : 0;
+}
+
+static int64_t selecting_bytes(int64_t n, int64_t k) { return sizeof(Counts) + n * sizeof(Item); }
+
+// Keeps only the elements whose leading digit is that of the wanted one, until few are left.
+static void row_argselect(const Row *row) {
+    const T *x = row->x;
+    int64_t n = row->n, rank = clamp(row->attributes[0], 0, n - 1), *counts = row->scratch;
+    Item *items = items_of(row);
+    for (int64_t i = 0; i < n; i++) items[i] = (Item){key_of(x[i]), i};
+    for (Range range; n > INSERTION_LIMIT && (range = range_of(items, n)).length;) {
+        int shift = max(range.length - digit_bits(n), 0);
+        memset(counts, 0, sizeof(int64_t) << digit_bits(n));
+        for (int64_t i = 0; i < n; i++) counts[(Word)(items[i].key - range.low) >> shift]++;
+        Word digit = 0;
+        while (rank >= counts[digit]) rank -= counts[digit++];
+        int64_t kept = 0;
+        for (int64_t i = 0; i < n; i++) {
+            Item item = items[kept] = items[i];
+            kept += (Word)(item.key - range.low) >> shift == digit;
+        }
+        n = kept;
+    }
+    if (n <= INSERTION_LIMIT) insertion_sort(items, n);
+    *(int64_t *)row->out = items[rank].position;
 }
 
 MAP_LOOP(sorts_before) {

@@ -14,13 +14,17 @@ typedef struct {
     Vec sine, cosine;
 } Angle;
 
+INLINE Angle small_angle(Bits quarters, Vec x) {
+    Vec square = x * x;
+    return (Angle){quarters, fused(x * square, POLYNOMIAL(square, SIN), x),
+                   fused(square, POLYNOMIAL(square, COS), splat(1))};
+}
+
 INLINE Angle split_angle(Vec x) {
     Vec rounded = fused(x, splat(0.6366197723675814), splat(ROUNDER)), n = rounded - ROUNDER;
     UNROLL
     for (size_t i = 0; i < sizeof HALF_PI_PARTS / SIZE; i++) x = fused(n, splat(-HALF_PI_PARTS[i]), x);
-    Vec square = x * x;
-    return (Angle){(Bits)rounded, fused(x * square, POLYNOMIAL(square, SIN), x),
-                   fused(square, POLYNOMIAL(square, COS), splat(1))};
+    return small_angle((Bits)rounded, x);
 }
 
 INLINE Vec turned_sine(Angle angle, Word turns) {

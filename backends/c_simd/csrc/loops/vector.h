@@ -99,6 +99,8 @@ INLINE Vec blend(Bits mask, Vec a, Vec b) { return (Vec)((mask & (Bits)a) | (~ma
 
 INLINE Bits first_lanes(int64_t count) { return (Bits)((Bits){EACH_LANE(POSITION, )} < (Word)count); }
 
+#define HAS_MASKS (VECTOR_BYTES == 64 || (VECTOR_BYTES == 32 && LANE_BITS >= 32))
+
 // These touch only the memory of the first `count` lanes, from 1 to LANES. The others load as zeros.
 INLINE Vec load_part(const void *from, int64_t count) {
 #if X86 == 512
@@ -161,6 +163,18 @@ INLINE bool any(Bits mask) {
 }
 #define ANY(comparison) any((Bits)(comparison))
 
+#if IS_NUMBER
+INLINE Bits either_nan(Vec a, Vec b) {
+#if FOR_float32 && X86 == 512
+    return (Bits)_mm512_movm_epi32(_mm512_cmpunord_ps_mask(a, b));
+#elif IS_FLOAT && X86 == 256
+    return (Bits)MM_FLOAT(cmp)(a, b, _CMP_UNORD_Q);
+#else
+    return (Bits)((a != a) | (b != b));
+#endif
+}
+#endif
+
 // a * b + c, with one rounding if HAS_FMA.
 INLINE Vec fused(Vec a, Vec b, Vec c) {
 #if !IS_FLOAT || !HAS_FMA
@@ -193,6 +207,15 @@ INLINE Vec lesser(Vec a, Vec b) {
 }
 
 #if IS_FLOAT
+// Good to 14 bits at least.
+INLINE Vec rough_inverse(Vec x) {
+#if X86 == 512
+    return MM_FLOAT(rcp14)(x);
+#else
+    return 1 / x;
+#endif
+}
+
 INLINE Vec root(Vec x) {
 #if X86
     return MM_FLOAT(sqrt)(x);

@@ -25,6 +25,16 @@ static bool parse_number(PyObject *object, DType dtype, Number *number) {
     return real != -1 || !PyErr_Occurred();
 }
 
+static bool parse_constants(const Kernel *kernel, PyObject *const *args, void *constants) {
+    DType dtype = kernel->types[0];
+    Number number;
+    for (int i = 0; i < kernel->constants; i++) {
+        if (!parse_number(args[2 * i], dtype, &number)) return false;
+        memcpy((char *)constants + i * ITEMSIZE[dtype], &number, ITEMSIZE[dtype]);
+    }
+    return true;
+}
+
 static bool locate(const Plan *plan, int k, PyObject *const pair[2], char **data) {
     const Operand *operand = &plan->operands[k];
     const Storage *storage = as_storage(pair[0]);
@@ -38,7 +48,7 @@ static bool locate(const Plan *plan, int k, PyObject *const pair[2], char **data
             PyExc_ValueError,
             "operand %d of %s spans %lld elements from offset %R, which is out of bounds for a storage of %lld", k,
             plan->kernel->name, (long long)operand->span, pair[1], (long long)storage->count);
-    } else if (k == 0 && storage->readonly) {
+    } else if (k < plan->outputs && storage->readonly) {
         PyErr_Format(PyExc_ValueError, "the output of %s is read-only", plan->kernel->name);
     } else {
         *data = storage->data + offset * ITEMSIZE[operand->dtype];
@@ -63,8 +73,11 @@ static bool signal_raised(void *thread_state) {
 PyObject *launch_plan(PyObject *closure, PyObject *const *args, Py_ssize_t count) {
     static char nothing[1]; // stands in for what a kernel lacks, so that all pointer arithmetic is defined
     const Plan *plan = ((Closure *)closure)->data;
-    if (count != 2 * plan->count && !expect_arguments(plan->kernel->name, count, 2 * plan->count)) return NULL;
-    Launch launch = {.plan = plan, .threads = choose_threads(plan), .scratch = nothing};
+    int expected = 2 * (plan->count + plan->kernel->constants);
+    if (count != expected && !expect_arguments(plan->kernel->name, count, expected)) return NULL;
+    double constants[MAX_CONSTANTS];
+    if (plan->kernel->constants && !parse_constants(plan->kernel, args + 2 * plan->count, constants)) return NULL;
+    Launch launch = {.plan = plan, .constants = constants, .threads = choose_threads(plan), .scratch = nothing};
     Number numbers[MAX_OPERANDS];
     for (int k = 0; k < MAX_OPERANDS; k++) {
         const Operand *operand = &plan->operands[k];

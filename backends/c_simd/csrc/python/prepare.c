@@ -46,7 +46,8 @@ static bool read_layout(Plan *plan, int k, PyObject *spec, int64_t sizes[26]) {
     int rank = read_integers(plan, spec, SHAPE, shape), batch = rank - (int)strlen(core);
     int stride_count = rank < 0 ? -1 : read_integers(plan, spec, STRIDES, strides);
     if (stride_count < 0) return false;
-    if (k == 0) plan->rank = batch;
+    if (batch > MAX_RANK) return refuse(plan, "there are too many dimensions");
+    if (k == 0) memset(plan->dims, 0, max(plan->rank = batch, 0) * sizeof(Dim));
     if (stride_count != rank || batch < 0 || batch != plan->rank) return refuse(plan, "the ranks do not match");
     operand->span = 1;
     for (int d = 0; d < rank; d++) {
@@ -72,24 +73,31 @@ static bool read_layout(Plan *plan, int k, PyObject *spec, int64_t sizes[26]) {
     return true;
 }
 
+// False without an exception declines the call.
 static bool read_operands(Plan *plan, PyObject *call) {
     PyObject *outputs = PyObject_GetAttr(call, fields[OUTPUTS]);
     PyObject *inputs = outputs ? PyObject_GetAttr(call, fields[INPUTS]) : NULL;
     bool valid = inputs;
-    if (valid && !(PyTuple_Check(outputs) && PyTuple_Check(inputs) && PyTuple_Size(outputs) == 1 &&
-                   PyTuple_Size(inputs) == plan->count - 1))
+    if (valid && !(PyTuple_Check(outputs) && PyTuple_Check(inputs) && PyTuple_Size(outputs) == plan->outputs &&
+                   PyTuple_Size(inputs) == plan->count - plan->outputs + plan->kernel->constants))
         valid = refuse(plan, "the operands do not match its signature");
     int64_t sizes[26] = {0};
     for (int k = 0; valid && k < plan->count; k++) {
         Operand *operand = &plan->operands[k];
-        PyObject *spec = k ? PyTuple_GetItem(inputs, k - 1) : PyTuple_GetItem(outputs, 0);
+        PyObject *spec = k < plan->outputs ? PyTuple_GetItem(outputs, k) : PyTuple_GetItem(inputs, k - plan->outputs);
         operand->scalar = (PyObject *)Py_TYPE(spec) == scalar_class;
         if (!read_dtype(spec, &operand->dtype))
             valid = false;
         else if (!operand->scalar)
             valid = read_layout(plan, k, spec, sizes);
-        else if (k == 0 || *plan->kernel->cores[k])
+        else if (k < plan->outputs || *plan->kernel->cores[k])
             valid = refuse(plan, "only an input without core dimensions can be a scalar");
+    }
+    for (int i = 0; valid && i < plan->kernel->constants; i++) {
+        PyObject *spec = PyTuple_GetItem(inputs, plan->count - plan->outputs + i);
+        DType dtype;
+        valid =
+            (PyObject *)Py_TYPE(spec) == scalar_class && read_dtype(spec, &dtype) && dtype == plan->kernel->types[0];
     }
     Py_XDECREF(outputs);
     Py_XDECREF(inputs);
@@ -97,21 +105,25 @@ static bool read_operands(Plan *plan, PyObject *call) {
 }
 
 // Takes over the reference, which may be NULL with an exception set.
-static bool read_truth(PyObject *value, bool *truth) {
-    int answer = value ? PyObject_IsTrue(value) : -1;
+static bool read_integer(PyObject *value, int64_t *integer) {
+    PyObject *number = value ? PyNumber_Long(value) : NULL;
+    bool valid = number && parse_integer(number, integer);
     Py_XDECREF(value);
-    *truth = answer;
-    return answer >= 0;
+    Py_XDECREF(number);
+    return valid;
 }
 
-static bool read_flags(Plan *plan, PyObject *call) {
-    for (int i = 0; i < MAX_FLAGS && plan->kernel->flags[i]; i++) {
+static bool read_attributes(Plan *plan, PyObject *call) {
+    for (int i = 0; i < MAX_ATTRIBUTES && plan->kernel->attributes[i]; i++) {
         PyObject *attributes = PyObject_GetAttr(call, fields[ATTRIBUTES]);
-        PyObject *value = attributes ? PyMapping_GetItemString(attributes, plan->kernel->flags[i]) : NULL;
+        PyObject *value = attributes ? PyMapping_GetItemString(attributes, plan->kernel->attributes[i]) : NULL;
         Py_XDECREF(attributes);
-        if (!read_truth(value, &plan->flags[i])) return false;
+        if (!read_integer(value, &plan->attributes[i])) return false;
     }
-    return read_truth(PyObject_GetAttr(call, fields[FRESH]), &plan->fresh);
+    int64_t fresh = 0;
+    bool valid = read_integer(PyObject_GetAttr(call, fields[FRESH]), &fresh);
+    plan->fresh = fresh;
+    return valid;
 }
 
 // An input is rounded to the dtype of its role before it is widened for the loops; a scalar is not.
@@ -122,10 +134,11 @@ static bool choose_casts(Plan *plan, DType dtype, DType computes_in) {
     for (int k = 0; k < plan->count; k++) {
         Operand *operand = &plan->operands[k];
         DType type = plan->kernel->types[k], role = type == computes_in ? dtype : type;
-        if (k == 0 && operand->dtype != role) return refuse(plan, "the output has the wrong dtype");
+        bool output = k < plan->outputs;
+        if (output && operand->dtype != role) return refuse(plan, "the output has the wrong dtype");
         if (operand->scalar && is_half(operand->dtype)) operand->dtype = FLOAT32;
-        operand->cast = k ? make_cast(plan->loops, operand->dtype, operand->scalar ? type : role, type)
-                          : make_cast(plan->loops, type, role, role);
+        operand->cast = output ? make_cast(plan->loops, type, role, role)
+                               : make_cast(plan->loops, operand->dtype, operand->scalar ? type : role, type);
     }
     return true;
 }
@@ -157,15 +170,17 @@ PyObject *prepare(PyObject *module, PyObject *const *args, Py_ssize_t count) {
     const Kernel *kernel = read_kernel(args[0], dtype, &computes_in);
     if (!kernel) return PyErr_Occurred() ? NULL : Py_NewRef(Py_None);
 
-    _Alignas(Plan) char room[sizeof(Plan) + (MAX_RANK + MAX_CORE) * sizeof(Dim)] = {0};
-    Plan *plan = (Plan *)room;
+    _Alignas(Plan) char room[sizeof(Plan) + (MAX_RANK + 1) * sizeof(Dim)]; // a driver may add a dimension
+    Plan *plan = memset(room, 0, sizeof(Plan));
     plan->kernel = kernel;
+    plan->outputs = max(kernel->outputs, 1);
     plan->loops = current_target->loops;
     while (plan->count < MAX_OPERANDS && kernel->cores[plan->count]) plan->count++;
-    if (!read_operands(plan, args[0]) || !read_flags(plan, args[0]) || !choose_casts(plan, dtype, computes_in))
-        return NULL;
+    if (!read_operands(plan, args[0]) || !read_attributes(plan, args[0]) || !choose_casts(plan, dtype, computes_in))
+        return PyErr_Occurred() ? NULL : Py_NewRef(Py_None);
     drop_unit_dims(plan);
     plan->kernel->driver(plan);
+    if (!plan->run) Py_RETURN_NONE;
 
     size_t bytes = sizeof(Plan) + plan->rank * sizeof(Dim);
     Plan *kept = PyMem_Malloc(bytes);

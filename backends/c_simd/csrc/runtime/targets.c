@@ -11,7 +11,6 @@
 EACH_DTYPE(DECLARE, avx512)
 EACH_DTYPE(DECLARE, avx2)
 EACH_DTYPE(DECLARE, baseline)
-EACH_DTYPE(DECLARE, wide)
 
 static bool always(void) { return true; }
 
@@ -32,9 +31,6 @@ const Target TARGETS[] = {
     TARGET(avx2, has_avx2),
 #endif
     TARGET(baseline, always),
-#ifdef HAVE_wide
-    TARGET(wide, has_avx2),
-#endif
     {0},
 };
 

@@ -39,6 +39,18 @@ void merge_dims(Plan *plan) {
     plan->rank = rank;
 }
 
+bool pair_transposed_dims(Plan *plan) {
+    for (int k = 1; k < plan->count; k++) {
+        int closest = 0;
+        for (int d = 1; d < plan->rank; d++)
+            if (plan->dims[d].stride[k] && plan->dims[d].stride[k] < plan->dims[closest].stride[k]) closest = d;
+        if (!closest) continue;
+        move_dim(plan, closest, 1);
+        return true;
+    }
+    return false;
+}
+
 static int64_t tile_length(const Plan *plan, int d) { return d == 0 ? plan->cols : d == 1 ? plan->rows : 1; }
 
 void set_tiles(Plan *plan, int64_t rows, int64_t cols) {
@@ -50,7 +62,7 @@ void set_tiles(Plan *plan, int64_t rows, int64_t cols) {
 
 static inline void step(Tile *tile, int d, int64_t distance) {
     tile->index[d] += distance;
-    for (int k = 0; k < MAX_OPERANDS; k++) tile->at[k] += distance * tile->plan->dims[d].stride[k];
+    for (int k = 0; k < tile->plan->count; k++) tile->at[k] += distance * tile->plan->dims[d].stride[k];
 }
 
 static inline void measure(Tile *tile) {
