@@ -147,6 +147,11 @@ def test_segments_must_cover_the_data(lengths):
         torch.segment_reduce(torch.ones(3), "sum", lengths=torch.tensor(lengths))
 
 
+@pytest.mark.parametrize("name", ["sum", "mean", "nansum", "nanmean", "prod", "cumsum", "cumprod"])
+def test_out_sets_the_dtype_to_accumulate_in(agrees, name):
+    agrees(lambda torch: getattr(torch, name)(torch.tensor([6e4, 6e4, 1]).half(), 0, out=torch.empty(0)))
+
+
 def test_results_are_not_views():
     x = torch.arange(6.0).view(2, 3).requires_grad_()
     results = [x.var(0), x.logsumexp(0, True), x.norm(dim=1), *x.max(0), *x.median(1), *x.nanmedian(1), *x.mode(0)]
@@ -161,6 +166,7 @@ def test_results_are_not_views():
         lambda torch: torch.ones(0).max(),
         lambda torch: torch.ones(0, 2).amin(0),
         lambda torch: torch.ones(0).argmax(),
+        lambda torch: torch.aminmax(torch.ones(2), out=(torch.empty(()), torch.empty(()).double())),
         lambda torch: torch.ones(2).sum((0, -1)),
         lambda torch: torch.ones(2).long().mean(),
         lambda torch: torch.ones(2).long().var(),

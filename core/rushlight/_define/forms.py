@@ -13,7 +13,7 @@ import functools
 import inspect
 import warnings
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, TypeVar, cast, overload
+from typing import Any, Literal, NamedTuple, TypeVar, cast, overload
 
 import numpy as np
 
@@ -29,8 +29,11 @@ from rushlight._tensor import Tensor
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
-Out = bool | Callable[[str, Tensor, Tensor, Sequence[Any]], None]
-"""Whether an op takes `out=`; or, if it is strict about that, a check of `(name, out, result, arguments)`."""
+Out = bool | Literal["sets dtype"] | Callable[[str, Tensor, Tensor, Sequence[Any]], None]
+"""Whether an op takes `out=`; or, if it is strict about that, a check of `(name, out, result, arguments)`.
+
+With "sets dtype", the dtype of `out` is the default of the op's keyword `dtype`, and so what it accumulates in.
+"""
 
 # The names that NumPy gives to the same parameters.
 _SYNONYMS = {"axis": "dim", "keepdims": "keepdim", "a": "input", "x": "input", "x1": "input", "x2": "other"}
@@ -201,9 +204,16 @@ def _checked(
             keywords = {synonyms.get(key, key): value for key, value in keywords.items()}
             if is_factory and isinstance(destination, Tensor):
                 keywords = {"dtype": destination._spec.dtype, "device": destination._spec.device, **keywords}
+            if out == "sets dtype" and isinstance(destination, Tensor) and keywords.get("dtype") is None:
+                keywords["dtype"] = destination._spec.dtype
             result = call(*arguments, **keywords)
-            if callable(out) and isinstance(destination, Tensor):
-                out(name, destination, result, (*arguments, *keywords.values()))
+            if callable(out):
+                pairs = [(destination, result)]
+                if isinstance(result, tuple) and isinstance(destination, (tuple, list)):
+                    pairs = list(zip(destination, result, strict=False))
+                for target, part in pairs:
+                    if isinstance(target, Tensor):
+                        out(name, target, part, (*arguments, *keywords.values()))
             return result if destination is None else _stored(name, result, destination)
         except (TypeError, AttributeError):
             if (result := ask_overrides(checked, arguments, keywords)) is not DECLINED:

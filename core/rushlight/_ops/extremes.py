@@ -11,6 +11,7 @@ from rushlight._dispatch.running import run_along
 from rushlight._dtypes import bool_, compute_dtype
 from rushlight._layout import Shape
 from rushlight._ops.comparison import choose
+from rushlight._ops.overlaps import exact_out
 from rushlight._ops.sums import as_result, reduced_dims, unreduced
 from rushlight._tensor import Tensor
 
@@ -58,21 +59,21 @@ def _extreme(name: str, kernel: str, input: Tensor, dim: Ints | None, keepdim: b
     return reduce(Tensor, kernel, input, dims, bool(keepdim), input._spec.dtype)
 
 
-@op(out=True)
+@op(out=exact_out)
 @differentiable("AmaxBackward0", input=_extreme_backward)
 def amax(input: Tensor, dim: Ints | None = (), keepdim: bool = False) -> Tensor:
     """The largest value over some dimensions, by default all. Ties share its gradient."""
     return _extreme("amax", "max", input, dim, keepdim)
 
 
-@op(out=True)
+@op(out=exact_out)
 @differentiable("AminBackward0", input=_extreme_backward)
 def amin(input: Tensor, dim: Ints | None = (), keepdim: bool = False) -> Tensor:
     """The smallest value over some dimensions, by default all. Ties share its gradient."""
     return _extreme("amin", "min", input, dim, keepdim)
 
 
-@op(out=True)
+@op(out=exact_out)
 def aminmax(input: Tensor, *, dim: int | None = None, keepdim: bool = False) -> Any:
     """`amin` and `amax`, along one dimension or over all."""
     dims = None if dim is None else (as_dim(dim, len(input._spec.shape)),)
@@ -132,13 +133,13 @@ def _position(kernel: str, input: Tensor, dim: int | None, keepdim: bool) -> Ten
     return as_result(result, reduced_shape(spec.shape, dims, True)) if keepdim else result
 
 
-@op(out=True)
+@op(out=exact_out)
 def argmax(input: Tensor, dim: int | None = None, keepdim: bool = False) -> Tensor:
     """The index of the first largest element, along a dimension or in the flattened tensor."""
     return _position("argmax", input, dim, keepdim)
 
 
-@op(out=True)
+@op(out=exact_out)
 def argmin(input: Tensor, dim: int | None = None, keepdim: bool = False) -> Tensor:
     """The index of the first smallest element, along a dimension or in the flattened tensor."""
     return _position("argmin", input, dim, keepdim)

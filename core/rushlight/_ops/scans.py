@@ -38,7 +38,7 @@ def _products_before(input: Tensor, dim: int) -> Tensor:
     return cumprod(cat([ones, input.narrow(dim, 0, input._spec.shape[dim] - 1)], dim), dim)
 
 
-@op(out=True)
+@op(out="sets dtype")
 @differentiable("CumsumBackward0", input=lambda grad, dim: cumsum(grad.flip(dim), dim).flip(dim))
 def cumsum(input: Tensor, dim: int, *, dtype: DType | None = None) -> Tensor:
     """The sum of each prefix along a dimension. Its error does not grow with the number of terms."""
@@ -55,7 +55,7 @@ def _cumprod_backward(grad: Tensor, input: Tensor, dim: int) -> Tensor:
     return _products_before(factors, dim) * _discounted_suffix_sums(grad, later, dim)
 
 
-@op(out=True)
+@op(out="sets dtype")
 @differentiable("CumprodBackward0", input=_cumprod_backward)
 def cumprod(input: Tensor, dim: int, *, dtype: DType | None = None) -> Tensor:
     """The product of each prefix along a dimension."""
@@ -99,7 +99,7 @@ def _product(input: Tensor, dim: int | None, keepdim: bool, dtype: DType) -> Ten
     return reduce(Tensor, "prod", input, dims, keepdim, dtype)
 
 
-@op(out=True)
+@op(out="sets dtype")
 def prod(input: Tensor, dim: int | None = None, keepdim: bool = False, *, dtype: DType | None = None) -> Tensor:
     """The product along a dimension, or of all elements."""
     result = _product(input, dim, bool(keepdim), accumulation_dtype(input, dtype))

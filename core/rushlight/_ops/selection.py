@@ -15,6 +15,7 @@ from rushlight._formats import contiguous_format
 from rushlight._ops.allocation import index_dtype, widest_float
 from rushlight._ops.comparison import choose
 from rushlight._ops.extremes import picked, require_elements, shared_by_equals
+from rushlight._ops.overlaps import exact_out
 from rushlight._ops.sorting import argsort, row_length, run_starts, sort
 from rushlight._ops.sums import as_result
 from rushlight._tensor import Tensor
@@ -31,7 +32,7 @@ def _nonempty_dim(name: str, input: Tensor, dim: int) -> int:
     return dim
 
 
-@op(out=True)
+@op(out=exact_out)
 def kthvalue(input: Tensor, k: int, dim: int = -1, keepdim: bool = False) -> Any:
     """The k-th smallest value along a dimension, counting from 1, and its index."""
     k, dim = as_int(k), _nonempty_dim("kthvalue", input, dim)
@@ -64,7 +65,7 @@ def _median_of_all(input: Tensor, skips_nan: bool) -> Tensor:
     return elements.take(_middle(elements, 0, skips_nan))
 
 
-@op(out=True)
+@op(out=exact_out)
 def median(input: Tensor, dim: int | None = None, keepdim: bool = False) -> Any:
     """The middle value, the lower of two, or NaN if there is one; along a dimension, with its index."""
     if dim is None:
@@ -73,7 +74,7 @@ def median(input: Tensor, dim: int | None = None, keepdim: bool = False) -> Any:
     return _Median(picked("MedianBackward1", input, dim, _middle(input.detach(), dim, False), keepdim))
 
 
-@op(out=True)
+@op(out=exact_out)
 def nanmedian(input: Tensor, dim: int | None = None, keepdim: bool = False) -> Any:
     """`median` of the elements that are not NaN."""
     if dim is None:
@@ -82,7 +83,7 @@ def nanmedian(input: Tensor, dim: int | None = None, keepdim: bool = False) -> A
     return _Nanmedian(picked("NanmedianBackward1", input, dim, _middle(input.detach(), dim, True), keepdim))
 
 
-@op(out=True)
+@op(out=exact_out)
 def mode(input: Tensor, dim: int = -1, keepdim: bool = False) -> Any:
     """The most frequent value along a dimension, the smallest of several, and its last index."""
     dim = _nonempty_dim("mode", input, dim)

@@ -8,6 +8,7 @@ from rushlight._arguments import as_dim, as_int
 from rushlight._define import named, named_result, op
 from rushlight._dispatch.running import run_along, write
 from rushlight._dtypes import bool_
+from rushlight._ops.overlaps import exact_out
 from rushlight._tensor import Tensor
 
 _Sort, _Topk = named_result("sort"), named_result("topk")
@@ -34,7 +35,7 @@ def argsort(input: Tensor, dim: int = -1, descending: bool = False, *, stable: b
     return run_along(Tensor, "argsort", input, dim)
 
 
-@op(out=True)
+@op(out=exact_out)
 def sort(input: Tensor, dim: int = -1, descending: bool = False, *, stable: bool | None = None) -> Any:
     """The values in order along a dimension, and the indices that they came from."""
     indices = argsort(input, dim, descending)
@@ -47,7 +48,7 @@ def msort(input: Tensor) -> Tensor:
     return named("SortBackward0", input.gather(0, argsort(input, 0)))
 
 
-@op(out=True)
+@op(out=exact_out)
 def topk(input: Tensor, k: int, dim: int = -1, largest: bool = True, sorted: bool = True) -> Any:
     """The k largest or smallest values along a dimension, always in order, and their indices."""
     k, dim = as_int(k), as_dim(dim, len(input._spec.shape))

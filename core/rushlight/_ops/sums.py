@@ -74,7 +74,7 @@ def _sum_backward(grad: Tensor, needed: Sequence[object], shape: Shape, dims: Sh
     return ((grad if dims is None else unreduced(grad, shape, dims)).expand(shape),)
 
 
-@op(out=True)
+@op(out="sets dtype")
 def _sum(input: Tensor, dim: Ints | None = None, keepdim: bool = False, *, dtype: DType | None = None) -> Tensor:
     """The sum over some dimensions, by default all. Its error does not grow with the number of terms."""
     dims, dtype = reduced_dims(input, dim), accumulation_dtype(input, dtype)
@@ -88,7 +88,7 @@ def _sum(input: Tensor, dim: Ints | None = None, keepdim: bool = False, *, dtype
     return result
 
 
-@op(out=True)
+@op(out="sets dtype")
 def mean(input: Tensor, dim: Ints | None = None, keepdim: bool = False, *, dtype: DType | None = None) -> Tensor:
     """The mean over some dimensions, by default all."""
     dtype = input._spec.dtype if dtype is None else as_dtype(dtype)
@@ -102,14 +102,14 @@ def mean(input: Tensor, dim: Ints | None = None, keepdim: bool = False, *, dtype
     return named("MeanBackward0" if dim is None else "MeanBackward1", result.to(dtype))
 
 
-@op(out=True)
+@op(out="sets dtype")
 def nansum(input: Tensor, dim: Ints | None = None, keepdim: bool = False, *, dtype: DType | None = None) -> Tensor:
     """`sum`, with each NaN taken as 0."""
     numbers = choose(input == input, input, 0) if is_inexact(input._spec.dtype) else input
     return named("NansumBackward0", _sum(numbers, dim, keepdim, dtype=dtype))
 
 
-@op(out=True)
+@op(out="sets dtype")
 def nanmean(input: Tensor, dim: Ints | None = None, keepdim: bool = False, *, dtype: DType | None = None) -> Tensor:
     """`mean` of the elements that are not NaN."""
     dtype = input._spec.dtype if dtype is None else as_dtype(dtype)
