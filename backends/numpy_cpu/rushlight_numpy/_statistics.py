@@ -24,15 +24,18 @@ def _logsumexp(x: Array) -> Any:
     return (np.log(_total(np.exp(x - shift))) + shift)[..., 0]
 
 
+def _logaddexp(a: Array, b: Array) -> Array:
+    if a.dtype.kind != "c":
+        return np.asarray(np.logaddexp(a, b))
+    low, high = np.where(a.real < b.real, a, b), np.where(a.real < b.real, b, a)
+    return np.where(low.real == -np.inf, high, high + np.log1p(np.exp(low - high)))
+
+
 def _logcumsumexp(x: Array) -> Array:
-    if x.dtype.kind != "c":
-        return np.logaddexp.accumulate(x, -1)
-    # NumPy has no complex logaddexp. Each step doubles the length of the windows that have been summed.
+    # A running total's error would grow with the length. Each step doubles the windows that have been summed.
     totals, reach = x.copy(), 1
     while reach < x.shape[-1]:
-        a, b = totals[..., :-reach], totals[..., reach:]
-        low, high = np.where(a.real < b.real, a, b), np.where(a.real < b.real, b, a)
-        totals[..., reach:] = np.where(low.real == -np.inf, high, high + np.log1p(np.exp(low - high)))
+        totals[..., reach:] = _logaddexp(totals[..., :-reach], totals[..., reach:])
         reach *= 2
     return totals
 
