@@ -37,12 +37,12 @@ class Generator:
     def manual_seed(self, seed: int) -> Generator:
         """Start the stream that belongs to a seed."""
         with self._stream.lock:
-            self._stream.restart(as_seed(seed))
+            self._stream.restart(_as_seed(seed))
         return self
 
     def seed(self) -> int:
         """Start a stream that cannot be predicted, and return its seed."""
-        return self.manual_seed(_entropy()).initial_seed()
+        return self.manual_seed(entropy()).initial_seed()
 
     def initial_seed(self) -> int:
         """The seed from which the stream started."""
@@ -94,7 +94,7 @@ class Generator:
         self.set_state(state[2])
 
 
-def as_seed(seed: Any) -> int:
+def _as_seed(seed: Any) -> int:
     """A seed as an unsigned 64-bit integer. A negative one wraps."""
     if isinstance(seed, bool) or not isinstance(seed, (int, np.integer)):
         raise RuntimeError(f"manual_seed expected a long, but got {type(seed).__name__}")
@@ -103,7 +103,8 @@ def as_seed(seed: Any) -> int:
     return int(seed) % 2**64
 
 
-def _entropy() -> int:
+def entropy() -> int:
+    """A seed from the operating system."""
     return int.from_bytes(os.urandom(8))
 
 
@@ -119,7 +120,7 @@ def _draws_for_itself(device: Device) -> bool:
     return backend.prepare(call) is not None
 
 
-default_generator = Generator().manual_seed(_entropy())
+default_generator = Generator().manual_seed(entropy())
 
 _defaults: dict[Device, Generator] = {CPU: default_generator}
 _pending_seeds: dict[str | None, int] = {}
@@ -131,7 +132,7 @@ def generator_of(device: Device) -> Generator:
     if device not in _defaults:
         generator = default_generator
         if _draws_for_itself(device):
-            seed = _pending_seeds.get(device.type, _pending_seeds.get(None, _entropy()))
+            seed = _pending_seeds.get(device.type, _pending_seeds.get(None, entropy()))
             generator = Generator(device).manual_seed(seed)
         _defaults.setdefault(device, generator)
     return _defaults[device]
@@ -139,7 +140,7 @@ def generator_of(device: Device) -> Generator:
 
 def seed_devices(seed: int, device_type: str | None = None) -> None:
     """Seed the default generators of the devices that draw for themselves: those of one type, or all."""
-    seed = as_seed(seed)
+    seed = _as_seed(seed)
     if device_type is None:
         _pending_seeds.clear()
     _pending_seeds[device_type] = seed
@@ -167,7 +168,7 @@ def manual_seed(seed: int) -> Generator:
 
 def seed() -> int:
     """Seed the default generators of all devices unpredictably, and return the seed."""
-    return manual_seed(_entropy()).initial_seed()
+    return manual_seed(entropy()).initial_seed()
 
 
 def initial_seed() -> int:

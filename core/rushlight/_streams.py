@@ -10,11 +10,12 @@ from typing import Final
 
 import numpy as np
 
-from rushlight._dispatch.array import Array, restride
+from rushlight._dispatch.array import Array, allocate, restride
 from rushlight._dispatch.running import run, run_many
 from rushlight._dispatch.transfer import from_host, to_host
-from rushlight._dtypes import int64
+from rushlight._dtypes import int32, int64
 from rushlight._layout import Shape, check_shape, contiguous_strides
+from rushlight.plugin._call import contiguous_spec
 from rushlight.plugin._device import CPU, Device
 
 _BLOCK = 624
@@ -39,8 +40,10 @@ class Stream(ABC):
     def words(self, *shape: int) -> Array:
         """The next words, as a contiguous int32 array that must not be written to."""
         check_shape(shape)
+        if not (count := math.prod(shape)):
+            return allocate(Array, contiguous_spec(self.device, int32, shape))
         with self.lock:
-            source, start = self._advance(math.prod(shape))
+            source, start = self._advance(count)
         return restride(Array, source, shape, contiguous_strides(shape), start)
 
     @abstractmethod

@@ -12,6 +12,7 @@ from rushlight._ops import (  # noqa: F401
     comparison,
     complex_parts,
     copying,
+    counts,
     covariance,
     data,
     diagonals,
@@ -68,6 +69,7 @@ from rushlight._ops import (  # noqa: F401
     trials,
     trigonometry,
     uniform,
+    view_copies,
     views,
     windows,
 )

@@ -64,6 +64,11 @@ def overwritten(node: str, input: Tensor, samples: Tensor) -> Tensor:
     return input if input._grad_fn is before else named(node, input)
 
 
+def zero_gradient(grad: Tensor) -> Tensor:
+    """The gradient of a sample with respect to a parameter of its distribution."""
+    return grad.new_zeros(grad._spec.shape)
+
+
 def fraction_words(stream: Stream, count: int, dtype: DType) -> Array:
     """The words from which fractions have the precision of a dtype."""
     return stream.words(count, 2 if dtype is float64 else 1)

@@ -13,7 +13,16 @@ from rushlight._formats import MemoryFormat
 from rushlight._generator import Generator, stream_for
 from rushlight._layout import Shape
 from rushlight._ops.allocation import Options, Placement, as_shape, placement
-from rushlight._ops.draws import as_real, layout_like, normals, overwritten, placed, require_dtype, size_of
+from rushlight._ops.draws import (
+    as_real,
+    layout_like,
+    normals,
+    overwritten,
+    placed,
+    require_dtype,
+    size_of,
+    zero_gradient,
+)
 from rushlight._tensor import Tensor
 
 _INEXACT = FLOATS | COMPLEXES
@@ -87,9 +96,7 @@ def normal(
     return _around(mean, std, generator)
 
 
-@differentiable(
-    "NormalBackward0", mean=lambda grad: grad.new_zeros(grad.shape), std=lambda grad: grad.new_zeros(grad.shape)
-)
+@differentiable("NormalBackward0", mean=zero_gradient, std=zero_gradient)
 def _around(mean: Any, std: Any, generator: Generator | None) -> Tensor:
     tensors = [each for each in (mean, std) if isinstance(each, Tensor)]
     where, shape = placement({}, tensors[0]), _layout.broadcast_shapes(each._spec.shape for each in tensors)

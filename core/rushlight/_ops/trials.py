@@ -12,7 +12,16 @@ from rushlight._dispatch.running import run, run_along
 from rushlight._dtypes import FLOATS, INTEGERS, REALS, DType, compute_dtype, float32, float64
 from rushlight._generator import Generator, stream_for
 from rushlight._ops.allocation import Placement, index_dtype, placement
-from rushlight._ops.draws import as_real, fraction_words, layout_like, overwritten, placed, require_dtype, uniforms
+from rushlight._ops.draws import (
+    as_real,
+    fraction_words,
+    layout_like,
+    overwritten,
+    placed,
+    require_dtype,
+    uniforms,
+    zero_gradient,
+)
 from rushlight._streams import MersenneTwister, Stream
 from rushlight._tensor import Tensor
 
@@ -44,7 +53,7 @@ def _trials(stream: Stream, p: Tensor, shape: _layout.Shape, strides: _layout.Sh
 
 
 @op(out=True)
-@differentiable("BernoulliBackward0", input=lambda grad: grad.new_zeros(grad.shape))
+@differentiable("BernoulliBackward0", input=zero_gradient)
 def bernoulli(input: Tensor, p: float | None = None, *, generator: Generator | None = None) -> Tensor:
     """1 with the probability that each element gives, or else that `p` gives, and otherwise 0."""
     spec, stream = input._spec, stream_for(input._spec.device, generator)
