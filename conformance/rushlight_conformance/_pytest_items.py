@@ -50,7 +50,7 @@ class CellTest(pytest.Item):
         verdict = self.parent.suite.test(self._cell)
         self.user_properties.append(("status", verdict.status))
         if verdict.status == "unsupported":
-            pytest.skip(f"the device has no {self._cell.dtype}")
+            pytest.skip(f"the device has no {' or '.join(sorted(self._cell.dtypes - self.parent.suite.target.dtypes))}")
         if verdict.status == "known failure":
             pytest.xfail(verdict.message.partition("\n")[0])
         if verdict.status == "failed":

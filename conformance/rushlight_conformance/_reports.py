@@ -90,7 +90,7 @@ def _short(dtype: str) -> str:
 
 def show(report: Report) -> None:
     """Print the table, the failures and the summary."""
-    console = Console(markup=False, highlight=False, emoji=False)
+    console = Console(markup=False, highlight=False, emoji=False, width=1000)  # so that no name is cut short
     table = Table("kernel", box=None, padding=(0, 1, 0, 0))
     for dtype in report.columns:
         table.add_column(_short(dtype), justify="center", no_wrap=True)

@@ -14,7 +14,7 @@ from random import Random
 from typing import Final, Literal, NamedTuple, Self
 
 from rushlight._dispatch.lowering import Route
-from rushlight.plugin import DTYPES, HALVES, KERNELS
+from rushlight.plugin import DTYPES, HALVES, KERNELS, int32
 from rushlight_conformance import _program_trial, _trial
 from rushlight_conformance._case import DTYPES_BY_NAME, Case
 from rushlight_conformance._corners import Depth, corners
@@ -47,6 +47,13 @@ class Cell(NamedTuple):
 
     def __str__(self) -> str:
         return f"{self.kernel}[{self.dtype}]"
+
+    @property
+    def dtypes(self) -> set[str]:
+        """What a device must store for the test: the `rfft` of float32, for one, is complex64."""
+        kernel, dtype = KERNELS.get(self.kernel), DTYPES_BY_NAME[self.dtype]
+        operands = kernel.inputs + kernel.outputs if kernel else ()
+        return {self.dtype, *(each.dtype(dtype, int32).name for each in operands)}
 
     def matches(self, pattern: str) -> bool:
         """Whether `kernel` or `kernel[dtype]`, in which `*` stands for any text, names this cell."""
@@ -125,7 +132,7 @@ class Suite:
 
     def test(self, cell: Cell) -> Verdict:
         """The verdict on one cell, whose cases depend on nothing but itself and the settings."""
-        if cell.dtype not in self.target.dtypes:
+        if not cell.dtypes <= self.target.dtypes:
             return Verdict(cell, "unsupported")
         worker, start = self._idle.get(), time.perf_counter()
         try:

@@ -154,7 +154,8 @@ def _explain(error: Exception) -> str:
     if isinstance(error, PluginError):
         return str(error)
     frames = traceback.extract_tb(error.__traceback__)
-    theirs = [frame for frame in frames if Path(frame.filename).parent != Path(__file__).parent] or frames
+    ours = [at for at, frame in enumerate(frames) if Path(frame.filename).parent == Path(__file__).parent]
+    theirs = frames[ours[-1] + 1 :] or frames
     return "".join([*traceback.format_exception_only(error), *traceback.format_list(theirs[-3:])]).rstrip()
 
 

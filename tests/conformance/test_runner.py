@@ -35,6 +35,13 @@ def test_the_table_says_whose_code_ran(conformance, capsys):
     assert "late_faults (<script>[red]): 1 native, 2 decomposed, 1 host fallback, 1 unsupported, 0 failed" in lines[-1]
 
 
+def test_a_terminal_gets_a_progress_bar(conformance, monkeypatch, capsys):
+    monkeypatch.setenv("FORCE_COLOR", "1")
+    monkeypatch.setenv("TERM", "xterm")
+    conformance("numpy", "-k", "iota")
+    assert "2/2" in capsys.readouterr().err
+
+
 def test_an_asynchronous_32_bit_device_passes(conformance):
     tests = "put[int32],*div*[int32],remainder[int8],argmax[float32],nonzero,cumsum[float32],programs[float32]"
     assert conformance("late_faults", "-k", tests)[0] == 0
