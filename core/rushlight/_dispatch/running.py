@@ -7,13 +7,15 @@ from typing import Any
 
 from rushlight import _layout
 from rushlight._dispatch.array import Array, ArrayT, restride
-from rushlight._dispatch.planning import Inputs, plan, plan_along, plan_write
+from rushlight._dispatch.planning import Inputs, plan, plan_along, plan_update, plan_write
 from rushlight._dispatch.replay import Converters
 from rushlight._dtypes import DType, Number
 from rushlight.plugin._catalogue import KERNELS
 from rushlight.plugin._device import Device
 
 Operand = Array | Number
+
+_READ_ONLY = "this tensor is read-only, like the memory that it shares; write to a clone() instead"
 
 
 def run(
@@ -52,7 +54,7 @@ def write(kernel: str, target: Array, *operands: Operand, dtype: DType | None = 
     """Run a kernel into an existing array, whose dtype is the default T. If it fails, the array is unchanged."""
     spec, storage = target._spec, target._storage
     if not storage.writable:
-        raise RuntimeError("this tensor is read-only, like the memory that it shares; write to a clone() instead")
+        raise RuntimeError(_READ_ONLY)
     found = plan_write(kernel, dtype or spec.dtype, spec, _specs(operands), tuple(attributes.items()))
     for operand in operands:
         if isinstance(operand, Array) and may_alias(target, operand) and _conflicts(target, operand, kernel):
@@ -61,6 +63,24 @@ def write(kernel: str, target: Array, *operands: Operand, dtype: DType | None = 
             return
     found.run(storage.handle, target._offset, *_arguments(operands, found.converters))
     storage.version += 1
+
+
+def update(kernel: str, targets: Sequence[Array], source: Array, *scalars: float, **attributes: Any) -> None:
+    """Run an elementwise kernel whose outputs are its first inputs. Those must not overlap each other."""
+    specs, outputs = [], []
+    for target in targets:
+        if not target._storage.writable:
+            raise RuntimeError(_READ_ONLY)
+        if may_alias(target, source) and _conflicts(target, source, kernel):
+            source = _copy(source)
+        specs.append(target._spec)
+        outputs += target._storage.handle, target._offset
+    found = plan_update(kernel, len(specs), (*specs, source._spec, *[None] * len(scalars)), tuple(attributes.items()))
+    numbers = [0.0, 0] * len(scalars)
+    numbers[::2] = map(float, scalars)
+    found.run(*outputs, *outputs, source._storage.handle, source._offset, *numbers)
+    for target in targets:
+        target._storage.version += 1
 
 
 def may_alias(first: Array, second: Array) -> bool:

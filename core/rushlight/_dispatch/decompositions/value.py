@@ -29,7 +29,8 @@ def decomposition(formula: _Formula) -> _Formula:
 
     It takes the inputs and attributes, and returns what the outputs are to hold. If the kernel `updates`
     its outputs they come first, and if it has no inputs they stand in for them, to tell device and dtype.
-    With a keyword `into` it writes its one output itself, which spares a copy.
+    With a keyword `into` it writes its output, or its sequence of outputs, itself, which spares a copy. If it
+    annotates its inputs as `Operand`, scalars reach it as Python numbers.
     """
     FORMULAS[KERNELS[formula.__name__.removeprefix("_")].name] = formula
     return formula

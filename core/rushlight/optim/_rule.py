@@ -1,0 +1,136 @@
+"""The optimisers that update each parameter by itself, from its gradient."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import rushlight as torch
+from rushlight._autograd.mode import enable_grad, no_grad
+from rushlight._dispatch.transfer import read_element
+from rushlight._tensor import Tensor
+from rushlight.optim.optimizer import Optimizer, ParamsT
+
+Options = Mapping[str, Any]
+State = dict[str, Any]
+
+_NOT_NEGATIVE = {
+    "lr": "learning rate",
+    "eps": "epsilon value",
+    **{
+        name: f"{name} value"
+        for name in ("weight_decay", "momentum", "momentum_decay", "lr_decay", "initial_accumulator_value")
+    },
+}
+
+
+def options_of(arguments: Mapping[str, Any]) -> dict[str, Any]:
+    """The defaults of an optimiser, from the `locals()` with which its `__init__` starts, once they are checked."""
+    options = {name: value for name, value in arguments.items() if name not in ("self", "params", "__class__")}
+    for name, title in _NOT_NEGATIVE.items():
+        if not options.get(name, 0) >= 0:
+            raise ValueError(f"Invalid {title}: {options[name]}")
+    for index, beta in enumerate(options.get("betas", ())):
+        if not 0 <= beta < 1:
+            raise ValueError(f"Invalid beta parameter at index {index}: {beta}")
+    if options.get("differentiable"):
+        raise NotImplementedError("an optimiser's step cannot be differentiated: differentiable=True is not supported")
+    return options
+
+
+class Rule(Optimizer):
+    """A subclass supplies `_update`. `foreach`, `fused` and `capturable` are accepted, saved, and make no difference."""
+
+    def __init__(self, params: ParamsT, arguments: Mapping[str, Any]) -> None:
+        super().__init__(params, options_of(arguments))
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        for group in self.param_groups:  # an older checkpoint lacks the newer options, and counts steps in ints
+            for name, default in self.defaults.items():
+                group.setdefault(name, default)
+        for each in self.state.values():
+            if isinstance(each, dict) and isinstance(each.get("step"), int | float):
+                each["step"] = number(each["step"])
+
+    def step(self, closure: Callable[[], Any] | None = None) -> Any:
+        """Update each parameter that has a gradient. `closure` computes those first, and its loss is returned."""
+        loss = None
+        if closure is not None:
+            with enable_grad():
+                loss = closure()
+        with no_grad():
+            for group in self.param_groups:
+                options = {name: _plain(value) for name, value in group.items()}
+                for param in group["params"]:
+                    if (grad := param._grad) is None:
+                        continue
+                    grad = -grad if options.get("maximize") else grad
+                    state = self.state[param] if self._has_state(options) else {}
+                    if param._spec.dtype.is_complex:
+                        self._update_parts(param, grad, state, options)
+                    else:
+                        self._update(param, grad, state, options)
+        return loss
+
+    def _has_state(self, options: Options) -> bool:
+        return True
+
+    def _update_parts(self, param: Tensor, grad: Tensor, state: State, options: Options) -> None:
+        """The real and imaginary parts of a parameter are parameters in their own right, but its state is complex."""
+        parts = {name: as_real(value) for name, value in state.items()}
+        self._update(as_real(param), as_real(grad), parts, options)
+        for name, value in parts.items():
+            state[name] = torch.view_as_complex(value) if isinstance(value, Tensor) and value.ndim else value
+
+    def _update(self, param: Tensor, grad: Tensor, state: State, options: Options) -> None:
+        """Change a real parameter and its state in place, but not its gradient."""
+        raise NotImplementedError
+
+
+def _plain(option: Any) -> Any:
+    if isinstance(option, Tensor):
+        return option.item()
+    return tuple(map(_plain, option)) if type(option) is tuple else option
+
+
+def as_real(value: Any) -> Any:
+    """A complex tensor as a view of its parts, and anything else as it is."""
+    return torch.view_as_real(value) if isinstance(value, Tensor) and value.is_complex() else value
+
+
+def number(value: float) -> Tensor:
+    """A number of the state, as checkpoints hold it. It is on the host, so that reading it waits for no device."""
+    dtype = torch.float64 if torch.get_default_dtype() is torch.float64 else torch.float32
+    return torch.full((), value, dtype=dtype, device="cpu")
+
+
+def kept(state: State, param: Tensor, *names: str, start: float = 0) -> list[Tensor]:
+    """The tensors like the parameter that the state has under these names. One that it lacks is added."""
+    for name in names:
+        if name not in state:
+            state[name] = torch.full_like(param, start)
+    return [state[name] for name in names]
+
+
+def count_step(state: State) -> float:
+    """The number of the step that is being taken, from 1."""
+    if "step" not in state:
+        state["step"] = number(0)
+    return read_element(state["step"].add_(1))  # type: ignore[no-any-return]
+
+
+def penalised(grad: Tensor, param: Tensor, options: Options) -> Tensor:
+    """The gradient with that of the weight decay, unless the decay is decoupled from it."""
+    weight_decay = options["weight_decay"]
+    return grad.add(param, alpha=weight_decay) if weight_decay and not options.get("decoupled_weight_decay") else grad
+
+
+def shrinkage(options: Options) -> float:
+    """The factor by which decoupled weight decay multiplies a parameter."""
+    return 1 - options["lr"] * options["weight_decay"] if options["decoupled_weight_decay"] else 1  # type: ignore[no-any-return]
+
+
+def average_square(average: Tensor, value: Tensor, keep: float) -> Tensor:
+    """Move a running mean of squares towards that of a new value."""
+    return average.mul_(keep).addcmul_(value, value, value=1 - keep)

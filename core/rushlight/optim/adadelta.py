@@ -1,0 +1,38 @@
+"""Adadelta, of Zeiler (2012)."""
+
+from __future__ import annotations
+
+from rushlight._tensor import Tensor
+from rushlight.optim._rule import Options, Rule, State, average_square, count_step, kept, penalised
+from rushlight.optim.optimizer import ParamsT
+
+__all__ = ["Adadelta"]
+
+
+class Adadelta(Rule):
+    """Scales the gradient by the running root mean square of the steps, over its own."""
+
+    def __init__(
+        self,
+        params: ParamsT,
+        lr: float | Tensor = 1.0,
+        rho: float = 0.9,
+        eps: float = 1e-6,
+        weight_decay: float = 0,
+        foreach: bool | None = None,
+        *,
+        capturable: bool = False,
+        maximize: bool = False,
+        differentiable: bool = False,
+    ) -> None:
+        super().__init__(params, locals())
+        if not 0 <= rho <= 1:
+            raise ValueError(f"Invalid rho value: {rho}")
+
+    def _update(self, param: Tensor, grad: Tensor, state: State, options: Options) -> None:
+        count_step(state)
+        grad_square, step_square = kept(state, param, "square_avg", "acc_delta")
+        rho, eps, grad = options["rho"], options["eps"], penalised(grad, param, options)
+        step = (step_square + eps).div_(average_square(grad_square, grad, rho) + eps).sqrt_().mul_(grad)
+        average_square(step_square, step, rho)
+        param.add_(step, alpha=-options["lr"])

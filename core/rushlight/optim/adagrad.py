@@ -1,0 +1,40 @@
+"""Adagrad, of Duchi, Hazan and Singer (2011)."""
+
+from __future__ import annotations
+
+import rushlight as torch
+from rushlight._tensor import Tensor
+from rushlight.optim._rule import Options, Rule, State, count_step, kept, number, penalised
+from rushlight.optim.optimizer import ParamsT
+
+__all__ = ["Adagrad"]
+
+
+class Adagrad(Rule):
+    """Divides the gradient by the root of the sum of all its squares so far."""
+
+    def __init__(
+        self,
+        params: ParamsT,
+        lr: float | Tensor = 1e-2,
+        lr_decay: float = 0,
+        weight_decay: float = 0,
+        initial_accumulator_value: float = 0,
+        eps: float = 1e-10,
+        foreach: bool | None = None,
+        *,
+        maximize: bool = False,
+        differentiable: bool = False,
+        fused: bool | None = None,
+    ) -> None:
+        super().__init__(params, locals())
+        for group in self.param_groups:
+            for param in group["params"]:
+                start = group["initial_accumulator_value"] * (1 + 1j if param.is_complex() else 1)
+                self.state[param] = {"step": number(0), "sum": torch.full_like(param, start)}
+
+    def _update(self, param: Tensor, grad: Tensor, state: State, options: Options) -> None:
+        (total,) = kept(state, param, "sum", start=options["initial_accumulator_value"])
+        lr = options["lr"] / (1 + (count_step(state) - 1) * options["lr_decay"])
+        grad = penalised(grad, param, options)
+        param.addcdiv_(grad, total.addcmul_(grad, grad).sqrt().add_(options["eps"]), value=-lr)

@@ -1,0 +1,39 @@
+"""Resilient backpropagation, of Riedmiller and Braun (1993)."""
+
+from __future__ import annotations
+
+import rushlight as torch
+from rushlight._tensor import Tensor
+from rushlight.optim._rule import Options, Rule, State, count_step, kept
+from rushlight.optim.optimizer import ParamsT
+
+__all__ = ["Rprop"]
+
+
+class Rprop(Rule):
+    """Follows only the gradient's sign, by steps that grow while it holds and shrink when it flips."""
+
+    def __init__(
+        self,
+        params: ParamsT,
+        lr: float | Tensor = 1e-2,
+        etas: tuple[float, float] = (0.5, 1.2),
+        step_sizes: tuple[float, float] = (1e-6, 50),
+        *,
+        capturable: bool = False,
+        foreach: bool | None = None,
+        maximize: bool = False,
+        differentiable: bool = False,
+    ) -> None:
+        super().__init__(params, locals())
+        if not 0 < etas[0] < 1 < etas[1]:
+            raise ValueError(f"Invalid eta values: {etas[0]}, {etas[1]}")
+
+    def _update(self, param: Tensor, grad: Tensor, state: State, options: Options) -> None:
+        count_step(state)
+        (previous,), (size,) = kept(state, param, "prev"), kept(state, param, "step_size", start=options["lr"])
+        (shrink, grow), agreement = options["etas"], grad * previous
+        flipped = agreement < 0
+        size.copy_(torch.where(flipped, size * shrink, torch.where(agreement > 0, size * grow, size)))
+        previous.copy_(grad.masked_fill(flipped, 0))
+        param.addcmul_(previous.sign(), size.clamp_(*options["step_sizes"]), value=-1)

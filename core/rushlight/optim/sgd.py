@@ -1,0 +1,53 @@
+"""Stochastic gradient descent."""
+
+from __future__ import annotations
+
+import rushlight as torch
+from rushlight._dispatch.running import update
+from rushlight._tensor import Tensor
+from rushlight.optim._rule import Options, Rule, State, penalised
+from rushlight.optim.optimizer import ParamsT
+
+__all__ = ["SGD"]
+
+
+class SGD(Rule):
+    """Steps against the gradient or, with `momentum`, against a decaying sum of the gradients so far."""
+
+    def __init__(
+        self,
+        params: ParamsT,
+        lr: float | Tensor = 1e-3,
+        momentum: float = 0,
+        dampening: float = 0,
+        weight_decay: float = 0,
+        nesterov: bool = False,
+        *,
+        maximize: bool = False,
+        foreach: bool | None = None,
+        differentiable: bool = False,
+        fused: bool | None = None,
+    ) -> None:
+        super().__init__(params, locals())
+        if nesterov and (momentum <= 0 or dampening):
+            raise ValueError(
+                f"Nesterov momentum requires a momentum and zero dampening, not {momentum} and {dampening}"
+            )
+
+    def _has_state(self, options: Options) -> bool:
+        return bool(options["momentum"])
+
+    def _update(self, param: Tensor, grad: Tensor, state: State, options: Options) -> None:
+        lr, momentum, decay, gain = (
+            options["lr"],
+            options["momentum"],
+            options["weight_decay"],
+            1 - options["dampening"],
+        )
+        if not momentum:
+            param.add_(penalised(grad, param, options), alpha=-lr)
+            return
+        if state.get("momentum_buffer") is None:
+            state["momentum_buffer"], gain = torch.zeros_like(param), 1  # the first gradient is not damped
+        arrays, form = (param, state["momentum_buffer"]), {"decays": bool(decay), "nesterov": bool(options["nesterov"])}
+        update("sgd_step", arrays, grad, decay, momentum, gain, -lr, **form)
