@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from rushlight._arguments import as_int
-from rushlight._define import function, named, op
+from rushlight._define import function, named
 from rushlight._formats import contiguous_format
 from rushlight._ops import diagonals, reinterpreting, slices, views
 from rushlight._ops.copying import clone
@@ -57,7 +57,6 @@ for _view in (
     _slice,
 ):
     function(out=True)(_copying(_view))
-op(out=True)(_copying(slices.narrow))
 
 
 @function(out=True)
