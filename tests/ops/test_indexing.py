@@ -248,3 +248,11 @@ def test_rows_masks_and_their_gradients_need_no_index_as_large_as_the_result():
     x.detach()[mask] = 0
     assert x.grad.tolist() == [[5] * 1000] * 8
     assert 0 < IndexCountingBackend.indices < 100
+
+
+def test_a_tensor_is_a_sequence_of_its_rows():
+    x = ramp(2, 2)
+    assert reversed(x).tolist() == [row.tolist() for row in x][::-1] == [[2, 3], [0, 1]]
+    assert (3 in x, 4 in x, x[0] in x) == (True, False, True)
+    with pytest.raises(TypeError, match="deleting"):
+        del x[0]

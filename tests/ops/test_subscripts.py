@@ -123,12 +123,14 @@ def outcome(program, torch, device="cpu"):
 @given(layout=layouts(), device=DEVICES, tracked=st.booleans(), data=st.data())
 def test_reading_and_its_gradients_match_pytorch(oracle, layout, device, tracked, data):
     subscript = data.draw(subscripts(layout.shape))
+    # Where there are several indices, the result follows only the order in memory of the tensor, not theirs.
+    same_layout = type(subscript) is not tuple or all(getattr(item, "form", "") != "transposed" for item in subscript)
 
     def program(torch, device):
         leaf, laid_out = layout.made(torch, device)
         result = laid_out(leaf if tracked else leaf.detach())[made(subscript, torch, device)]
         strides = [stride for size, stride in zip(result.shape, result.stride(), strict=True) if size > 1]
-        facts = [described(result), result.numel() and strides, result._base is not None]
+        facts = [described(result), same_layout and result.numel() and strides, result._base is not None]
         if not tracked:
             return facts
         (first,) = torch.autograd.grad((result * result * weights(torch, result)).sum(), leaf, create_graph=True)

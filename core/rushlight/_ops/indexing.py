@@ -28,6 +28,7 @@ from rushlight.plugin._call import Spec
 from rushlight.plugin._device import CPU
 
 _WHOLE = slice(None)
+_NOT_NUMBERS = (Tensor, slice, Sequence, np.ndarray, type(None), type(Ellipsis))
 
 # As in PyTorch, a list as long as this is an index, whatever it holds.
 _LONGEST_SUBSCRIPT = 32
@@ -80,6 +81,18 @@ def __iter__(input: Tensor) -> Iterator[Tensor]:
     if not input._spec.shape:
         raise TypeError("iteration over a 0-d tensor")
     return iter(input.unbind(0))
+
+
+@method
+def __reversed__(input: Tensor) -> Tensor:
+    return input.flip(0) if input._spec.shape else input
+
+
+@method
+def __contains__(input: Tensor, element: Any) -> bool:
+    if not isinstance(element, Tensor) and as_number(element) is None:
+        raise RuntimeError(f"Tensor.__contains__ only supports Tensor or scalar, but you passed in a {type(element)}.")
+    return bool(input.eq(element).any())
 
 
 def _copy_plan(target: Spec, value: Spec | None) -> WritePlan | None:
@@ -158,14 +171,11 @@ def _items(index: Any) -> Sequence[Any]:
     """A short list that holds more than numbers stands for a tuple."""
     if type(index) is not Tensor and isinstance(index, Sequence) and not isinstance(index, str):
         for item in index if len(index) < _LONGEST_SUBSCRIPT else ():
-            if type(item) is not int and (item is Ellipsis or isinstance(item, _NOT_NUMBERS)):
+            if type(item) is not int and isinstance(item, _NOT_NUMBERS):
                 message = "Using a non-tuple sequence for multidimensional indexing is deprecated; use x[tuple(seq)]"
                 warnings.warn(message, stacklevel=4)
                 return index
     return (index,)
-
-
-_NOT_NUMBERS = (Tensor, slice, Sequence, np.ndarray, type(None))
 
 
 def _dims_named(item: Any) -> int:
@@ -198,9 +208,9 @@ def _from_data(data: Any) -> Tensor:
             "only integers, slices (`:`), ellipsis (`...`), None and long or byte Variables are valid indices (got "
             f"{type(data).__name__})"
         )
-    if type(data) is range or (type(data) in (list, tuple) and set(map(type, data)) <= {int}):
+    if isinstance(data, range) or (isinstance(data, (list, tuple)) and set(map(type, data)) <= {int}):
         try:
-            return from_host(Tensor, np.fromiter(data, np.int64, len(data)), CPU)  # type: ignore[arg-type]
+            return from_host(Tensor, np.fromiter(data, np.int64, len(data)), CPU)
         except OverflowError:
             raise ValueError("Overflow when unpacking long long: an index does not fit int64") from None
     if isinstance(data, np.ndarray) and data.dtype.kind == "u" and data.dtype.itemsize > 1:

@@ -120,7 +120,7 @@ def _scan(keys: Tensor, values: Tensor, combine: _Combine) -> Tensor:
         return values
 
     def extended(earlier: Tensor, before: slice, at: slice) -> Tensor:
-        return choose(keys[before] == keys[at], combine(earlier, values[at]), values[at])
+        return choose(keys[before].eq(keys[at]), combine(earlier, values[at]), values[at])
 
     evens, odds, later_evens = slice(0, -1, 2), slice(1, None, 2), slice(2, None, 2)
     pairs = _scan(keys[odds], extended(values[evens], evens, odds), combine)

@@ -7,8 +7,9 @@ from collections.abc import Sequence
 
 from rushlight._arguments import Ints, as_dim, as_int, as_ints
 from rushlight._autograd.graph import Gradients
-from rushlight._define import function, method, op, view_of, views_of
+from rushlight._define import function, method, named, op, view_of, views_of
 from rushlight._dtypes import INTEGERS
+from rushlight._formats import contiguous_format
 from rushlight._layout import Shape
 from rushlight._memo import memoize
 from rushlight._ops.joining import cat, stack
@@ -88,6 +89,12 @@ def narrow(input: Tensor, dim: int, start: int | Tensor, length: int) -> Tensor:
     if start + length > size:
         raise RuntimeError(f"start ({start}) + length ({length}) exceeds dimension size ({size}).")
     return sliced(input, dim, start, length)
+
+
+@op(out=True)
+def narrow_copy(input: Tensor, dim: int, start: int, length: int) -> Tensor:
+    """A contiguous copy of what `narrow` shows."""
+    return named("NarrowCopyBackward0", narrow(input, dim, start, length).clone(memory_format=contiguous_format))
 
 
 def with_zeros(grads: Tensor | list[Tensor | None], specs: Sequence[Spec]) -> list[Tensor]:
