@@ -6,6 +6,7 @@ from rushlight._arguments import require_same_dtype
 from rushlight._define import attribute, differentiable, elementwise, function, named, op
 from rushlight._dispatch.running import run
 from rushlight._dtypes import float32, float64
+from rushlight._ops.overlaps import exact_out
 from rushlight._ops.reinterpreting import view_as_real
 from rushlight._tensor import Operand, Tensor
 
@@ -38,7 +39,7 @@ def is_conj(input: Tensor) -> bool:
     return False
 
 
-@function(out=True)
+@function(out=exact_out)
 @differentiable("ComplexBackward0", real=lambda grad: _real(grad), imag=lambda grad: _imag(grad))
 def _complex(real: Tensor, imag: Tensor) -> Tensor:
     """The complex numbers with these parts."""
@@ -48,7 +49,7 @@ def _complex(real: Tensor, imag: Tensor) -> Tensor:
     return run(Tensor, "complex", real, imag, dtype=real._spec.dtype.to_complex())
 
 
-@function(out=True)
+@function(out=exact_out)
 def polar(abs: Tensor, angle: Tensor) -> Tensor:
     """The complex numbers with these magnitudes and arguments."""
     require_same_dtype("polar", abs=abs, angle=angle)

@@ -9,6 +9,7 @@ from rushlight._define import common_dtype, differentiable, elementwise, method,
 from rushlight._dtypes import HALVES, DType, Number, complex128, float64, is_inexact
 from rushlight._ops.arithmetic import mul
 from rushlight._ops.comparison import choose
+from rushlight._ops.overlaps import exact_out
 from rushlight._ops.signs import flat
 from rushlight._tensor import Operand, Tensor
 
@@ -107,7 +108,7 @@ def _double_precision(input: Operand, exponent: Operand) -> DType:
     return complex128 if common_dtype(input, exponent).is_complex else float64
 
 
-@op(out=True)
+@op(out=exact_out)
 def float_power(input: Operand, exponent: Operand) -> Tensor:
     """`pow`, in double precision."""
     dtype = _double_precision(input, exponent)

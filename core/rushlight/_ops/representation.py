@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from typing import Any
 
 from rushlight._arguments import as_real
 from rushlight._define import common_dtype, differentiable, elementwise, named, named_result, op
@@ -40,7 +41,7 @@ def _exponent(input: Tensor) -> Tensor:
 
 
 @op(out=True)
-def frexp(input: Tensor) -> tuple[Tensor, Tensor]:
+def frexp(input: Tensor) -> Any:
     """The mantissa, from 0.5 up to 1 in magnitude, and the exponent from which `ldexp` rebuilds each element."""
     dtype = input._spec.dtype
     if not dtype.is_floating_point:
