@@ -94,7 +94,7 @@ class _Contraction:
         self._preparations = [self._prepare(position, labels) for position, labels in enumerate(inputs)]
         self._steps = [self._join(position) for position in range(len(inputs), 2 * len(inputs) - 1)]
         (last,) = self._terms.values()
-        self._order = tuple(map(last.index, output))
+        self._order = None if self._steps and last == output else tuple(map(last.index, output))
 
     def _needed(self, *without: int) -> set[int]:
         """The labels of the output, and of all operands but those at the given positions."""
@@ -161,7 +161,7 @@ class _Contraction:
         for position, ((first, second), (of_first, of_second), shape) in enumerate(self._steps, len(operands)):
             left, right = of_first.apply(tensors.pop(first)), of_second.apply(tensors.pop(second))
             tensors[position] = left * right if shape is None else matmul(left, right).view(shape)
-        result = tensors.popitem()[1].permute(self._order)
+        result = _Arrangement(self._order, None).apply(tensors.popitem()[1])
         # Beyond two operands the layout would depend on the order of the work, and so on the sizes.
         return result.contiguous() if len(operands) > 2 else result
 

@@ -26,7 +26,7 @@ def det(input: Tensor) -> Tensor:
 
 
 @op(out=True)
-def slogdet(input: Tensor) -> _Slogdet:
+def slogdet(input: Tensor) -> Any:
     """`linalg.slogdet`."""
     from rushlight import linalg
 
@@ -37,7 +37,8 @@ def slogdet(input: Tensor) -> _Slogdet:
 def logdet(input: Tensor) -> Tensor:
     """The logarithm of each determinant: NaN where a real one is negative."""
     sign, magnitude = slogdet(input)
-    return sign.log() + magnitude if input.is_complex() else choose(sign == -1, math.nan, magnitude)
+    logarithm: Tensor = sign.log() + magnitude if input.is_complex() else choose(sign == -1, math.nan, magnitude)
+    return logarithm
 
 
 @op(out=True)
@@ -99,7 +100,7 @@ def cholesky_inverse(input: Tensor, upper: bool = False) -> Tensor:
 @op(out=True)
 def triangular_solve(
     input: Tensor, A: Tensor, upper: bool = True, transpose: bool = False, unitriangular: bool = False
-) -> _TriangularSolve:
+) -> Any:
     """`linalg.solve_triangular` of A, or of its transpose, and `input`; and a copy of A."""
     from rushlight import linalg
 
@@ -126,7 +127,7 @@ def lu_solve(input: Tensor, LU_data: Tensor, LU_pivots: Tensor) -> Tensor:
 
 
 @function(out=True)
-def lu_unpack(LU_data: Tensor, LU_pivots: Tensor, unpack_data: bool = True, unpack_pivots: bool = True) -> _LuUnpack:
+def lu_unpack(LU_data: Tensor, LU_pivots: Tensor, unpack_data: bool = True, unpack_pivots: bool = True) -> Any:
     """P, L and U, from the results of `linalg.lu_factor`. What is not asked for is empty."""
     from rushlight.linalg import _lu
 
@@ -134,7 +135,7 @@ def lu_unpack(LU_data: Tensor, LU_pivots: Tensor, unpack_data: bool = True, unpa
 
 
 @op(out=True)
-def qr(input: Tensor, some: bool = True) -> _Qr:
+def qr(input: Tensor, some: bool = True) -> Any:
     """`linalg.qr`, reduced unless `some` is off."""
     from rushlight import linalg
 
@@ -142,7 +143,7 @@ def qr(input: Tensor, some: bool = True) -> _Qr:
 
 
 @op(out=True)
-def geqrf(input: Tensor) -> _Geqrf:
+def geqrf(input: Tensor) -> Any:
     """The QR factorisation as LAPACK packs it: R, with Householder vectors below it, and their scales."""
     from rushlight.linalg import _qr
 
@@ -166,7 +167,7 @@ def ormqr(input: Tensor, input2: Tensor, input3: Tensor, left: bool = True, tran
 
 
 @op(out=True)
-def svd(input: Tensor, some: bool = True, compute_uv: bool = True) -> _Svd:
+def svd(input: Tensor, some: bool = True, compute_uv: bool = True) -> Any:
     """`linalg.svd`, reduced unless `some` is off, with V in place of Vh. Without `compute_uv`, U and V are zeros."""
     from rushlight import linalg
 

@@ -16,7 +16,11 @@ from rushlight._tensor import Tensor
 _NORMS = (None, "backward", "forward", "ortho")
 
 
-@differentiable("FftC2CBackward0", x=lambda grad, dim, inverse, scale: _complex(grad, dim, not inverse, scale))
+def _complex_backward(grad: Tensor, dim: int, inverse: bool, scale: float) -> Tensor:
+    return _complex(grad, dim, not inverse, scale)
+
+
+@differentiable("FftC2CBackward0", x=_complex_backward)
 def _complex(x: Tensor, dim: int, inverse: bool, scale: float) -> Tensor:
     return _scaled(run_along(Tensor, "fft", x, dim, inverse=inverse), scale)
 

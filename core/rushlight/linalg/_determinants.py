@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Any
 
 from rushlight._define import differentiable, named_result, public
 from rushlight._dispatch.running import run, run_many
@@ -21,7 +22,8 @@ def _cofactors_of_singular(A: Tensor) -> Tensor:
     ones = S.new_ones(len(S), 1)
     before, after = (cat((ones, each[:, :-1]), 1).cumprod(1) for each in (S, S.flip(1)))
     weights = before * after.flip(1) * (det(U) * det(Vh)).conj()[:, None]
-    return (U * weights[:, None]) @ Vh
+    cofactors: Tensor = (U * weights[:, None]) @ Vh
+    return cofactors
 
 
 def _det_backward(grad: Tensor, A: Tensor, result: Tensor) -> Tensor:
@@ -52,7 +54,7 @@ def _slogdet_backward(grad: Sequence[Tensor | None], A: Tensor, result0: Tensor)
 
 @public(out=True)
 @differentiable("LinalgSlogdetBackward0", A=_slogdet_backward)
-def slogdet(A: Tensor) -> _Slogdet:
+def slogdet(A: Tensor) -> Any:
     """The sign of each determinant, and the logarithm of its magnitude, which does not overflow."""
     if require_square("linalg.slogdet", A):
         return _Slogdet(run_many(Tensor, "slogdet", A))

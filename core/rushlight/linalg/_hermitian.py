@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import NoReturn
+from typing import Any
 
 from rushlight._autograd.graph import Gradients
 from rushlight._autograd.mode import no_grad
@@ -11,7 +11,14 @@ from rushlight._define import differentiable, named, named_result, public, recor
 from rushlight._dispatch.running import run, run_many
 from rushlight._dtypes import INTEGERS, int32
 from rushlight._tensor import Tensor
-from rushlight.linalg._operands import diagonal_of, identity_like, raise_on_failure, require_square, require_system
+from rushlight.linalg._operands import (
+    diagonal_of,
+    identity_like,
+    no_derivative,
+    raise_on_failure,
+    require_square,
+    require_system,
+)
 from rushlight.linalg._solvers import ZERO_DIAGONAL, substitute
 
 _CholeskyEx = named_result("linalg_cholesky_ex", "L info")
@@ -56,7 +63,7 @@ def cholesky(input: Tensor, *, upper: bool = False) -> Tensor:
 
 
 @public(out=True)
-def cholesky_ex(input: Tensor, *, upper: bool = False, check_errors: bool = False) -> _CholeskyEx:
+def cholesky_ex(input: Tensor, *, upper: bool = False, check_errors: bool = False) -> Any:
     """`cholesky`, where `info` is the size of the first block that is not positive definite, in place of an error."""
     L, info = _cholesky("linalg.cholesky_ex", input, upper, check_errors)
     return _CholeskyEx((L, info.to(int32)))
@@ -93,12 +100,7 @@ def cholesky_inverse(factor: Tensor, upper: bool) -> Tensor:
     return named("CholeskyInverseBackward0", cholesky_solve(identity_like(factor, size), factor, upper))
 
 
-def no_derivative(name: str) -> NoReturn:
-    """Stand in for the gradient of a routine that has none, as in PyTorch."""
-    raise NotImplementedError(f"the derivative for '{name}' is not implemented.")
-
-
-@differentiable("NotImplemented", A=lambda grad, name: no_derivative(name))
+@differentiable("NotImplemented", A=no_derivative("linalg.ldl_factor"))
 def _ldl(name: str, A: Tensor, hermitian: bool, check_errors: bool) -> tuple[Tensor, Tensor, Tensor]:
     require_square(name, A)
     LD, pivots, info = run_many(Tensor, "ldl", A, hermitian=bool(hermitian))
@@ -108,13 +110,13 @@ def _ldl(name: str, A: Tensor, hermitian: bool, check_errors: bool) -> tuple[Ten
 
 
 @public(out=True)
-def ldl_factor(input: Tensor, *, hermitian: bool = False) -> _LdlFactor:
+def ldl_factor(input: Tensor, *, hermitian: bool = False) -> Any:
     """The packed Bunch-Kaufman factors of a symmetric or Hermitian matrix, for `ldl_solve`. Needs SciPy."""
     return _LdlFactor(_ldl("linalg.ldl_factor", input, hermitian, True)[:2])
 
 
 @public(out=True)
-def ldl_factor_ex(input: Tensor, *, hermitian: bool = False, check_errors: bool = False) -> _LdlFactorEx:
+def ldl_factor_ex(input: Tensor, *, hermitian: bool = False, check_errors: bool = False) -> Any:
     """`ldl_factor`, with an `info` for each matrix that is not zero if it is singular, in place of an error."""
     return _LdlFactorEx(_ldl("linalg.ldl_factor_ex", input, hermitian, check_errors))
 
@@ -137,7 +139,7 @@ def _check_ldl_pivots(pivots: Tensor, LD: Tensor) -> None:
 
 
 @public(out=True)
-@differentiable("NotImplemented", **dict.fromkeys(("LD", "B"), lambda grad: no_derivative("linalg.ldl_solve")))
+@differentiable("NotImplemented", LD=no_derivative("linalg.ldl_solve"), B=no_derivative("linalg.ldl_solve"))
 def ldl_solve(LD: Tensor, pivots: Tensor, B: Tensor, *, hermitian: bool = False) -> Tensor:
     """The X with AX = B, from the results of `ldl_factor` for A. Needs SciPy."""
     require_system("linalg.ldl_solve", LD, B)

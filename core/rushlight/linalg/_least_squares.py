@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Any
 
 from rushlight._arguments import as_scalar, require_same_dtype
 from rushlight._autograd.graph import Gradients
-from rushlight._define import differentiable, named_result, public, record, recording
+from rushlight._define import differentiable, named, named_result, public, record, recording
 from rushlight._limits import finfo
 from rushlight._ops.allocation import index_dtype
 from rushlight._ops.comparison import choose
 from rushlight._tensor import Tensor
-from rushlight.linalg._operands import batch_shape, is_vectors, matrix_shape, require_matrices
+from rushlight.linalg._operands import is_vectors, matrix_shape, require_matrices
 from rushlight.linalg._spectra import eigh, eigvalsh, svd, svdvals
 
 _Lstsq = named_result("linalg_lstsq", "solution residuals rank singular_values")
@@ -102,7 +103,7 @@ def _least_squares(A: Tensor, B: Tensor, rcond: float | None) -> tuple[Tensor, T
 
 
 @public(out=True)
-def lstsq(input: Tensor, b: Tensor, rcond: float | None = None, *, driver: str | None = None) -> _Lstsq:
+def lstsq(input: Tensor, b: Tensor, rcond: float | None = None, *, driver: str | None = None) -> Any:
     """The smallest X that minimises the norm of `input @ X - b`. `driver` decides which other results are not empty."""
     rows, columns = require_matrices("linalg.lstsq", input)
     require_same_dtype("linalg.lstsq", input=input, b=b)
@@ -119,11 +120,10 @@ def lstsq(input: Tensor, b: Tensor, rcond: float | None = None, *, driver: str |
     if rcond is not None and rcond < 0:  # LAPACK's way to ask for the precision of the dtype
         rcond = finfo(input._spec.dtype).eps
     X, rank, S = _least_squares(input, B, 0.0 if driver == "gels" else rcond)
-    batch = batch_shape(input, B)
     residuals = X[..., :0].real.flatten().clone()  # even an empty one is part of the graph
     if rows > columns and driver != "gelsy" and (driver == "gels" or (rank == columns).all()):
         errors = input @ X - B
         residuals = (errors * errors.conj()).real.sum(-2)
-    rank = S.new_empty(0, dtype=index_dtype(S._spec.device)) if driver == "gels" else rank.expand(batch).contiguous()
-    S = S.expand(*batch, -1).contiguous() if driver in ("gelsd", "gelss") else S.new_empty(0)
-    return _Lstsq((X.squeeze(-1) if vectors else X, residuals, rank, S))
+    rank = S.new_empty(0, dtype=index_dtype(S._spec.device)) if driver == "gels" else rank
+    S = S if driver in ("gelsd", "gelss") else S.new_empty(0)
+    return _Lstsq((named("LinalgLstsqBackward0", X.squeeze(-1)) if vectors else X, residuals, rank, S))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Any
 
 from rushlight import _layout
 from rushlight._define import differentiable, named, named_result, public
@@ -67,13 +68,13 @@ def _factor(name: str, A: Tensor, pivot: bool, check_errors: bool) -> tuple[Tens
 
 
 @public(out=True)
-def lu_factor(A: Tensor, *, pivot: bool = True) -> _LuFactor:
+def lu_factor(A: Tensor, *, pivot: bool = True) -> Any:
     """L and U packed into one matrix, and the row exchanges, counted from 1, for `lu_solve`. Needs SciPy."""
     return _LuFactor(_factor("linalg.lu_factor", A, pivot, True)[:2])
 
 
 @public(out=True)
-def lu_factor_ex(A: Tensor, *, pivot: bool = True, check_errors: bool = False) -> _LuFactorEx:
+def lu_factor_ex(A: Tensor, *, pivot: bool = True, check_errors: bool = False) -> Any:
     """`lu_factor`, where `info` is the position of the first zero on the diagonal of U, in place of an error."""
     return _LuFactorEx(_factor("linalg.lu_factor_ex", A, pivot, check_errors))
 
@@ -90,7 +91,7 @@ def _permutation(LU: Tensor, order: Tensor) -> Tensor:
 
 
 @public(out=True)
-def lu(A: Tensor, *, pivot: bool = True) -> _Lu:
+def lu(A: Tensor, *, pivot: bool = True) -> Any:
     """A permutation P, a unit lower triangular L and an upper triangular U with `A == P @ L @ U`. Needs SciPy."""
     LU, pivots, _ = _factor("linalg.lu", A, pivot, False)
     L, U = (named("LinalgLuBackward0", each) for each in _triangles(LU))

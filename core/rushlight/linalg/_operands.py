@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from rushlight import _layout
 from rushlight._arguments import require_same_dtype
+from rushlight._define.gradients import Rule
 from rushlight._dtypes import HALVES, is_inexact
 from rushlight._layout import Shape
 from rushlight._tensor import Tensor
@@ -83,6 +84,15 @@ def raise_on_failure(name: str, info: Tensor, fault: str) -> None:
     elif info.any():
         position, code = next((at, code) for at, code in enumerate(info.flatten().tolist()) if code)
         raise LinAlgError(f"{name}: (Batch element {position}): {fault.format(code)}")
+
+
+def no_derivative(name: str) -> Rule:
+    """The gradient of a routine that has none, here as in PyTorch."""
+
+    def refuse(grad: object) -> Tensor:
+        raise NotImplementedError(f"the derivative for '{name}' is not implemented.")
+
+    return refuse
 
 
 def identity_like(matrices: Tensor, rows: int, columns: int | None = None) -> Tensor:

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Any
 
 from rushlight._arguments import require_same_dtype
 from rushlight._define import differentiable, named, named_result, public, recording
 from rushlight._dispatch.running import run_many
 from rushlight._ops.joining import cat
 from rushlight._tensor import Tensor
-from rushlight.linalg._hermitian import from_lower, no_derivative
-from rushlight.linalg._operands import identity_like, matrix_shape, require_matrices
+from rushlight.linalg._hermitian import from_lower
+from rushlight.linalg._operands import identity_like, matrix_shape, no_derivative, require_matrices
 from rushlight.linalg._solvers import substitute
 
 _Qr = named_result("linalg_qr", "Q R")
@@ -44,7 +45,7 @@ def _qr(A: Tensor, size: int) -> tuple[Tensor, ...]:
 
 
 @public(out=True)
-def qr(A: Tensor, mode: str = "reduced") -> _Qr:
+def qr(A: Tensor, mode: str = "reduced") -> Any:
     """Q, with orthonormal columns, and an upper triangular R. Q is square in mode "complete", and empty in mode "r"."""
     shape = require_matrices("linalg.qr", A)
     if mode not in ("reduced", "complete", "r"):
@@ -55,7 +56,7 @@ def qr(A: Tensor, mode: str = "reduced") -> _Qr:
     return _Qr((A.new_empty(0), R))
 
 
-@differentiable("GeqrfBackward0", A=lambda grad: no_derivative("geqrf"))
+@differentiable("GeqrfBackward0", A=no_derivative("geqrf"))
 def geqrf(A: Tensor) -> tuple[Tensor, ...]:
     """R and the reflections' vectors, packed into one matrix, and the reflections' scales."""
     return run_many(Tensor, "geqrf", A, k=min(require_matrices("geqrf", A)))

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
+from typing import Any
 
 from rushlight._arguments import as_dims, as_int
 from rushlight._autograd.graph import Gradients
 from rushlight._define import differentiable, named, named_result, public, record, recording
 from rushlight._dispatch.running import run, run_many
 from rushlight._dtypes import int32
+from rushlight._promotion import can_cast
 from rushlight._tensor import Tensor
 from rushlight.linalg._operands import (
     batch_shape,
@@ -78,7 +80,7 @@ def solve(A: Tensor, B: Tensor, *, left: bool = True) -> Tensor:
 
 
 @public(out=True)
-def solve_ex(A: Tensor, B: Tensor, *, left: bool = True, check_errors: bool = False) -> _SolveEx:
+def solve_ex(A: Tensor, B: Tensor, *, left: bool = True, check_errors: bool = False) -> Any:
     """`solve`, with an `info` for each matrix that is not zero if it is singular, in place of an error."""
     X, info = _solve("linalg.solve_ex", A, B, left, check_errors)
     return _SolveEx((X, info.to(int32)))
@@ -111,6 +113,8 @@ def solve_triangular(
     input: Tensor, B: Tensor, *, upper: bool, left: bool = True, unitriangular: bool = False
 ) -> Tensor:
     """`solve` for one triangle of each matrix; the other is not read, nor with `unitriangular` is the diagonal."""
+    if can_cast(B._spec.dtype, input._spec.dtype):  # PyTorch converts B here, though for no other solver
+        B = B.to(input._spec.dtype)
     require_system("linalg.solve_triangular", input, B, left)
     X = substitute(input, B, upper=bool(upper), unit=bool(unitriangular), left=left)
     return named("LinalgSolveTriangularBackward0", X.contiguous())
@@ -137,7 +141,7 @@ def inv(A: Tensor) -> Tensor:
 
 
 @public(out=True)
-def inv_ex(A: Tensor, *, check_errors: bool = False) -> _InvEx:
+def inv_ex(A: Tensor, *, check_errors: bool = False) -> Any:
     """`inv`, with an `info` for each matrix that is not zero if it is singular, in place of an error."""
     result, info = _inv("linalg.inv_ex", A, check_errors)
     return _InvEx((result, info.to(int32)))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Any
 
 from rushlight._define import differentiable, named_result, public, recording
 from rushlight._dispatch.running import run, run_many
@@ -73,7 +74,7 @@ def _check_driver(name: str, driver: str | None) -> None:
 
 @public(out=True)
 @differentiable("LinalgSvdBackward0", A=_svd_backward)
-def svd(A: Tensor, full_matrices: bool = True, *, driver: str | None = None) -> _Svd:
+def svd(A: Tensor, full_matrices: bool = True, *, driver: str | None = None) -> Any:
     """U, S and Vh with `A == U @ diag(S) @ Vh` and S descending. The backend chooses the method, not `driver`."""
     rows, columns = require_matrices("linalg.svd", A)
     _check_driver("linalg.svd", driver)
@@ -113,7 +114,7 @@ def _is_upper(UPLO: str) -> bool:
 
 @public(out=True)
 @differentiable("LinalgEighBackward0", input=_eigh_backward)
-def eigh(input: Tensor, UPLO: str = "L") -> _Eigh:
+def eigh(input: Tensor, UPLO: str = "L") -> Any:
     """The ascending eigenvalues, and the eigenvectors, of a Hermitian matrix of which only one triangle is read."""
     require_square("linalg.eigh", input)
     values, vectors = run_many(Tensor, "eigh", input, upper=_is_upper(UPLO))
@@ -145,7 +146,7 @@ def _eig_backward(grad: _Gradients, result0: Tensor, result1: Tensor) -> Tensor:
 
 @public(out=True)
 @differentiable("LinalgEigBackward0", input=_eig_backward)
-def eig(input: Tensor) -> _Eig:
+def eig(input: Tensor) -> Any:
     """The eigenvalues, in no particular order, and eigenvectors of norm 1. Both are complex."""
     require_square("linalg.eig", input)
     values, vectors = run_many(Tensor, "eig", input)
