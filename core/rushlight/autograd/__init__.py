@@ -6,6 +6,7 @@ from typing import Any
 
 from rushlight._autograd.entry import backward, grad
 from rushlight._autograd.mode import enable_grad, inference_mode, no_grad, set_grad_enabled
+from rushlight._exports import lazy_members
 from rushlight._tensor import Tensor
 from rushlight.autograd import function, functional, graph
 from rushlight.autograd._anomalies import detect_anomaly, set_detect_anomaly
@@ -43,3 +44,6 @@ class _VariableType(type):
 
 class Variable(metaclass=_VariableType):
     """What older programs wrap their tensors in. It gives a leaf over the same memory."""
+
+
+__getattr__ = lazy_members(__name__)

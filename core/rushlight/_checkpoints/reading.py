@@ -1,0 +1,203 @@
+"""Reads PyTorch's zip archive and its older format, and says what is wrong with any other file."""
+
+from __future__ import annotations
+
+import functools
+import io
+import mmap
+import pickle
+import struct
+import zipfile
+import zlib
+from collections.abc import Callable, Mapping
+from typing import IO, Any, ClassVar
+
+import numpy as np
+
+from rushlight._checkpoints import names
+from rushlight._checkpoints.files import exactly, fill
+from rushlight._checkpoints.writing import LEGACY_MAGIC
+from rushlight._dtypes import DType, uint8
+from rushlight._ops.allocation import empty
+from rushlight._ops.exchange import from_numpy
+from rushlight._ops.legacy import StorageType
+from rushlight._storages import StorageView, TypedStorage, UntypedStorage
+from rushlight.plugin._device import DeviceLike, resolve
+
+MapLocation = DeviceLike | Mapping[str, str] | Callable[[Any, str], Any] | None
+
+_ZIP = b"PK\x03\x04"
+_LEGACY = pickle.LONG1 + b"\x0a" + LEGACY_MAGIC.to_bytes(10, "little")
+
+_FOREIGN = {
+    b"version https://git-lfs": "it is a Git LFS pointer, not the file itself; run `git lfs pull`",
+    b"<": "it is a web page or XML, perhaps an error from a download",
+    b"\x1f\x8b": "it is compressed with gzip; open it with gzip.open(), or unpack it",
+    b"\x93NUMPY": "it is a NumPy array; use numpy.load()",
+    b"\x89HDF": "it is an HDF5 file",
+    b"GGUF": "it is a GGUF file",
+    b"\x80": "it is a plain pickle, not a checkpoint; use pickle.load()",
+}
+
+
+class _WeightsOnly(pickle._Unpickler):
+    """Makes only what `names` knows to be harmless. It is the unpickler in Python, whose steps can be replaced."""
+
+    dispatch: ClassVar[dict[int, Any]] = dict(pickle._Unpickler.dispatch)
+    stack: list[Any]
+
+    def find_class(self, module: str, name: str) -> Any:
+        return names.resolve_safely(module, name)
+
+    def _build(self) -> None:
+        # Setting the state of a class, a function or a dtype would change it for the whole process.
+        target = self.stack[-2]
+        declared = [entry[0] if isinstance(entry, tuple) else entry for entry in names.allowed]
+        if not (isinstance(target, (dict, names.Generator, np.dtype)) or type(target) in declared):
+            raise pickle.UnpicklingError(f"Weights only load failed: it would set the state of {type(target)}")
+        pickle._Unpickler.dispatch[pickle.BUILD[0]](self)
+
+    dispatch[pickle.BUILD[0]] = _build
+
+
+class Reader:
+    """One call of `load`. A `pickle_module` of None stands for weights only."""
+
+    def __init__(self, label: str, map_location: MapLocation, pickle_module: Any, options: dict[str, Any]) -> None:
+        self._label, self._map_location, self._pickle_module = label, map_location, pickle_module
+        self._options = {"encoding": "utf-8", **options}
+        self._storages: dict[str, StorageView] = {}
+
+    def read(self, file: IO[bytes], *, mapped: bool) -> Any:
+        """The object in a file."""
+        start, head = file.tell(), file.read(64)
+        file.seek(start)
+        if head.startswith(_ZIP):
+            try:
+                with zipfile.ZipFile(file) as archive:
+                    memory = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY) if mapped else None
+                    return self._read_archive(archive, memory)
+            except (zipfile.BadZipFile, zlib.error, EOFError) as error:
+                cause = "it is truncated: its zip directory is missing" if "not a zip" in str(error) else None
+                raise self._fault(cause or f"it is corrupted: {error or 'a record is truncated'}") from None
+        if _LEGACY not in head:
+            raise self._foreign(head)
+        if mapped:
+            raise self._fault("mmap=True needs the zip format, and this file has the older one")
+        try:
+            return self._read_legacy(file)
+        except EOFError:
+            raise self._fault("it is truncated: unexpected EOF") from None
+
+    def _fault(self, cause: str, kind: type[Exception] = RuntimeError) -> Exception:
+        return kind(f"cannot load {self._label}: {cause}")
+
+    def _foreign(self, head: bytes) -> Exception:
+        if not head:
+            return self._fault("it is empty", EOFError)
+        if _ZIP.startswith(head):
+            return self._fault("it is truncated")
+        causes = [cause for magic, cause in _FOREIGN.items() if head.lstrip().startswith(magic)]
+        if head[6:9] == b"\0\0{":
+            causes = ["it is a safetensors file, whose name must end in .safetensors"]
+        return self._fault(causes[0] if causes else f"it is not a checkpoint: it starts {head[:16]!r}", _ForeignFile)
+
+    def _unpickle(self, stream: IO[bytes], storage: Callable[[str, DType, int], StorageView]) -> Any:
+        def persistent_load(_: object, identity: tuple[Any, ...]) -> Any:
+            if identity[0] == "module":  # the older format keeps the source of a model's class beside it
+                return identity[1]
+            _, kind, key, location, count, *window = identity
+            if any(window) or not (isinstance(kind, StorageType) or kind is UntypedStorage):
+                raise self._fault(f"it has a kind of storage that rushlight does not support: {identity}")
+            if key not in self._storages:
+                dtype = kind.dtype if isinstance(kind, StorageType) else uint8
+                found = storage(key, dtype, count)
+                self._storages[key] = self._placed(found.untyped() if kind is UntypedStorage else found, location)
+            return self._storages[key]
+
+        members: dict[str, Any] = {"persistent_load": persistent_load}
+        base = _WeightsOnly if self._pickle_module is None else self._pickle_module.Unpickler
+        if base is not _WeightsOnly:
+            members["find_class"] = lambda it, *name: names.resolve(*name, functools.partial(base.find_class, it))
+        return type("Unpickler", (base,), members)(stream, **self._options).load()
+
+    def _placed(self, storage: StorageView, location: str) -> StorageView:
+        target = self._map_location
+        if callable(target):
+            if (moved := target(storage, location)) is not None:
+                return type(storage)._over(moved._storage, storage._dtype)
+            target = None
+        elif isinstance(target, Mapping):
+            target = target.get(location)
+        if target is not None:
+            return storage.to(device=target)
+        try:
+            device = resolve(location)
+        except RuntimeError as error:
+            raise self._fault(
+                f"Attempting to deserialize object on the device {location!r}, but {error}. Pass map_location='cpu'."
+            ) from None
+        return storage.to(device=device)
+
+    def _read_archive(self, archive: zipfile.ZipFile, memory: mmap.mmap | None) -> Any:
+        # Every record is in one folder, which is named after the file as it was saved.
+        records = {record.filename.partition("/")[2]: record for record in archive.infolist()}
+        if "constants.pkl" in records:
+            raise self._fault("it is a TorchScript archive, which rushlight does not support", NotImplementedError)
+        if "data.pkl" not in records:
+            raise self._fault(f"it is a zip file but not a checkpoint; it holds {archive.namelist()[:3]}")
+        if not records["data.pkl"].CRC:  # PyTorch can be told to write no checksums
+            for record in records.values():
+                del record.CRC
+        swapped = "byteorder" in records and archive.read(records["byteorder"]) == b"big"
+
+        def storage(key: str, dtype: DType, count: int) -> StorageView:
+            record = records.get(f"data/{key}")
+            if record is None or record.file_size != count * dtype.itemsize:
+                found = f"has {record.file_size} bytes" if record else "is missing"
+                raise self._fault(f"it is corrupted: the storage {key!r} of {count} elements of {dtype} {found}")
+            with archive.open(record) as stream:
+                if memory is not None and not swapped and (mapping := _mapped(memory, record, dtype)) is not None:
+                    while stream.read(2**20):  # for the checksum
+                        pass
+                    return mapping
+                result = _blank(dtype, count)
+                fill(result._storage, stream, swapped=swapped)
+                return result
+
+        return self._unpickle(io.BytesIO(archive.read(records["data.pkl"])), storage)
+
+    def _read_legacy(self, file: IO[bytes]) -> Any:
+        """Three headers, the object, the keys of its storages, and then each of those after its length."""
+        for _ in range(3):
+            _WeightsOnly(file).load()
+        start = file.tell()
+        self._unpickle(file, lambda key, dtype, count: _blank(dtype, count))
+        for key in _WeightsOnly(file, **self._options).load():
+            (count,), storage = struct.unpack("<q", exactly(file, 8)), self._storages.get(key)
+            if storage is None or count != storage.size():
+                raise self._fault(f"it is corrupted: the storage {key!r} should not have {count} elements")
+            fill(storage._storage, file)
+        # The first pass, over blank storages, found their dtypes. Whatever looks at values needs a second.
+        end = file.tell()
+        file.seek(start)
+        result = self._unpickle(file, lambda key, dtype, count: self._storages[key])
+        file.seek(end)
+        return result
+
+
+class _ForeignFile(pickle.UnpicklingError, RuntimeError):
+    """PyTorch raises either, by chance of the file's first bytes."""
+
+
+def _blank(dtype: DType, count: int) -> TypedStorage:
+    return empty(count, dtype=dtype, device="cpu").storage()
+
+
+def _mapped(memory: mmap.mmap, record: zipfile.ZipInfo, dtype: DType) -> TypedStorage | None:
+    """A storage over a record's bytes, unless they are compressed or not aligned."""
+    # A local header has 30 bytes, which end in the lengths of the name and the extra field that follow it.
+    start = record.header_offset + 30 + sum(struct.unpack_from("<HH", memory, record.header_offset + 26))
+    if record.compress_type != zipfile.ZIP_STORED or start % dtype.itemsize or start + record.file_size > len(memory):
+        return None
+    return from_numpy(np.frombuffer(memory, dtype.numpy, record.file_size // dtype.itemsize, start)).storage()

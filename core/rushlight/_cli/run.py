@@ -1,0 +1,29 @@
+"""`rushlight run`: becomes a Python in which `torch` is rushlight."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NoReturn
+
+from rushlight import _startup
+
+USAGE = """usage: rushlight run (SCRIPT | -m MODULE | -c CODE) [ARGUMENT ...]
+
+Run a program as python does, with torch and torchvision resolved to rushlight in it and in the Pythons it starts."""
+
+
+def run(arguments: Sequence[str]) -> NoReturn:
+    """Replace this process, so that arguments, paths, signals and the exit status are Python's own."""
+    if arguments[:1] in (["-h"], ["--help"]):
+        print(USAGE)
+        raise SystemExit(0)
+    # Some of Python's options, such as -I, would bring the real PyTorch back without a word.
+    if not arguments or (arguments[0].startswith("-") and arguments[0][:2] not in ("-", "-m", "-c")):
+        print(USAGE, file=sys.stderr)
+        raise SystemExit(2)
+    startup, paths = str(Path(_startup.__file__).parent), os.environ.get("PYTHONPATH", "")
+    os.environ["PYTHONPATH"] = os.pathsep.join([startup, paths]) if paths else startup
+    os.execv(sys.executable, [sys.executable, *arguments])

@@ -1,0 +1,30 @@
+"""What `compile` makes of a module."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from rushlight.nn import Module
+
+
+class OptimizedModule(Module):
+    """A module that calls `_orig_mod`, and whose other attributes are that module's."""
+
+    def __init__(self, mod: Module) -> None:
+        super().__init__()
+        self._orig_mod = mod
+        self.training = mod.training
+
+    def forward(self, *arguments: Any, **keywords: Any) -> Any:
+        return self._modules["_orig_mod"](*arguments, **keywords)  # type: ignore[misc]
+
+    def __getattr__(self, name: str) -> Any:
+        if "_orig_mod" not in (modules := vars(self).get("_modules", ())):
+            raise AttributeError(name)
+        return modules["_orig_mod"] if name == "_orig_mod" else getattr(modules["_orig_mod"], name)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in vars(self) or "_orig_mod" not in vars(self).get("_modules", ()):
+            super().__setattr__(name, value)
+        else:
+            setattr(self._orig_mod, name, value)

@@ -1,0 +1,64 @@
+"""Settings by which programs trade exactness or repeatability for speed. Here neither is ever given up."""
+
+from __future__ import annotations
+
+import warnings
+from types import SimpleNamespace
+
+from rushlight._arguments import as_int
+from rushlight._define import function
+
+_settings = SimpleNamespace(precision="highest", deterministic=False, warn_only=False, interop_threads=1)
+
+
+@function
+def set_float32_matmul_precision(precision: str) -> None:
+    """Allow matrix products to use fewer bits: "highest", "high" or "medium"."""
+    if precision in ("highest", "high", "medium"):
+        _settings.precision = precision
+    else:
+        warnings.warn(f"{precision!r} is not one of 'highest', 'high' or 'medium', and is ignored", stacklevel=3)
+
+
+@function
+def get_float32_matmul_precision() -> str:
+    """What `set_float32_matmul_precision` has allowed."""
+    return str(_settings.precision)
+
+
+@function
+def use_deterministic_algorithms(mode: bool, *, warn_only: bool = False) -> None:
+    """Demand results that are the same in every run, which they are in any case."""
+    _settings.deterministic, _settings.warn_only = mode, warn_only
+
+
+@function
+def are_deterministic_algorithms_enabled() -> bool:
+    """What `use_deterministic_algorithms` has demanded."""
+    return bool(_settings.deterministic)
+
+
+@function
+def is_deterministic_algorithms_warn_only_enabled() -> bool:
+    """The `warn_only` that `use_deterministic_algorithms` was given."""
+    return bool(_settings.warn_only)
+
+
+@function
+def set_flush_denormal(mode: bool, /) -> bool:
+    """False, which says that denormals cannot be flushed to zero."""
+    return False
+
+
+@function
+def set_num_interop_threads(n: int, /) -> None:
+    """Limit how many ops run at once of their own accord. None does: each runs in the thread that calls it."""
+    if as_int(n) < 1:
+        raise RuntimeError(f"set_num_interop_threads expects a positive integer, but got {n}")
+    _settings.interop_threads = n
+
+
+@function
+def get_num_interop_threads() -> int:
+    """The limit that `set_num_interop_threads` has set."""
+    return int(_settings.interop_threads)

@@ -1,0 +1,151 @@
+import argparse
+import gzip
+import io
+import os
+import pickle
+import signal
+import subprocess
+import sys
+import zipfile
+
+import pytest
+
+import rushlight as torch
+
+
+def saved(value, **options):
+    torch.save(value, file := io.BytesIO(), **options)
+    return file.getvalue()
+
+
+def rezipped(data, change):
+    with zipfile.ZipFile(io.BytesIO(data)) as old, zipfile.ZipFile(file := io.BytesIO(), "w") as new:
+        for name in old.namelist():
+            if (content := change(name, old.read(name))) is not None:
+                new.writestr(name, content)
+    return file.getvalue()
+
+
+def with_pickle(pickled):
+    return rezipped(GOOD, lambda name, content: pickled if name.endswith(".pkl") else content)
+
+
+PATTERN = torch.full((77,), 65, dtype=torch.uint8)
+GOOD, LEGACY = saved(PATTERN), saved(PATTERN, _use_new_zipfile_serialization=False)
+PICKLED = zipfile.ZipFile(io.BytesIO(GOOD)).read("archive/data.pkl")
+
+
+@pytest.mark.parametrize("mmap", [False, True])
+@pytest.mark.parametrize(
+    ("data", "cause"),
+    [
+        (b"", "empty"),
+        (GOOD[:-30], "truncated"),
+        (GOOD.replace(b"AAAAA", b"AABAA", 1), "corrupted: Bad CRC"),
+        (b"version https://git-lfs.github.com/spec/v1\noid sha256:0\nsize 5\n", "Git LFS pointer"),
+        (b"\n<!DOCTYPE html>", "web page"),
+        (gzip.compress(GOOD), "gzip"),
+        (pickle.dumps([1]), "plain pickle"),
+        (b"epoch,loss\n", "not a checkpoint"),
+        (b"\x02\0\0\0\0\0\0\0{}", "safetensors"),
+        (rezipped(GOOD, lambda name, content: None if name.endswith(".pkl") else content), "zip file but not"),
+        (rezipped(GOOD, lambda name, content: None if name.endswith("/0") else content), "is missing"),
+        (rezipped(GOOD, lambda name, content: content[:9] if name.endswith("/0") else content), "has 9 bytes"),
+        (with_pickle(PICKLED.replace(b"KM\x85", b"KN\x85")), r"larger than its storage: its shape \[78\]"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_bad_file_is_refused_with_its_cause(tmp_path, data, cause, mmap):
+    (tmp_path / "a.pt").write_bytes(data)
+    with pytest.raises((RuntimeError, EOFError), match=cause):
+        torch.load(tmp_path / "a.pt", mmap=mmap)
+
+
+@pytest.mark.parametrize("data", [GOOD, LEGACY], ids=["zip", "legacy"])
+def test_every_truncation_is_noticed(data):
+    for length in range(1, len(data)):
+        with pytest.raises(RuntimeError, match="truncated"):
+            torch.load(io.BytesIO(data[:length]))
+
+
+def test_no_altered_byte_is_misread():
+    for position in range(len(GOOD)):
+        data = bytearray(GOOD)
+        data[position] ^= 0x11
+        try:
+            loaded = torch.load(io.BytesIO(data))
+        except RuntimeError as error:
+            message = str(error)
+        else:
+            message = "cannot load" * loaded.equal(PATTERN)
+        assert message.startswith("cannot load")
+
+
+@pytest.mark.skipif(torch.cuda.is_available(), reason="there is a GPU")
+def test_a_missing_device_suggests_map_location():
+    data = with_pickle(PICKLED.replace(b"\x03\0\0\0cpu", b"\x06\0\0\0cuda:0"))
+    with pytest.raises(RuntimeError, match="map_location='cpu'"):
+        torch.load(io.BytesIO(data))
+    assert torch.load(io.BytesIO(data), map_location="cpu").equal(PATTERN)
+
+
+class Remover:
+    def __init__(self, path):
+        self.path = path
+
+    def __reduce__(self):
+        return os.remove, (str(self.path),)
+
+
+@pytest.mark.parametrize("zipped", [True, False])
+def test_weights_only_runs_no_code(tmp_path, zipped):
+    (victim := tmp_path / "victim").touch()
+    with pytest.raises(pickle.UnpicklingError, match=r"Weights only load failed.*remove"):
+        torch.load(io.BytesIO(saved(Remover(victim), _use_new_zipfile_serialization=zipped)))
+    assert victim.exists()
+
+
+def test_weights_only_cannot_change_a_shared_object():
+    with pytest.raises(pickle.UnpicklingError, match="set the state"):
+        torch.load(io.BytesIO(with_pickle(b"\x80\x02ctorch\nfloat32\n}X\x08\0\0\0itemsizeK\x01sb.")))
+    assert torch.float32.itemsize == 4
+
+
+def test_safe_globals_last_for_their_block():
+    data = saved(argparse.Namespace(lr=0.1))
+    with torch.serialization.safe_globals([argparse.Namespace]):
+        assert torch.load(io.BytesIO(data)).lr == 0.1
+    with pytest.raises(pickle.UnpicklingError, match=r"argparse\.Namespace"):
+        torch.load(io.BytesIO(data))
+
+
+def test_what_is_left_out_is_named(oracle):
+    for value, name in (oracle.eye(2).to_sparse(), "sparse"), (oracle.ones(1, dtype=oracle.uint16), "uint16"):
+        oracle.save(value, file := io.BytesIO())
+        with pytest.raises(NotImplementedError, match=name):
+            torch.load(io.BytesIO(file.getvalue()))
+
+
+@pytest.mark.parametrize("disposition", ["SIG_IGN", "SIG_DFL"], ids=["full disk", "killed"])
+def test_a_failed_save_leaves_the_old_file(tmp_path, disposition):
+    (path := tmp_path / "a.pt").write_bytes(GOOD)
+    program = f"""if True:
+        import resource, signal, sys, rushlight as torch
+        save = torch.save
+        signal.signal(signal.SIGXFSZ, signal.{disposition})
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+        resource.setrlimit(resource.RLIMIT_FSIZE, (10_000, 10_000))
+        save(torch.ones(100_000), sys.argv[1])"""
+    status = subprocess.run([sys.executable, "-B", "-c", program, path], capture_output=True).returncode
+    assert status == (1 if disposition == "SIG_IGN" else -signal.SIGXFSZ)
+    assert path.read_bytes() == GOOD
+    assert status != 1 or list(tmp_path.iterdir()) == [path]
+
+
+def test_saving_keeps_links_and_permissions(tmp_path):
+    (target := tmp_path / "a.pt").touch(0o600)
+    (link := tmp_path / "latest.pt").symlink_to(target)
+    torch.save(1, link)
+    assert (link.is_symlink(), target.stat().st_mode & 0o777, torch.load(target)) == (True, 0o600, 1)
+    with pytest.raises(RuntimeError, match="does not exist"):
+        torch.save(1, tmp_path / "absent" / "a.pt")

@@ -1,0 +1,155 @@
+import gzip
+import io
+import pickle
+import tracemalloc
+import zipfile
+from pathlib import Path
+
+import pytest
+
+import rushlight as torch
+
+both_formats = pytest.mark.parametrize("zipped", [True, False], ids=["zip", "legacy"])
+
+
+def reloaded(value, **options):
+    torch.save(value, file := io.BytesIO())
+    file.seek(0)
+    return torch.load(file, **options)
+
+
+@both_formats
+@pytest.mark.parametrize("weights_only", [True, False])
+@pytest.mark.parametrize("protocol", [2, 5])
+def test_ours(contents, assert_whole, tmp_path, zipped, weights_only, protocol):
+    path = tmp_path / "données 1.pt"
+    torch.save(contents(torch), path, pickle_protocol=protocol, _use_new_zipfile_serialization=zipped)
+    assert_whole(torch.load(path, weights_only=weights_only), torch)
+
+
+@both_formats
+def test_from_pytorch(oracle, contents, assert_whole, tmp_path, zipped):
+    oracle.save(contents(oracle), tmp_path / "a.pt", _use_new_zipfile_serialization=zipped)
+    assert_whole(torch.load(tmp_path / "a.pt", mmap=zipped), torch)
+
+
+@both_formats
+def test_to_pytorch(oracle, contents, assert_whole, tmp_path, zipped):
+    saved = contents(torch)
+    saved["plain"][1] = b"x"  # PyTorch's weights-only loader refuses empty bytes
+    torch.save(saved, tmp_path / "a.pt", _use_new_zipfile_serialization=zipped)
+    loaded = oracle.load(tmp_path / "a.pt", mmap=zipped)
+    loaded["plain"][1] = b""
+    assert_whole(loaded, oracle)
+
+
+@pytest.mark.parametrize("path", sorted(Path(__file__).parent.glob("releases/*.pt")), ids=lambda path: path.name)
+def test_files_of_every_release(assert_whole, path):
+    assert_whole(torch.load(path), torch)
+
+
+def test_whole_modules_pass_both_ways(oracle, tmp_path):
+    def model(torch):
+        torch.manual_seed(0)
+        layers = torch.nn.Sequential(torch.nn.Linear(4, 4), torch.nn.Flatten())
+        layers.functions = torch.sigmoid, torch.nn.functional.linear
+        return layers
+
+    for writer, reader in (torch, oracle), (oracle, torch), (torch, torch):
+        writer.save(model(writer), tmp_path / "a.pt")
+        loaded = reader.load(tmp_path / "a.pt", weights_only=False)
+        assert (repr(loaded), loaded.functions) == (repr(model(reader)), model(reader).functions)
+        reader.testing.assert_close(loaded(reader.ones(1, 4)), model(reader)(reader.ones(1, 4)))
+
+
+def test_files_without_checksums(oracle, tmp_path):
+    oracle.serialization.set_crc32_options(False)
+    try:
+        oracle.save(oracle.ones(2), tmp_path / "a.pt")
+    finally:
+        oracle.serialization.set_crc32_options(True)
+    assert torch.load(tmp_path / "a.pt").tolist() == [1, 1]
+
+
+def test_an_archive_that_was_zipped_again(tmp_path):
+    torch.save(torch.arange(3), file := io.BytesIO())
+    with zipfile.ZipFile(file) as old, zipfile.ZipFile(tmp_path / "a.pt", "w", zipfile.ZIP_DEFLATED) as new:
+        for name in old.namelist():
+            new.writestr(name, old.read(name))
+    assert torch.load(tmp_path / "a.pt", mmap=True).tolist() == [0, 1, 2]
+
+
+def test_through_a_compressor(tmp_path):
+    with gzip.open(tmp_path / "a.gz", "wb") as file:
+        torch.save(torch.arange(3), file)
+    with gzip.open(tmp_path / "a.gz") as file:
+        assert torch.load(file).tolist() == [0, 1, 2]
+
+
+def test_legacy_files_follow_one_another():
+    file = io.BytesIO()
+    for value in 1, 2:
+        torch.save(torch.tensor(value), file, _use_new_zipfile_serialization=False)
+    file.seek(0)
+    assert [torch.load(file).item(), torch.load(file).item()] == [1, 2]
+
+
+@pytest.mark.parametrize(
+    ("map_location", "device"),
+    [
+        (None, "numpy"),
+        ("cpu", "cpu"),
+        (torch.device("cpu"), "cpu"),
+        ({"numpy": "cpu"}, "cpu"),
+        ({"cuda:0": "cpu"}, "numpy"),
+        (lambda storage, location: storage, "cpu"),
+        (lambda storage, location: None, "numpy"),
+    ],
+)
+def test_map_location(map_location, device):
+    loaded = reloaded(torch.arange(3, device="numpy"), map_location=map_location)
+    assert (loaded.device.type, loaded.tolist()) == (device, [0, 1, 2])
+
+
+def test_a_mapped_file_is_neither_changed_nor_lost(tmp_path):
+    torch.save(torch.ones(100_000), path := tmp_path / "a.pt")
+    torch.load(path, mmap=True).zero_()
+    mapped = torch.load(path, mmap=True)
+    torch.save(mapped * 2, path)
+    assert (mapped.sum().item(), torch.load(path).sum().item()) == (100_000, 200_000)
+
+
+@both_formats
+def test_no_second_copy_of_the_tensors_is_made(tmp_path, zipped):
+    tensor = torch.ones(2**23)
+    reloaded(tensor[:0].clone())  # imports what is needed
+    tracemalloc.start()
+    try:
+        torch.save(tensor, tmp_path / "a.pt", _use_new_zipfile_serialization=zipped)
+        assert torch.load(tmp_path / "a.pt").equal(tensor)
+        assert tracemalloc.get_traced_memory()[1] < tensor.nbytes / 4
+    finally:
+        tracemalloc.stop()
+
+
+def test_a_generator_resumes():
+    generator = torch.Generator().manual_seed(3)
+    twin = reloaded(generator, weights_only=False)
+    assert torch.rand(3, generator=twin).equal(torch.rand(3, generator=generator))
+
+
+def test_safetensors(contents, tmp_path):
+    tensors = contents(torch)["dtypes"] | {"transposed": torch.arange(6).view(2, 3).T, "scalar": torch.tensor(1.0)}
+    del tensors["complex128"]  # which the format lacks
+    torch.save(tensors, path := tmp_path / "a.safetensors")
+    torch.testing.assert_close(torch.load(path), tensors, rtol=0, atol=0)
+    with pytest.raises(TypeError, match="only a mapping"):
+        torch.save([1], path)
+    path.write_bytes(path.read_bytes()[:-4])
+    with pytest.raises(RuntimeError, match="truncated"):
+        torch.load(path)
+
+
+def test_functions_pickle_by_their_public_names():
+    functions = [torch.sigmoid, torch.Tensor.add_, torch.Tensor.view, torch.linalg.norm, torch.nn.functional.linear]
+    assert pickle.loads(pickle.dumps(functions)) == reloaded(functions, weights_only=False) == functions
