@@ -31,7 +31,7 @@ def refuse_overlap(target: Tensor, *sources: object, repeats: bool = False) -> N
 def exact_out(name: str, out: Tensor, result: object, arguments: Sequence[object]) -> None:
     """The check of an `out` that must have the result's dtype, and may be the input."""
     if not isinstance(result, Tensor):
-        raise TypeError(f"{name}() takes no 'out' when it returns a tuple")
+        raise RuntimeError(f"{name} does not support the out kwarg when it returns a tuple")
     require_same_dtype(name, result=result, out=out)
     refuse_overlap(out)
 
