@@ -1,7 +1,8 @@
 """JAX as a rushlight device: `python examples/jax_backend.py`, after `pip install jax`.
 
 The device has JAX's dtypes, so it is 32-bit unless JAX_ENABLE_X64=1 is set. To install it for good,
-put the class in a package, as docs/backends.md describes.
+put the class in a package, as docs/backends.md describes. JAX flushes denormals to zero, so test it
+with `rushlight conformance jax --no-denormals`.
 """
 
 from typing import Any

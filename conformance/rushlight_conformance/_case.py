@@ -71,6 +71,7 @@ class Case:
     fresh: bool = False
     reused: bool = False
     required_only: bool = False
+    no_denormals: bool = False
 
     @property
     def kernel(self) -> Kernel:

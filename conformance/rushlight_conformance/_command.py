@@ -95,7 +95,7 @@ def _select(parser: argparse.ArgumentParser, patterns: Sequence[str] | None) -> 
 
 
 def _run(options: argparse.Namespace, cells: list[Cell], console: Console) -> _reports.Report:
-    settings = Settings(options.device, options.seed, options.examples, options.timeout, options.known_failures)
+    settings = Settings(*(getattr(options, name) for name in Settings._fields))
     start, verdicts, failures = time.perf_counter(), {}, 0
     columns = (*Progress.get_default_columns()[:2], MofNCompleteColumn())
     with tempfile.TemporaryDirectory() as scratch:

@@ -35,6 +35,11 @@ def add_options(add: Callable[..., Any], prefix: str = "") -> None:
         metavar="FILE",
         help="a file with a KERNEL or KERNEL[DTYPE] on each line, whose failures don't fail the run",
     )
+    add(
+        f"--{prefix}no-denormals",
+        action="store_true",
+        help="for hardware that flushes denormals: draw no tiny inputs, and accept 0 for a denormal result",
+    )
 
 
 def bounded(kind: Callable[[str], float], low: float, high: float) -> Callable[[str], float]:

@@ -56,7 +56,8 @@ class Report:
     def summary(self) -> str:
         counts, cases = self.counts, sum(verdict.cases for verdict in self.verdicts)
         tally = ", ".join(f"{counts[status]} {status}" for status in _MARKS if counts[status] or status == "failed")
-        return f"{tally}; {cases} cases with seed {self.settings.seed} in {self.seconds:.0f} s"
+        waiver = " and no denormals" if self.settings.no_denormals else ""
+        return f"{tally}; {cases} cases with seed {self.settings.seed}{waiver} in {self.seconds:.0f} s"
 
     @property
     def columns(self) -> list[str]:
@@ -126,7 +127,8 @@ def _json(report: Report) -> str:
     ]
     settings = report.settings
     head = {"device": settings.device, "description": report.description, "seed": settings.seed}
-    return json.dumps({**head, "examples": settings.examples, "seconds": report.seconds, "results": results}, indent=1)
+    head |= {"examples": settings.examples, "no_denormals": settings.no_denormals}
+    return json.dumps({**head, "seconds": report.seconds, "results": results}, indent=1)
 
 
 def _junit(report: Report) -> str:

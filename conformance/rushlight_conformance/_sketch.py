@@ -85,8 +85,11 @@ class Target(NamedTuple):
     reinterprets: bool
 
 
-def realise(sketch: Sketch, kernel: Kernel, dtype: DType, target: Target) -> Case | None:
-    """The sketch as a call that the contract allows, scaled down if it is too much work. None if there is none."""
+def realise(sketch: Sketch, kernel: Kernel, dtype: DType, target: Target, **options: bool) -> Case | None:
+    """The sketch as a call that the contract allows, scaled down if it is too much work. None if there is none.
+
+    `options` are further fields of the case.
+    """
     batch = list(sketch.batch + sketch.core[:1] if kernel.elementwise else sketch.batch)
     if sketch.usual and not kernel.shared and sum(len(operand.core) > 2 for operand in kernel.inputs) > 1:
         batch = []  # as in a convolution whose core has the dimension of the samples
@@ -97,7 +100,14 @@ def realise(sketch: Sketch, kernel: Kernel, dtype: DType, target: Target) -> Cas
             attributes = {name: sizes[name] for name in kernel.attributes}
             fresh = sketch.fresh and all(_fills_storage(kernel, operands[each.name]) for each in kernel.outputs)
             case = Case(
-                kernel.name, dtype.name, operands, attributes, seed=sketch.seed, fresh=fresh, reused=sketch.reused
+                kernel.name,
+                dtype.name,
+                operands,
+                attributes,
+                seed=sketch.seed,
+                fresh=fresh,
+                reused=sketch.reused,
+                **options,
             )
             return _values.with_scalars(case, [name for name, form in _input_forms(sketch, kernel) if form.scalar])
         largest = max([*batch, *free.values()], default=1)

@@ -85,6 +85,7 @@ class Settings(NamedTuple):
     examples: int = 8
     timeout: float = 30
     known_failures: Sequence[str] = ()
+    no_denormals: bool = False
 
 
 def all_cells() -> list[Cell]:
@@ -180,8 +181,8 @@ class Suite:
             yield depth, sketch._replace(seed=random.randrange(10**6), variant=random.randrange(256))
 
     def _realise(self, cell: Cell, required_only: bool, sketch: Sketch) -> Case | None:
-        case = realise(sketch, KERNELS[cell.kernel], DTYPES_BY_NAME[cell.dtype], self.target)
-        return case and dataclasses.replace(case, required_only=required_only)
+        options = {"required_only": required_only, "no_denormals": self.settings.no_denormals}
+        return realise(sketch, KERNELS[cell.kernel], DTYPES_BY_NAME[cell.dtype], self.target, **options)
 
     def _shrunk(self, cell: Cell, worker: Worker, sketch: Sketch, case: Case, failure: Failed) -> tuple[str, str]:
         """The message and the reproduction of the simplest case that fails in the same way."""

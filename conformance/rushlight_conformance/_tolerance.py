@@ -76,6 +76,9 @@ class Expectation:
                 right, slack = self._close(position, dtype, got, expected)
             else:
                 right, slack = identical(got, expected.astype(got.dtype), either_zero=self._kernel.either_zero), 0
+            if self._case.no_denormals and is_inexact(dtype_of(got)):
+                tiny = float(float_info(compute_dtype(dtype).to_real()).tiny)
+                right = right | ((got == 0) & (expected != 0) & (np.abs(_widened(expected)) <= tiny + slack))
             if not np.all(right):
                 raise self._mismatch(name, ~np.asarray(right), got, expected, slack)
 

@@ -36,6 +36,7 @@ def check(
     fresh: bool = False,
     reused: bool = False,
     required_only: bool = False,
+    no_denormals: bool = False,
 ) -> None:
     """Run one call of a kernel in this process, and raise AssertionError if the device gets it wrong.
 
@@ -43,9 +44,9 @@ def check(
     to a `View`, to a number for a scalar, or to the name of the input that it aliases. `seed` is for values
     that are drawn. With `fresh` the outputs fill new storages, and so have no guards; with `reused` the
     launch first runs on other storages, offsets and scalars; with `required_only` the backend is cut
-    down to what the contract requires.
+    down to what the contract requires. `no_denormals` is the command's option of that name.
     """
-    options = {"fresh": fresh, "reused": reused, "required_only": required_only}
+    options = {"fresh": fresh, "reused": reused, "required_only": required_only, "no_denormals": no_denormals}
     case = Case(kernel, dtype, operands, attributes or {}, seed=seed, **options)
     validate(case)
     run(device, case)

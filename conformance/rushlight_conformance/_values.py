@@ -27,6 +27,7 @@ SPECIAL_DISTRIBUTIONS: Final = ("grid", "faulty")
 
 _ORDINARY = ("plain", "normal", "ties", "constant", "unit")
 
+_LEAST_WITHOUT_DENORMALS = 1e-18  # a product of two such numbers is a normal float32
 _PERIOD = 16381  # long operands repeat, to be cheap; being prime, this hides no fault in a stride or a block size
 
 
@@ -85,7 +86,8 @@ def _fill(case: Case, operand: Operand, view: View) -> HostArray:
     random = np.random.default_rng([case.seed, zlib.crc32(operand.name.encode())])
     role, rule = operand.dtype(case.dtype, int64), kernel.expects.get(operand.name)
     if isinstance(rule, str):
-        return _PROPERTIES[rule](_Request(random, dtype, shape, kind, case.sizes)).astype(dtype.numpy)
+        request = _Request(random, dtype, shape, kind, case.sizes)
+        return _without_denormals(case, _PROPERTIES[rule](request).astype(dtype.numpy))
     if callable(rule):
         options = rule(**{name: case.sizes[name] for name in inspect.signature(rule).parameters})
         return np.asarray(random.choice(np.array(options), shape), dtype.numpy)
@@ -97,6 +99,7 @@ def _fill(case: Case, operand: Operand, view: View) -> HostArray:
     if kernel.bound == "fused" and is_inexact(role) and kind not in _ORDINARY:
         kind = "distant" if kind == "wide" and position == 0 else "normal"
     values = _draw(random, dtype, shape, "normal" if kind == "faulty" else kind, len(operand.core), position)
+    values = _without_denormals(case, values)
     if rule is not None:
         values = _confined(random, values, *rule)
     if is_inexact(dtype) and role in INTEGERS:
@@ -106,6 +109,14 @@ def _fill(case: Case, operand: Operand, view: View) -> HostArray:
         values[convert(values, role) == 0] = 1
         if kind == "faulty":
             values.flat[_place(random, values.size)] = 0
+    return values
+
+
+def _without_denormals(case: Case, values: HostArray) -> HostArray:
+    """The values, in which those that are close to being denormal have become 0 if the case says so."""
+    if case.no_denormals and values.dtype.kind not in "biu":
+        for part in (values.real, values.imag) if values.dtype.kind == "c" else (values,):
+            part[np.abs(part) < _LEAST_WITHOUT_DENORMALS] *= 0
     return values
 
 

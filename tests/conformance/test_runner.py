@@ -97,6 +97,12 @@ def test_the_settings_decide_the_cases(conformance):
     assert run("--seed", 5, "--examples", 40)[0] >= first[0] + 32
 
 
+def test_no_denormals_waives_those_and_nothing_else(conformance, capsys):
+    assert conformance("denormals_flushed", "-k", "mul[float32]", "--no-denormals")[0] == 0
+    assert "and no denormals" in capsys.readouterr().out
+    assert conformance("negation_loses_the_signed_zero", "-k", "neg[float32]", "--no-denormals")[0] == 1
+
+
 def test_known_failures_do_not_fail_the_run(conformance, tmp_path, capsys):
     known = tmp_path / "known.txt"
     known.write_bytes("\ufeff# As Notepad saves it\r\n\r\n  le[float*]  # NaN\r\nlt\r\n".encode())
