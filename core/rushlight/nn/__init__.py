@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING as _TYPE_CHECKING
 from rushlight._exports import gathered_names as _gathered_names
 from rushlight.nn import functional as functional
 from rushlight.nn import init as init
+from rushlight.nn import utils as utils
 from rushlight.nn.modules import *
 from rushlight.nn.parameter import *
 

@@ -37,6 +37,10 @@ _Function = TypeVar("_Function", bound=Callable[..., Tensor])
 _skipping = ContextVar("skipping", default=False)
 """Whether `skip_init` is building a module."""
 
+# Where less of the distribution lies within bounds, `trunc_normal_` proposes uniform values, as PyTorch does.
+_LEAST_MASS = 0.3
+_MOST_ROUNDS = 10_000
+
 _GAINS = {
     **dict.fromkeys(["linear", "sigmoid", *(f"conv{kind}{n}d" for kind in ("", "_transpose") for n in (1, 2, 3))], 1),
     "tanh": 5 / 3,
@@ -143,8 +147,27 @@ def trunc_normal_(
     """Draw from the part of a normal distribution that lies from a to b."""
     if not a - 2 * std <= mean <= b + 2 * std:
         warnings.warn("mean is more than 2 std from [a, b] in nn.init.trunc_normal_", stacklevel=3)
+    if not (a <= b and std > 0):
+        raise ValueError(f"trunc_normal_ expects a <= b and std > 0, but got a={a}, b={b} and std={std}")
     low, high = (math.erf((limit - mean) / std / math.sqrt(2)) for limit in (a, b))
-    return tensor.uniform_(low, high, generator=generator).erfinv_().mul_(std * math.sqrt(2)).add_(mean).clamp_(a, b)
+    nearest = (min(max(mean, a), b) - mean) / std
+
+    def propose() -> tuple[Tensor, Tensor]:
+        """A value for each element, and whether it is refused."""
+        values = torch.empty_like(tensor)
+        if (high - low) / 2 > _LEAST_MASS:
+            return values.normal_(mean, std, generator=generator), (values < a) | (values > b)
+        scores = (values.uniform_(a, b, generator=generator) - mean) / std
+        chances = torch.empty_like(tensor).uniform_(generator=generator)
+        return values, chances.log_() > (nearest * nearest - scores * scores) / 2
+
+    values, pending = propose()
+    for _ in range(_MOST_ROUNDS):
+        if not pending.any():
+            return tensor.copy_(values)
+        others, refused = propose()
+        values, pending = torch.where(pending, others, values), pending & refused
+    raise ValueError(f"trunc_normal_ finds too few values from {a} to {b}, which is far from the mean {mean} and wide")
 
 
 def _xavier_std(tensor: Tensor, gain: float) -> float:

@@ -21,7 +21,7 @@ class Point(NamedTuple):
 
 
 def strong_wolfe(probe: Callable[[float], Point], origin: Point, t: float, budget: int, resolution: float) -> Point:
-    """The best point found from a first guess `t`, in `budget` more probes, or until the bracket is below `resolution`."""
+    """The best point that is found from a first guess `t`, in `budget` more probes, to within `resolution`."""
 
     def too_high(point: Point) -> bool:
         return point.loss > origin.loss + _DECREASE * point.t * origin.slope

@@ -39,7 +39,7 @@ def options_of(arguments: Mapping[str, Any]) -> dict[str, Any]:
 
 
 class Rule(Optimizer):
-    """A subclass supplies `_update`. `foreach`, `fused` and `capturable` are accepted, saved, and make no difference."""
+    """A subclass supplies `_update`. `foreach`, `fused` and `capturable` are saved, and make no difference."""
 
     def __init__(self, params: ParamsT, arguments: Mapping[str, Any]) -> None:
         super().__init__(params, options_of(arguments))

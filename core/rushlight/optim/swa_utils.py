@@ -100,7 +100,7 @@ class AveragedModel(Module):
 
 @no_grad()
 def update_bn(loader: Iterable[Any], model: Module, device: Any = None) -> None:
-    """Recompute the statistics of a model's batch norms, in one pass over batches or over tuples that start with one."""
+    """Recompute the statistics of a model's batch norms, from batches or from tuples that start with one."""
     from rushlight.nn.modules.batchnorm import _BatchNorm
 
     momenta = {layer: layer.momentum for layer in model.modules() if isinstance(layer, _BatchNorm)}

@@ -7,7 +7,7 @@ the precision and (up to a logarithm) the complexity of a native kernel.
 from typing import Any
 
 from rushlight._dispatch.array import Storage, wrap
-from rushlight._dispatch.decompositions import (
+from rushlight._dispatch.decompositions import (  # noqa: F401
     arithmetic,
     optimisers,
     products,

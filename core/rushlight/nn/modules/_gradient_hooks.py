@@ -9,7 +9,9 @@ from typing import Any
 from rushlight._autograd.graph import Gradients
 from rushlight._autograd.recording import grad_fn, record, recording
 from rushlight._dispatch.array import wrap
+from rushlight._ops.allocation import zeros
 from rushlight._tensor import Tensor
+from rushlight.plugin._call import Spec
 
 _Grads = tuple[Tensor | None, ...]
 Hooks = Sequence[Callable[..., Any]]
@@ -21,11 +23,13 @@ class Boundary:
     def __init__(self, module: object, pre_hooks: Hooks, hooks: Hooks) -> None:
         self._module, self._pre_hooks, self._hooks = module, pre_hooks, hooks
         self._grad_outputs: _Grads | None = None
-        self._inputs_need_grad, self._input_count = False, 0
+        self._inputs_need_grad = False
+        self._input_specs: list[Spec | None] = []
 
     def entering(self, arguments: tuple[Any, ...]) -> tuple[Any, ...]:
         """What `forward` is to be called with."""
-        self._inputs_need_grad, self._input_count = recording(*arguments), len(arguments)
+        self._inputs_need_grad = recording(*arguments)
+        self._input_specs = [each._spec if isinstance(each, Tensor) else None for each in arguments]
         return _tapped(arguments, self._at_inputs)
 
     def leaving(self, result: Any) -> Any:
@@ -38,13 +42,19 @@ class Boundary:
     def _at_outputs(self, grads: _Grads) -> _Grads:
         self._grad_outputs = grads = self._filtered(self._pre_hooks, grads)
         if not self._inputs_need_grad:
-            self._at_inputs((None,) * self._input_count)
+            self._at_inputs((None,) * len(self._input_specs))
         return grads
 
     def _at_inputs(self, grads: _Grads) -> _Grads:
         grad_outputs, self._grad_outputs = self._grad_outputs, None
-        # A higher derivative can reach the inputs without passing the outputs.
-        return grads if grad_outputs is None else self._filtered(self._hooks, grads, grad_outputs)
+        if grad_outputs is None:  # a higher derivative can reach the inputs without passing the outputs
+            return grads
+        if self._inputs_need_grad:
+            grads = tuple(
+                zeros(spec.shape, dtype=spec.dtype, device=spec.device) if grad is None and spec else grad
+                for grad, spec in zip(grads, self._input_specs, strict=True)
+            )
+        return self._filtered(self._hooks, grads, grad_outputs)
 
     def _filtered(self, hooks: Hooks, grads: _Grads, *others: _Grads) -> _Grads:
         for hook in hooks:

@@ -54,7 +54,7 @@ class LRScheduler:
         """Go on to the next epoch, or jump to a given one."""
         if self._step_count == 1 and not getattr(self.optimizer, "_has_stepped", True):
             warnings.warn(
-                "Detected call of `lr_scheduler.step()` before `optimizer.step()`, which skips the schedule's first rate",
+                "Detected call of `lr_scheduler.step()` before `optimizer.step()`, which skips the first rate",
                 stacklevel=2,
             )
         self._step_count += 1

@@ -1,0 +1,16 @@
+"""Tools that work on a module's parameters and their gradients."""
+
+# ruff: noqa: F403
+from typing import TYPE_CHECKING as _TYPE_CHECKING
+
+from rushlight._exports import gathered_names as _gathered_names
+from rushlight.nn.utils import parametrizations as parametrizations
+from rushlight.nn.utils import parametrize as parametrize
+from rushlight.nn.utils.clip_grad import *
+from rushlight.nn.utils.convert_parameters import *
+from rushlight.nn.utils.init import *
+from rushlight.nn.utils.spectral_norm import *
+from rushlight.nn.utils.weight_norm import *
+
+if not _TYPE_CHECKING:
+    __all__ = _gathered_names(globals())

@@ -1,0 +1,58 @@
+"""The arithmetic of weight and spectral normalisation, each of which comes as a hook and as a parametrisation."""
+
+from __future__ import annotations
+
+from typing import TypeVar
+
+from rushlight._autograd.mode import no_grad
+from rushlight._ops.norms import norm_except_dim, vector_norm
+from rushlight._tensor import Tensor
+from rushlight.nn.modules.module import Module
+
+_Hook = TypeVar("_Hook")
+
+
+def rescaled(direction: Tensor, length: Tensor, dim: int) -> Tensor:
+    """A weight whose slices have the given lengths. As in PyTorch, a `dim` of -1 stands for the whole tensor."""
+    return direction * (length / norm_except_dim(direction, 2, dim))
+
+
+def unit(vector: Tensor, eps: float) -> Tensor:
+    """A vector over its norm, or over eps if that is larger."""
+    return vector / vector_norm(vector).clamp(min=eps)
+
+
+def output_dim(module: Module, dim: int | None) -> int:
+    """The dimension given, or else that of the outputs in the layer's weight."""
+    return int(getattr(module, "transposed", False) is True) if dim is None else dim
+
+
+def as_matrix(weight: Tensor, dim: int) -> Tensor:
+    """A weight with a row for each position along a dimension."""
+    return weight.movedim(dim, 0).reshape(weight.shape[dim], -1)
+
+
+def random_directions(matrix: Tensor, eps: float, iterations: int) -> list[Tensor]:
+    """A left and a right vector from which to start the power method."""
+    if iterations <= 0:
+        raise ValueError(f"Expected n_power_iterations to be positive, but got n_power_iterations={iterations}")
+    return [unit(matrix.new_empty(size).normal_(), eps) for size in matrix.shape]
+
+
+@no_grad()
+def power_method(matrix: Tensor, left: Tensor, right: Tensor, eps: float, iterations: int) -> None:
+    """Turn two vectors, the left one first, towards the singular vectors of the largest singular value."""
+    for _ in range(iterations):
+        left.copy_(unit(matrix @ right, eps))
+        right.copy_(unit(matrix.mH @ left, eps))
+
+
+def singular_value(matrix: Tensor, left: Tensor, right: Tensor) -> Tensor:
+    """Its estimate from two vectors. The graph gets copies, since another call may move them before backward."""
+    return left.clone().vdot(matrix @ right.clone())
+
+
+def find_hook(module: Module, kind: type[_Hook], name: str) -> tuple[int, _Hook] | None:
+    """The id and the forward pre-hook of a kind that computes one of the module's tensors."""
+    hooks = module._forward_pre_hooks.items()
+    return next(((key, hook) for key, hook in hooks if isinstance(hook, kind) and vars(hook)["name"] == name), None)

@@ -1,0 +1,75 @@
+"""Limits on the size of gradients."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+import rushlight as torch
+from rushlight._autograd.mode import no_grad
+from rushlight._ops.norms import vector_norm
+from rushlight._tensor import Tensor
+
+__all__ = ["clip_grad_norm", "clip_grad_norm_", "clip_grad_value_", "clip_grads_with_norm_", "get_total_norm"]
+
+_Tensors = Tensor | Iterable[Tensor]
+
+
+def _listed(tensors: _Tensors) -> list[Tensor]:
+    return [tensors] if isinstance(tensors, Tensor) else list(tensors)
+
+
+def _gradients(parameters: _Tensors) -> list[Tensor]:
+    return [each._grad for each in _listed(parameters) if each._grad is not None]
+
+
+@no_grad()
+def get_total_norm(
+    tensors: _Tensors, norm_type: float = 2.0, error_if_nonfinite: bool = False, foreach: bool | None = None
+) -> Tensor:
+    """The norm of the tensors' norms, on the device of the first."""
+    norms = [vector_norm(each, float(norm_type)) for each in _listed(tensors)]
+    if not norms:
+        return torch.tensor(0.0)
+    device = norms[0].device
+    total = vector_norm(torch.stack([norm.to(device) for norm in norms]), float(norm_type))
+    if error_if_nonfinite and not total.isfinite():
+        raise RuntimeError(
+            f"The total norm of order {norm_type} for gradients from `parameters` is non-finite: {total}"
+        )
+    return total
+
+
+@no_grad()
+def clip_grads_with_norm_(
+    parameters: _Tensors, max_norm: float, total_norm: Tensor, foreach: bool | None = None
+) -> None:
+    """Scale the gradients down by as much as `total_norm` exceeds `max_norm`."""
+    factor = (float(max_norm) / (total_norm + 1e-6)).clamp(max=1)
+    if factor.is_cpu and factor.item() == 1:  # on another device, the question would cost a wait
+        return
+    for grad in _gradients(parameters):
+        grad.mul_(factor.to(grad.device))
+
+
+def clip_grad_norm_(
+    parameters: _Tensors,
+    max_norm: float,
+    norm_type: float = 2.0,
+    error_if_nonfinite: bool = False,
+    foreach: bool | None = None,
+) -> Tensor:
+    """Scale the gradients down until their norm as one vector is at most `max_norm`, and return what it was."""
+    parameters = _listed(parameters)
+    total = get_total_norm(_gradients(parameters), norm_type, error_if_nonfinite)
+    clip_grads_with_norm_(parameters, max_norm, total)
+    return total
+
+
+clip_grad_norm = clip_grad_norm_
+
+
+@no_grad()
+def clip_grad_value_(parameters: _Tensors, clip_value: float, foreach: bool | None = None) -> None:
+    """Clamp each element of the gradients to within `clip_value` of zero."""
+    for grad in _gradients(parameters):
+        grad.clamp_(-float(clip_value), float(clip_value))
