@@ -107,6 +107,8 @@ def functions_stub() -> str:
     imports = [statement for name, statement in stub.imports.items() if name not in names]
     imports += [f"from rushlight._namespace import {name} as {name}" for name in names]
     imports += [f"from rushlight import {name} as {name}" for name in spaces if name not in (*names, *FUNCTIONS)]
+    for space, lazy in _namespace._LAZY.items():
+        imports += [f"from rushlight.{space} import {name} as {name}" for name in lazy.split()]
     return "\n".join([HEADER, *imports, "__version__: builtins.str", *lines])
 
 

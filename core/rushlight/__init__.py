@@ -4,19 +4,23 @@ The functions are registered by the modules of `_ops`; type checkers read them f
 """
 
 import importlib as _importlib
-import importlib.util as _importlib_util
+import sys as _sys
 
-from rushlight import _namespace, _ops  # noqa: F401
+from rushlight import _exports, _namespace, _ops, _unsupported, torch_version  # noqa: F401
 from rushlight._define.forms import FUNCTIONS as _FUNCTIONS
 
-__version__ = "0.1.0"
+__version__ = torch_version.TorchVersion("0.1.0")
 
 globals().update({name: value for name, value in vars(_namespace).items() if not name.startswith("_")})
 globals().update({name: form.call for name, form in _FUNCTIONS.items()})
 
+_sys.meta_path.append(_unsupported.Finder())
+_member = _exports.lazy_members(__name__, _unsupported.FUNCTIONS)
+
 
 def __getattr__(name: str) -> object:
-    """Namespaces such as `linalg` and `nn` are imported when they are first named."""
-    if name.isidentifier() and not name.startswith("_") and _importlib_util.find_spec(f"{__name__}.{name}"):
-        return _importlib.import_module(f"{__name__}.{name}")
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    """Namespaces such as `linalg` and `nn`, and the names that live in them, are imported when first named."""
+    for namespace, names in _namespace._LAZY.items():
+        if name in names.split():
+            return globals().setdefault(name, getattr(_importlib.import_module(f"{__name__}.{namespace}"), name))
+    return _member(name)

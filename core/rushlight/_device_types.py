@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from rushlight._generator import default_generator
+from rushlight._generator import seed_devices
 from rushlight.plugin import _registry
 from rushlight.plugin._device import DeviceLike, resolve
 
@@ -23,6 +23,10 @@ class DeviceType:
     def is_available(self) -> bool:
         """Whether such a device can be used. If not, `rushlight devices` says why."""
         return self.device_count() > 0
+
+    def manual_seed_all(self, seed: int) -> None:
+        """Seed the generator of every such device, if there is any."""
+        seed_devices(int(seed), self._name)
 
     def synchronize(self, device: DeviceLike | None = None) -> None:
         """Wait for all work on a device."""

@@ -1,12 +1,17 @@
-"""The `__all__` of a package that gathers its names with `from family import *`, one line for each family."""
+"""How a package offers its names: gathered from its modules, or loaded on first use."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import importlib
+import importlib.util
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from rushlight._unsupported import members_of
 
 
 def gathered_names(namespace: Mapping[str, object]) -> list[str]:
-    """The public classes and functions among a package's globals.
+    """The `__all__` of a package that has a line `from family import *` for each family.
 
     Assign it under `if not TYPE_CHECKING`: mypy follows star imports, but takes a computed `__all__` to be empty.
     """

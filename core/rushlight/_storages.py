@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterator, Sequence
-from typing import Any, Self
+from typing import Any, Literal, Self
+
+import numpy as np
 
 from rushlight._arguments import as_dtype, as_int
 from rushlight._dispatch.array import Storage, wrap
 from rushlight._dtypes import DType, uint8
 from rushlight._ops.allocation import empty
 from rushlight._ops.data import tensor
+from rushlight._ops.exchange import from_numpy
 from rushlight._promotion import get_default_dtype
 from rushlight._tensor import Tensor
 from rushlight.plugin._call import contiguous_spec
@@ -107,7 +111,12 @@ class StorageView:
         self._flat().fill_(value)
         return self
 
-    def __getitem__(self, index: int) -> Any:
+    def __getitem__(self, index: int | slice) -> Any:
+        if isinstance(index, slice):
+            part = self._flat()[index]
+            if not part.is_contiguous() or part.device.type != "cpu":
+                raise RuntimeError("only a storage on the CPU can be sliced, and only with a step of 1")
+            return self._over(from_numpy(part.view(uint8).numpy())._storage, self._dtype)
         return self._flat()[as_int(index)].item()
 
     def __setitem__(self, index: int | slice, value: Any) -> None:
@@ -133,6 +142,14 @@ class UntypedStorage(StorageView):
 
     def __init__(self, data: int | Sequence[int] = 0, /, *, device: DeviceLike | None = None) -> None:
         super().__init__(data, uint8, device)
+
+    @classmethod
+    def from_file(cls, filename: str | os.PathLike[str], shared: bool = False, nbytes: int = 0) -> Self:
+        """The first bytes of a file, mapped into memory. Writes reach the file only if it is `shared`."""
+        if not nbytes:
+            return cls()
+        mode: Literal["r+", "w+", "c"] = ("r+" if os.path.exists(filename) else "w+") if shared else "c"
+        return cls._over(from_numpy(np.memmap(filename, np.uint8, mode, shape=as_int(nbytes)))._storage, uint8)
 
 
 class TypedStorage(StorageView):

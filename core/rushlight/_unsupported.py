@@ -8,13 +8,14 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any, NoReturn
 
-NAMESPACES = """_C _dynamo _inductor ao autograd.forward_ad autograd.profiler cuda.nvtx export func fx hub jit library
-masked nested nn.attention.flex_attention nn.quantized onnx package profiler quantization sparse utils.benchmark
-utils.cpp_extension utils.flop_counter utils.mobile_optimizer utils.model_zoo vision.io vision.models vision.ops""".split()
+NAMESPACES = """_C _dynamo _inductor ao autograd.forward_ad autograd.profiler cuda.nvtx distributed export func fx hub
+jit library masked nested nn.attention.flex_attention nn.quantized onnx package profiler quantization sparse
+utils.benchmark utils.cpp_extension utils.flop_counter utils.mobile_optimizer utils.model_zoo vision.io vision.models
+vision.ops""".split()
 """Every submodule of one of these is left out too. Some have a module here, with the few functions that do work."""
 
 FUNCTIONS = """cond quantize_per_channel quantize_per_tensor sparse_bsc_tensor sparse_bsr_tensor sparse_coo_tensor
-sparse_csc_tensor sparse_csr_tensor vmap""".split()
+sparse_csc_tensor sparse_csr_tensor vmap"""
 
 
 class _Missing(type):

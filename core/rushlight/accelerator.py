@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from rushlight import cuda
+from rushlight.cuda import current_device as current_device_index
 from rushlight.cuda import (
     device_count,
     empty_cache,
@@ -11,7 +12,6 @@ from rushlight.cuda import (
     memory_allocated,
     memory_reserved,
 )
-from rushlight.cuda import current_device as current_device_index
 from rushlight.cuda import set_device as set_device_index
 from rushlight.plugin._device import Device, DeviceLike
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import _compat_pickle
 import functools
 import importlib
 import pickle
@@ -17,7 +16,7 @@ from rushlight._exports import public_module
 from rushlight._generator import Generator
 from rushlight._ops.legacy import STORAGE_TYPES, TITLES
 from rushlight._size import Size
-from rushlight._startup.aliasing import our_module, their_module
+from rushlight._startup._rushlight_aliasing import our_module, their_module
 from rushlight._storages import TypedStorage, UntypedStorage
 from rushlight._tensor import Tensor
 from rushlight.nn.parameter import Parameter
@@ -89,6 +88,8 @@ def resolve(module: str, name: str, others: Callable[[str, str], Any]) -> Any:
     if (ours := our_module(module)) is None:
         return others(module, name)
     # PyTorch's built-in functions are saved under the private names of their definitions.
+    if name == "_VariableFunctionsClass":
+        return importlib.import_module("rushlight")
     ours = "rushlight.nn.functional" if module == "torch._C._nn" else ours
     if (found := _HARMLESS.get((module, name)) or _member(ours, name)) is None:
         raise _unsupported(module, name)
@@ -97,7 +98,7 @@ def resolve(module: str, name: str, others: Callable[[str, str], Any]) -> Any:
 
 def resolve_safely(module: str, name: str) -> Any:
     """What a name stands for, if it is harmless or has been allowed. Nothing is imported."""
-    module = _compat_pickle.IMPORT_MAPPING.get(module, module)
+    module = "builtins" if module == "__builtin__" else module
     for entry in allowed:
         value, alias = entry if isinstance(entry, tuple) else (entry, None)
         if f"{module}.{name}" == (alias or _full_name(value)):

@@ -60,6 +60,31 @@ class _WeightsOnly(pickle._Unpickler):
     dispatch[pickle.BUILD[0]] = _build
 
 
+class _Inert:
+    """Stands for any object of a pickle, and does nothing."""
+
+    def __init__(self, *arguments: Any, **keywords: Any) -> None:
+        return
+
+    __call__ = __setstate__ = __setitem__ = append = extend = add = __init__
+
+
+class _Survey(pickle._Unpickler):
+    """Passes over a pickle without running any of it, and notes the dtype and size of each storage."""
+
+    def __init__(self, file: IO[bytes], **options: Any) -> None:
+        super().__init__(file, **options)
+        self.storages: dict[str, tuple[DType, int]] = {}
+
+    def find_class(self, module: str, name: str) -> Any:
+        return names.resolve_safely(module, name) if module.startswith("torch") and "Storage" in name else _Inert
+
+    def persistent_load(self, pid: Any) -> Any:
+        if pid[0] == "storage":
+            self.storages[pid[2]] = getattr(pid[1], "dtype", uint8), pid[4]
+        return _Inert
+
+
 class Reader:
     """One call of `load`. A `pickle_module` of None stands for weights only."""
 
@@ -79,7 +104,7 @@ class Reader:
                     return self._read_archive(archive, memory)
             except (zipfile.BadZipFile, zlib.error, EOFError) as error:
                 cause = "it is truncated: its zip directory is missing" if "not a zip" in str(error) else None
-                raise self._fault(cause or f"it is corrupted: {error or 'a record is truncated'}") from None
+                raise self._fault(cause or f"it is corrupted: {str(error) or 'a record is truncated'}") from None
         if _LEGACY not in head:
             raise self._foreign(head)
         if mapped:
@@ -95,7 +120,7 @@ class Reader:
     def _foreign(self, head: bytes) -> Exception:
         if not head:
             return self._fault("it is empty", EOFError)
-        if _ZIP.startswith(head):
+        if _ZIP.startswith(head) or (head[:1] == pickle.PROTO and _LEGACY.startswith(head[2:])):
             return self._fault("it is truncated")
         causes = [cause for magic, cause in _FOREIGN.items() if head.lstrip().startswith(magic)]
         if head[6:9] == b"\0\0{":
@@ -169,19 +194,23 @@ class Reader:
 
     def _read_legacy(self, file: IO[bytes]) -> Any:
         """Three headers, the object, the keys of its storages, and then each of those after its length."""
-        for _ in range(3):
-            _WeightsOnly(file).load()
-        start = file.tell()
-        self._unpickle(file, lambda key, dtype, count: _blank(dtype, count))
-        for key in _WeightsOnly(file, **self._options).load():
-            (count,), storage = struct.unpack("<q", exactly(file, 8)), self._storages.get(key)
-            if storage is None or count != storage.size():
-                raise self._fault(f"it is corrupted: the storage {key!r} should not have {count} elements")
-            fill(storage._storage, file)
-        # The first pass, over blank storages, found their dtypes. Whatever looks at values needs a second.
+        try:
+            for _ in range(3):
+                _Survey(file).load()
+            start, survey = file.tell(), _Survey(file, **self._options)
+            survey.load()
+            layout = [(key, *survey.storages[key]) for key in _Survey(file, **self._options).load()]
+        except Exception as error:  # a broken pickle can raise nearly anything
+            raise self._fault(f"it is truncated or corrupted: {error!r}") from None
+        storages = {}
+        for key, dtype, count in layout:
+            if (stored := struct.unpack("<q", exactly(file, 8))[0]) != count:
+                raise self._fault(f"it is corrupted: the storage {key!r} should have {count} elements, not {stored}")
+            storages[key] = _blank(dtype, count)
+            fill(storages[key]._storage, file)
         end = file.tell()
         file.seek(start)
-        result = self._unpickle(file, lambda key, dtype, count: self._storages[key])
+        result = self._unpickle(file, lambda key, dtype, count: storages.pop(key))
         file.seek(end)
         return result
 

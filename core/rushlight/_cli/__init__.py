@@ -12,13 +12,18 @@ from pathlib import Path
 
 from rushlight._cli.devices import report_devices
 from rushlight._cli.new_backend import create_package
+from rushlight._cli.run import run
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a command line, and return the exit status."""
-    parser = argparse.ArgumentParser("rushlight", description="Inspect, write and test rushlight's backends.")
+    argv = sys.argv[1:] if argv is None else list(argv)
+    if argv[:1] == ["run"]:  # all that follows is the program's
+        run(argv[1:])
+    parser = argparse.ArgumentParser("rushlight", description="Run PyTorch programs; list, write and test backends.")
     parser.add_argument("--version", action="version", version=importlib.metadata.version("rushlight"))
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    commands.add_parser("run", help="run a script or module, with `import torch` resolved to rushlight")
     commands.add_parser("devices", help="list the backends and their devices, and say why any is unavailable")
     new = commands.add_parser("new-backend", help="start a package for a new device, with its tests")
     new.add_argument("name", metavar="NAME", help="the device type, as in torch.ones(3, device=NAME)")

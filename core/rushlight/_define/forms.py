@@ -11,6 +11,7 @@ from __future__ import annotations
 
 import functools
 import inspect
+import sys
 import warnings
 from collections.abc import Callable, Sequence
 from typing import Any, Literal, NamedTuple, TypeVar, cast, overload
@@ -23,6 +24,7 @@ from rushlight._dispatch.planning import same_device
 from rushlight._dispatch.running import may_alias, write
 from rushlight._dispatch.transfer import from_host
 from rushlight._dtypes import DType
+from rushlight._exports import public_module
 from rushlight._formats import MemoryFormat
 from rushlight._promotion import as_number, can_cast
 from rushlight._tensor import Tensor
@@ -86,10 +88,14 @@ class _Registrar:
             form = Form(_checked(definition, each, out=out), definition, out)
             if self._function:
                 register_function(each, form)
+            else:
+                form.call.__qualname__ = f"Tensor.{each}"
             if self._method:
                 register_method(each, Form(definition if each.startswith("_") else form.call, definition))
             if inplace:
-                register_method(f"{each}_", Form(_checked(definition, f"{each}_", _in_place(definition)), definition))
+                in_place = _checked(definition, f"{each}_", _in_place(definition))
+                in_place.__qualname__ = f"Tensor.{each}_"
+                register_method(f"{each}_", Form(in_place, definition))
         return definition
 
 
@@ -100,7 +106,14 @@ method: _Registrar = _Registrar(function=False, method=True)
 
 def public(name: str = "", *, out: Out = False) -> Callable[[_Function], _Function]:
     """The function that a namespace such as `linalg` exports, from its definition. It is registered nowhere."""
-    return lambda definition: cast("_Function", _checked(definition, name or _name_of(definition), out=out))
+    module = public_module(sys._getframe(1).f_globals["__name__"])
+
+    def decorate(definition: _Function) -> _Function:
+        checked = _checked(definition, name or _name_of(definition), out=out)
+        checked.__module__ = module
+        return cast("_Function", checked)
+
+    return decorate
 
 
 def attribute(getter: _Function, setter: Callable[[Tensor, Any], None] | None = None) -> _Function:
@@ -182,7 +195,7 @@ def _checked(
     code = inspect.unwrap(definition).__code__
     named = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
     variadic = code.co_varnames[len(named)] if code.co_flags & inspect.CO_VARARGS else None
-    synonyms = {other: own for other, own in _SYNONYMS.items() if own in named and other not in named}
+    synonyms = {other: own for other, own in _SYNONYMS.items() if own in (*named, variadic) and other not in named}
     special = {*synonyms, "into", variadic, *(["out"] if out else [])}
     needs_tensor = code.co_argcount > 0 and definition.__annotations__.get(named[0]) == "Tensor"
     is_factory = not needs_tensor and "options" in code.co_varnames
@@ -200,10 +213,11 @@ def _checked(
             if "into" in keywords:
                 raise TypeError(f"{name}() got an unexpected keyword argument 'into'")
             destination = keywords.pop("out", None) if out else None
-            arguments += (keywords.pop(variadic),) if variadic in keywords else ()
             keywords = {synonyms.get(key, key): value for key, value in keywords.items()}
+            arguments += (keywords.pop(variadic),) if variadic in keywords else ()
             if is_factory and isinstance(destination, Tensor):
-                keywords = {"dtype": destination._spec.dtype, "device": destination._spec.device, **keywords}
+                given = {key: value for key, value in keywords.items() if value is not None}
+                keywords = {"dtype": destination._spec.dtype, "device": destination._spec.device, **given}
             if out == "sets dtype" and isinstance(destination, Tensor) and keywords.get("dtype") is None:
                 keywords["dtype"] = destination._spec.dtype
             result = call(*arguments, **keywords)
@@ -222,7 +236,7 @@ def _checked(
             raise
 
     functools.update_wrapper(checked, definition, updated=())
-    checked.__name__ = checked.__qualname__ = name
+    checked.__module__, checked.__name__, checked.__qualname__ = "rushlight", name, name  # where pickle finds it
     return checked
 
 

@@ -57,6 +57,7 @@ from rushlight._ops import (  # noqa: F401
     scattering,
     searching,
     selection,
+    settings,
     short_time,
     signs,
     slices,

@@ -14,6 +14,7 @@ from rushlight._ops.data import tensor
 from rushlight._ops.dlpack import from_dlpack
 from rushlight._ops.exchange import from_numpy, numpy
 from rushlight._promotion import get_default_dtype
+from rushlight._storages import StorageView, flat_tensor
 from rushlight._tensor import Tensor
 from rushlight.plugin._device import DeviceLike, resolve
 
@@ -40,9 +41,13 @@ def asarray(
     copy: bool | None = None,
     requires_grad: bool | None = None,
 ) -> Tensor:
-    """A tensor of a tensor, array, DLPack producer, buffer or sequence. `copy` demands or forbids a copy."""
+    """A tensor of a tensor, storage, array, DLPack producer, buffer or sequence. `copy` demands or forbids a copy."""
     if isinstance(obj, Tensor):
         shared = obj
+    elif isinstance(obj, StorageView):
+        # A slice of a mapped file may start anywhere, and could then be viewed as no wider dtype.
+        aligned = obj if copy is False or not obj.data_ptr() % 8 else obj.clone()
+        shared = flat_tensor(aligned._storage, obj._dtype if dtype is None else as_dtype(dtype))
     elif isinstance(obj, np.ndarray):
         shared = from_numpy(obj)
     elif hasattr(obj, "__dlpack__") or type(obj).__name__ == "PyCapsule":

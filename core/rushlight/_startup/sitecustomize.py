@@ -6,7 +6,7 @@ import sys
 
 if __name__ == "sitecustomize":
     # A Python of another environment, which the program may start, keeps its own `torch`.
-    if sys.version_info >= (3, 11) and importlib.util.find_spec("rushlight"):  # noqa: UP036
+    if sys.version_info >= (3, 11) and importlib.util.find_spec("rushlight"):
         importlib.import_module("_rushlight_aliasing").install()
     sys.path.remove(os.path.dirname(__file__))
     _this = sys.modules.pop(__name__)

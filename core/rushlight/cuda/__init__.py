@@ -6,10 +6,11 @@ from collections.abc import Iterable
 from typing import Any
 
 from rushlight import _dtypes, _generator
+from rushlight._device_types import DeviceType as _DeviceType
 from rushlight._dispatch.array import OutOfMemoryError
+from rushlight._exports import lazy_members as _lazy_members
 from rushlight._ops.legacy import tensor_type as _tensor_type
 from rushlight._tensor import Tensor as _Tensor
-from rushlight.plugin import _registry
 from rushlight.plugin._backend import Backend as _Backend
 from rushlight.plugin._device import resolve as _resolve
 
@@ -24,12 +25,16 @@ __all__ = [
     "initial_seed",
     "is_available",
     "is_bf16_supported",
+    "is_initialized",
     "manual_seed",
     "manual_seed_all",
+    "max_memory_allocated",
+    "max_memory_reserved",
     "memory_allocated",
     "memory_reserved",
     "seed",
     "seed_all",
+    "set_device",
     "set_rng_state",
     "set_rng_state_all",
     "synchronize",
@@ -46,27 +51,35 @@ BFloat16Tensor = _tensor_type(_dtypes.bfloat16, "cuda")
 FloatTensor = _tensor_type(_dtypes.float32, "cuda")
 DoubleTensor = _tensor_type(_dtypes.float64, "cuda")
 
+_type = _DeviceType("cuda")
+device_count, is_available, synchronize = _type.device_count, _type.is_available, _type.synchronize
+empty_cache, manual_seed_all = _type.empty_cache, _type.manual_seed_all
+
+__getattr__ = _lazy_members(
+    __name__,
+    missing="""CUDAGraph Event Stream current_stream default_stream device get_device_capability get_device_properties
+    graph mem_get_info memory_summary reset_max_memory_allocated reset_peak_memory_stats stream""",
+)
+
 
 def _backend(device: Any = None) -> _Backend[Any]:
     return _resolve("cuda" if device is None else device)._backend
 
 
-def device_count() -> int:
-    """How many CUDA devices can be used."""
-    try:
-        return _registry.backend_class("cuda").device_count()
-    except _registry.PluginError:
-        return 0
-
-
-def is_available() -> bool:
-    """Whether a CUDA device can be used. If not, `rushlight devices` says why."""
-    return device_count() > 0
-
-
 def current_device() -> int:
     """The index of the device that `cuda` stands for."""
     return _resolve("cuda").index or 0
+
+
+def set_device(device: Any) -> None:
+    """Choose the device that `cuda` stands for. A negative index leaves it."""
+    if not (type(device) is int and device < 0) and _resolve(device) is not _resolve("cuda"):
+        raise NotImplementedError("torch.cuda.set_device cannot change the current device; name it, as in 'cuda:1'")
+
+
+def is_initialized() -> bool:
+    """Whether a CUDA device is ready, as it is whenever one is available."""
+    return is_available()
 
 
 def get_device_name(device: Any = None) -> str:
@@ -77,17 +90,6 @@ def get_device_name(device: Any = None) -> str:
 def is_bf16_supported(including_emulation: bool = True) -> bool:
     """Whether the current device has bfloat16."""
     return is_available() and _dtypes.bfloat16 in _backend().dtypes
-
-
-def synchronize(device: Any = None) -> None:
-    """Wait for all work on a device."""
-    _backend(device).synchronize()
-
-
-def empty_cache() -> None:
-    """Give the memory that the current device keeps for reuse back to the system."""
-    if is_available():
-        _backend().empty_cache()
 
 
 def memory_allocated(device: Any = None) -> int:
@@ -102,6 +104,16 @@ def memory_reserved(device: Any = None) -> int:
     return stats.reserved if stats else 0
 
 
+def max_memory_allocated(device: Any = None) -> int:
+    """The most bytes that live tensors have held on a device. That is known only without a GPU."""
+    if is_available():
+        raise NotImplementedError("torch.cuda.max_memory_allocated is not supported by rushlight")
+    return 0
+
+
+max_memory_reserved = max_memory_allocated
+
+
 def _default_generator(device: Any = "cuda") -> _generator.Generator:
     return _generator.generator_of(_resolve(device))
 
@@ -110,11 +122,6 @@ def manual_seed(seed: int) -> None:
     """Seed the current device's generator. Without a GPU, nothing happens."""
     if is_available():
         _default_generator().manual_seed(int(seed))
-
-
-def manual_seed_all(seed: int) -> None:
-    """Seed the generator of every CUDA device, if there is any."""
-    _generator.seed_devices(int(seed), "cuda")
 
 
 def seed() -> None:
