@@ -73,9 +73,11 @@ def has_format(shape: Shape, strides: Shape, format: MemoryFormat) -> bool:
 def suggested_format(shape: Shape, strides: Shape) -> MemoryFormat:
     """The format that an op's result should have to follow this input: channels last only if it plainly is."""
     for format, order in _ORDERS.items():
-        if len(order) == len(shape) and not _layout.is_contiguous(shape, strides):
-            steps = [strides[dim] for dim in order if shape[dim] > 1]
-            if shape[1] > 1 and all(steps) and steps == sorted(steps, reverse=True):
+        if len(order) == len(shape) and 0 not in shape and strides[1]:
+            reach = [strides[dim] * shape[dim] for dim in order[1:]]
+            nested = all(strides[outer] >= inner for outer, inner in zip(order, reach, strict=False))
+            # Where nothing but the batch has any extent, the strides do not say which format was meant.
+            if nested and reach[0] != strides[1]:
                 return format
     return contiguous_format
 

@@ -121,6 +121,9 @@ def _draws_for_itself(device: Device) -> bool:
 
 
 default_generator = Generator().manual_seed(entropy())
+if hasattr(os, "register_at_fork"):  # a child must not inherit a lock that another thread holds
+    _lock = default_generator._stream.lock
+    os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
 
 _defaults: dict[Device, Generator] = {CPU: default_generator}
 _pending_seeds: dict[str | None, int] = {}

@@ -20,7 +20,7 @@ def check_shape(shape: Shape) -> int:
         if size < 0:
             raise RuntimeError(f"Trying to create tensor with negative dimension {size}: {list(shape)}")
         count *= size
-    if (count or max(shape)) > MAX_SIZE:
+    if (count or math.prod(filter(None, shape))) > MAX_SIZE:
         raise RuntimeError(f"Storage size calculation overflowed with sizes={list(shape)}")
     return count
 

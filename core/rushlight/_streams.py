@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import struct
 import threading
 from abc import ABC, abstractmethod
@@ -10,11 +9,11 @@ from typing import Final
 
 import numpy as np
 
-from rushlight._dispatch.array import Array, allocate, restride
+from rushlight._dispatch.array import Array, allocate, wrap
 from rushlight._dispatch.running import run, run_many
 from rushlight._dispatch.transfer import from_host, to_host
 from rushlight._dtypes import int32, int64
-from rushlight._layout import Shape, check_shape, contiguous_strides
+from rushlight._layout import Shape
 from rushlight.plugin._call import contiguous_spec
 from rushlight.plugin._device import CPU, Device
 
@@ -39,12 +38,12 @@ class Stream(ABC):
 
     def words(self, *shape: int) -> Array:
         """The next words, as a contiguous int32 array that must not be written to."""
-        check_shape(shape)
-        if not (count := math.prod(shape)):
-            return allocate(Array, contiguous_spec(self.device, int32, shape))
+        spec = contiguous_spec(self.device, int32, shape)
+        if not spec.numel:
+            return allocate(Array, spec)
         with self.lock:
-            source, start = self._advance(count)
-        return restride(Array, source, shape, contiguous_strides(shape), start)
+            source, start = self._advance(spec.numel)
+        return wrap(Array, source._storage, spec, start)
 
     @abstractmethod
     def _advance(self, count: int) -> tuple[Array, int]:

@@ -13,7 +13,14 @@ from rushlight._dispatch.array import Array, allocate, restride
 from rushlight._dispatch.running import run, write
 from rushlight._dispatch.transfer import to_device
 from rushlight._dtypes import DType
-from rushlight._formats import MemoryFormat, contiguous_format, format_strides, has_format, preserve_format
+from rushlight._formats import (
+    MemoryFormat,
+    contiguous_format,
+    format_strides,
+    has_format,
+    preserve_format,
+    suggested_format,
+)
 from rushlight._memo import memoize
 from rushlight._promotion import NUMBER_TYPES
 from rushlight._tensor import Operand, Tensor
@@ -63,7 +70,7 @@ def converted(input: Tensor, dtype: DType, device: Device, memory_format: Memory
         result = _copy(input, dtype, memory_format)
     else:
         result = _moved(input, dtype, device)
-        if not (memory_format is preserve_format or result.is_contiguous(memory_format)):
+        if result._spec.strides != _copy_spec(result._spec, dtype, memory_format).strides:
             result = _copy(result, dtype, memory_format)
     if _dtypes.is_inexact(dtype) and recording(input):
         record("ToCopyBackward0", result, (input,), pass_through)
@@ -119,7 +126,7 @@ def to(
     dtype = dtype or spec.dtype
     device = spec.device if device is None or device is spec.device else resolve(device)
     memory_format = memory_format or preserve_format
-    in_format = memory_format is preserve_format or input.is_contiguous(memory_format)
+    in_format = memory_format is preserve_format or memory_format is suggested_format(spec.shape, spec.strides)
     if dtype is spec.dtype and device is spec.device and in_format and not copy:
         return input
     return converted(input, dtype, device, memory_format)

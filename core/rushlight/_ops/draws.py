@@ -5,7 +5,6 @@ Samples are made on the stream's device, and fill a tensor in the order of its m
 
 from __future__ import annotations
 
-import math
 from typing import Any
 
 from rushlight import _layout
@@ -38,12 +37,6 @@ def as_real(value: object) -> float:
     if isinstance(number, complex):
         raise TypeError(f"expected a real number, but got {number}")
     return float(number)
-
-
-def size_of(shape: Shape) -> int:
-    """How many samples a shape that a user gave takes."""
-    _layout.check_shape(shape)
-    return math.prod(shape)
 
 
 def placed(samples: Tensor, where: Placement, shape: Shape, strides: Shape | None = None) -> Tensor:
@@ -103,7 +96,7 @@ def normals(stream: Stream, count: int, dtype: DType, mean: float, std: float, *
         samples = samples if std == 1 else samples.mul_(std)
     else:
         samples = _normals_in_blocks(stream, count, dtype, std)
-    return samples.add_(mean) if mean else samples
+    return samples.add_(mean) if mean or not std else samples  # adding 0 clears the sign of a zero
 
 
 def _normals_in_blocks(stream: Stream, count: int, dtype: DType, std: float) -> Tensor:

@@ -14,6 +14,7 @@ from rushlight._ops.joining import cat, stack, tensor_list
 from rushlight._ops.ranges import iota
 from rushlight._ops.repeating import ragged
 from rushlight._ops.sums import accumulation_dtype
+from rushlight._ops.views import standalone
 from rushlight._tensor import Tensor
 
 
@@ -45,7 +46,9 @@ def cartesian_prod(*tensors: Tensor) -> Tensor:
     """A row for each way to take one element from each vector. A single vector stays as it is."""
     for vector in tensor_list("cartesian_prod", tensors):
         require_dims("cartesian_prod", 1, tensors=vector)
-    return tensors[0] if len(tensors) == 1 else stack(meshgrid(tensors, indexing="ij"), -1).flatten(0, -2)
+    if len(tensors) == 1:
+        return tensors[0]
+    return standalone("StackBackward0", stack(meshgrid(tensors, indexing="ij"), -1).flatten(0, -2))
 
 
 @function
@@ -59,13 +62,21 @@ def combinations(input: Tensor, r: int = 2, with_replacement: bool = False) -> T
     choices = len(input) - gap * (r - 1)
     if not r or choices <= 0:
         return input[:0].reshape((0, r) if r else 0).clone()
+    if min(r, choices - 1) > 64:  # the count exceeds 2**64, and could take long to work out
+        raise RuntimeError(f"Storage size calculation overflowed for the combinations of {r} out of {len(input)}")
     empty_beside(input, (math.comb(choices + r - 1, r), r))  # refuses at once what cannot fit
-    rows = iota(choices, input.device)[:, None]
+    # A tree with a level for each place in the row, whose leaves are traced back to the root.
+    roots = iota(choices, input.device)
+    levels = [(roots, roots)]
     for _ in range(r - 1):
-        owners, steps = ragged(choices - rows[:, -1])
-        rows = rows.index_select(0, owners)
-        rows = cat((rows, rows[:, -1:] + steps[:, None]), 1)
-    return input[rows + gap * iota(r, input.device)]
+        last = levels[-1][1]
+        parents, steps = ragged(choices - last)
+        levels.append((parents, last.index_select(0, parents) + steps))
+    nodes, columns = iota(len(levels[-1][1]), input.device), []
+    for parents, chosen in reversed(levels):
+        columns.append(chosen.index_select(0, nodes))
+        nodes = parents.index_select(0, nodes)
+    return named("StackBackward0", input[stack(columns[::-1], 1) + gap * iota(r, input.device)])
 
 
 @op(out=True)
@@ -75,7 +86,7 @@ def kron(input: Tensor, other: Tensor) -> Tensor:
     pairs = list(zip(*((1,) * (rank - each.ndim) + tuple(each.shape) for each in (input, other)), strict=True))
     outer = input.reshape([each for size, _ in pairs for each in (size, 1)])
     inner = other.reshape([each for _, size in pairs for each in (1, size)])
-    return named("UnsafeViewBackward0", (outer * inner).reshape([math.prod(pair) for pair in pairs]).contiguous())
+    return standalone("UnsafeViewBackward0", (outer * inner).contiguous().view([math.prod(pair) for pair in pairs]))
 
 
 @function

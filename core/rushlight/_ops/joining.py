@@ -12,7 +12,7 @@ from rushlight._define import function, record, recording
 from rushlight._dispatch.array import allocate
 from rushlight._dispatch.planning import plan_write, same_device
 from rushlight._dispatch.replay import WritePlan
-from rushlight._formats import contiguous_format, format_strides, suggested_format
+from rushlight._formats import MemoryFormat, contiguous_format, format_strides, suggested_format
 from rushlight._memo import memoize
 from rushlight._ops.views import atleast_1d, atleast_2d, atleast_3d
 from rushlight._promotion import promote_types
@@ -115,8 +115,8 @@ def _joining(dim: int, stacks: bool, *specs: Spec) -> _Joining:
     device = same_device(spec.device for spec in distinct)
     dtype = reduce(promote_types, (spec.dtype for spec in distinct))
     shape = _stacked_shape(dim, specs) if stacks else _joined_shape(dim, specs)
-    formats = {contiguous_format if stacks else suggested_format(spec.shape, spec.strides) for spec in distinct}
-    strides = format_strides(shape, formats.pop() if len(formats) == 1 else contiguous_format)
+    formats = {suggested_format(spec.shape, spec.strides) for spec in distinct}
+    strides = _strides(shape, formats.pop() if len(formats) == 1 else contiguous_format, dim if stacks else None)
     part_strides = strides[:dim] + strides[dim + 1 :] if stacks else strides
     copies = {
         spec: plan_write("copy", dtype, intern_spec(device, dtype, spec.shape, part_strides), (spec,))
@@ -131,6 +131,17 @@ def _joining(dim: int, stacks: bool, *specs: Spec) -> _Joining:
 
 
 _remembered = memoize(_joining, typed=False)
+
+
+def _strides(shape: _layout.Shape, format: MemoryFormat, new_dim: int | None) -> _layout.Shape:
+    """A stack lies in memory as if its parts were joined along the dimension that follows the new one."""
+    if new_dim is None:
+        return format_strides(shape, format)
+    if format is contiguous_format or new_dim == len(shape) - 1:
+        return _layout.contiguous_strides(shape)
+    count, size = shape[new_dim : new_dim + 2]
+    strides = format_strides((*shape[:new_dim], count * size, *shape[new_dim + 2 :]), format)
+    return (*strides[:new_dim], size * strides[new_dim], *strides[new_dim:])
 
 
 def _stacked_shape(dim: int, specs: Sequence[Spec]) -> _layout.Shape:

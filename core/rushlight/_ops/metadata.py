@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from rushlight import _formats
+from rushlight import _formats, _layout
 from rushlight._arguments import as_dim
 from rushlight._define import attribute, method, op
 from rushlight._define.forms import Form, register_method
@@ -106,6 +106,13 @@ def storage_offset(input: Tensor) -> int:
 def is_contiguous(input: Tensor, memory_format: MemoryFormat = contiguous_format) -> bool:
     """Whether the elements lie without gaps in the order of the format."""
     return _formats.has_format(input._spec.shape, input._spec.strides, memory_format)
+
+
+@method
+def dim_order(input: Tensor) -> tuple[int, ...]:
+    """The dimensions as they lie in memory, outermost first. Where that is ambiguous, row-major order wins."""
+    shape, strides = input._spec.shape, input._spec.strides
+    return tuple(range(len(shape)) if input._spec.contiguous else _layout.memory_order(shape, [strides]))
 
 
 @op

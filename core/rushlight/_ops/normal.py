@@ -7,7 +7,7 @@ from typing import Any, Unpack
 
 from rushlight import _layout
 from rushlight._arguments import as_ints
-from rushlight._define import differentiable, function, method
+from rushlight._define import differentiable, function, method, named
 from rushlight._dtypes import COMPLEXES, FLOATS, compute_dtype
 from rushlight._formats import MemoryFormat
 from rushlight._generator import Generator, stream_for
@@ -20,7 +20,6 @@ from rushlight._ops.draws import (
     overwritten,
     placed,
     require_dtype,
-    size_of,
     zero_gradient,
 )
 from rushlight._tensor import Tensor
@@ -57,7 +56,7 @@ def _sampled(
     require_dtype("normal", where.dtype, _INEXACT)
     contiguous = strides is None or _layout.is_contiguous(shape, strides)
     stream = stream_for(where.device, generator)
-    return placed(normals(stream, size_of(shape), where.dtype, mean, std, contiguous=contiguous), where, shape, strides)
+    return placed(normals(stream(shape), where.dtype, mean, std, contiguous=contiguous), where, shape, strides)
 
 
 def _deviation(std: object) -> float:
@@ -93,13 +92,14 @@ def normal(
         return _sampled(placement(options), generator, as_ints(size), None, as_real(mean), _deviation(std))
     if options.keys() - {"dtype", "device"} or not (isinstance(mean, Tensor) or isinstance(std, Tensor)):
         raise TypeError("normal() received an invalid combination of arguments: it needs a tensor, or else a size")
-    return _around(mean, std, generator)
+    form = isinstance(mean, Tensor) + 2 * isinstance(std, Tensor)
+    return named(f"NormalBackward{form}", _around(mean, std, generator, options))
 
 
 @differentiable("NormalBackward0", mean=zero_gradient, std=zero_gradient)
-def _around(mean: Any, std: Any, generator: Generator | None) -> Tensor:
+def _around(mean: Any, std: Any, generator: Generator | None, options: Options) -> Tensor:
     tensors = [each for each in (mean, std) if isinstance(each, Tensor)]
-    where, shape = placement({}, tensors[0]), _layout.broadcast_shapes(each._spec.shape for each in tensors)
+    where, shape = placement(options, tensors[0]), _layout.broadcast_shapes(each._spec.shape for each in tensors)
     if not isinstance(std, Tensor):
         return _sampled(where, generator, shape, None, 0.0, _deviation(std)).add_(mean)
     if std._spec.dtype.is_complex:

@@ -7,15 +7,16 @@ from typing import Any
 
 from rushlight import _layout
 from rushlight._arguments import Ints, as_dim, as_dims, as_int, as_ints, as_scalar, unpacked
-from rushlight._define import differentiable, function, named, op
+from rushlight._define import differentiable, function, op
 from rushlight._dispatch.array import restride
 from rushlight._dispatch.running import run, write
 from rushlight._dtypes import Number
-from rushlight._formats import format_strides, suggested_format
+from rushlight._formats import contiguous_format, format_strides, suggested_format
 from rushlight._layout import Shape
 from rushlight._ops.allocation import constant, empty_beside, placement
 from rushlight._ops.joining import cat
 from rushlight._ops.slices import sliced
+from rushlight._ops.views import standalone
 from rushlight._tensor import Tensor
 
 
@@ -66,9 +67,10 @@ def rot90(input: Tensor, k: int = 1, dims: Sequence[int] = (0, 1)) -> Tensor:
     turns, plane, rank = as_int(k) % 4, as_ints(dims), input.ndim
     if len(plane) != 2 or not all(-rank <= dim < rank for dim in plane) or (plane[0] - plane[1]) % rank == 0:
         raise RuntimeError(f"rot90: expected two different rotation dims of a {rank}-D tensor, but got {list(plane)}")
-    flipped = flip(input, ((), plane[1:], plane, plane[:1])[turns]) if turns else input.contiguous().clone()
-    result = flipped.transpose(*plane) if turns % 2 else flipped
-    return named("Rot90Backward0", result)
+    flipped = (
+        flip(input, ((), plane[1:], plane, plane[:1])[turns]) if turns else input.clone(memory_format=contiguous_format)
+    )
+    return standalone("Rot90Backward0", flipped.transpose(*plane) if turns % 2 else flipped)
 
 
 @differentiable("RollBackward0", input=lambda grad, shifts, dims: _roll(grad, [-shift for shift in shifts], dims))

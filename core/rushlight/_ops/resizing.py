@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import functools
+import warnings
 from collections.abc import Callable
 from typing import Any
 
 from rushlight._autograd.graph import set_history
 from rushlight._autograd.recording import requires_grad
-from rushlight._define import begin_write, method, op
+from rushlight._define import begin_write, method, named, op
 from rushlight._dispatch.array import Array, Storage, allocate, restride, wrap
 from rushlight._dispatch.running import write
 from rushlight._formats import MemoryFormat, contiguous_format, format_strides, preserve_format, suggested_format
@@ -59,6 +60,24 @@ def resize_as_(input: Tensor, the_template: Tensor, *, memory_format: MemoryForm
     return resize_(input, spec.shape, memory_format=memory_format)
 
 
+@method
+def resize(input: Tensor, *sizes: Any) -> Tensor:
+    """A contiguous `reshape`. Deprecated."""
+    warnings.warn("non-inplace resize is deprecated; use reshape instead", stacklevel=3)
+    return named("ResizeBackward", views.view(input.contiguous(), as_shape(sizes)))
+
+
+@method
+def resize_as(input: Tensor, tensor: Tensor) -> Tensor:
+    """`resize` to the shape of another tensor. Deprecated."""
+    return resize(input, tensor._spec.shape)
+
+
+def _in_place_name(node: str) -> str:
+    """PyTorch numbers the nodes of an op's in-place forms after those of its other forms."""
+    return f"{node[:-1]}{int(node[-1]) + (3 if node.startswith('Squeeze') else 1)}"
+
+
 def _offer_in_place(definition: Callable[..., Tensor], aliases: str = "") -> None:
     @functools.wraps(definition)
     def in_place(input: Tensor, *arguments: Any, **keywords: Any) -> Tensor:
@@ -68,6 +87,7 @@ def _offer_in_place(definition: Callable[..., Tensor], aliases: str = "") -> Non
         input._storage.version += 1
         if view._grad_fn is not None:
             set_history(input, view._grad_fn)
+            named(_in_place_name(type(view._grad_fn).__name__), input)
         elif input._requires_grad:
             input._accumulator = None  # it knows the old shape
         return input

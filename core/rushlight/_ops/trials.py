@@ -22,6 +22,7 @@ from rushlight._ops.draws import (
     uniforms,
     zero_gradient,
 )
+from rushlight._ops.overlaps import exact_out
 from rushlight._streams import MersenneTwister, Stream
 from rushlight._tensor import Tensor
 
@@ -121,7 +122,7 @@ def cauchy_(input: Tensor, median: float = 0, sigma: float = 1, *, generator: Ge
     return overwritten("CauchyBackward0", input, samples)
 
 
-@op(out=True)
+@op(out=exact_out)
 def multinomial(
     input: Tensor, num_samples: int, replacement: bool = False, *, generator: Generator | None = None
 ) -> Tensor:

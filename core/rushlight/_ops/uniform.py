@@ -26,7 +26,7 @@ from rushlight._generator import Generator, stream_for
 from rushlight._layout import Shape, check_shape
 from rushlight._limits import finfo
 from rushlight._ops.allocation import Options, Placement, as_shape, placement
-from rushlight._ops.draws import as_real, integers, layout_like, overwritten, placed, require_dtype, size_of, uniforms
+from rushlight._ops.draws import as_real, integers, layout_like, overwritten, placed, require_dtype, uniforms
 from rushlight._streams import MersenneTwister
 from rushlight._tensor import Tensor
 
@@ -56,7 +56,7 @@ def rand_like(
 
 def _rand(where: Placement, generator: Generator | None, shape: Shape, strides: Shape | None = None) -> Tensor:
     require_dtype("rand", where.dtype, _INEXACT)
-    return placed(uniforms(stream_for(where.device, generator), size_of(shape), where.dtype), where, shape, strides)
+    return placed(uniforms(stream_for(where.device, generator)(shape), where.dtype), where, shape, strides)
 
 
 @method
@@ -131,7 +131,7 @@ def _randint(
 ) -> Tensor:
     require_dtype("randint", where.dtype, REALS)
     low, last = _holdable(where.dtype, *bounds)
-    return placed(integers(stream_for(where.device, generator), size_of(shape), low, last), where, shape, strides)
+    return placed(integers(stream_for(where.device, generator)(shape), low, last), where, shape, strides)
 
 
 def _holdable(dtype: DType, low: int, high: int) -> tuple[int, int]:

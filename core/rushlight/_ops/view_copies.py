@@ -8,6 +8,7 @@ from typing import Any
 
 from rushlight._arguments import as_int
 from rushlight._define import function, named
+from rushlight._dtypes import DType
 from rushlight._formats import contiguous_format
 from rushlight._ops import diagonals, reinterpreting, slices, views
 from rushlight._ops.copying import clone
@@ -34,10 +35,15 @@ def _slice(input: Tensor, dim: int = 0, start: int | None = None, end: int | Non
     dim = slices.dim_of("slice", input, dim, IndexError)
     if as_int(step) <= 0:
         raise RuntimeError(f"slice step must be positive, but is {step}")
-    return input[(*[slice(None)] * dim, slice(start, end, step))]
+    chosen = range(input._spec.shape[dim])[start:end:step]
+    return slices.sliced(input, dim, chosen.start, len(chosen), chosen.step if len(chosen) > 1 else 1)
 
 
-for _view in (
+def _view(input: Tensor, *size: Any, dtype: DType | None = None) -> Tensor:
+    return views.view(input.contiguous(), *size, dtype=dtype)
+
+
+for _definition in (
     diagonals.diagonal,
     reinterpreting.view_as_complex,
     reinterpreting.view_as_real,
@@ -52,11 +58,11 @@ for _view in (
     views.transpose,
     views.unfold,
     views.unsqueeze,
-    views.view,
+    _view,
     views.expand,
     _slice,
 ):
-    function(out=True)(_copying(_view))
+    function(out=True)(_copying(_definition))
 
 
 @function(out=True)

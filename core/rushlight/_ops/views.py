@@ -80,11 +80,16 @@ def reshape(input: Tensor, *shape: Any) -> Tensor:
     """The same elements in another shape, of which one size may be -1: a view if it can be, otherwise a copy."""
     sizes = unpacked(shape)
     try:
-        return _view(input, *sizes)
+        result = _view(input, *sizes)
     except _NeedsCopy:
-        copy = _view(clone(input, memory_format=contiguous_format), *sizes)
-    copy._base = None
-    return named("UnsafeViewBackward0", copy)
+        return standalone("UnsafeViewBackward0", _view(clone(input, memory_format=contiguous_format), *sizes))
+    return result if result._grad_fn is None or input._spec.contiguous else named("ReshapeAliasBackward0", result)
+
+
+def standalone(node: str, view: Tensor) -> Tensor:
+    """A view of a temporary as the tensor of its own that an op returns, under the name of that op's node."""
+    view._base = None
+    return named(node, view)
 
 
 @method
@@ -121,6 +126,8 @@ def ravel(input: Tensor) -> Tensor:
 def unflatten(input: Tensor, dim: int, sizes: Sequence[int]) -> Tensor:
     """Split one dimension into several, of which one size may be -1."""
     shape = input._spec.shape
+    if not isinstance(sizes, (tuple, list)):
+        raise TypeError(f"unflatten(): argument 'sizes' must be tuple of ints, not {type(sizes).__name__}")
     if not shape or not sizes:
         raise RuntimeError("unflatten: the tensor must have a dimension, and sizes must be non-empty")
     dim = as_dim(dim, len(shape))
@@ -145,6 +152,8 @@ def _each_at_least(rank: int, arguments: tuple[Any, ...]) -> Any:
     def raised(tensor: Tensor) -> Tensor:
         if not isinstance(tensor, Tensor):
             raise TypeError(f"atleast_{rank}d(): expected Tensors, but got {type(tensor).__name__}")
+        if not tensor._spec.shape:
+            return _view(tensor, *[1] * rank)
         for dim in (0, 0, 2)[len(tensor._spec.shape) : rank]:
             tensor = _unsqueeze(tensor, dim)
         return tensor
@@ -298,7 +307,11 @@ def _expand(spec: Spec, *sizes: int) -> Geometry:
                 f"dimension {dim}.  Target sizes: {list(sizes)}.  Tensor sizes: {list(spec.shape)}"
             )
     shape = tuple(spec.shape[dim - extra] if size == -1 else size for dim, size in enumerate(sizes))
-    return shape, _layout.broadcast_strides(spec.shape, spec.strides, shape)
+    strides = list(_layout.broadcast_strides(spec.shape, spec.strides, shape))
+    for dim in reversed(range(extra if spec.shape else 0)):
+        if shape[dim] == 1:  # as by unsqueeze
+            strides[dim] = shape[dim + 1] * strides[dim + 1]
+    return shape, tuple(strides)
 
 
 @op(name="broadcast_to")
@@ -341,7 +354,7 @@ def _sliding(spec: Spec, dim: int, size: int, step: int) -> Geometry:
     if step <= 0:
         raise RuntimeError(f"step is {step} but must be > 0")
     if shape:
-        shape[dim], strides[dim] = (length - size) // step + 1, min(stride * step, _layout.MAX_SIZE)
+        shape[dim], strides[dim] = (length - size) // step + 1, stride * min(step, length or 1)
     return (*shape, size), (*strides, stride)
 
 
