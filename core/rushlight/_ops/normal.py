@@ -11,7 +11,7 @@ from rushlight._define import differentiable, function, method, named
 from rushlight._dtypes import COMPLEXES, FLOATS, compute_dtype
 from rushlight._formats import MemoryFormat
 from rushlight._generator import Generator, stream_for
-from rushlight._layout import Shape
+from rushlight._layout import Shape, check_shape
 from rushlight._ops.allocation import Options, Placement, as_shape, placement
 from rushlight._ops.draws import (
     as_real,
@@ -56,7 +56,9 @@ def _sampled(
     require_dtype("normal", where.dtype, _INEXACT)
     contiguous = strides is None or _layout.is_contiguous(shape, strides)
     stream = stream_for(where.device, generator)
-    return placed(normals(stream(shape), where.dtype, mean, std, contiguous=contiguous), where, shape, strides)
+    return placed(
+        normals(stream, check_shape(shape), where.dtype, mean, std, contiguous=contiguous), where, shape, strides
+    )
 
 
 def _deviation(std: object) -> float:

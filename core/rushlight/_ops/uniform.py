@@ -56,7 +56,7 @@ def rand_like(
 
 def _rand(where: Placement, generator: Generator | None, shape: Shape, strides: Shape | None = None) -> Tensor:
     require_dtype("rand", where.dtype, _INEXACT)
-    return placed(uniforms(stream_for(where.device, generator)(shape), where.dtype), where, shape, strides)
+    return placed(uniforms(stream_for(where.device, generator), check_shape(shape), where.dtype), where, shape, strides)
 
 
 @method
@@ -131,7 +131,7 @@ def _randint(
 ) -> Tensor:
     require_dtype("randint", where.dtype, REALS)
     low, last = _holdable(where.dtype, *bounds)
-    return placed(integers(stream_for(where.device, generator)(shape), low, last), where, shape, strides)
+    return placed(integers(stream_for(where.device, generator), check_shape(shape), low, last), where, shape, strides)
 
 
 def _holdable(dtype: DType, low: int, high: int) -> tuple[int, int]:
