@@ -41,7 +41,9 @@ def ordered_like(input: Operand, result: Tensor) -> Tensor:
     """A new result of a kernel that `input` did not come first in, made contiguous if it would then have been."""
     if result._spec.contiguous or not isinstance(input, Tensor):
         return result
-    return result.contiguous() if input._spec.contiguous and input._spec.shape == result._spec.shape else result
+    spec = input._spec
+    row_major = spec.contiguous or (all(spec.strides) and list(spec.strides) == sorted(spec.strides, reverse=True))
+    return result.contiguous() if row_major and spec.shape == result._spec.shape else result
 
 
 @op(aliases="greater", inplace=True, out=True)
