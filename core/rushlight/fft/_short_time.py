@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from rushlight._arguments import as_int
 from rushlight._dtypes import is_inexact
-from rushlight._ops.joining import cat
+from rushlight._ops.joining import cat, stack
 from rushlight._tensor import Tensor
 from rushlight.fft._transforms import from_half, full, resized, to_half
 
@@ -91,7 +91,7 @@ def stft(
         spectra = full(frames, None, -1, norm, inverse=False).mT
     else:
         spectra = to_half("stft", frames, None, -1, norm, inverse=False).mT
-    return spectra if return_complex is None or return_complex else spectra._view_as_real()
+    return spectra if return_complex is None or return_complex else stack((spectra.real, spectra.imag), -1)
 
 
 def _overlap_add(frames: Tensor, hop: int) -> Tensor:
