@@ -67,7 +67,7 @@ def write(kernel: str, target: Array, *operands: Operand, dtype: DType | None = 
 
 def update(kernel: str, targets: Sequence[Array], source: Array, *scalars: float, **attributes: Any) -> None:
     """Run an elementwise kernel whose outputs are its first inputs. Those must not overlap each other."""
-    specs, outputs = [], []
+    specs, outputs = [], list[Any]()
     for target in targets:
         if not target._storage.writable:
             raise RuntimeError(_READ_ONLY)

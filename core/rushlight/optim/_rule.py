@@ -89,7 +89,7 @@ class Rule(Optimizer):
 
 
 def _plain(option: Any) -> Any:
-    if isinstance(option, Tensor):
+    if isinstance(option, Tensor) and option.numel() == 1:
         return option.item()
     return tuple(map(_plain, option)) if type(option) is tuple else option
 
@@ -128,7 +128,7 @@ def penalised(grad: Tensor, param: Tensor, options: Options) -> Tensor:
 
 def shrinkage(options: Options) -> float:
     """The factor by which decoupled weight decay multiplies a parameter."""
-    return 1 - options["lr"] * options["weight_decay"] if options["decoupled_weight_decay"] else 1  # type: ignore[no-any-return]
+    return 1 - options["lr"] * options["weight_decay"] if options["decoupled_weight_decay"] else 1
 
 
 def average_square(average: Tensor, value: Tensor, keep: float) -> Tensor:

@@ -29,7 +29,7 @@ class ASGD(Rule):
 
     def _update(self, param: Tensor, grad: Tensor, state: State, options: Options) -> None:
         (average,), lr, lambd, t = kept(state, param, "ax"), options["lr"], options["lambd"], count_step(state)
-        rate, grad = float(state.get("eta", lr)), penalised(grad, param, options)
+        rate, grad = float(state.get("eta", float(lr))), penalised(grad, param, options)
         average.lerp_(param.mul_(1 - lambd * rate).add_(grad, alpha=-rate), float(state.get("mu", 1)))
         state["eta"] = number(lr / (1 + lambd * lr * t) ** options["alpha"])
         state["mu"] = number(1 / max(1, t - options["t0"]))

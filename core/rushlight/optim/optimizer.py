@@ -76,7 +76,8 @@ class Optimizer:
 
     def __init_subclass__(cls, **keywords: Any) -> None:
         super().__init_subclass__(**keywords)
-        if "step" in vars(cls):
+        owner = next(base for base in cls.__mro__ if "step" in vars(base))
+        if owner is cls or not issubclass(owner, Optimizer):
             setattr(cls, "step", _with_hooks(cls.step))  # noqa: B010
 
     def __init__(self, params: ParamsT, defaults: dict[str, Any]) -> None:

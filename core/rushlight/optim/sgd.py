@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import rushlight as torch
-from rushlight._dispatch.running import update
+from rushlight._dispatch.running import update, write
 from rushlight._tensor import Tensor
 from rushlight.optim._rule import Options, Rule, State, penalised
 from rushlight.optim.optimizer import ParamsT
@@ -45,7 +45,7 @@ class SGD(Rule):
             1 - options["dampening"],
         )
         if not momentum:
-            param.add_(penalised(grad, param, options), alpha=-lr)
+            write("muladd", param, penalised(grad, param, options), -lr, param)
             return
         if state.get("momentum_buffer") is None:
             state["momentum_buffer"], gain = torch.zeros_like(param), 1  # the first gradient is not damped

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from rushlight._arguments import require_same_dtype
 from rushlight._autograd.graph import Gradients
 from rushlight._autograd.recording import requires_grad
 from rushlight._define import public, record, recording
@@ -11,6 +12,7 @@ from rushlight._dispatch.replay import Plan
 from rushlight._memo import memoize
 from rushlight._ops.complex_parts import conj
 from rushlight._ops.matmul import matmul, matmul_add, plan_product, plan_with_addend
+from rushlight._ops.sums import widened
 from rushlight._ops.views import reshape, transpose
 from rushlight._tensor import Tensor
 from rushlight.plugin._call import Spec, intern_spec
@@ -70,6 +72,7 @@ def bilinear(input1: Tensor, input2: Tensor, weight: Tensor, bias: Tensor | None
     count, first, second = weight.shape
     if bias is not None and bias.shape != (count,):
         raise RuntimeError(f"bilinear(): bias size does not match weight size: got {list(bias.shape)} for [{count}]")
-    partial = linear(input2, weight.reshape(count * first, second)).unflatten(-1, (count, first))
-    result = matmul(partial, input1.unsqueeze(-1)).squeeze(-1)
-    return result if bias is None else result + bias
+    require_same_dtype("bilinear", input1=input1, input2=input2, weight=weight)
+    partial = linear(widened(input2), widened(weight).reshape(count * first, second)).unflatten(-1, (count, first))
+    result = matmul(partial, widened(input1).unsqueeze(-1)).squeeze(-1)
+    return (result if bias is None else result + bias).to(weight.dtype)

@@ -92,7 +92,7 @@ class Calling(Members):
         return self.forward(*args, **kwargs)
 
     def _call_impl(self, /, *args: Any, **kwargs: Any) -> Any:
-        full, partial = [], []
+        full, partial = list[_Hook](), list[_Hook]()
         for key, hook in _global_backward_hooks.items():
             (partial if key in _global_not_full else full).append(hook)
         (full if self._is_full_backward_hook else partial).extend(self._backward_hooks.values())

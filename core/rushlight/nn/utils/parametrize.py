@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import contextlib
-import functools
 from collections.abc import Iterator, Sequence
 from contextvars import ContextVar
 from typing import Any, TypeVar
 
 from rushlight._autograd.mode import no_grad
+from rushlight._memo import memoize
 from rushlight._tensor import Tensor
 from rushlight.nn.modules.container import ModuleDict, ModuleList
 from rushlight.nn.modules.module import Module
@@ -127,7 +127,7 @@ def _computed(name: str) -> property:
     return property(read, lambda module, value: module.parametrizations[name].right_inverse(value))
 
 
-@functools.lru_cache(256)
+@memoize
 def _subclass(base: type[Module], names: tuple[str, ...]) -> type[Module]:
     """The class in which these tensors are properties. It never changes, so copies of a module can share it."""
     members = {
@@ -177,7 +177,7 @@ def register_parametrization(
         return module
     if (original := {**module._parameters, **module._buffers}.get(tensor_name)) is None:
         raise ValueError(
-            f"Module '{module}' does not have a parameter, a buffer, or a parametrized element with name '{tensor_name}'"
+            f"Module '{module}' does not have a parameter, a buffer, or a parametrized element '{tensor_name}'"
         )
     functions = ParametrizationList([parametrization], original, unsafe)
     if not is_parametrized(module):

@@ -30,8 +30,8 @@ class SpectralNorm:
 
     def compute_weight(self, module: Module, do_power_iteration: bool) -> Tensor:
         """The weight over the estimate of its largest singular value, which may be improved first."""
-        weight: Tensor
-        weight, left, right = (getattr(module, f"{self.name}_{part}") for part in _PARTS)
+        parts: list[Tensor] = [getattr(module, f"{self.name}_{part}") for part in _PARTS]
+        weight, left, right = parts
         matrix = as_matrix(weight, self.dim)
         power_method(matrix.mH, right, left, self.eps, self.n_power_iterations * do_power_iteration)
         return weight / singular_value(matrix, left, right)
