@@ -8,7 +8,7 @@ from typing import Any
 
 from rushlight._arguments import as_scalar, fitting
 from rushlight._define import common_dtype, function, method, op, operators, to_float
-from rushlight._define.elementwise import elementwise
+from rushlight._define.per_element import elementwise
 from rushlight._dtypes import DType, bool_, uint8
 from rushlight._tensor import Operand, Tensor
 
