@@ -11,6 +11,8 @@ import math
 from collections.abc import Callable, Iterator
 from typing import Any
 
+import numpy as np
+
 from rushlight._layout import Shape
 from rushlight_conformance._case import Case, View
 from rushlight_conformance._sketch import Form, Sketch
@@ -102,7 +104,7 @@ def _listed(case: Case, row: Shape = ()) -> Case | None:
         values = None
         if name in stored:
             at = tuple(min(index, size - 1) for index, size in zip(row, view._stored_shape, strict=False))
-            values = stored[name][(*at, ...)].reshape(-1).tolist()
+            values = np.ravel(stored[name][at]).tolist()
         operands[name] = (
             View(view.dtype, view.shape[len(row) :], values=values) if row else dataclasses.replace(view, values=values)
         )

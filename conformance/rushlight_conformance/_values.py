@@ -121,7 +121,7 @@ def _without_denormals(case: Case, values: HostArray) -> HostArray:
 
 
 def _place(random: Generator, size: int) -> int:
-    return int(random.choice([0, size - 1, random.integers(size)]))
+    return int(random.choice([0, size - 1, int(random.integers(size))]))
 
 
 def _draw(random: Generator, dtype: DType, shape: Shape, kind: str, core: int = 1, position: int = 0) -> HostArray:

@@ -121,7 +121,7 @@ def serve() -> None:
     os.dup2(2, 1)  # whatever the backend prints goes to the log
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     faulthandler.enable(all_threads=False)
-    while requests.peek(1):  # type: ignore[attr-defined]
+    while requests.peek(1):  # type: ignore[union-attr]
         os.ftruncate(2, os.lseek(2, 0, os.SEEK_SET))
         try:
             function, arguments = pickle.load(requests)
