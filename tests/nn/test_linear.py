@@ -1,3 +1,5 @@
+import copy
+
 import pytest
 
 import rushlight as torch
@@ -39,3 +41,25 @@ def test_bilinear():
     torch.testing.assert_close(F.bilinear(a, b, weight, bias), torch.einsum("...i,kij,...j", a, weight, b) + bias)
     with pytest.raises(RuntimeError, match="expected the shapes"):
         F.bilinear(b, a, weight)
+
+
+def test_a_lazy_layer_becomes_the_layer_that_the_seed_gives():
+    torch.manual_seed(0)
+    lazy = copy.deepcopy(torch.nn.LazyLinear(2)).double()
+    weight = lazy.weight
+    with pytest.raises(ValueError, match="uninitialized parameter"):
+        torch.nn.init.ones_(weight)
+    result = lazy(torch.ones(3, dtype=torch.float64))
+    torch.manual_seed(0)
+    eager = torch.nn.Linear(3, 2, dtype=torch.float64)
+    assert (repr(lazy), lazy.weight is weight, type(weight)) == (repr(eager), True, torch.nn.Parameter)
+    assert torch.equal(result, eager(torch.ones(3, dtype=torch.float64)))
+    assert not lazy._forward_pre_hooks
+
+
+def test_a_lazy_layer_takes_its_shape_from_a_checkpoint():
+    lazy, eager = torch.nn.LazyLinear(2), torch.nn.Linear(3, 2)
+    lazy.load_state_dict(torch.nn.LazyLinear(2).state_dict())
+    lazy.load_state_dict(eager.state_dict())
+    assert torch.equal(lazy(torch.ones(3)), eager(torch.ones(3)))
+    assert lazy.in_features == 3

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import copy
-from typing import Any, Self, cast
+from typing import Any, NoReturn, Self, cast
 
+from rushlight._arguments import Ints
 from rushlight._dispatch.array import wrap
+from rushlight._ops.allocation import empty
 from rushlight._ops.pickling import attributes
 from rushlight._tensor import Tensor
 
-__all__ = ["Buffer", "Parameter"]
+__all__ = ["Buffer", "Parameter", "UninitializedParameter"]
 
 
 class _Marked(type):
@@ -52,6 +54,27 @@ class Parameter(Tensor, metaclass=_Marked):
 
     def __repr__(self) -> str:
         return f"Parameter containing:\n{self.detach().requires_grad_(self.requires_grad)!r}"
+
+
+class UninitializedParameter(Parameter):
+    """A parameter without a shape yet. It can be moved, converted and given to an optimiser, but not used."""
+
+    def __new__(cls, requires_grad: bool = True, device: Any = None, dtype: Any = None) -> Self:
+        return super().__new__(cls, empty(0, device=device, dtype=dtype), requires_grad)
+
+    def materialize(self, shape: Ints, device: Any = None, dtype: Any = None) -> None:
+        """Become a Parameter of a shape, with uninitialised values."""
+        self.data = empty(shape, device=self.device if device is None else device, dtype=dtype or self.dtype)
+        self.__class__ = Parameter  # type: ignore[assignment]
+
+    def _refuse(self, *_: object) -> NoReturn:
+        raise ValueError("Attempted to use an uninitialized parameter. Call its module once, to give it a shape.")
+
+    numel = size = _refuse  # type: ignore[assignment]
+    shape = property(_refuse)
+
+    def __repr__(self) -> str:
+        return "<UninitializedParameter>"
 
 
 class Buffer(Tensor, metaclass=_Marked):

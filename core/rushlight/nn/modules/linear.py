@@ -10,10 +10,11 @@ from rushlight._tensor import Tensor
 from rushlight.nn import functional as F
 from rushlight.nn import init
 from rushlight.nn.modules._settings import has_bias, printed
+from rushlight.nn.modules.lazy import LazyModuleMixin
 from rushlight.nn.modules.module import Module
-from rushlight.nn.parameter import Parameter
+from rushlight.nn.parameter import Parameter, UninitializedParameter
 
-__all__ = ["Bilinear", "Identity", "Linear"]
+__all__ = ["Bilinear", "Identity", "LazyLinear", "Linear"]
 
 
 class Identity(Module):
@@ -60,6 +61,28 @@ class Linear(_Affine):
         return F.linear(input, self.weight, self.bias)
 
     extra_repr = printed("in_features", "out_features", has_bias)
+
+
+class LazyLinear(LazyModuleMixin, Linear):
+    """A Linear that takes `in_features` from its first input."""
+
+    cls_to_become = Linear
+
+    def __init__(self, out_features: int, bias: bool = True, device: Any = None, dtype: Any = None) -> None:
+        super().__init__(0, out_features, bias=False)
+        self.weight = UninitializedParameter(device=device, dtype=dtype)
+        self.bias = UninitializedParameter(device=device, dtype=dtype) if bias else None
+
+    def reset_parameters(self) -> None:
+        if not self.has_uninitialized_params():
+            super().reset_parameters()
+
+    def initialize_parameters(self, input: Tensor) -> None:
+        if shapeless := self._shapeless():
+            for name, parameter in shapeless.items():
+                parameter.materialize((self.out_features, input.shape[-1]) if name == "weight" else self.out_features)
+            self.reset_parameters()
+        self.in_features = self.weight.shape[1]
 
 
 class NonDynamicallyQuantizableLinear(Linear):

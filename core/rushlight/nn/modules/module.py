@@ -169,6 +169,10 @@ class Module(Calling, State):
         """Move the module to a CUDA device."""
         return self._apply(lambda tensor: tensor.cuda(device))
 
+    def share_memory(self) -> Self:
+        """Not supported: a tensor cannot be shared between processes."""
+        raise NotImplementedError("share_memory() is not supported: a tensor cannot be shared between processes")
+
     def type(self, dst_type: Any) -> Self:
         """Convert every parameter and buffer, integers included."""
         return self._apply(lambda tensor: tensor.type(dst_type))
