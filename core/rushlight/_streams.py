@@ -5,16 +5,15 @@ from __future__ import annotations
 import struct
 import threading
 from abc import ABC, abstractmethod
-from typing import Final
+from typing import Any, Final
 
 import numpy as np
 
-from rushlight._dispatch.array import Array, allocate, wrap
+from rushlight._dispatch.array import Array
 from rushlight._dispatch.running import run, run_many
 from rushlight._dispatch.transfer import from_host, to_host
-from rushlight._dtypes import int32, int64
+from rushlight._dtypes import int64
 from rushlight._layout import Shape
-from rushlight.plugin._call import contiguous_spec
 from rushlight.plugin._device import CPU, Device
 
 _BLOCK = 624
@@ -36,14 +35,13 @@ class Stream(ABC):
         """Go to the start of the sequence that belongs to an unsigned 64-bit seed."""
         self.seed = seed
 
-    def words(self, *shape: int) -> Array:
-        """The next words, as a contiguous int32 array that must not be written to."""
-        spec = contiguous_spec(self.device, int32, shape)
-        if not spec.numel:
-            return allocate(Array, spec)
+    def take(self, count: int) -> tuple[Any, int]:
+        """The next words: the handle of an int32 storage, which must not be written to, and their offset in it."""
+        if not count:
+            return None, 0
         with self.lock:
-            source, start = self._advance(spec.numel)
-        return wrap(Array, source._storage, spec, start)
+            source, start = self._advance(count)
+        return source._storage.handle, start
 
     @abstractmethod
     def _advance(self, count: int) -> tuple[Array, int]:

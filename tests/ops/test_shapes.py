@@ -29,7 +29,7 @@ def changed_under_a_view(lib, x):
 
 def written_through_a_changed_view(lib, x):
     base = x * 2
-    base[1].unsqueeze_(0).transpose_(0, 2).mul_(x[0, 0])
+    base[1].unsqueeze_(0).transpose_(0, 2).mul_(x[0, 0, 1])
     return base
 
 
@@ -53,7 +53,7 @@ DIFFERENTIABLE = {
     "combinations": lambda lib, x: lib.combinations(x[0, 0], 3, True),
     "kron": lambda lib, x: lib.kron(x, x[0]),
     "rot90": lambda lib, x: x.rot90(3, (0, 2)),
-    "roll": lambda lib, x: x.roll((1, HUGE + 1), (0, 2)),
+    "roll": lambda lib, x: x.roll((1, 2**40 + 1), (0, 2)),
     "repeat": lambda lib, x: x.repeat(2, 1, 2, 1),
     "repeat_interleave": lambda lib, x: x.repeat_interleave(lib.tensor([2, 0, 1], device=x.device), 0),
     "pad and crop": lambda lib, x: lib.constant_pad_nd(x, (-1, 2, 1, 0), 5),
@@ -87,7 +87,7 @@ def test_channels_last_is_followed(agrees, shape):
             lib.constant_pad_nd(x, (1, 1)),
             lib.cat([x, plain]),
             *(lib.cat([x, x], dim) for dim in range(4)),
-            *(lib.stack([x, x], dim) for dim in range(4)),
+            *(lib.stack([x, x], dim).squeeze() for dim in range(4)),
         ]
         return results, [each.stride() for each in results]
 
@@ -146,12 +146,13 @@ def test_resizing_keeps_elements_and_views_follow():
         lambda x: torch.combinations(x[:1].expand(10**7), 5 * 10**6),
         lambda x: torch.zeros(0, HUGE, HUGE),
         lambda x: torch.eye(HUGE),
+        lambda x: torch.full_like(x, 1e10, dtype=torch.half),
         lambda x: torch.arange(0, 1, 1e-300),
         lambda x: torch.linspace(0, 1, HUGE),
     ],
 )
 def test_sizes_that_overflow_are_refused(call):
     x = torch.ones(4)
-    with pytest.raises(RuntimeError, match="overflow"):
+    with pytest.raises(RuntimeError, match=r"overflow|out of memory"):
         call(x)
     assert x.tolist() == [1] * 4

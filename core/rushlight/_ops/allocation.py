@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple, TypedDict, Unpack
 
@@ -10,9 +11,10 @@ from rushlight._arguments import as_dtype, as_ints, as_scalar, fitting, unpacked
 from rushlight._define import function, method
 from rushlight._dispatch.array import allocate, restride
 from rushlight._dispatch.planning import plan_fill
-from rushlight._dtypes import DType, Number, float32, float64
+from rushlight._dtypes import HALVES, DType, Number, float32, float64
 from rushlight._formats import Layout, MemoryFormat, contiguous_format, format_strides, preserve_format, strided
 from rushlight._layout import Shape
+from rushlight._limits import finfo
 from rushlight._promotion import get_default_dtype, number_dtype
 from rushlight._tensor import Tensor
 from rushlight.plugin._call import Spec, contiguous_spec, intern_spec
@@ -107,6 +109,8 @@ def constant(value: Number | None, where: Placement, shape: Shape, strides: Shap
     else:
         filling = plan_fill(where.spec(shape, strides))
         number = value if type(value) is bool else fitting(value, where.dtype)
+        if where.dtype in HALVES and filling.results[0].numel > 1 and finfo(where.dtype).max < abs(number) < math.inf:
+            raise RuntimeError(f"value cannot be converted to type {where.dtype.name} without overflow: {value}")
         tensor = filling.run(Tensor, filling.converters[0](number), 0)
     return tensor.requires_grad_() if where.requires_grad else tensor
 

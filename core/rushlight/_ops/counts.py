@@ -70,7 +70,7 @@ def _fractions(stream: Stream, batch: int) -> abc.Generator[float]:
             yield from ahead
         except GeneratorExit:
             stream.load(state)
-            stream.words(batch - operator.length_hint(ahead), 2)
+            stream.take(2 * (batch - operator.length_hint(ahead)))
             raise
 
 

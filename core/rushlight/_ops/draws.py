@@ -5,21 +5,24 @@ Samples are made on the stream's device, and fill a tensor in the order of its m
 
 from __future__ import annotations
 
-from typing import Any
+import numpy as np
 
-from rushlight import _layout
 from rushlight._arguments import as_scalar
 from rushlight._define import named
-from rushlight._dispatch.array import Array, restride
-from rushlight._dispatch.running import run, write
-from rushlight._dispatch.transfer import read_element
-from rushlight._dtypes import HALVES, DType, compute_dtype, float64, int64
+from rushlight._dispatch.array import Array, Storage, allocate, restride, wrap
+from rushlight._dispatch.planning import plan, plan_write
+from rushlight._dispatch.replay import Plan, WritePlan
+from rushlight._dispatch.running import run
+from rushlight._dtypes import HALVES, DType, compute_dtype, float64, int32, int64
 from rushlight._formats import MemoryFormat, format_strides, preserve_format
 from rushlight._layout import Shape
+from rushlight._memo import memoize
 from rushlight._ops.allocation import Placement
 from rushlight._ops.reinterpreting import view_as_complex
 from rushlight._streams import MersenneTwister, Stream
 from rushlight._tensor import Tensor
+from rushlight.plugin._call import Spec, contiguous_spec, intern_spec
+from rushlight.plugin._device import CPU, Device
 
 _BLOCK = 16  # normal samples are made in blocks: 8 radii, then 8 angles
 _NARROW_RANGE = 2**28  # below it, an integer takes one word
@@ -41,19 +44,21 @@ def as_real(value: object) -> float:
 
 def placed(samples: Tensor, where: Placement, shape: Shape, strides: Shape | None = None) -> Tensor:
     """A new leaf whose memory holds the samples."""
-    return where.finish(restride(Tensor, samples, shape, strides or _layout.contiguous_strides(shape)))
+    device, dtype = samples._spec.device, samples._spec.dtype
+    samples._spec = intern_spec(device, dtype, shape, strides) if strides else contiguous_spec(device, dtype, shape)
+    return where.finish(samples)
 
 
-def layout_like(input: Tensor, memory_format: MemoryFormat | None) -> tuple[Shape, Shape]:
+@memoize
+def layout_like(spec: Spec, memory_format: MemoryFormat | None = None) -> tuple[Shape, Shape]:
     """The shape and strides of the result of a `*_like` function."""
-    spec = input._spec
     return spec.shape, format_strides(spec.shape, memory_format or preserve_format, spec.strides)
 
 
 def overwritten(node: str, input: Tensor, samples: Tensor) -> Tensor:
     """A tensor, with its memory overwritten by samples."""
     before = input._grad_fn
-    input.copy_(restride(Tensor, samples, *layout_like(input, None)))
+    input.copy_(restride(Tensor, samples, *layout_like(input._spec)))
     return input if input._grad_fn is before else named(node, input)
 
 
@@ -62,16 +67,34 @@ def zero_gradient(grad: Tensor) -> Tensor:
     return grad.new_zeros(grad._spec.shape)
 
 
-def fraction_words(stream: Stream, count: int, dtype: DType) -> Array:
-    """The words from which fractions have the precision of a dtype."""
-    return stream.words(count, 2 if dtype is float64 else 1)
+def words_per_fraction(dtype: DType) -> int:
+    """How many words a fraction takes that has the precision of a dtype."""
+    return 2 if dtype is float64 else 1
+
+
+@memoize
+def _transform(kernel: str, device: Device, dtype: DType, count: int, width: int, scalars: int) -> Plan:
+    return plan(kernel, dtype, (contiguous_spec(device, int32, (count, width)), *[None] * scalars))
+
+
+def transformed(kernel: str, stream: Stream, dtype: DType, count: int, width: int, *parameters: float) -> Tensor:
+    """The samples that a kernel makes of `width` words each, and of numbers that suit its dtype."""
+    found = _transform(kernel, stream.device, dtype, count, width, len(parameters))
+    return found.run(Tensor, *stream.take(count * width), *[part for each in parameters for part in (each, 0)])
+
+
+def words(stream: Stream, *shape: int) -> Array:
+    """The next words as an array."""
+    spec = contiguous_spec(stream.device, int32, shape)
+    handle, offset = stream.take(spec.numel)
+    return wrap(Array, Storage(handle, spec, writable=False), spec, offset)
 
 
 def uniforms(stream: Stream, count: int, dtype: DType = float64, low: float = 0.0, high: float = 1.0) -> Tensor:
     """Samples from low up to, but without, high."""
     if dtype.is_complex:
         return _paired(uniforms(stream, 2 * count, dtype.to_real(), low, high))
-    samples = run(Tensor, "uniform", fraction_words(stream, count, dtype), low, high, dtype=compute_dtype(dtype))
+    samples = transformed("uniform", stream, compute_dtype(dtype), count, words_per_fraction(dtype), low, high)
     if dtype not in HALVES:
         return samples
     samples = samples.to(dtype)
@@ -82,8 +105,7 @@ def integers(stream: Stream, count: int, low: int, last: int, *, wide: bool | No
     """int64 samples from low to last, both included; from 0 to -1 means all. If `wide`, each takes two words."""
     if wide is None:
         wide = not 0 < last - low + 1 < _NARROW_RANGE
-    words = stream.words(count, 2 if wide else 1)
-    return run(Tensor, "uniform_integer", words, low, last, dtype=int64)
+    return transformed("uniform_integer", stream, int64, count, 2 if wide else 1, low, last)
 
 
 def normals(stream: Stream, count: int, dtype: DType, mean: float, std: float, *, contiguous: bool = True) -> Tensor:
@@ -99,47 +121,47 @@ def normals(stream: Stream, count: int, dtype: DType, mean: float, std: float, *
     return samples.add_(mean) if mean or not std else samples  # adding 0 clears the sign of a zero
 
 
+@memoize
+def _box_muller(device: Device, dtype: DType, rows: int, half: int) -> WritePlan:
+    """Fills rows of twice `half` samples, from rows of as many fractions, whose halves are the radii and the angles."""
+    width = words_per_fraction(dtype)
+    fractions = intern_spec(device, int32, (rows, half, width), (2 * half * width, width, 1))
+    target = contiguous_spec(device, dtype, (rows, 2 * half))
+    return plan_write("box_muller", dtype, target, (fractions, fractions, None), (("n", 2 * half),))
+
+
 def _normals_in_blocks(stream: Stream, count: int, dtype: DType, std: float) -> Tensor:
-    width, wide = 2 if dtype is float64 else 1, compute_dtype(dtype)
-
-    def operands(words: Array, blocks: int, start: int = 0) -> tuple[Any, ...]:
-        layout = (blocks, _BLOCK // 2, width), (_BLOCK * width, width, 1)
-        return *(restride(Array, words, *layout, (start + half) * width) for half in (0, _BLOCK // 2)), std
-
-    blocks, rest = divmod(count, _BLOCK)
-    if not rest or not isinstance(stream, MersenneTwister):
-        blocks += bool(rest)
-        samples = run(
-            Tensor, "box_muller", *operands(stream.words(blocks * _BLOCK * width), blocks), dtype=wide, n=_BLOCK
-        )
-        return restride(Tensor, samples, (count,), (1,))
-    # The last 16 are drawn again, after words for the odd ones that only the half types do not waste.
-    redrawn = count - rest if dtype in HALVES else count
-    words = stream.words((redrawn + _BLOCK) * width)
-    samples = Placement(wide, stream.device, False).empty((count,))
-    for rows, source, target in (blocks, 0, 0), (1, redrawn, count - _BLOCK):
-        part = restride(Array, samples, (rows, _BLOCK), (_BLOCK, 1), target)
-        write("box_muller", part, *operands(words, rows, source), n=_BLOCK)
-    return samples
+    wide, width = compute_dtype(dtype), words_per_fraction(dtype)
+    size = count if isinstance(stream, MersenneTwister) else count + -count % _BLOCK
+    blocks, rest = divmod(size, _BLOCK)
+    # Where blocks do not fill it, the last 16 are drawn again, after words that only the half types do not waste.
+    redrawn = size - rest if dtype in HALVES else size
+    samples = allocate(Tensor, contiguous_spec(stream.device, wide, (size,)))
+    source, start = stream.take((redrawn + _BLOCK if rest else size) * width)
+    for rows, first, target in [(blocks, 0, 0), (1, redrawn, size - _BLOCK)][: 1 + bool(rest)]:
+        radii = start + first * width
+        arguments = samples._storage.handle, target, source, radii, source, radii + _BLOCK // 2 * width, std, 0
+        _box_muller(stream.device, wide, rows, _BLOCK // 2).run(*arguments)
+    return samples if size == count else restride(Tensor, samples, (count,), (1,))
 
 
 def _normals_in_pairs(stream: MersenneTwister, count: int) -> Tensor:
     """Standard samples in float64, each pair from an angle and then a radius. One left over is the next to be used."""
-    samples = Placement(float64, stream.device, False).empty((count + 1,))
+    samples = allocate(Tensor, contiguous_spec(CPU, float64, (count + 1,)))
+    backend, handle = CPU._backend, samples._storage.handle
     with stream.lock:
         kept = int(count > 0 and stream.spare is not None)
         if kept:
-            write("copy", restride(Array, samples, (), ()), stream.spare or 0.0)
+            backend.upload(handle, 0, np.array([stream.spare]))
             stream.spare = None
-        pairs, odd = (count - kept + 1) // 2, (count - kept) % 2
-        if pairs:
-            words = stream.words(pairs, 4)
-            radii, angles = (restride(Array, words, (pairs, 1, 2), (4, 2, 1), start) for start in (2, 0))
-            write("box_muller", restride(Array, samples, (pairs, 2), (2, 1), kept), radii, angles, 1.0, n=2)
-        if odd:
-            stream.spare = read_element(restride(Array, samples, (), (), count))
-    return restride(Tensor, samples, (count,), (1,))
+        pairs = (count - kept + 1) // 2
+        source, start = stream.take(4 * pairs)
+        _box_muller(CPU, float64, pairs, 1).run(handle, kept, source, start + 2, source, start, 1.0, 0)
+        if (count - kept) % 2:
+            stream.spare = backend.download(handle, count, 1).item()
+    samples._spec = contiguous_spec(CPU, float64, (count,))
+    return samples
 
 
 def _paired(parts: Tensor) -> Tensor:
-    return view_as_complex(parts.view(-1, 2))
+    return view_as_complex(parts.view(len(parts) // 2, 2)).clone()  # a reinterpreted storage could not be resized

@@ -42,7 +42,7 @@ def randn_like(
     **options: Unpack[Options],
 ) -> Tensor:
     """Samples as from `randn`, laid out as by `empty_like`."""
-    return _sampled(placement(options, input), generator, *layout_like(input, memory_format))
+    return _sampled(placement(options, input), generator, *layout_like(input._spec, memory_format))
 
 
 def _sampled(

@@ -14,12 +14,14 @@ from rushlight._generator import Generator, stream_for
 from rushlight._ops.allocation import Placement, index_dtype, placement
 from rushlight._ops.draws import (
     as_real,
-    fraction_words,
     layout_like,
     overwritten,
     placed,
     require_dtype,
+    transformed,
     uniforms,
+    words,
+    words_per_fraction,
     zero_gradient,
 )
 from rushlight._ops.overlaps import exact_out
@@ -33,14 +35,14 @@ def successes(like: Tensor, p: float, generator: Generator | None = None) -> Ten
     """The bool mask that `empty_like(like).bernoulli_(p)` would be, without its conversion. Dropout needs no more."""
     spec = like._spec
     mask = _successes(stream_for(spec.device, generator), spec.numel, p)
-    return placed(mask, Placement(mask._spec.dtype, spec.device, False), *layout_like(like, None))
+    return placed(mask, Placement(mask._spec.dtype, spec.device, False), *layout_like(like._spec))
 
 
 def _successes(stream: Stream, count: int, p: float) -> Tensor:
     if not 0 <= p <= 1:
         raise RuntimeError(f"bernoulli_ expects p to be in [0, 1], but got p={p}")
     dtype = float64 if isinstance(stream, MersenneTwister) else float32
-    return run(Tensor, "bernoulli", fraction_words(stream, count, dtype), p, dtype=dtype)
+    return transformed("bernoulli", stream, dtype, count, words_per_fraction(dtype), float(p))
 
 
 def _trials(stream: Stream, p: Tensor, shape: _layout.Shape, strides: _layout.Shape) -> Tensor:
@@ -50,7 +52,7 @@ def _trials(stream: Stream, p: Tensor, shape: _layout.Shape, strides: _layout.Sh
     if not ((p >= 0) & (p <= 1)).all():
         raise RuntimeError(f"Expected p_in >= 0 && p_in <= 1, but p ranges from {p.min().item()} to {p.max().item()}")
     flat = p.expand(shape).permute(_layout.memory_order(shape, [strides])).reshape(-1)
-    return run(Tensor, "bernoulli", fraction_words(stream, flat._spec.numel, dtype), flat, dtype=dtype)
+    return run(Tensor, "bernoulli", words(stream, flat._spec.numel, words_per_fraction(dtype)), flat, dtype=dtype)
 
 
 @op(out=True)
@@ -72,7 +74,7 @@ def bernoulli_(input: Tensor, p: Tensor | float = 0.5, *, generator: Generator |
     spec, stream = input._spec, stream_for(input._spec.device, generator)
     require_dtype("bernoulli_", spec.dtype, REALS)
     if isinstance(p, Tensor):
-        return overwritten("BernoulliBackward1", input, _trials(stream, p, *layout_like(input, None)))
+        return overwritten("BernoulliBackward1", input, _trials(stream, p, *layout_like(input._spec)))
     return overwritten("BernoulliBackward2", input, _successes(stream, spec.numel, as_real(p)))
 
 
@@ -134,7 +136,7 @@ def multinomial(
     _check_weights(weights)
     if count == 1 or not replacement:
         # The first to finish a race, in which each time is exponential with its weight as the rate.
-        times = restride(Tensor, _exponentials(uniforms(stream, spec.numel), 1), *layout_like(weights, None))
+        times = restride(Tensor, _exponentials(uniforms(stream, spec.numel), 1), *layout_like(weights._spec))
         speeds = weights / times.to(compute_dtype(spec.dtype))
         if count == 1:
             chosen = run_along(Tensor, "argmax", speeds, len(spec.shape) - 1).unsqueeze(-1)

@@ -26,7 +26,7 @@ from rushlight._generator import Generator, stream_for
 from rushlight._layout import Shape, check_shape
 from rushlight._limits import finfo
 from rushlight._ops.allocation import Options, Placement, as_shape, placement
-from rushlight._ops.draws import as_real, integers, layout_like, overwritten, placed, require_dtype, uniforms
+from rushlight._ops.draws import as_real, integers, layout_like, overwritten, placed, require_dtype, uniforms, words
 from rushlight._streams import MersenneTwister
 from rushlight._tensor import Tensor
 
@@ -51,7 +51,7 @@ def rand_like(
     **options: Unpack[Options],
 ) -> Tensor:
     """Samples as from `rand`, laid out as by `empty_like`."""
-    return _rand(placement(options, input), generator, *layout_like(input, memory_format))
+    return _rand(placement(options, input), generator, *layout_like(input._spec, memory_format))
 
 
 def _rand(where: Placement, generator: Generator | None, shape: Shape, strides: Shape | None = None) -> Tensor:
@@ -116,7 +116,7 @@ def randint_like(
 ) -> Tensor:
     """Samples as from `randint(high)` or `randint(low, high)`, laid out as by `empty_like`."""
     bounds = _bounds("randint_like", arguments, low, high)
-    return _randint(placement(options, input), generator, bounds, *layout_like(input, memory_format))
+    return _randint(placement(options, input), generator, bounds, *layout_like(input._spec, memory_format))
 
 
 def _bounds(name: str, arguments: tuple[Any, ...], low: int | None, high: int | None) -> Shape:
@@ -194,5 +194,5 @@ def randperm(n: int, *, generator: Generator | None = None, **options: Unpack[Op
     if n < 2:
         return where.finish(where.empty((n,)).zero_())
     if isinstance(stream, MersenneTwister) and n < _LONGEST_SHUFFLE:
-        return where.finish(run(Tensor, "shuffle", stream.words(n - 1), dtype=int64, n=n))
+        return where.finish(run(Tensor, "shuffle", words(stream, n - 1), dtype=int64, n=n))
     return where.finish(run(Tensor, "argsort", integers(stream, n, 0, -1)))
