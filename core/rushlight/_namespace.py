@@ -53,7 +53,12 @@ from rushlight._storages import TypedStorage, UntypedStorage
 from rushlight._tensor import Tensor
 from rushlight.plugin._device import device, get_default_device, set_default_device
 
-_LAZY = {"serialization": "load save", "compiler": "compile"}
+_LAZY = {
+    "amp": "GradScaler autocast",
+    "amp._casting": "get_autocast_dtype is_autocast_enabled",
+    "serialization": "load save",
+    "compiler": "compile",
+}
 """Names that are defined in a namespace, which is imported when one of them is first used."""
 
 short, int, long = int16, int32, int64

@@ -9,7 +9,8 @@ import pickle
 import struct
 import zipfile
 import zlib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from typing import IO, Any, ClassVar
 
 import numpy as np
@@ -17,6 +18,7 @@ import numpy as np
 from rushlight._checkpoints import names
 from rushlight._checkpoints.files import exactly, fill
 from rushlight._checkpoints.writing import LEGACY_MAGIC
+from rushlight._dispatch.array import OutOfMemoryError
 from rushlight._dtypes import DType, uint8
 from rushlight._ops.allocation import empty
 from rushlight._ops.exchange import from_numpy
@@ -98,13 +100,11 @@ class Reader:
         start, head = file.tell(), file.read(64)
         file.seek(start)
         if head.startswith(_ZIP):
-            try:
-                with zipfile.ZipFile(file) as archive:
-                    memory = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY) if mapped else None
-                    return self._read_archive(archive, memory)
-            except (zipfile.BadZipFile, zlib.error, EOFError) as error:
-                cause = "it is truncated: its zip directory is missing" if "not a zip" in str(error) else None
-                raise self._fault(cause or f"it is corrupted: {str(error) or 'a record is truncated'}") from None
+            with self._unzipping():
+                archive = zipfile.ZipFile(file)
+            with archive:
+                memory = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY) if mapped else None
+                return self._read_archive(archive, memory)
         if _LEGACY not in head:
             raise self._foreign(head)
         if mapped:
@@ -116,6 +116,18 @@ class Reader:
 
     def _fault(self, cause: str, kind: type[Exception] = RuntimeError) -> Exception:
         return kind(f"cannot load {self._label}: {cause}")
+
+    @contextmanager
+    def _unzipping(self) -> Iterator[None]:
+        """Damage to a header makes zipfile raise all sorts, such as that it wants a password."""
+        try:
+            yield
+        except OutOfMemoryError:
+            raise
+        except (zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, ValueError) as error:
+            if "not a zip" in str(error):
+                raise self._fault("it is truncated: its zip directory is missing") from None
+            raise self._fault(f"it is corrupted: {str(error) or 'a record is truncated'}") from None
 
     def _foreign(self, head: bytes) -> Exception:
         if not head:
@@ -174,14 +186,16 @@ class Reader:
         if not records["data.pkl"].CRC:  # PyTorch can be told to write no checksums
             for record in records.values():
                 del record.CRC
-        swapped = "byteorder" in records and archive.read(records["byteorder"]) == b"big"
+        with self._unzipping():
+            pickled = archive.read(records["data.pkl"])
+            swapped = "byteorder" in records and archive.read(records["byteorder"]) == b"big"
 
         def storage(key: str, dtype: DType, count: int) -> StorageView:
             record = records.get(f"data/{key}")
             if record is None or record.file_size != count * dtype.itemsize:
                 found = f"has {record.file_size} bytes" if record else "is missing"
                 raise self._fault(f"it is corrupted: the storage {key!r} of {count} elements of {dtype} {found}")
-            with archive.open(record) as stream:
+            with self._unzipping(), archive.open(record) as stream:
                 if memory is not None and not swapped and (mapping := _mapped(memory, record, dtype)) is not None:
                     while stream.read(2**20):  # for the checksum
                         pass
@@ -190,7 +204,7 @@ class Reader:
                 fill(result._storage, stream, swapped=swapped)
                 return result
 
-        return self._unpickle(io.BytesIO(archive.read(records["data.pkl"])), storage)
+        return self._unpickle(io.BytesIO(pickled), storage)
 
     def _read_legacy(self, file: IO[bytes]) -> Any:
         """Three headers, the object, the keys of its storages, and then each of those after its length."""

@@ -26,10 +26,10 @@ def reduced(tensor: Tensor) -> tuple[Callable[..., Tensor], tuple[Any, ...]]:
     spec, kind = tensor._spec, type(tensor)
     state = attributes(tensor) if getattr(kind, "__getstate__", None) is object.__getstate__ else tensor.__getstate__()
     if Parameter in kind.__mro__:
-        parts = tensor.detach(), tensor.requires_grad, OrderedDict[int, Any]()
+        parts: tuple[Any, ...] = tensor.detach(), tensor.requires_grad, OrderedDict()
         return (parameter_with_state, (*parts, state)) if state else (parameter, parts)
     storage = TypedStorage._over(tensor._storage, spec.dtype)
-    window = storage, tensor._offset, spec.shape, spec.strides, tensor.requires_grad, OrderedDict[int, Any]()
+    window: tuple[Any, ...] = storage, tensor._offset, spec.shape, spec.strides, tensor.requires_grad, OrderedDict()
     return (of_class, (tensor_v2, kind, window, state or None)) if state or kind is not Tensor else (tensor_v2, window)
 
 

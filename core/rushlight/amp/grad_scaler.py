@@ -1,0 +1,170 @@
+"""Dynamic loss scaling."""
+
+from __future__ import annotations
+
+import math
+import warnings
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from rushlight._autograd.mode import no_grad
+from rushlight._device_types import DeviceType
+from rushlight._dtypes import float16
+from rushlight._ops.data import tensor
+from rushlight._tensor import Tensor
+from rushlight.plugin._device import Device
+
+if TYPE_CHECKING:
+    from rushlight.optim import Optimizer
+
+__all__ = ["GradScaler"]
+
+
+class GradScaler:
+    """Multiplies the loss by a scale that grows while the gradients stay finite, and skips steps where they do not."""
+
+    def __init__(
+        self,
+        device: str = "cuda",
+        init_scale: float = 65536.0,
+        growth_factor: float = 2.0,
+        backoff_factor: float = 0.5,
+        growth_interval: int = 2000,
+        enabled: bool = True,
+    ) -> None:
+        if enabled and not DeviceType(Device(device).type).is_available():
+            warnings.warn(f"GradScaler is enabled, but {device!r} is not available. Disabling.", stacklevel=2)
+            enabled = False
+        if enabled and not backoff_factor < 1 < growth_factor:
+            raise AssertionError(
+                f"expected backoff_factor < 1 < growth_factor, got {backoff_factor} and {growth_factor}"
+            )
+        self._enabled, self._scale, self._growth_tracker = enabled, _single(init_scale), 0
+        self._growth_factor, self._backoff_factor, self._growth_interval = (
+            growth_factor,
+            backoff_factor,
+            growth_interval,
+        )
+        self._finite: dict[int, bool] = {}
+        """For each optimizer that has been unscaled since the last update, whether its gradients were finite."""
+        self._stepped: set[int] = set()
+
+    def scale(self, outputs: Any) -> Any:
+        """A tensor, or each of several, times the scale."""
+        if not self._enabled:
+            return outputs
+        if isinstance(outputs, Tensor):
+            return outputs * tensor(self._scale, device=outputs.device)
+        if not isinstance(outputs, Iterable):
+            raise ValueError("outputs must be a Tensor or an iterable of Tensors")
+        scaled = map(self.scale, outputs)
+        return type(outputs)(scaled) if isinstance(outputs, (list, tuple)) else scaled
+
+    @no_grad()
+    def unscale_(self, optimizer: Optimizer) -> None:
+        """Divide an optimizer's gradients by the scale, as clipping needs. Otherwise `step` does it."""
+        if not self._enabled:
+            return
+        if id(optimizer) in self._finite:
+            raise RuntimeError(
+                "unscale_() or step() has already been called on this optimizer since the last update()."
+            )
+        grads = [each.grad for group in optimizer.param_groups for each in group["params"] if each.grad is not None]
+        if not grads:
+            raise AssertionError("No inf checks were recorded for this optimizer: it has no gradient.")
+        if any(grad.dtype is float16 for grad in grads):
+            raise ValueError("Attempting to unscale FP16 gradients. Keep the parameters in float32.")
+        flags: dict[Device, Tensor] = {}  # one transfer from each device
+        for grad in grads:
+            finite = grad.isfinite().all()
+            flags[grad.device] = flags[grad.device] & finite if grad.device in flags else finite
+            grad.mul_(1 / self._scale if self._scale else math.inf)
+        self._finite[id(optimizer)] = all(flags.values())
+
+    def step(self, optimizer: Optimizer, *args: Any, **kwargs: Any) -> Any:
+        """Unscale the gradients, and step if they are finite."""
+        if not self._enabled:
+            return optimizer.step(*args, **kwargs)
+        if "closure" in kwargs:
+            raise RuntimeError("Closure use is not currently supported if GradScaler is enabled.")
+        if id(optimizer) in self._stepped:
+            raise RuntimeError("step() has already been called since the last update().")
+        if id(optimizer) not in self._finite:
+            self.unscale_(optimizer)
+        self._stepped.add(id(optimizer))
+        return optimizer.step(*args, **kwargs) if self._finite[id(optimizer)] else None
+
+    def update(self, new_scale: float | Tensor | None = None) -> None:
+        """End an iteration: shrink the scale if a gradient overflowed, and grow it after enough steps without."""
+        if not self._enabled:
+            return
+        if new_scale is not None:
+            self._scale = _single(float(new_scale))
+        elif not self._finite:
+            raise AssertionError("No inf checks were recorded prior to update.")
+        elif not all(self._finite.values()):
+            self._scale, self._growth_tracker = _single(self._scale * self._backoff_factor), 0
+        elif self._growth_tracker + 1 < self._growth_interval:
+            self._growth_tracker += 1
+        else:
+            grown = _single(self._scale * self._growth_factor)
+            self._scale, self._growth_tracker = grown if math.isfinite(grown) else self._scale, 0
+        self._finite, self._stepped = {}, set()
+
+    def is_enabled(self) -> bool:
+        """Whether it scales at all."""
+        return self._enabled
+
+    def get_scale(self) -> float:
+        """The current scale."""
+        return self._scale if self._enabled else 1.0
+
+    def get_growth_factor(self) -> float:
+        """What the scale is multiplied by when it grows."""
+        return self._growth_factor
+
+    def set_growth_factor(self, new_factor: float) -> None:
+        """See `get_growth_factor`."""
+        self._growth_factor = new_factor
+
+    def get_backoff_factor(self) -> float:
+        """What the scale is multiplied by after an overflow."""
+        return self._backoff_factor
+
+    def set_backoff_factor(self, new_factor: float) -> None:
+        """See `get_backoff_factor`."""
+        self._backoff_factor = new_factor
+
+    def get_growth_interval(self) -> int:
+        """After how many steps without an overflow the scale grows."""
+        return self._growth_interval
+
+    def set_growth_interval(self, new_interval: int) -> None:
+        """See `get_growth_interval`."""
+        self._growth_interval = new_interval
+
+    def state_dict(self) -> dict[str, Any]:
+        """What `load_state_dict` resumes from; nothing if it is disabled."""
+        return {key: getattr(self, field) for key, field in _STATE.items()} if self._enabled else {}
+
+    def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
+        """Resume, unless it is disabled."""
+        if self._enabled and not state_dict:
+            raise RuntimeError(
+                "The source state dict is empty, possibly because it was saved from a disabled GradScaler."
+            )
+        if self._enabled:
+            vars(self).update({field: state_dict[key] for key, field in _STATE.items()})
+
+
+_STATE = {
+    key: f"_{key.lstrip('_')}"
+    for key in ("scale", "growth_factor", "backoff_factor", "growth_interval", "_growth_tracker")
+}
+
+
+@np.errstate(over="ignore")
+def _single(value: float) -> float:
+    return float(np.float32(value))

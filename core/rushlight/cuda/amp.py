@@ -1,0 +1,28 @@
+"""The older spelling of `amp` for CUDA."""
+
+from __future__ import annotations
+
+import functools
+from typing import Any
+
+from rushlight import amp
+from rushlight._dtypes import DType
+
+__all__ = ["GradScaler", "autocast", "custom_bwd", "custom_fwd"]
+
+custom_fwd = functools.partial(amp.custom_fwd, device_type="cuda")
+custom_bwd = functools.partial(amp.custom_bwd, device_type="cuda")
+
+
+class autocast(amp.autocast):
+    """`amp.autocast("cuda")`."""
+
+    def __init__(self, enabled: bool = True, dtype: DType | None = None, cache_enabled: bool = True) -> None:
+        super().__init__("cuda", dtype, enabled, cache_enabled)
+
+
+class GradScaler(amp.GradScaler):
+    """`amp.GradScaler("cuda")`."""
+
+    def __init__(self, *arguments: Any, **keywords: Any) -> None:
+        super().__init__("cuda", *arguments, **keywords)
