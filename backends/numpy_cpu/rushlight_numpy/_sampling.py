@@ -26,7 +26,7 @@ def _mt19937(state: Array, n: int) -> tuple[Array, Array]:
 
 def _philox(key: Array, counter: Array, n: int) -> Array:
     keys = key.astype(np.uint64)[..., None]
-    counters = counter.astype(np.uint64)[..., None] + np.arange(-(-n // 4), dtype=np.uint64)
+    counters: Any = counter.astype(np.uint64)[..., None] + np.arange(-(-n // 4), dtype=np.uint64)
     first_key, second_key = keys & _LOW_WORD, keys >> 32
     a, b, c, d = counters & _LOW_WORD, counters >> 32, np.zeros_like(counters), np.zeros_like(counters)
     for _ in range(10):
@@ -59,7 +59,7 @@ def _box_muller(radii: Array, angles: Array, std: Array, n: int) -> Array:
     return np.concatenate([radius * np.cos(angle), radius * np.sin(angle)], -1)
 
 
-def _uniform_integer(words: Array, low: Array, last: Array) -> Array:
+def _uniform_integer(words: Array, low: Array, last: Array) -> Any:
     value, modulus = _unsigned(words), (last - low + 1).astype(np.uint64)
     return low + np.where(modulus == 0, value, value % modulus).astype(np.int64)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple, TypedDict, Unpack
@@ -90,6 +91,12 @@ def widest_float(device: Device) -> DType:
     return float64 if float64 in device._backend.dtypes else float32
 
 
+@functools.cache
+def largest_float(dtype: DType) -> float:
+    """The largest finite value of a floating-point dtype, or of the parts of a complex one."""
+    return finfo(dtype).max
+
+
 def as_shape(size: tuple[Any, ...]) -> Shape:
     """The shape that was passed to `*size`."""
     if not size:
@@ -109,7 +116,11 @@ def constant(value: Number | None, where: Placement, shape: Shape, strides: Shap
     else:
         filling = plan_fill(where.spec(shape, strides))
         number = value if type(value) is bool else fitting(value, where.dtype)
-        if where.dtype in HALVES and filling.results[0].numel > 1 and finfo(where.dtype).max < abs(number) < math.inf:
+        if (
+            where.dtype in HALVES
+            and filling.results[0].numel > 1
+            and largest_float(where.dtype) < abs(number) < math.inf
+        ):
             raise RuntimeError(f"value cannot be converted to type {where.dtype.name} without overflow: {value}")
         tensor = filling.run(Tensor, filling.converters[0](number), 0)
     return tensor.requires_grad_() if where.requires_grad else tensor

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 from typing import Any, Unpack
 
 from rushlight._arguments import as_int, as_ints, fitting
@@ -24,8 +23,7 @@ from rushlight._dtypes import (
 from rushlight._formats import MemoryFormat
 from rushlight._generator import Generator, stream_for
 from rushlight._layout import Shape, check_shape
-from rushlight._limits import finfo
-from rushlight._ops.allocation import Options, Placement, as_shape, placement
+from rushlight._ops.allocation import Options, Placement, as_shape, largest_float, placement
 from rushlight._ops.draws import as_real, integers, layout_like, overwritten, placed, require_dtype, uniforms, words
 from rushlight._streams import MersenneTwister
 from rushlight._tensor import Tensor
@@ -66,18 +64,13 @@ def uniform_(
     """Fill the tensor with uniform samples from `from` up to, but without, `to`."""
     spec, low, high = input._spec, as_real(_from("uniform_", bounds, start)), as_real(to)
     require_dtype("uniform_", spec.dtype, _INEXACT)
-    largest = _largest(spec.dtype)
+    largest = largest_float(spec.dtype)
     if not (abs(low) <= largest and abs(high) <= largest and high - low <= largest):
         raise RuntimeError(f"from, to or to-from is out of bounds for {spec.dtype}: from={low}, to={high}")
     if low > high:
         raise RuntimeError(f"uniform_ expects to return a [from, to) range, but found from={low} > to={high}")
     samples = uniforms(stream_for(spec.device, generator), spec.numel, spec.dtype, low, high)
     return overwritten("UniformBackward0", input, samples)
-
-
-@functools.cache
-def _largest(dtype: DType) -> float:
-    return finfo(dtype).max
 
 
 def _from(name: str, keywords: dict[str, Any], default: Any) -> Any:
@@ -139,7 +132,7 @@ def _holdable(dtype: DType, low: int, high: int) -> tuple[int, int]:
     if low >= high:
         raise RuntimeError(f"random_ expects 'from' to be less than 'to', but got from={low} >= to={high}")
     last = high - 1
-    held = range(-int(_largest(dtype)), int(_largest(dtype)) + 1) if dtype in FLOATS else integer_range(dtype)
+    held = range(-int(largest_float(dtype)), int(largest_float(dtype)) + 1) if dtype in FLOATS else integer_range(dtype)
     for name, bound in ("from", low), ("to - 1", last):
         if bound not in held:
             raise RuntimeError(f"{name} is out of bounds for {dtype}: {bound}")
