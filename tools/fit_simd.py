@@ -2,8 +2,10 @@
 
 Each is a weighted least-squares fit at Chebyshev nodes, with the fewest terms that bring the error of the whole
 formula under a quarter of an epsilon. The error noted in the table is measured after the coefficients are rounded.
+AVX-512 looks coefficients up in its registers, so it also gets short polynomials for the pieces of two functions.
 """
 
+import textwrap
 from collections.abc import Callable, Iterator
 from itertools import count
 from pathlib import Path
@@ -17,6 +19,8 @@ TARGET = Path(__file__).parents[1] / "backends/c_simd/csrc/loops/coefficients.h"
 TANH_LIMIT = 0.625
 NODES = 120
 GOAL = 0.25
+PIECES = 32
+PIECE_NODES = 24
 
 Function = Callable[[mp.mpf], mp.mpf]
 
@@ -79,11 +83,17 @@ FITS = {
     ),
 }
 
+# The function, the width of a piece, and its number of terms. The function rounds to 1 in the last piece.
+TABLES = {"TANH": (mp.tanh, 0.3125, 7), "ERF": (mp.erf, 0.140625, 6)}
+
+
+def chebyshev_nodes(low: float, high: float, count: int) -> list[mp.mpf]:
+    return [low + (high - low) * (1 + mp.cospi((i + 0.5) / mp.mpf(count))) / 2 for i in range(count)]
+
 
 def solve(fit: Fit, dtype: type[np.floating]) -> tuple[list[float], float]:
     """The coefficients, from the highest power down, and the largest error in epsilons."""
-    low, high = fit.interval
-    nodes = [low + (high - low) * (1 + mp.cospi((i + 0.5) / mp.mpf(NODES))) / 2 for i in range(NODES)]
+    nodes = chebyshev_nodes(*fit.interval, NODES)
     units = [(fit.scale or fit.whole)(x) * float(np.finfo(dtype).eps) for x in nodes]
     weights = [fit.factor(x) / unit for x, unit in zip(nodes, units, strict=True)]
     wanted = mp.matrix([(fit.whole(x) - fit.rest(x)) / unit for x, unit in zip(nodes, units, strict=True)])
@@ -94,6 +104,33 @@ def solve(fit: Fit, dtype: type[np.floating]) -> tuple[list[float], float]:
             break
     rounded = [float(dtype(float(each))) for each in exact]
     return rounded, float(mp.norm(powers * mp.matrix(rounded) - wanted, mp.inf))
+
+
+def solve_piece(function: Function, middle: float, reach: float, terms: int) -> list[float]:
+    """A polynomial in the distance from `middle`, from the highest power down.
+
+    That of the piece at 0 gives only the function's excess over x, which is then rounded less.
+    """
+    low, powers = (-reach, range(terms)) if middle else (0, range(1, terms))
+    nodes = chebyshev_nodes(low, reach, PIECE_NODES)
+    rows = mp.matrix([[t**i / function(middle + t) for i in reversed(powers)] for t in nodes])
+    wanted = mp.matrix([1 if middle else 1 - t / function(t) for t in nodes])
+    return [*map(float, mp.lu_solve(rows, wanted)), 0.0][:terms]
+
+
+def tables() -> Iterator[str]:
+    yield "\n#if FOR_float32 && VECTOR_BYTES == 64"
+    yield "// Polynomials in x - i * step, with a row for each power and a column for each piece i. The last is 1."
+    for name, (function, step, terms) in TABLES.items():
+        pieces = [solve_piece(function, i * step, step * 0.501, terms) for i in range(PIECES - 1)]
+        pieces.append([0] * (terms - 1) + [1])
+        yield f"static const T {name}_STEP = {step};"
+        yield f"static const _Alignas(VECTOR_BYTES) T {name}_PIECES[][{PIECES}] = {{"
+        for row in zip(*pieces, strict=True):
+            numbers = ", ".join(str(np.float32(each)) for each in row)
+            yield textwrap.fill(f"{{{numbers}}},", 120, initial_indent=" " * 4, subsequent_indent=" " * 5)
+        yield "};"
+    yield "#endif"
 
 
 def lines() -> Iterator[str]:
@@ -110,6 +147,7 @@ def lines() -> Iterator[str]:
                 yield "    " + " ".join(f"{dtype(each)!s}," for each in coefficients[start : start + per_line])
             yield "};"
         yield "#endif"
+    yield from tables()
 
 
 if __name__ == "__main__":

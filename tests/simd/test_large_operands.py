@@ -1,4 +1,4 @@
-"""Operands large enough for tiles, blocks and threads: the reference's result, and the same bits on any thread count."""
+"""Operands large enough for tiles, blocks and threads: the reference's result, the same on any number of threads."""
 
 import ml_dtypes
 import numpy as np
@@ -39,6 +39,16 @@ def test_transposes(agree, dtype, shape):
     x = numbers(*shape, dtype=dtype).T
     agree("copy", np.empty(x.shape, dtype), x)
     agree("copy", np.empty(x.shape, np.float64), x)
+    agree("copy", np.empty_like(x.T[..., ::2]), x.T[..., ::2])
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("name", ["fmod", "remainder", "floor_divide"])
+def test_remainders_are_exact_next_to_whole_quotients(agree, name, dtype):
+    b = numbers(40000, dtype=dtype)
+    a = b * (numbers(40000, 1)[:, 0] * np.logspace(0, 6, b.size)).round().astype(dtype)
+    for near in (a, np.nextafter(a, 0), a * dtype(1e12)):
+        agree(name, np.empty_like(a), near, b)
 
 
 @pytest.mark.parametrize("dtype", REALS)
@@ -60,7 +70,7 @@ def test_a_streamed_output_may_start_anywhere(launch):
 
 
 @pytest.mark.parametrize("order", "CF")
-@pytest.mark.parametrize("shape", [(1, 300007), (3, 70001), (517, 523), (40001, 5)])
+@pytest.mark.parametrize("shape", [(1, 300007), (3, 70001), (517, 523), (40001, 5), (37, 1003)])
 @pytest.mark.parametrize("name", ["sum", "sum_squares", "variance", "max", "argmin", "cumsum", "softmax"])
 def test_along_rows(agree, name, shape, order):
     x = np.array(numbers(*shape).round(1), order=order)
@@ -75,6 +85,7 @@ def test_sorting(agree, dtype, shape):
     x[:, ::97] = {"i": np.iinfo(np.int64).min >> 64 - 8 * x.itemsize, "u": 255}.get(x.dtype.kind, np.nan)
     x[:, 1::2] = x[:, 1:2] + np.arange(shape[1] // 2) % 50 * np.float32(2e-7)  # alike in their leading digits
     agree("argsort", np.empty(shape, np.int64), x)
+    agree("topk", np.empty(shape, np.int64), x, k=shape[1], largest=True)
     agree("argselect", np.empty(shape[0], np.int64), x, rank=shape[1] // 2)
     for k, largest in ((1, True), (10, False), (60, False), (70, True)):
         agree("topk", np.empty((shape[0], k), np.int64), x, k=k, largest=largest)

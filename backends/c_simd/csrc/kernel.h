@@ -100,6 +100,8 @@ typedef struct {
     void (*run)(const Row *row);
     int64_t (*scratch_bytes)(int64_t n, int64_t k); // optional
     bool (*accepts)(int64_t n, int64_t k);          // optional
+    // Optional: does one of several parts of a row where k = n. Those run at once, and share the scratch memory.
+    void (*run_part)(const Row *row, int part, int parts);
 } RowLoop;
 
 typedef struct {
@@ -109,7 +111,7 @@ typedef struct {
 } Sampler;
 
 // The micro-kernel: c = a b, or c += a b with `add`. The last dimension of each view is dense. m is at most the
-// product's `height`. b is cut into panels of its `width`, which are `panel` bytes apart and readable in full.
+// product's `height`. b is cut into panels of its `width`, which are `panel` bytes apart.
 typedef void Strip(View c, View a, View b, int64_t panel, int64_t m, int64_t n, int64_t k, bool add);
 
 // A float32 product whose a and b hold, in place of each element, two bfloat16 that are neighbours along k.
@@ -122,6 +124,7 @@ typedef struct {
 
 typedef struct {
     int height, width; // of the block of c that stays in registers
+    int grain;         // the columns of b must be readable up to a multiple of this
     Strip *strip;
     // The same for one row of c, given the transpose of b.
     void (*dots)(void *c, const void *a, View bt, int64_t n, int64_t k, bool add);

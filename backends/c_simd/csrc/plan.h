@@ -66,6 +66,7 @@ struct Plan {
         struct {
             bool across;
             int64_t leaf, segment, segments;
+            int64_t joined; // how many narrow rows are reduced as one wide one
         } reduction;
         struct {
             int64_t pitch[MAX_OPERANDS]; // of an operand's staged rows; 0 if they are not staged

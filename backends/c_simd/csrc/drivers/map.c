@@ -86,6 +86,15 @@ static void map_tiles(Launch *launch, int64_t first, int64_t last, char *scratch
 
 static void run_tiles(Launch *launch) { run_tasks(launch, map_tiles, launch->plan->tiles); }
 
+// A copy that would only pass through the stack goes straight to its output.
+static void move_tiles(Launch *launch, int64_t first, int64_t last, char *scratch) {
+    Tile tile;
+    for (seek_tile(&tile, launch, first, last); tile.remaining; next_tile(&tile))
+        transfer(&launch->plan->operands[1].cast, tile_view(&tile, 0), tile_view(&tile, 1), tile.rows, tile.cols);
+}
+
+static void run_moves(Launch *launch) { run_tasks(launch, move_tiles, launch->plan->tiles); }
+
 static void run_dense(Launch *launch) {
     char **data = launch->data;
     if (!launch->plan->map.loop(data[0], data[1], data[2], data[3], launch->plan->batch)) launch->fault = ZERO_DIVISION;
@@ -94,7 +103,7 @@ static void run_dense(Launch *launch) {
 void plan_loop(Plan *plan, MapLoop *loop) {
     sort_dims(plan, 0);
     merge_dims(plan);
-    bool transposes = pair_transposed_dims(plan), any_staged = false;
+    bool transposes = pair_transposed_dims(plan), any_staged = false, rows_adjoin = true;
     int64_t length = plan->dims[0].size, widest = 1, bytes = 0;
     plan->map.loop = loop;
     plan->map.flat = length < SHORT_ROW;
@@ -104,17 +113,20 @@ void plan_loop(Plan *plan, MapLoop *loop) {
                 rows = plan->map.flat ? plan->dims[1].size : 1;
         plan->map.staged[k] = operand->cast.steps || !is_dense(batch_view(plan, NULL, k), rows, length, size);
         any_staged |= plan->map.staged[k];
+        rows_adjoin &= plan->map.staged[k] || plan->dims[1].stride[k] == length * size;
         widest = max(widest, max(cast_in_size(&operand->cast), cast_out_size(&operand->cast)));
         bytes += size;
     }
     plan->map.stream = !plan->map.staged[0] && plan->batch * ITEMSIZE[plan->operands[0].dtype] >= STREAM_BYTES;
     plan->cycles = plan->batch * (plan->kernel->cost / 8.0 + bytes / 32.0 + transposes);
 
-    int64_t area = (transposes ? BUFFER_BYTES : any_staged ? LINE_BYTES : DIRECT_BYTES) / widest;
+    bool moves = plan->map.copies && !transposes && !plan->map.stream && !plan->operands[1].cast.steps;
+    int64_t area = (transposes ? BUFFER_BYTES : any_staged && !moves ? LINE_BYTES : DIRECT_BYTES) / widest;
     int64_t cols = min(length, transposes ? max(64, area / plan->dims[1].size) : area);
     set_tiles(plan, area / cols, cols);
+    plan->map.flat |= rows_adjoin && cols == length;
     plan->map.prefetch = transposes && cols < length && plan->batch * bytes > CACHED_BYTES;
-    plan->run = !any_staged && plan->tiles == 1 && plan->rows == 1 ? run_dense : run_tiles;
+    plan->run = !any_staged && plan->tiles == 1 && plan->rows == 1 ? run_dense : moves ? run_moves : run_tiles;
 }
 
 void plan_map(Plan *plan) { plan_loop(plan, plan->kernel->map); }

@@ -50,9 +50,10 @@ static Matrix part(Matrix matrix, int64_t row, int64_t col) {
     return matrix.cast ? (Matrix){shifted(matrix.view, row, col), matrix.cast} : matrix;
 }
 
-static void pack(Matrix b, View panels, int64_t k, int64_t n, int64_t width) {
-    int64_t panel = k * panels.row, band = b.view.col < b.view.row ? STREAM_DEPTH : k;
-    if (n % width) memset(panels.at + n / width * panel, 0, panel);
+static void pack(Matrix b, View panels, int64_t k, int64_t n, const Product *product) {
+    int64_t width = product->width, panel = k * panels.row, band = b.view.col < b.view.row ? STREAM_DEPTH : k;
+    // Leftovers in the padding could be denormals, which are slow.
+    if (n % product->grain) memset(panels.at + n / width * panel, 0, panel);
     for (int64_t p = 0; p < k; p += band) {
         View to = shifted(panels, p, 0);
         for (int64_t j = 0; j < n; j += width, to.at += panel)
@@ -64,10 +65,9 @@ static void pack(Matrix b, View panels, int64_t k, int64_t n, int64_t width) {
 static void pack_pairs(const Plan *plan, View b, View panels, int64_t k, int64_t n, int64_t width) {
     if (b.row < b.col) {
         Cast words = make_cast(plan->loops, INT32, INT32, INT32);
-        pack((Matrix){{b.at, 2 * b.row, b.col}, &words}, panels, k, n, width);
+        pack((Matrix){{b.at, 2 * b.row, b.col}, &words}, panels, k, n, &plan->kernel->product);
         return;
     }
-    if (n % width) memset(panels.at + n / width * k * panels.row, 0, k * panels.row);
     for (int64_t p = 0; p < k; p++)
         for (int64_t j = 0, row = p; j < n; j += width, row += k)
             plan->kernel->product.pairs->zip(shifted(panels, row, 0).at, shifted(b, 2 * p, j).at,
@@ -86,12 +86,12 @@ static void multiply_panels(const Plan *plan, const Problem *slice, bool started
     const Product *product = &plan->kernel->product;
     int64_t m = slice->m, n = slice->n, k = slice->pairs ? slice->k / 2 : slice->k, width = product->width;
     Strip *multiply = slice->pairs ? slice->pairs->strip : product->strip;
-    int64_t direct = plan->matmul.direct_b ? n / width * width : 0;
+    int64_t direct = plan->matmul.direct_b ? n - n % product->grain : 0;
     View panels = dense(b_room, width, slice->size);
     if (slice->pairs)
         pack_pairs(plan, slice->b.view, panels, k, n, width);
     else if (direct < n)
-        pack(part(slice->b, 0, direct), panels, k, n - direct, width);
+        pack(part(slice->b, 0, direct), panels, k, n - direct, product);
     for (int64_t group = 0; group < m; group += GROUP) {
         int64_t rows = min(GROUP, m - group);
         View a = stage(part(slice->a, group, 0), a_room, rows, slice->k);

@@ -8,12 +8,27 @@ enum {
     SHORT = 16,         // fewer elements than this are not worth a vector
     ENOUGH_TASKS = 256, // to keep any number of threads busy
     SEGMENT_BYTES = 65536,
+    JOINED_COLS = 128, // the state of so many fits PARTIAL_BYTES
 };
 
 typedef struct {
     _Alignas(CACHE_LINE) char values[PARTIAL_BYTES];
     int64_t positions[PARTIAL_BYTES / sizeof(int64_t)];
 } PartialRoom;
+
+// The rows are dense and adjoin, and there are at least as many as are joined.
+static void reduce_joined(const Plan *plan, Partial out, View x, int64_t n, int64_t cols) {
+    _Alignas(CACHE_LINE) char wide[PARTIAL_BYTES];
+    const Reduction *reduction = &plan->kernel->reduction;
+    int64_t joined = plan->reduction.joined, rest = n % joined, bytes = cols * reduction->value_bytes;
+    reduction->across((Partial){wide}, (View){x.at, joined * x.row, x.col}, n / joined, joined * cols, 0);
+    for (int64_t half = joined / 2; half; half /= 2)
+        reduction->merge((Partial){wide}, (Partial){wide + half * bytes}, half * cols);
+    memcpy(out.values, wide, bytes);
+    if (!rest) return;
+    reduction->across((Partial){wide}, shifted(x, n - rest, 0), rest, cols, 0);
+    reduction->merge(out, (Partial){wide}, cols);
+}
 
 // x has a row for each position along the reduced dimension, and a column for each result.
 static __attribute__((noinline)) void reduce_leaf(const Plan *plan, Partial out, View x, int64_t first, int64_t n,
@@ -23,6 +38,10 @@ static __attribute__((noinline)) void reduce_leaf(const Plan *plan, Partial out,
     const Cast *cast = &plan->operands[1].cast;
     int64_t size = cast_out_size(cast);
     x = shifted(x, first, 0);
+    if (plan->reduction.joined > 1 && n >= plan->reduction.joined) {
+        reduce_joined(plan, out, x, n, cols);
+        return;
+    }
     if (plan->reduction.across) {
         reduction->across(out, staged(cast, dense(buffer, cols, size), x, n, cols), n, cols, first);
         return;
@@ -49,9 +68,11 @@ static void reduce_range(const Plan *plan, Partial out, View x, int64_t first, i
     plan->kernel->reduction.merge(out, later, cols);
 }
 
-static View input_view(const Tile *tile) {
-    return (View){tile->at[1], tile->plan->operands[1].stride[0], tile->plan->dims[0].stride[1]};
+static View input_rows(const Plan *plan, char *at) {
+    return (View){at, plan->operands[1].stride[0], plan->dims[0].stride[1]};
 }
+
+static View input_view(const Tile *tile) { return input_rows(tile->plan, tile->at[1]); }
 
 static void write_results(const Tile *tile, Partial results) {
     const Cast *cast = &tile->plan->operands[0].cast;
@@ -117,14 +138,21 @@ void plan_reduction(Plan *plan) {
     const Operand *x = &plan->operands[1];
     int64_t n = x->size[0], size = cast_out_size(&x->cast), width = plan->dims[0].size;
     bool interleaved = plan->dims[0].stride[1] && plan->dims[0].stride[1] < x->stride[0];
-    bool across = plan->reduction.across = interleaved ? width >= min(n, SHORT / 2) : n < SHORT && width > n;
+    int64_t joined = 1;
+    if (!x->cast.steps && !plan->kernel->reduction.gives_position && is_dense(input_rows(plan, NULL), n, width, size))
+        while (2 * joined * width <= JOINED_COLS && 2 * joined * SHORT <= n && width > 1) joined *= 2;
+    plan->reduction.joined = joined;
+    bool across = plan->reduction.across =
+        joined > 1 || (interleaved ? width >= min(n, SHORT / 2) : n < SHORT && width > n);
     bool direct = !x->cast.steps && (across ? plan->dims[0].stride[1] : x->stride[0]) == size;
     int64_t cols = min(width, PARTIAL_BYTES / state_bytes(plan));
     if (!across && !interleaved) cols = clamp(BUFFER_BYTES / size / n, 1, cols);
     if (across && !direct) cols = min(cols, BUFFER_BYTES / size / min(n, SHORT));
     set_tiles(plan, 1, cols);
 
-    int64_t leaf = !across ? BUFFER_BYTES / size : direct ? LEAF_ROWS : min(LEAF_ROWS, BUFFER_BYTES / size / cols);
+    int64_t leaf = !across  ? BUFFER_BYTES / size
+                   : direct ? LEAF_ROWS * joined
+                            : min(LEAF_ROWS, BUFFER_BYTES / size / cols);
     int64_t shortest = max(SEGMENT_BYTES / size / cols, 2 * LEAF_ROWS);
     plan->reduction.leaf = leaf;
     plan->reduction.segment = round_up(max(ceil_div(n, ceil_div(ENOUGH_TASKS, plan->tiles)), shortest), leaf);

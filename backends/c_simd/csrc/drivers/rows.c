@@ -2,7 +2,7 @@
 // memory, several at a time where they are interleaved, so that each cache line is fetched once.
 #include "plan.h"
 
-enum { TILE_BYTES = 16384, LARGEST_TILE_BYTES = 4 << 20 };
+enum { TILE_BYTES = 16384, LARGEST_TILE_BYTES = 4 << 20, PART_LENGTH = 8192, MAX_PARTS = 16 };
 
 static int64_t loop_itemsize(const Plan *plan, int k) { return ITEMSIZE[plan->kernel->types[k]]; }
 
@@ -45,6 +45,24 @@ static void process_tiles(Launch *launch, int64_t first, int64_t last, char *scr
 
 static void run(Launch *launch) { run_tasks(launch, process_tiles, launch->plan->tiles); }
 
+static void process_parts(Launch *launch, int64_t first, int64_t last, char *scratch) {
+    const Plan *plan = launch->plan;
+    Row row = {.out = launch->data[0], .x = launch->shared, .n = length(plan, 1), .k = length(plan, 0)};
+    row.attributes = plan->attributes;
+    row.scratch = launch->shared + plan->row.pitch[1];
+    for (int64_t part = first; part < last; part++) plan->kernel->row.run_part(&row, part, launch->threads);
+}
+
+// The parts read a copy, so that they agree on the elements whatever another Python thread does to them.
+static void run_parts(Launch *launch) {
+    const Plan *plan = launch->plan;
+    const Operand *x = &plan->operands[1];
+    int64_t n = x->size[0];
+    transfer(&x->cast, dense(launch->shared, n, loop_itemsize(plan, 1)), (View){launch->data[1], 0, x->stride[0]}, 1,
+             n);
+    run_tasks(launch, process_parts, launch->threads);
+}
+
 void plan_rows(Plan *plan) {
     const RowLoop *loop = &plan->kernel->row;
     int64_t n = length(plan, plan->outputs), k = length(plan, 0), longest = 1, together = 1, pitches = 0;
@@ -66,4 +84,11 @@ void plan_rows(Plan *plan) {
     plan->max_threads = plan->tiles;
     plan->cycles = plan->batch * (max(n, k) * (plan->kernel->cost / 8.0) + 20);
     plan->run = run;
+    if (loop->run_part && plan->batch == 1 && !plan->row.pitch[0] && k == n && n >= 2 * PART_LENGTH) {
+        plan->row.pitch[1] = round_up(n * loop_itemsize(plan, 1), CACHE_LINE);
+        plan->shared_bytes = plan->row.pitch[1] + round_up(loop->scratch_bytes(n, k), CACHE_LINE);
+        plan->scratch_bytes = 0;
+        plan->max_threads = min(n / PART_LENGTH, MAX_PARTS);
+        plan->run = run_parts;
+    }
 }

@@ -34,18 +34,7 @@ INLINE T integer_power(T base, T exponent) {
         if (exponent & 1) power *= base;
     return power;
 }
-#elif IS_FLOAT
-INLINE T rest(T a, T b) {
-#if FOR_float32
-    // While the quotient is small, double precision holds every step exactly.
-    double times = (double)a / b;
-    if (fabs(times) < 0x1p24 && isfinite(b)) return copysignf(a - (double)(int32_t)times * b, a);
-#endif
-    return MATH(fmod)(a, b);
-}
-#endif
 
-#if IS_NUMBER
 INLINE bool opposed(T left, T b) { return left != 0 && (left > 0) != (b > 0); }
 
 INLINE T floored_rest(T a, T b) {
@@ -53,15 +42,5 @@ INLINE T floored_rest(T a, T b) {
     return opposed(left, b) ? left + b : left;
 }
 
-INLINE T floored_quotient(T a, T b) {
-    T left = rest(a, b);
-#if IS_INTEGER
-    return quotient(a, b) - opposed(left, b);
-#else
-    if (b == 0) return a / b;
-    // This is a whole number but for rounding.
-    T near = (a - left) / b - opposed(left, b), whole = MATH(floor)(near);
-    return near == 0 ? MATH(copysign)(0, a / b) : near - whole > 0.5f ? whole + 1 : whole;
-#endif
-}
+INLINE T floored_quotient(T a, T b) { return quotient(a, b) - opposed(rest(a, b), b); }
 #endif

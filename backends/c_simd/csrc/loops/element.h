@@ -54,8 +54,17 @@ enum { SIZE = sizeof(T) };
 
 #if IS_NUMBER
 INLINE bool is_nan(T x) { return x != x; }
-INLINE T larger(T a, T b) { return ((a >= b) | is_nan(a)) ? a : b; }
-INLINE T smaller(T a, T b) { return ((a <= b) | is_nan(a)) ? a : b; }
+
+// NaN if either is, and a if they are equal. In two steps, or GCC does not vectorise them when they are nested.
+INLINE T larger(T a, T b) {
+    T found = a < b ? b : a;
+    return is_nan(b) ? b : found;
+}
+
+INLINE T smaller(T a, T b) {
+    T found = a > b ? b : a;
+    return is_nan(b) ? b : found;
+}
 #endif
 
 #define UPDATE_LOOP(name) \

@@ -101,10 +101,30 @@ INLINE Vec sigmoid_of(Vec x) {
 #endif
 }
 
+#if FOR_float32 && VECTOR_BYTES == 64
+// An odd function, from a table of polynomials whose rows are two vectors long. That of the first piece lacks x.
+INLINE Vec piecewise(Vec x, const T (*pieces)[2 * LANES], int terms, T step) {
+    Vec a = lesser(splat((2 * LANES - 1) * step), magnitude(x)), rounded = fused(a, splat(1 / step), splat(ROUNDER));
+    Vec t = fused(rounded - ROUNDER, splat(-step), a), sum = {0};
+    UNROLL
+    for (int i = 0; i < terms; i++) {
+        Vec coefficient = _mm512_permutex2var_ps(load(pieces[i]), (__m512i)rounded, load(pieces[i] + LANES));
+        if (i == terms - 1) coefficient = _mm512_mask_mov_ps(coefficient, _mm512_cmpeq_ps_mask(t, a), a);
+        sum = i ? fused(sum, t, coefficient) : coefficient;
+    }
+    return times_sign(sum, x);
+}
+#define PIECEWISE(x, name) piecewise(x, name##_PIECES, sizeof name##_PIECES / sizeof *name##_PIECES, name##_STEP)
+#endif
+
 INLINE Vec tanh_of(Vec x) {
+#ifdef PIECEWISE
+    return PIECEWISE(x, TANH);
+#else
     Vec a = lesser(splat(20), magnitude(x)), square = a * a;
     Vec near = fused(a * square, POLYNOMIAL(square, TANH), a), far = 1 - 2 / (moderate_exp(a + a) + 1);
     return times_sign(WHERE(a >= TANH_LIMIT, far, near), x);
+#endif
 }
 
 // log(x) = n * log(2) + f - shortfall, where 1 + f is within a factor of sqrt(2) of 1.
@@ -145,8 +165,12 @@ INLINE Vec small_erf(Vec x) { return fused(x, POLYNOMIAL(x * x, ERF), x); }
 
 #if FOR_float32
 INLINE Vec erf_of(Vec x) {
+#ifdef PIECEWISE
+    return PIECEWISE(x, ERF);
+#else
     Vec a = lesser(splat(4), magnitude(x));
     return times_sign(WHERE(a >= 1, 1 - moderate_exp(POLYNOMIAL(a - 1, LOG_ERFC)), small_erf(a)), x);
+#endif
 }
 #else
 // x * x is formed in two parts, of which the larger is exact.

@@ -4,6 +4,7 @@
 #include "loops/arithmetic.h"
 #if IS_FLOAT
 #include "loops/exponential.h"
+#include "loops/remainders.h"
 #include "loops/trigonometry.h"
 #endif
 #if IS_NUMBER
@@ -21,9 +22,9 @@
 #endif
 #if FOR_float32 && X86 == 512
 #include "loops/pairs.h"
-#define PRODUCT .product = {HEIGHT, WIDTH, multiply_strip, multiply_dots, &PAIRS}
+#define PRODUCT .product = {HEIGHT, WIDTH, GRAIN, multiply_strip, multiply_dots, &PAIRS}
 #else
-#define PRODUCT .product = {HEIGHT, WIDTH, multiply_strip, multiply_dots}
+#define PRODUCT .product = {HEIGHT, WIDTH, GRAIN, multiply_strip, multiply_dots}
 #endif
 #if IS_BOOL
 #include "loops/masks.h"
@@ -58,14 +59,14 @@
 #define COMPARISON(name, cost, expression) ELEMENT_LOOP(map_##name, uint8_t, expression, READ(a), READ(b))
 #define VECTOR_UNARY(name, cost) VECTOR_LOOP(map_##name, name##_of(NEXT(as)))
 #define VECTOR_BINARY(name, cost) VECTOR_LOOP(map_##name, name##_of(NEXT(as), NEXT(bs)))
-#define DIVISION(name, cost, expression)            \
-    MAP_LOOP(map_##name) {                          \
-        for (int64_t i = 0; i < n; i++) {           \
-            T READ(a), READ(b);                     \
-            if (IS_INTEGER && b == 0) return false; \
-            ((T *)to)[i] = expression;              \
-        }                                           \
-        return true;                                \
+#define DIVISION(name, cost, expression)  \
+    MAP_LOOP(map_##name) {                \
+        for (int64_t i = 0; i < n; i++) { \
+            T READ(a), READ(b);           \
+            if (b == 0) return false;     \
+            ((T *)to)[i] = expression;    \
+        }                                 \
+        return true;                      \
     }
 #include "loops/elementwise.def"
 
@@ -121,8 +122,8 @@ static const Kernel kernels[] = {
     REDUCE(min, DTYPE, false)
     REDUCE(argmax, INT64, true)
     REDUCE(argmin, INT64, true)
-    {"argsort", plan_rows, {"n", "n"}, {INT64, DTYPE}, 200, .row = {row_topk, sorting_bytes}},
-    {"topk", plan_rows, {"k", "n"}, {INT64, DTYPE}, 24, {"largest"}, .row = {row_topk, sorting_bytes}},
+    {"argsort", plan_rows, {"n", "n"}, {INT64, DTYPE}, 200, .row = {row_topk, sorting_bytes, .run_part = sort_part}},
+    {"topk", plan_rows, {"k", "n"}, {INT64, DTYPE}, 24, {"largest"}, .row = {row_topk, sorting_bytes, .run_part = sort_part}},
     {"argselect", plan_rows, {"", "n"}, {INT64, DTYPE}, 40, {"rank"}, .row = {row_argselect, selecting_bytes}},
     {"searchsorted", plan_search, {"", "n", ""}, {INT64, DTYPE, DTYPE}, .attributes = {"right"}, .map = sorts_before},
 #endif

@@ -61,6 +61,29 @@ INLINE void copy_row(char *to, const char *from, int64_t bytes) {
     }
 }
 
+INLINE void fill_row(char *to, const char *element, int64_t n) {
+    T value;
+    memcpy(&value, element, SIZE);
+#if !IS_COMPLEX
+    if (n >= LANES) {
+        _Pragma("GCC unroll 4") for (int64_t i = 0; i < n - LANES; i += LANES) store(to + i * SIZE, splat(value));
+        store(to + (n - LANES) * SIZE, splat(value));
+        return;
+    }
+#endif
+    for (int64_t i = 0; i < n; i++) ((T *)to)[i] = value;
+}
+
+#define EVEN(i, x) (2 * (i))
+
+// The last vector is left to scalar code, since what follows the last element may not be readable.
+INLINE void copy_alternate(char *to, const char *from, int64_t n) {
+    int64_t i = 0;
+    for (; SIZE == sizeof(Lane) && i + LANES < n; i += LANES)
+        store(to + i * SIZE, SHUFFLE(load(from + 2 * i * SIZE), load(from + 2 * i * SIZE + VECTOR_BYTES), EVEN, ));
+    for (; i < n; i++) memcpy(to + i * SIZE, from + 2 * i * SIZE, SIZE);
+}
+
 static void move(View to, View from, int64_t rows, int64_t cols) {
     if (is_dense(to, rows, cols, SIZE) && from.row == cols * from.col) cols *= rows, rows = 1, to.col = SIZE;
     if (cols < FEW && rows > cols) {
@@ -68,12 +91,9 @@ static void move(View to, View from, int64_t rows, int64_t cols) {
     } else if (to.col == SIZE && from.col == SIZE) {
         for (int64_t r = 0; r < rows; r++) copy_row(element(to, r, 0), element(from, r, 0), cols * SIZE);
     } else if (to.col == SIZE && !from.col) {
-        for (int64_t r = 0; r < rows; r++) {
-            T value, *out = (T *)element(to, r, 0);
-            memcpy(&value, element(from, r, 0), SIZE);
-            SIMD
-            for (int64_t c = 0; c < cols; c++) out[c] = value;
-        }
+        for (int64_t r = 0; r < rows; r++) fill_row(element(to, r, 0), element(from, r, 0), cols);
+    } else if (to.col == SIZE && from.col == 2 * SIZE) { // as in pooling, and in the parts of complex numbers
+        for (int64_t r = 0; r < rows; r++) copy_alternate(element(to, r, 0), element(from, r, 0), cols);
 #if ITEM_BITS < 128
     } else if (from.col == SIZE && to.row == SIZE && rows >= GROUP && cols >= PER_VECTOR) {
         transpose(to, from, rows, cols);

@@ -4,7 +4,7 @@
 #include "loops/vector.h"
 
 // A block of c takes three quarters of the registers.
-enum { HEIGHT = 6, SPAN = REGISTERS / 8, WIDTH = SPAN * LANES, DOTS = 4 };
+enum { HEIGHT = 6, SPAN = REGISTERS / 8, WIDTH = SPAN * LANES, GRAIN = HAS_MASKS ? 1 : LANES, DOTS = 4 };
 
 typedef Vec MultiplyAdd(Vec a, Vec b, Vec c);
 
@@ -21,7 +21,9 @@ INLINE void multiply_block(MultiplyAdd *multiply_add, View c, View a, View b, in
     _Pragma("GCC unroll 2") for (int64_t p = 0; p < k; p++) {
         Vec right[SPAN];
         UNROLL
-        for (int j = 0; j < span; j++) right[j] = load(b.at + p * b.row + j * VECTOR_BYTES);
+        for (int j = 0; j < span; j++)
+            right[j] =
+                span == 1 && HAS_MASKS ? load_part(b.at + p * b.row, lanes) : load(b.at + p * b.row + j * VECTOR_BYTES);
         UNROLL
         for (int i = 0; i < height; i++) {
             T left; // a pair of bfloat16 may be misaligned
@@ -47,6 +49,10 @@ INLINE void multiply_rows(MultiplyAdd *multiply_add, View c, View a, View b, int
                           bool add, int height) {
     for (; n >= WIDTH; n -= WIDTH, c.at += WIDTH * SIZE, b.at += panel)
         multiply_block(multiply_add, c, a, b, k, add, height, SPAN, LANES);
+    if (SPAN > 2 && n >= 2 * LANES) {
+        multiply_block(multiply_add, c, a, b, k, add, height, 2, LANES);
+        n -= 2 * LANES, c.at += 2 * VECTOR_BYTES, b.at += 2 * VECTOR_BYTES;
+    }
     for (; n > 0; n -= LANES, c.at += VECTOR_BYTES, b.at += VECTOR_BYTES)
         multiply_block(multiply_add, c, a, b, k, add, height, 1, min(n, LANES));
 }

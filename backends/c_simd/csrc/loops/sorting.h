@@ -1,7 +1,7 @@
 // Stable sorting, by the digits of an unsigned key that is ordered as the elements are.
 #include "loops/vector.h"
 
-enum { INSERTION_LIMIT = 32, DIGITS = 3, DIGIT_BITS = 11, FEWEST_CANDIDATES = 8 };
+enum { INSERTION_LIMIT = 32, DIGITS = 3, DIGIT_BITS = 11, FEWEST_CANDIDATES = 8, SAMPLES = 512 };
 enum { FEWEST_GROUPS = 64, MOST_GROUPS = 192 }; // a rank among them fits any Word
 
 typedef struct __attribute__((packed)) {
@@ -145,6 +145,35 @@ static void row_topk(const Row *row) {
     }
     sort_items(items, count, items + room, row->scratch);
     for (int64_t i = 0; i < row->k; i++) out[i] = i < count ? items[i].position : 0;
+}
+
+// A part sorts the keys in one range, which evenly spaced samples choose, and which it picks from the whole row.
+static void sort_part(const Row *row, int part, int parts) {
+    const T *x = row->x;
+    int64_t n = row->n, before = 0, count = 0;
+    Word flip = -(Word)(row->attributes[0] != 0);
+    Item samples[2 * SAMPLES];
+    Counts counts;
+    for (int i = 0; i < SAMPLES; i++) samples[i] = (Item){key_of(x[n / SAMPLES * i]) ^ flip};
+    sort_items(samples, SAMPLES, samples + SAMPLES, counts);
+    Word low = part ? samples[SAMPLES * part / parts].key : 0, last = -1;
+    if (part + 1 < parts) {
+        if ((last = samples[SAMPLES * (part + 1) / parts].key) == low) return;
+        last--;
+    }
+    _Pragma("omp simd reduction(+ : before, count)") for (int64_t i = 0; i < n; i++) {
+        Word key = key_of(x[i]) ^ flip;
+        before += key < low, count += (key >= low) & (key <= last);
+    }
+    Item *items = items_of(row) + before;
+    int64_t found = 0, *out = (int64_t *)row->out + before;
+    for (int64_t i = 0; i < n && found < count; i++) {
+        Word key = key_of(x[i]) ^ flip;
+        items[found] = (Item){key, i};
+        found += (Word)(key - low) <= (Word)(last - low);
+    }
+    sort_items(items, found, items + n, counts);
+    for (int64_t i = 0; i < found; i++) out[i] = items[i].position;
 }
 
 static int64_t selecting_bytes(int64_t n, int64_t k) { return sizeof(Counts) + n * sizeof(Item); }
