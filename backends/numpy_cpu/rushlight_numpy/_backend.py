@@ -25,6 +25,7 @@ from rushlight_numpy import (
     _optimisers,
     _products,
     _sampling,
+    _sequences,
     _special,
     _statistics,
     _structured,
@@ -36,6 +37,7 @@ _FUNCTIONS = (
     | _fourier.FUNCTIONS
     | _linalg.FUNCTIONS
     | _optimisers.FUNCTIONS
+    | _sequences.FUNCTIONS
     | _special.FUNCTIONS
     | _structured.FUNCTIONS
     | _statistics.FUNCTIONS

@@ -154,6 +154,19 @@ def plan_update(name: str, count: int, inputs: Inputs, attributes: Attributes = 
 
 
 @memoize
+def plan_launch(
+    name: str, outputs: tuple[Spec, ...], inputs: Inputs, attributes: Attributes = (), *, fresh: bool = False
+) -> Launch:
+    """Prepare a kernel whose outputs the caller lays out. It vouches that they have T first, and overlap nothing."""
+    dtype, device = outputs[0].dtype, same_device([spec.device for spec in outputs + inputs if spec])
+    typed = _typed(name, dtype, device)
+    kernel = typed.kernel
+    batch = _batch_shape(kernel, kernel.outputs + kernel.inputs, outputs + inputs, dict(attributes))
+    broadcast = _broadcast_inputs(typed, inputs, batch)
+    return _prepare(Call(kernel, dtype, outputs, broadcast, dict(attributes), fresh=fresh))
+
+
+@memoize
 def plan_fill(spec: Spec) -> Plan:
     """Plan a new array of a dense spec, whose elements are all one Python number."""
     typed = _typed("copy", spec.dtype, spec.device)

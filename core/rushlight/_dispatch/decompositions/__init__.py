@@ -11,6 +11,7 @@ from rushlight._dispatch.decompositions import (  # noqa: F401
     arithmetic,
     optimisers,
     products,
+    sequences,
     special,
     statistics,
     structured,

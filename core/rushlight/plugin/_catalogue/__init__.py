@@ -10,6 +10,7 @@ from rushlight.plugin._catalogue import (
     optimisers,
     products,
     sampling,
+    sequences,
     special,
     statistics,
     structured,
@@ -19,7 +20,18 @@ from rushlight.plugin._kernel import Kernel
 KERNELS: Mapping[str, Kernel] = MappingProxyType(
     {
         kernel.name: kernel
-        for family in (elementwise, sampling, special, statistics, structured, products, linalg, fourier, optimisers)
+        for family in (
+            elementwise,
+            sampling,
+            special,
+            statistics,
+            structured,
+            products,
+            linalg,
+            fourier,
+            optimisers,
+            sequences,
+        )
         for kernel in family.KERNELS
     }
 )

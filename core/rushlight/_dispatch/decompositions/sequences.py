@@ -1,0 +1,154 @@
+"""Attention, a block of queries at a time, and the recurrent cells."""
+
+import math
+from collections.abc import Iterator, Sequence
+
+from rushlight._dispatch.array import restride
+from rushlight._dispatch.decompositions.value import Value, decomposition, where
+from rushlight._dispatch.running import Operand, write
+
+# A block has this many scores, to outweigh its launches, and at least this many queries, to make a good product.
+_BLOCK_SCORES, _BLOCK_QUERIES = 2**20, 32
+
+
+def _transposed(x: Value) -> Value:
+    shape, strides = x.shape, x._spec.strides
+    return restride(Value, x, shape[:-2] + shape[:-3:-1], strides[:-2] + strides[:-3:-1])
+
+
+def _per_matrix(factor: Operand) -> Operand:
+    return factor[..., None, None] if isinstance(factor, Value) else factor
+
+
+def _weight_blocks(
+    query: Value, key: Value, bias: Value | None, scale: Operand, causal: bool
+) -> Iterator[tuple[slice, slice, Value]]:
+    """Some of the queries, the keys that they may see, and the weights between them."""
+    *batch, queries, _ = query.shape
+    keys = key.shape[-2]
+    height = max(_BLOCK_QUERIES, _BLOCK_SCORES // (math.prod(batch) * keys))
+    positions = query.empty((max(queries, keys),)).positions() if causal else None
+    for start in range(0, queries, height):
+        stop = min(start + height, queries)
+        rows, seen = slice(start, stop), slice(min(stop, keys) if causal else keys)
+        scores = (query[..., rows, :] * _per_matrix(scale)).matmul(_transposed(key[..., seen, :]))
+        if bias is not None:
+            write("add", scores, scores, bias[..., rows, seen])
+        if positions is not None:
+            write("where", scores, positions[..., rows, None] < positions[..., seen], -math.inf, scores)
+        weights = scores.softmax()
+        if bias is not None:
+            write("where", weights, (scores.max() == -math.inf)[..., None], 0, weights)
+        del scores
+        yield rows, seen, weights
+
+
+@decomposition
+def _attention(
+    query: Value,
+    key: Value,
+    value: Value,
+    bias: Value,
+    keep: Value,
+    scale: Operand,
+    gain: Operand,
+    *,
+    causal: bool,
+    biased: bool,
+    drops: bool,
+    into: Value,
+) -> None:
+    for rows, seen, weights in _weight_blocks(query, key, bias if biased else None, scale, causal):
+        if drops:
+            write("mul", weights, weights, where(keep[..., rows, seen], _per_matrix(gain), 0, into.dtype))
+        write("matmul", into[..., rows, :], weights, value[..., seen, :])
+
+
+@decomposition
+def _attention_backward(
+    grad: Value,
+    query: Value,
+    key: Value,
+    value: Value,
+    bias: Value,
+    keep: Value,
+    scale: Operand,
+    gain: Operand,
+    *,
+    causal: bool,
+    biased: bool,
+    drops: bool,
+    into: Sequence[Value],
+) -> None:
+    grad_query, grad_key, grad_value = into
+    grad_key[...] = grad_value[...] = 0
+    for rows, seen, weights in _weight_blocks(query, key, bias if biased else None, scale, causal):
+        outer = grad[..., rows, :].matmul(_transposed(value[..., seen, :]))
+        if drops:
+            factor = where(keep[..., rows, seen], _per_matrix(gain), 0, grad.dtype)
+            write("mul", outer, outer, factor)
+        inner = outer.softmax_backward(weights)
+        del outer
+        if drops:
+            write("mul", weights, weights, factor)
+        write("matmul", grad_query[..., rows, :], inner, key[..., seen, :])
+        for total, left, right in (grad_key[..., seen, :], inner, query), (grad_value[..., seen, :], weights, grad):
+            write("add", total, total, _transposed(left).matmul(right[..., rows, :]))
+    for total in grad_query, grad_key:
+        write("mul", total, total, _per_matrix(scale))
+
+
+def _lstm_gates(gates: Value) -> tuple[Value, ...]:
+    opened = gates.sigmoid()
+    return opened[..., 0, :], opened[..., 1, :], gates[..., 2, :].tanh(), opened[..., 3, :]
+
+
+@decomposition
+def _lstm_cell(gates: Value, c: Value, *, into: Sequence[Value]) -> None:
+    new_h, new_c = into
+    i, f, u, o = _lstm_gates(gates)
+    write("muladd", new_c, f, c, i * u)
+    write("mul", new_h, o, new_c.tanh())
+
+
+@decomposition
+def _lstm_cell_backward(
+    grad_out: Value, grad_new_h: Value, grad_new_c: Value, gates: Value, c: Value, *, into: Sequence[Value]
+) -> None:
+    grad_gates, grad_c = into
+    i, f, u, o = _lstm_gates(gates)
+    squashed, shown = f.muladd(c, i * u).tanh(), (grad_out + grad_new_h) * o
+    total = shown.muladd(1 - squashed * squashed, grad_new_c)
+    admitted = total * i
+    write("mul", grad_c, total, f)
+    write("mul", grad_gates[..., 0, :], admitted * u, 1 - i)
+    write("mul", grad_gates[..., 1, :], grad_c * c, 1 - f)
+    write("mul", grad_gates[..., 2, :], admitted, 1 - u * u)
+    write("mul", grad_gates[..., 3, :], shown * squashed, 1 - o)
+
+
+def _gru_gates(input: Value, hidden: Value) -> tuple[Value, ...]:
+    opened = (input[..., :2, :] + hidden[..., :2, :]).sigmoid()
+    r = opened[..., 0, :]
+    return r, opened[..., 1, :], r.muladd(hidden[..., 2, :], input[..., 2, :]).tanh()
+
+
+@decomposition
+def _gru_cell(input: Value, hidden: Value, h: Value, *, into: Value) -> None:
+    _, z, u = _gru_gates(input, hidden)
+    write("muladd", into, z, h - u, u)
+
+
+@decomposition
+def _gru_cell_backward(
+    grad_out: Value, grad_new_h: Value, input: Value, hidden: Value, h: Value, *, into: Sequence[Value]
+) -> None:
+    grad_input, grad_hidden, grad_h = into
+    r, z, u = _gru_gates(input, hidden)
+    total, rest = grad_out + grad_new_h, 1 - z
+    write("mul", grad_h, total, z)
+    write("mul", grad_input[..., 2, :], total * rest, 1 - u * u)
+    write("mul", grad_hidden[..., 2, :], grad_input[..., 2, :], r)
+    write("mul", grad_input[..., 1, :], grad_h * rest, h - u)
+    write("mul", grad_input[..., 0, :], grad_hidden[..., 2, :] * hidden[..., 2, :], 1 - r)
+    grad_hidden[..., :2, :] = grad_input[..., :2, :]
