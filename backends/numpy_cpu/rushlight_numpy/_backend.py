@@ -19,9 +19,11 @@ from rushlight.plugin import (
     float64,
 )
 from rushlight_numpy import (
+    _activations,
     _elementwise,
     _fourier,
     _linalg,
+    _normalising,
     _optimisers,
     _products,
     _sampling,
@@ -36,6 +38,8 @@ _FUNCTIONS = (
     _elementwise.FUNCTIONS
     | _fourier.FUNCTIONS
     | _linalg.FUNCTIONS
+    | _activations.FUNCTIONS
+    | _normalising.FUNCTIONS
     | _optimisers.FUNCTIONS
     | _sequences.FUNCTIONS
     | _special.FUNCTIONS

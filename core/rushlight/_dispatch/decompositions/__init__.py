@@ -8,7 +8,9 @@ from typing import Any
 
 from rushlight._dispatch.array import Storage, wrap
 from rushlight._dispatch.decompositions import (  # noqa: F401
+    activations,
     arithmetic,
+    normalising,
     optimisers,
     products,
     sequences,

@@ -4,9 +4,11 @@ from collections.abc import Mapping
 from types import MappingProxyType
 
 from rushlight.plugin._catalogue import (
+    activations,
     elementwise,
     fourier,
     linalg,
+    normalising,
     optimisers,
     products,
     sampling,
@@ -30,6 +32,8 @@ KERNELS: Mapping[str, Kernel] = MappingProxyType(
             linalg,
             fourier,
             optimisers,
+            activations,
+            normalising,
             sequences,
         )
         for kernel in family.KERNELS

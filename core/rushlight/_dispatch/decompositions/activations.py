@@ -1,0 +1,73 @@
+"""Activation functions and their gradients."""
+
+import math
+
+from rushlight._dispatch.decompositions.value import Value, decomposition
+from rushlight._dispatch.running import Operand, run, write
+
+# (1 + tanh(u)) / 2 is sigmoid(2 u), so GELU's approximation is x * sigmoid(TANH_LINEAR * x + TANH_CUBIC * x**3).
+TANH_LINEAR = 2 * math.sqrt(2 / math.pi)
+TANH_CUBIC = TANH_LINEAR * 0.044715
+
+
+@decomposition
+def _relu_backward(grad: Value, y: Value, *, into: Value) -> None:
+    write("where", into, y <= 0, 0, grad)
+
+
+@decomposition
+def _leak(value: Value, x: Value, slope: Value, *, into: Value) -> None:
+    write("where", into, x > 0, value, value * slope)
+
+
+@decomposition
+def _dropout(x: Operand, keep: Operand, scale: Operand, *, into: Value) -> None:
+    write("mul", into, x, run(Value, "where", keep, scale, 0, dtype=into.dtype, device=into._spec.device))
+
+
+def _normal_share(x: Value) -> Value:
+    share = x * math.sqrt(0.5)
+    write("erf", share, share)
+    write("muladd", share, share, 0.5, 0.5)
+    return share
+
+
+@decomposition
+def _gelu(x: Value, *, into: Value) -> None:
+    write("mul", into, x, _normal_share(x))
+
+
+@decomposition
+def _gelu_backward(grad: Value, x: Value, *, into: Value) -> None:
+    slope = x * x
+    write("muladd", slope, slope, -0.5, -math.log(2 * math.pi) / 2)
+    write("exp", slope, slope)
+    write("muladd", slope, slope, x, _normal_share(x))
+    write("mul", into, grad, slope)
+
+
+def _gated_slope(logit: Value, stretch: Value) -> Value:
+    """The derivative of x * sigmoid(logit), where `stretch` is x times that of the logit."""
+    return (-logit).sigmoid().muladd(stretch, 1) * logit.sigmoid()
+
+
+@decomposition
+def _gelu_tanh(x: Value, *, into: Value) -> None:
+    write("mul", into, x, (x * (x * x).muladd(TANH_CUBIC, TANH_LINEAR)).sigmoid())
+
+
+@decomposition
+def _gelu_tanh_backward(grad: Value, x: Value, *, into: Value) -> None:
+    square = x * x
+    logit, stretch = (x * square.muladd(cubic, TANH_LINEAR) for cubic in (TANH_CUBIC, 3 * TANH_CUBIC))
+    write("mul", into, grad, _gated_slope(logit, stretch))
+
+
+@decomposition
+def _silu(x: Value, *, into: Value) -> None:
+    write("mul", into, x, x.sigmoid())
+
+
+@decomposition
+def _silu_backward(grad: Value, x: Value, *, into: Value) -> None:
+    write("mul", into, grad, _gated_slope(x, x))

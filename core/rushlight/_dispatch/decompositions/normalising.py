@@ -1,0 +1,90 @@
+"""Layer and batch normalisation, and cross-entropy."""
+
+from collections.abc import Sequence
+
+from rushlight._dispatch.decompositions.value import Value, decomposition, where
+from rushlight._dispatch.reducing import reduce
+from rushlight._dispatch.running import write
+
+
+def _sum(x: Value, *dims: int) -> Value:
+    """Over dimensions that are counted from the end."""
+    return reduce(Value, "sum", x, tuple(len(x.shape) + dim for dim in dims), False, x.dtype)
+
+
+def _row_mean(x: Value) -> Value:
+    return (x.sum() / x.shape[-1])[..., None]
+
+
+def _deviations(x: Value, eps: Value, centred: bool) -> tuple[Value, Value]:
+    """Those of each row, and the factor that standardises them."""
+    if centred:
+        x = x - x[..., :1]  # which leaves a mean no larger than the spread, whose rounding is harmless
+        write("sub", x, x, _row_mean(x))
+    return x, (x.sum_squares() / x.shape[-1] + eps).rsqrt()[..., None]
+
+
+@decomposition
+def _layer_norm(x: Value, weight: Value, bias: Value, eps: Value, *, centred: bool, into: Value) -> None:
+    deviations, factor = _deviations(x, eps, centred)
+    write("muladd", into, deviations * factor, weight, bias)
+
+
+@decomposition
+def _layer_norm_backward(
+    grad: Value, x: Value, weight: Value, eps: Value, *, centred: bool, into: Sequence[Value]
+) -> None:
+    x_grad, weight_grad, bias_grad = into
+    z, factor = _deviations(x, eps[..., None], centred)
+    z = z * factor
+    weight_grad[...], bias_grad[...] = _sum(grad * z, -2), _sum(grad, -2)
+    g = grad * weight[..., None, :]
+    write("muladd", z, z, -_row_mean(g * z), g)
+    if centred:
+        write("sub", z, z, _row_mean(g))
+    write("mul", x_grad, z, factor)
+
+
+def _spread(values: Value) -> Value:
+    """A value for each channel, in the shape that broadcasts to its elements."""
+    return values[..., None, :, None]
+
+
+@decomposition
+def _batch_norm(x: Value, weight: Value, bias: Value, eps: Value, *, into: Sequence[Value]) -> None:
+    (out, mean, variance), count = into, x.shape[-3] * x.shape[-1]
+    write("sub", out, x, x[..., :1, :, :1])
+    offset = _sum(out, -3, -1) / count
+    write("sub", out, out, _spread(offset))
+    write("add", mean, x[..., 0, :, 0], offset)
+    write("div", variance, _sum(out.sum_squares(), -2), count)
+    write("muladd", out, out, _spread(weight * (variance + eps[..., None]).rsqrt()), _spread(bias))
+
+
+@decomposition
+def _batch_norm_backward(
+    grad: Value, x: Value, weight: Value, mean: Value, variance: Value, eps: Value, *, into: Sequence[Value]
+) -> None:
+    (x_grad, weight_grad, bias_grad), count = into, x.shape[-3] * x.shape[-1]
+    factor = (variance + eps[..., None]).rsqrt()
+    write("sub", x_grad, x, _spread(mean))
+    write("mul", weight_grad, _sum(grad * x_grad, -3, -1), factor)
+    bias_grad[...] = _sum(grad, -3, -1)
+    write("muladd", x_grad, x_grad, _spread(weight_grad * factor / -count), _spread(bias_grad / -count))
+    write("add", x_grad, x_grad, grad)
+    write("mul", x_grad, x_grad, _spread(factor * weight))
+
+
+@decomposition
+def _cross_entropy(x: Value, target: Value, *, ignore: int, mean: bool, into: Sequence[Value]) -> None:
+    (loss, slope), counts = into, target != ignore
+    target, logs = where(counts, target, 0), x.log_softmax()
+    picked = logs.take(target, wrap=False)
+    loss[...] = where(counts, -picked, 0).sum()
+    write("exp", logs, logs)
+    write("put", logs, target, picked.exp() - 1, wrap=False, accumulate=False)
+    if mean:
+        count = counts.sum(dtype=x.dtype)
+        write("div", loss, loss, count)
+        write("div", logs, logs, count[..., None, None])
+    write("where", slope, counts[..., None], logs, 0)
