@@ -15,7 +15,7 @@ globals().update({name: value for name, value in vars(_namespace).items() if not
 globals().update({name: form.call for name, form in _FUNCTIONS.items()})
 
 _sys.meta_path.append(_unsupported.Finder())
-_member = _exports.lazy_members(__name__, _unsupported.FUNCTIONS)
+_member = _exports.lazy_members(__name__, _unsupported.NAMES)
 
 
 def __getattr__(name: str) -> object:

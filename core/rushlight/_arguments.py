@@ -26,6 +26,7 @@ from rushlight._dtypes import (
 )
 from rushlight._promotion import NUMBER_TYPES, as_number
 from rushlight._tensor import Tensor
+from rushlight._unsupported import refuse_stand_in
 
 Ints = int | Sequence[int]
 """One integer or several, as for dimensions and sizes."""
@@ -102,6 +103,7 @@ def as_dtype(value: Any) -> DType:
         return value
     if isinstance(value, type) and value in NUMBER_TYPES:
         return _PYTHON_DTYPES[value]
+    refuse_stand_in(value)
     raise TypeError(f"argument 'dtype' must be torch.dtype, not {type(value).__name__}")
 
 

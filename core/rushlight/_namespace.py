@@ -54,6 +54,7 @@ from rushlight._tensor import Tensor
 from rushlight.plugin._device import device, get_default_device, set_default_device
 
 _LAZY = {
+    "autograd._anomalies": "is_anomaly_enabled set_anomaly_enabled",
     "amp": "GradScaler autocast",
     "amp._casting": "get_autocast_dtype is_autocast_enabled",
     "serialization": "load save",
@@ -65,6 +66,8 @@ short, int, long = int16, int32, int64
 half, float, double = float16, float32, float64
 cfloat, cdouble = complex64, complex128
 newaxis = None
+Storage = TypedStorage
+legacy_contiguous_format = contiguous_format
 
 BoolTensor, BoolStorage = _legacy.tensor_type(bool), _legacy.STORAGE_TYPES[bool]
 ByteTensor, ByteStorage = _legacy.tensor_type(uint8), _legacy.STORAGE_TYPES[uint8]

@@ -8,14 +8,17 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any, NoReturn
 
-NAMESPACES = """_C _dynamo _inductor ao autograd.forward_ad autograd.profiler cuda.nvtx distributed export func fx hub
-jit library masked nested nn.attention.flex_attention nn.quantized onnx package profiler quantization sparse
-utils.benchmark utils.cpp_extension utils.flop_counter utils.mobile_optimizer utils.model_zoo vision.io vision.models
-vision.ops""".split()
+NAMESPACES = """_C _dynamo _inductor ao autograd.forward_ad autograd.profiler cuda.nvtx distributed export func futures
+fx hub jit library masked nested nn.attention.flex_attention nn.quantized onnx ops package profiler quantization
+quasirandom sparse utils.benchmark utils.cpp_extension utils.flop_counter utils.mobile_optimizer utils.model_zoo
+vision.io vision.models vision.ops""".split()
 """Every submodule of one of these is left out too. Some have a module here, with the few functions that do work."""
 
-FUNCTIONS = """cond quantize_per_channel quantize_per_tensor sparse_bsc_tensor sparse_bsr_tensor sparse_coo_tensor
-sparse_csc_tensor sparse_csr_tensor vmap"""
+NAMES = """Event ScriptModule Stream SymBool SymFloat SymInt chalf complex32 cond float8_e4m3fn float8_e4m3fnuz
+float8_e5m2 float8_e5m2fnuz jagged lobpcg qint32 qint8 quantize_per_channel quantize_per_tensor quint8 sparse_bsc
+sparse_bsr sparse_coo sparse_coo_tensor sparse_csc sparse_csc_tensor sparse_csr sparse_csr_tensor uint16 uint32 uint64
+vmap"""
+"""Classes, functions, dtypes and layouts of the top level."""
 
 
 class _Missing(type):
@@ -35,6 +38,12 @@ class _Missing(type):
 @functools.cache
 def _missing(name: str) -> type:
     return _Missing(name, (), {"__module__": __name__})
+
+
+def refuse_stand_in(value: object) -> None:
+    """Raise if an argument is something that is left out, such as a dtype."""
+    if isinstance(value, _Missing):
+        value()
 
 
 def members_of(module: str) -> Callable[[str], Any]:

@@ -19,6 +19,7 @@ from rushlight._size import Size
 from rushlight._startup._rushlight_aliasing import our_module, their_module
 from rushlight._storages import TypedStorage, UntypedStorage
 from rushlight._tensor import Tensor
+from rushlight._unsupported import refuse_stand_in
 from rushlight.nn.parameter import Parameter
 from rushlight.plugin._device import Device
 
@@ -120,9 +121,11 @@ def _full_name(value: Any) -> str:
 
 def _member(module: str, name: str) -> Any:
     try:
-        return functools.reduce(getattr, name.split("."), importlib.import_module(module))
+        found = functools.reduce(getattr, name.split("."), importlib.import_module(module))
     except (ModuleNotFoundError, AttributeError):
         return None
+    refuse_stand_in(found)
+    return found
 
 
 def _unsupported(module: str, name: str) -> NotImplementedError:

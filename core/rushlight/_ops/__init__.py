@@ -1,6 +1,7 @@
 """Every op of the `rushlight` namespace and of Tensor, one module per family. Importing a module registers its ops."""
 
 from rushlight._ops import (  # noqa: F401
+    absent,
     advanced,
     allocation,
     arithmetic,
@@ -74,3 +75,6 @@ from rushlight._ops import (  # noqa: F401
     views,
     windows,
 )
+
+# isort: split
+from rushlight._ops import spellings  # noqa: F401

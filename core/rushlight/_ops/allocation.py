@@ -18,6 +18,7 @@ from rushlight._layout import Shape
 from rushlight._limits import finfo
 from rushlight._promotion import get_default_dtype, number_dtype
 from rushlight._tensor import Tensor
+from rushlight._unsupported import refuse_stand_in
 from rushlight.plugin._call import Spec, contiguous_spec, intern_spec
 from rushlight.plugin._device import Device, DeviceLike, resolve
 
@@ -67,6 +68,7 @@ def placement(options: Options, default: Tensor | DType | type = float) -> Place
     if options and not options.keys() <= Options.__optional_keys__:
         raise TypeError(f"got an unexpected keyword argument '{min(options.keys() - Options.__optional_keys__)}'")
     if options.get("layout") not in (None, strided):
+        refuse_stand_in(options["layout"])
         raise TypeError(f"argument 'layout' must be torch.strided, not {options['layout']!r}")
     name, dtype = options.get("device"), options.get("dtype")
     device = default._spec.device if name is None and isinstance(default, Tensor) else resolve(name)

@@ -52,3 +52,13 @@ class set_detect_anomaly(detect_anomaly):
 
     def __enter__(self) -> None:
         return
+
+
+def is_anomaly_enabled() -> bool:
+    """Whether `detect_anomaly` is on."""
+    return _note_origin in observers
+
+
+def set_anomaly_enabled(enabled: bool, check_nan: bool = True) -> None:
+    """`set_detect_anomaly`, from now on."""
+    set_detect_anomaly(enabled, check_nan)
