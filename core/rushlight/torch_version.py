@@ -27,10 +27,10 @@ class TorchVersion(str):
 
     __slots__ = ()
 
-    __eq__ = _comparison(operator.eq)  # type: ignore[assignment]
-    __ne__ = _comparison(operator.ne)  # type: ignore[assignment]
-    __lt__ = _comparison(operator.lt)  # type: ignore[assignment]
-    __le__ = _comparison(operator.le)  # type: ignore[assignment]
-    __gt__ = _comparison(operator.gt)  # type: ignore[assignment]
-    __ge__ = _comparison(operator.ge)  # type: ignore[assignment]
+    __eq__ = _comparison(operator.eq)
+    __ne__ = _comparison(operator.ne)
+    __lt__ = _comparison(operator.lt)
+    __le__ = _comparison(operator.le)
+    __gt__ = _comparison(operator.gt)
+    __ge__ = _comparison(operator.ge)
     __hash__ = str.__hash__

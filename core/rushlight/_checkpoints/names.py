@@ -73,7 +73,7 @@ def saved_name(value: Any, name: str) -> Name | None:
     """PyTorch's name for a class, function or constant of ours; None for anyone else's."""
     if id(value) in _IRREGULAR_NAMES:
         return _IRREGULAR_NAMES[id(value)]
-    module = pickle.whichmodule(value, name)
+    module = str(getattr(value, "__module__", ""))
     if module.partition(".")[0] != "rushlight":
         return None
     module = public_module(module)

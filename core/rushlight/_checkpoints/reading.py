@@ -20,6 +20,7 @@ from rushlight._checkpoints.files import exactly, fill
 from rushlight._checkpoints.writing import LEGACY_MAGIC
 from rushlight._dispatch.array import OutOfMemoryError
 from rushlight._dtypes import DType, uint8
+from rushlight._generator import Generator
 from rushlight._ops.allocation import empty
 from rushlight._ops.exchange import from_numpy
 from rushlight._ops.legacy import StorageType
@@ -55,9 +56,9 @@ class _WeightsOnly(pickle._Unpickler):
         # Setting the state of a class, a function or a dtype would change it for the whole process.
         target = self.stack[-2]
         declared = [entry[0] if isinstance(entry, tuple) else entry for entry in names.allowed]
-        if not (isinstance(target, (dict, names.Generator, np.dtype)) or type(target) in declared):
+        if not (isinstance(target, (dict, Generator, np.dtype)) or type(target) in declared):
             raise pickle.UnpicklingError(f"Weights only load failed: it would set the state of {type(target)}")
-        pickle._Unpickler.dispatch[pickle.BUILD[0]](self)
+        pickle._Unpickler.load_build(self)  # type: ignore[attr-defined]
 
     dispatch[pickle.BUILD[0]] = _build
 
@@ -155,7 +156,9 @@ class Reader:
         members: dict[str, Any] = {"persistent_load": persistent_load}
         base = _WeightsOnly if self._pickle_module is None else self._pickle_module.Unpickler
         if base is not _WeightsOnly:
-            members["find_class"] = lambda it, *name: names.resolve(*name, functools.partial(base.find_class, it))
+            members["find_class"] = lambda it, module, name: names.resolve(
+                module, name, functools.partial(base.find_class, it)
+            )
         return type("Unpickler", (base,), members)(stream, **self._options).load()
 
     def _placed(self, storage: StorageView, location: str) -> StorageView:

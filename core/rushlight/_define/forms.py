@@ -181,7 +181,7 @@ def _operator(name: str, call: Callable[..., Tensor]) -> Callable[[Tensor, Any],
         if isinstance(other, np.ndarray):
             return call(self, from_host(Tensor, other.astype(other.dtype.newbyteorder("=")), self._spec.device))
         result = ask_overrides(operator, (self, other), {})
-        return NotImplemented if result is DECLINED else result  # type: ignore[no-any-return]
+        return NotImplemented if result is DECLINED else result
 
     operator.__name__ = operator.__qualname__ = name
     return operator

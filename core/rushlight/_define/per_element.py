@@ -176,7 +176,9 @@ def _kind(key: _Key) -> _Key:
     return _vector_spec(key.device, key.dtype) if type(key) is Spec and key.shape else key
 
 
-_vector_spec = memoize(lambda device, dtype: contiguous_spec(device, dtype, (1,)), typed=False)
+@memoize
+def _vector_spec(device: Device, dtype: DType) -> Spec:
+    return contiguous_spec(device, dtype, (1,))
 
 
 def _require_a_tensor(name: str, keys: Sequence[_Key]) -> None:

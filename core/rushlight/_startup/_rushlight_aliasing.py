@@ -78,4 +78,4 @@ class _Aliases:
 
 def install() -> None:
     """Take precedence over any installed PyTorch."""
-    sys.meta_path.insert(0, _Aliases())  # type: ignore[arg-type]
+    sys.meta_path.insert(0, _Aliases())

@@ -1,7 +1,7 @@
 """Neural networks: modules, the functions that they compute, and ways to initialise them."""
 
 # ruff: noqa: F403
-from typing import TYPE_CHECKING as _TYPE_CHECKING
+import typing as _typing
 
 from rushlight._exports import gathered_names as _gathered_names
 from rushlight.nn import functional as functional
@@ -10,5 +10,5 @@ from rushlight.nn import utils as utils
 from rushlight.nn.modules import *
 from rushlight.nn.parameter import *
 
-if not _TYPE_CHECKING:
+if not _typing.TYPE_CHECKING:
     __all__ = _gathered_names(globals())

@@ -1,7 +1,7 @@
 """The layers, one module per family. Each family lists its classes in its own `__all__`."""
 
 # ruff: noqa: F403
-from typing import TYPE_CHECKING as _TYPE_CHECKING
+import typing as _typing
 
 from rushlight._exports import gathered_names as _gathered_names
 from rushlight.nn.modules.container import *
@@ -9,5 +9,5 @@ from rushlight.nn.modules.flatten import *
 from rushlight.nn.modules.linear import *
 from rushlight.nn.modules.module import Module as Module
 
-if not _TYPE_CHECKING:
+if not _typing.TYPE_CHECKING:
     __all__ = _gathered_names(globals())

@@ -1,7 +1,7 @@
 """Tools that work on a module's parameters and their gradients."""
 
 # ruff: noqa: F403
-from typing import TYPE_CHECKING as _TYPE_CHECKING
+import typing as _typing
 
 from rushlight._exports import gathered_names as _gathered_names
 from rushlight.nn.utils import parametrizations as parametrizations
@@ -12,5 +12,5 @@ from rushlight.nn.utils.init import *
 from rushlight.nn.utils.spectral_norm import *
 from rushlight.nn.utils.weight_norm import *
 
-if not _TYPE_CHECKING:
+if not _typing.TYPE_CHECKING:
     __all__ = _gathered_names(globals())
