@@ -31,13 +31,6 @@ def _logaddexp(a: Array, b: Array) -> Array:
     return np.where(low.real == -np.inf, high, high + np.log1p(np.exp(low - high)))
 
 
-def _logaddexp(a: Array, b: Array) -> Any:
-    if a.dtype.kind != "c":
-        return np.logaddexp(a, b)
-    low, high = np.where(a.real < b.real, a, b), np.where(a.real < b.real, b, a)
-    return np.where(low.real == -np.inf, high, high + np.log1p(np.exp(low - high)))
-
-
 def _logcumsumexp(x: Array) -> Array:
     # Each step doubles the length of the windows that have been summed, so the error grows only as log n.
     totals, reach = x.copy(), 1

@@ -78,11 +78,12 @@ class _Registrar:
     def __call__(
         self, *, name: str = "", aliases: str = "", inplace: bool = False, out: Out = False
     ) -> Callable[[_Function], _Function]: ...
-    def __call__(
-        self, definition: Any = None, /, *, name: str = "", aliases: str = "", inplace: bool = False, out: Out = False
-    ) -> Any:
-        if definition is None:
-            return functools.partial(self, name=name, aliases=aliases, inplace=inplace, out=out)
+    def __call__(self, definition: Any = None, /, **options: Any) -> Any:
+        return functools.partial(self._offer, **options) if definition is None else self._offer(definition)
+
+    def _offer(
+        self, definition: _Function, name: str = "", aliases: str = "", inplace: bool = False, out: Out = False
+    ) -> _Function:
         name = name or _name_of(definition)
         for each in (name, *aliases.split()):
             form = Form(_checked(definition, each, out=out), definition, out)
