@@ -9,7 +9,7 @@ from typing import Any, TypeVar, cast
 from rushlight._arguments import rounded
 from rushlight._autograd.mode import mode
 from rushlight._autograd.recording import begin_write, edge, named, record_write, recording
-from rushlight._define.forms import check_cast
+from rushlight._define.calling import check_cast
 from rushlight._define.gradients import Derivative, Rule, differentiable, gathered, node_name, parameters_of
 from rushlight._dispatch.planning import new_plan, plan_write, same_device
 from rushlight._dispatch.replay import Plan, WritePlan
