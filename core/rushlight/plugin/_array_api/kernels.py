@@ -54,6 +54,17 @@ def _sum(xp: Namespace, x: Array) -> Array:
     return total if whole == n else total + _sum(xp, x[..., whole:])
 
 
+def _extreme(name: str) -> Callable[..., Array]:
+    def reduce(xp: Namespace, x: Array) -> Array:
+        result = getattr(xp, name)(x, axis=-1)
+        if not xp.isdtype(x.dtype, "real floating"):
+            return result
+        # The standard has a NaN win, but JAX loses it in large arrays.
+        return xp.where(xp.any(xp.isnan(x), axis=-1), math.nan, result)
+
+    return reduce
+
+
 def _argsort(xp: Namespace, x: Array) -> Array:
     if not xp.isdtype(x.dtype, "real floating"):
         return xp.argsort(x, stable=True)
@@ -88,8 +99,8 @@ FUNCTIONS: dict[str, Callable[..., Array]] = {name: _standard(name) for name in 
     "idiv": lambda xp, a, b: (a - _fmod(xp, a, b)) // b,
     "pow": _pow,
     "sum": _sum,
-    "max": lambda xp, x: xp.max(x, axis=-1),
-    "min": lambda xp, x: xp.min(x, axis=-1),
+    "max": _extreme("max"),
+    "min": _extreme("min"),
     "argsort": _argsort,
     "imag": lambda xp, x: xp.asarray(xp.imag(x), copy=True),
 }
