@@ -10,12 +10,12 @@ import ml_dtypes
 import numpy as np
 import pytest
 
-from rushlight.plugin import KERNELS
+from rushlight.plugin._catalogue.elementwise import KERNELS
 
 pytestmark = [pytest.mark.usefixtures("instruction_set"), pytest.mark.filterwarnings("ignore::RuntimeWarning")]
 
 STRIDE = int(os.environ.get("RUSHLIGHT_ULP_STRIDE", "65521"))
-FUNCTIONS = [name for name, kernel in KERNELS.items() if kernel.ulps and kernel.signature == "x: T -> out: T"]
+FUNCTIONS = [kernel.name for kernel in KERNELS if kernel.ulps and kernel.signature == "x: T -> out: T"]
 EDGES = [
     0,
     0.5,
@@ -51,10 +51,7 @@ def assert_within(ulps, got, exact, *inputs):
 
 def check(launch, name, ulps, *inputs):
     wide = [x.astype(np.float64) for x in inputs]
-    try:
-        got = launch(name, np.empty_like(inputs[0]), *inputs)
-    except NotImplementedError:
-        pytest.skip(f"{name} is left to the frontend")
+    got = launch(name, np.empty_like(inputs[0]), *inputs)
     assert_within(ulps, got, launch(name, np.empty_like(wide[0]), *wide, device="numpy"), *inputs)
 
 

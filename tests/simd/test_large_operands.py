@@ -188,6 +188,10 @@ def test_masks(agree, density):
     mask = rng.random(600011) < density
     agree("nonzero", np.empty(mask.sum(), np.int64), mask, k=int(mask.sum()))
     agree("sum", np.empty((), np.int64), mask)
+    for dtype in (np.int16, np.float32, np.float64):
+        x = numbers(mask.size, dtype=dtype)
+        agree("compress", np.empty(mask.sum(), dtype), x, mask, k=int(mask.sum()))
+        agree("decompress", np.empty_like(x), x[mask], mask)
 
 
 def test_any_nonzero_byte_is_true(launch):

@@ -96,6 +96,10 @@ def test_a_wrong_count_of_true_elements_overruns_nothing(launch, instruction_set
     out = np.full(k + 64, -1)
     launch("nonzero", out[:k], np.arange(n) < 300, k=k)
     assert out.tolist() == [*range(min(k, 300)), *[0] * (k - 300), *[-1] * 64]
+    packed = np.full(k + 64, -1)
+    launch("compress", packed[:k], np.arange(n), np.arange(n) < 300, k=k)
+    assert np.array_equal(packed, out)
+    assert launch("decompress", np.full(n, -1), np.ones(k, np.int64), np.arange(n) < 300).sum() == min(k, 300)
 
 
 @pytest.mark.parametrize("dtype", [np.int8, np.int32, np.int64])

@@ -2,6 +2,7 @@
 #include "loops/casts.h"
 #include "loops/moves.h"
 #include "loops/arithmetic.h"
+#include "loops/compaction.h"
 #if IS_FLOAT
 #include "loops/exponential.h"
 #include "loops/remainders.h"
@@ -114,6 +115,8 @@ static const Kernel kernels[] = {
     MAP_3("where", map_where, 1, BOOL)
     {"take", plan_take, {"", "n", ""}, {DTYPE, DTYPE, INT64}, .attributes = {"wrap"}},
     {"put", plan_put, {"n", "", ""}, {DTYPE, INT64, DTYPE}, .attributes = {"wrap", "accumulate"}},
+    {"compress", plan_rows, {"k", "n", "n"}, {DTYPE, DTYPE, BOOL}, 4, .row = {row_compress}},
+    {"decompress", plan_rows, {"n", "k", "n"}, {DTYPE, DTYPE, BOOL}, 4, .row = {row_decompress}},
 #if IS_BOOL
     {"nonzero", plan_rows, {"k", "n"}, {INT64, BOOL}, 4, .row = {row_nonzero}},
 #endif
