@@ -6,7 +6,7 @@ import pytest
 
 from rushlight import plugin
 from rushlight._dispatch.array import Array
-from rushlight._dispatch.running import run
+from rushlight._dispatch.running import run, run_many
 from rushlight._dispatch.transfer import from_host
 from rushlight.plugin._device import resolve
 from rushlight_numpy._backend import NumpyBackend
@@ -65,7 +65,10 @@ def cost_of(metered):
     def measure(name, *inputs, **options):
         arrays = [from_host(Array, np.asarray(each), metered) for each in inputs]
         cost = metered._backend.cost = Counter()
-        run(Array, name, *arrays, device=metered, **options)
+        if len(plugin.KERNELS[name].outputs) > 1:
+            run_many(Array, name, *arrays, **options)
+        else:
+            run(Array, name, *arrays, device=metered, **options)
         return cost.copy()
 
     return measure
