@@ -155,9 +155,11 @@ class Expectation:
         """The sum of the magnitudes of the terms of an output."""
         if self._kernel.magnitudes is None:
             return np.abs(self._on(_finite_magnitudes, position))
-        names = [each.name for each in self._kernel.inputs]
-        inputs = (np.broadcast_to(_widened(self._arrays[name]), self._case.view(name).shape) for name in names)
-        return self._kernel.magnitudes(*(np.where(np.isfinite(each), each, 0) for each in inputs))
+        case, kernel = self._case, self._kernel
+        shapes = {each.name: case.batch + tuple(case.sizes[dim] for dim in each.core) for each in kernel.inputs}
+        inputs = (np.broadcast_to(_widened(self._arrays[name]), shape) for name, shape in shapes.items())
+        sums = self._kernel.magnitudes(*(np.where(np.isfinite(each), each, 0) for each in inputs))
+        return sums[position] if isinstance(sums, tuple) else sums
 
     @property
     def _factor_shape(self) -> Shape:

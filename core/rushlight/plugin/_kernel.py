@@ -128,7 +128,8 @@ class Kernel:
         """Whose last place: see `Bound`."""
         self.magnitudes: Final = magnitudes
         """For the bound `terms` of a kernel that subtracts: a function from its inputs, as NumPy arrays with 0 for what
-        is not finite, to the sum of the terms' magnitudes: `lambda a, b: abs(a) + abs(b)`."""
+        is not finite, to the sum of the terms' magnitudes: `lambda a, b: abs(a) + abs(b)`. A tuple has one for
+        each output."""
         self.either_zero: Final = either_zero
         """Whether a zero result may have either sign. It also may where `ulps` allows an error, unless the kernel is
         elementwise and its bound is `result`."""
