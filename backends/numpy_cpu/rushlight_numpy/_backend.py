@@ -28,6 +28,7 @@ from rushlight_numpy import (
     _products,
     _sampling,
     _sequences,
+    _spatial,
     _special,
     _statistics,
     _structured,
@@ -42,13 +43,14 @@ _FUNCTIONS = (
     | _normalising.FUNCTIONS
     | _optimisers.FUNCTIONS
     | _sequences.FUNCTIONS
+    | _spatial.FUNCTIONS
     | _special.FUNCTIONS
     | _structured.FUNCTIONS
     | _statistics.FUNCTIONS
     | _sampling.FUNCTIONS
     | _products.FUNCTIONS
 )
-_OWN_PRECISION = {"matmul", "addmm", "fft", "rfft", "irfft"}
+_OWN_PRECISION = {"matmul", "addmm", "conv", "conv_transpose", "conv_weight", "fft", "rfft", "irfft"}
 
 
 class NumpyBackend(Backend[Array]):

@@ -56,17 +56,24 @@ _typed = memoize(_Typed, typed=False)
 
 
 def new_plan(
-    name: str, dtype: DType, inputs: Inputs, attributes: Attributes = (), device: Device | None = None
+    name: str,
+    dtype: DType,
+    inputs: Inputs,
+    attributes: Attributes = (),
+    device: Device | None = None,
+    *,
+    strides: Shape | None = None,
 ) -> Plan:
     """Plan a kernel with new outputs: contiguous, or laid out like the inputs if it is elementwise.
 
-    `device` is needed only where no input is an array.
+    `device` is needed only where no input is an array. `strides` give the outputs another dense layout.
     """
     device = device or same_device([spec.device for spec in inputs if spec])
     typed, sizes = _typed(name, dtype, device), dict(attributes)
     batch = _batch_shape(typed.kernel, typed.kernel.inputs, inputs, sizes)
     broadcast = _broadcast_inputs(typed, inputs, batch)
-    strides = _elementwise_strides(batch, inputs, broadcast) if typed.elementwise else None
+    if typed.elementwise and strides is None:
+        strides = _elementwise_strides(batch, inputs, broadcast)
     outputs = []
     for result, core in typed.results:
         shape = batch + tuple([sizes[dim] for dim in core]) if core else batch

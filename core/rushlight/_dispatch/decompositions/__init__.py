@@ -14,6 +14,7 @@ from rushlight._dispatch.decompositions import (  # noqa: F401
     optimisers,
     products,
     sequences,
+    spatial,
     special,
     statistics,
     structured,

@@ -4,7 +4,19 @@
 import typing as _typing
 
 from rushlight._exports import gathered_names as _gathered_names
+from rushlight.nn.functional._activation import *
+from rushlight.nn.functional._adaptive_pooling import *
+from rushlight.nn.functional._categories import *
+from rushlight.nn.functional._classification import *
+from rushlight.nn.functional._convolution import *
+from rushlight.nn.functional._dropout import *
+from rushlight.nn.functional._embedding import *
 from rushlight.nn.functional._linear import *
+from rushlight.nn.functional._normalization import *
+from rushlight.nn.functional._padding import *
+from rushlight.nn.functional._patches import *
+from rushlight.nn.functional._pooling import *
+from rushlight.nn.functional._shuffles import *
 
 if not _typing.TYPE_CHECKING:
     __all__ = _gathered_names(globals())

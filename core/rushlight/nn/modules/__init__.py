@@ -4,10 +4,16 @@
 import typing as _typing
 
 from rushlight._exports import gathered_names as _gathered_names
+from rushlight.nn.modules.activation import *
+from rushlight.nn.modules.batchnorm import *
 from rushlight.nn.modules.container import *
+from rushlight.nn.modules.dropout import *
 from rushlight.nn.modules.flatten import *
+from rushlight.nn.modules.instancenorm import *
 from rushlight.nn.modules.linear import *
 from rushlight.nn.modules.module import Module as Module
+from rushlight.nn.modules.normalization import *
+from rushlight.nn.modules.sparse import *
 
 if not _typing.TYPE_CHECKING:
     __all__ = _gathered_names(globals())

@@ -1,0 +1,35 @@
+"""Reading along one axis at positions that depend only on sizes, and so are worked out on the host, once."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rushlight._dispatch.transfer import from_host
+from rushlight._memo import memoize
+from rushlight._ops.allocation import index_dtype
+from rushlight._ops.lookup import along, read_at
+from rushlight._tensor import Tensor
+from rushlight.plugin._device import Device
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+
+
+def tabulated(function: _Function) -> _Function:
+    """Remember the tables that a function makes. They hold device memory, so only the latest few are kept."""
+    return memoize(function, entries=64)
+
+
+def index_table(positions: NDArray[Any], device: Device) -> Tensor:
+    """Positions, as an index on a device."""
+    return from_host(Tensor, np.ascontiguousarray(positions, index_dtype(device).numpy), device)
+
+
+def selected(input: Tensor, dim: int, index: Tensor) -> Tensor:
+    """`index_select` that keeps the order of the dimensions in memory."""
+    shape = input._spec.shape
+    address = along((*shape[:dim], index._spec.numel, *shape[dim + 1 :]), dim, whole_slices=True)
+    return read_at("IndexSelectBackward0", input, address._replace(keeps_order=True), index)
