@@ -1,4 +1,4 @@
-"""Samplers and optimiser steps, in the forms that the frontend launches them and at sizes that take many tiles."""
+"""Samplers, optimiser steps and layers, in the forms that the frontend launches them and at sizes that take many tiles."""
 
 import ml_dtypes
 import numpy as np
@@ -78,3 +78,22 @@ def test_optimiser_steps_in_place(launch, native, name, attributes, dtype, order
         arrays = tuple(each.copy() for each in state)
         results.append(launch(name, arrays, *arrays, grad.copy(order), *scalars, device=device, **attributes))
     np.testing.assert_allclose(*np.array(results, np.float64), rtol=4 * float(ml_dtypes.finfo(dtype).eps))
+
+
+@pytest.mark.parametrize("centred", [False, True])
+@pytest.mark.parametrize("order", "CF")
+def test_layer_norm_and_its_gradients(launch, native, centred, order):
+    rng = np.random.default_rng(0)
+    grad, x = (np.array(rng.standard_normal((1001, 77)) + 3, np.float32, order=order) for _ in range(2))
+    weight, eps = rng.random(77, np.float32), np.float32(1e-2)
+    weights = np.broadcast_to(weight, x.shape)
+
+    def results(threads, **options):
+        native.set_num_threads(threads)
+        out = launch("layer_norm", np.empty_like(x), x, weights, weights, eps, centred=centred, **options)
+        grads = tuple(map(np.empty_like, (x, weight, weight)))
+        return out, *launch("layer_norm_backward", grads, grad, x, weight, eps, centred=centred, **options)
+
+    for alone, shared, expected in zip(results(1), results(3), results(1, device="numpy"), strict=True):
+        assert np.array_equal(alone, shared)
+        np.testing.assert_allclose(alone, expected, rtol=0, atol=1e-5 * abs(expected).max())

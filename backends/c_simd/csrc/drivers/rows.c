@@ -35,7 +35,7 @@ static void process_tiles(Launch *launch, int64_t first, int64_t last, char *scr
             row.out = shifted(views[0], r, 0).at;
             row.second_out = shifted(views[1], r, 0).at;
             row.x = shifted(views[outputs], r, 0).at;
-            row.y = shifted(views[outputs + 1], r, 0).at;
+            for (int k = outputs + 1; k < plan->count; k++) row.others[k - outputs - 1] = shifted(views[k], r, 0).at;
             plan->kernel->row.run(&row);
         }
         for (int k = 0; k < outputs; k++)

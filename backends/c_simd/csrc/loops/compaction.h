@@ -13,7 +13,7 @@ INLINE uint32_t picked_lanes(const uint8_t *mask) {
 
 static void row_compress(const Row *row) {
     const T *x = row->x;
-    const uint8_t *mask = row->y;
+    const uint8_t *mask = row->others[0];
     T *out = row->out, *end = out + row->k;
     int64_t i = 0, n = row->n;
 #ifdef PACKING
@@ -32,7 +32,7 @@ static void row_compress(const Row *row) {
 
 static void row_decompress(const Row *row) {
     const T *values = row->x, *end = values + row->n;
-    const uint8_t *mask = row->y;
+    const uint8_t *mask = row->others[0];
     T *out = row->out;
     int64_t i = 0, n = row->k;
 #ifdef PACKING

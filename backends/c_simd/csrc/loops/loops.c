@@ -5,6 +5,7 @@
 #include "loops/compaction.h"
 #if IS_FLOAT
 #include "loops/exponential.h"
+#include "loops/activations.h"
 #include "loops/remainders.h"
 #include "loops/trigonometry.h"
 #endif
@@ -19,6 +20,7 @@
 #endif
 #if IS_FLOAT
 #include "loops/moments.h"
+#include "loops/normalising.h"
 #include "loops/optimisers.h"
 #endif
 #if FOR_float32 && X86 == 512
@@ -72,6 +74,9 @@
 #include "loops/elementwise.def"
 
 ELEMENT_LOOP(map_where, T, ((const uint8_t *)as)[i] ? b : c, READ(b), READ(c))
+#if IS_FLOAT
+ELEMENT_LOOP(map_dropout, T, a *(((const uint8_t *)bs)[i] ? c : 0), READ(a), READ(c))
+#endif
 
 #undef UNARY
 #undef BINARY
@@ -161,6 +166,10 @@ static const Kernel kernels[] = {
     {"softmax_backward", plan_rows, {"n", "n", "n"}, {DTYPE, DTYPE, DTYPE}, 6, .row = {row_softmax_backward}},
     {"log_softmax_backward", plan_rows, {"n", "n", "n"}, {DTYPE, DTYPE, DTYPE}, 14, .row = {row_log_softmax_backward}},
     REDUCE(sum_squares, DTYPE, false)
+    {"dropout", plan_map, {"", "", "", ""}, {DTYPE, DTYPE, BOOL, DTYPE}, 1, .map = map_dropout},
+    {"layer_norm", plan_rows, {"n", "n", "n", "n", ""}, {FIVE(DTYPE)}, 8, {"centred"}, .row = {row_layer_norm}},
+    {"layer_norm_backward", plan_layer_norm_backward, {"mn", "n", "n", "mn", "mn", "n", ""}, {FIVE(DTYPE), DTYPE, DTYPE},
+     14, {"centred"}, .row = {row_layer_norm_backward}, .outputs = 3},
     {"sgd_step", plan_update, {FIVE("")}, {FIVE(DTYPE)}, 6, {"decays", "nesterov"}, .update = sgd_step, .outputs = 2,
      .constants = 4},
     {"rmsprop_step", plan_update, {FIVE("")}, {FIVE(DTYPE)}, 10, .update = rmsprop_step, .outputs = 2, .constants = 4},

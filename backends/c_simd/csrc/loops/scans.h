@@ -103,7 +103,7 @@ static void row_log_softmax(const Row *row) {
 
 static void row_softmax_backward(const Row *row) {
     int64_t n = row->n;
-    const T *grad = row->x, *y = row->y;
+    const T *grad = row->x, *y = row->others[0];
     T *out = row->out;
     SIMD
     for (int64_t i = 0; i < n; i++) out[i] = grad[i] * y[i];
@@ -113,7 +113,7 @@ static void row_softmax_backward(const Row *row) {
 }
 
 static void row_log_softmax_backward(const Row *row) {
-    const T *grad = row->x, *y = row->y;
+    const T *grad = row->x, *y = row->others[0];
     int64_t i = 0, n = row->n;
     T *out = row->out, total = row_sum(grad, n);
     for (; i + LANES <= n; i += LANES) store(out + i, load(grad + i) - exp_of(load(y + i)) * total);
