@@ -57,6 +57,10 @@ _LAZY = {
     "autograd._anomalies": "is_anomaly_enabled set_anomaly_enabled",
     "amp": "GradScaler autocast",
     "amp._casting": "get_autocast_dtype is_autocast_enabled",
+    "nn.functional._adaptive_pooling": "adaptive_avg_pool1d",
+    "nn.functional._convolution": "conv1d conv2d conv3d conv_tbc conv_transpose1d conv_transpose2d conv_transpose3d",
+    "nn.functional._pooling": "avg_pool1d max_pool1d max_pool1d_with_indices max_pool2d max_pool3d",
+    "nn.functional._shuffles": "channel_shuffle native_channel_shuffle pixel_shuffle pixel_unshuffle",
     "serialization": "load save",
     "compiler": "compile",
 }

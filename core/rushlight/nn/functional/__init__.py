@@ -11,6 +11,8 @@ from rushlight.nn.functional._classification import *
 from rushlight.nn.functional._convolution import *
 from rushlight.nn.functional._dropout import *
 from rushlight.nn.functional._embedding import *
+from rushlight.nn.functional._grids import *
+from rushlight.nn.functional._interpolation import *
 from rushlight.nn.functional._linear import *
 from rushlight.nn.functional._normalization import *
 from rushlight.nn.functional._padding import *

@@ -1,0 +1,110 @@
+"""How each element along a resized axis is made of the old ones: tables of places and weights, made on the host.
+
+Coordinates are worked out in the precision of the data, because their rounding decides which element is nearest.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rushlight._dispatch.transfer import from_host
+from rushlight._dtypes import DType
+from rushlight._tensor import Tensor
+from rushlight.nn.functional._selecting import index_table, tabulated
+from rushlight.plugin._device import Device
+
+_Table = NDArray[Any]
+_Values = TypeVar("_Values", _Table, Tensor)
+
+# The parameter of Keys' cubic: OpenCV's for interpolation, and Pillow's where there is antialiasing.
+_SHARP, _SMOOTH = -0.75, -0.5
+
+
+class Resize(NamedTuple):
+    """The change of one axis."""
+
+    size: int
+    count: int
+    factor: float | None
+    """The scale factor that was asked for, where that, and not the ratio of the sizes, maps the coordinates."""
+    align_corners: bool
+
+    def step(self, real: Any) -> Any:
+        """The distance between new elements, in old ones."""
+        if self.align_corners:
+            return real(self.size - 1) / real(self.count - 1) if self.count > 1 else real(0)
+        return real(1 / self.factor) if self.factor else real(self.size) / real(self.count)
+
+    def coordinates(self, real: Any) -> _Table:
+        """Where the centre of each new element lies among those of the old ones."""
+        half = 0 if self.align_corners else 0.5
+        return np.asarray((np.arange(self.count) + half) * self.step(real) - half, real)
+
+
+def _inner_cubic(distance: _Values, a: float) -> _Values:
+    return ((a + 2) * distance - (a + 3)) * distance * distance + 1
+
+
+def _outer_cubic(distance: _Values, a: float) -> _Values:
+    return ((a * distance - 5 * a) * distance + 8 * a) * distance - 4 * a
+
+
+def cubic_weights(fraction: _Values) -> list[_Values]:
+    """Those of the four elements around a point that is a fraction of the way from the second to the third."""
+    return [
+        _outer_cubic(fraction + 1, _SHARP),
+        _inner_cubic(fraction, _SHARP),
+        _inner_cubic(1 - fraction, _SHARP),
+        _outer_cubic(2 - fraction, _SHARP),
+    ]
+
+
+# For antialiasing: each filter's radius, and its value at a distance within that.
+_FILTERS: dict[str, tuple[int, Callable[[_Table], _Table]]] = {
+    "bilinear": (1, lambda x: 1 - x),
+    "bicubic": (2, lambda x: np.where(x < 1, _inner_cubic(x, _SMOOTH), _outer_cubic(x, _SMOOTH))),
+    "lanczos": (3, lambda x: np.sinc(x) * np.sinc(x / 3)),
+}
+
+
+@tabulated
+def nearest_places(resize: Resize, centred: bool, dtype: DType, device: Device) -> Tensor:
+    """The old element under the start of each new one, or under its centre."""
+    places = (np.arange(resize.count) + (0.5 if centred else 0)) * resize.step(dtype.numpy.type)
+    return index_table(np.minimum(np.floor(places.astype(np.float32)), resize.size - 1), device)
+
+
+def _interpolating(resize: Resize, cubic: bool, real: Any) -> tuple[_Table, _Table]:
+    points = resize.coordinates(real) if cubic else resize.coordinates(real).clip(0)
+    below = np.minimum(np.floor(points), resize.size - 1)
+    fraction = (points - below).clip(0, 1)
+    offsets, weights = (range(-1, 3), cubic_weights(fraction)) if cubic else (range(2), [1 - fraction, fraction])
+    return np.add.outer(offsets, below).clip(0, resize.size - 1), np.stack(weights)
+
+
+def _antialiased(resize: Resize, mode: str, real: Any) -> tuple[_Table, _Table]:
+    """The filter is widened by as much as the axis shrinks, cut off at the ends, and scaled to a sum of 1."""
+    (radius, shape), step = _FILTERS[mode], resize.step(real)
+    centres, width = (np.arange(resize.count, dtype=real) + 0.5) * step, max(step, 1)
+    starts = np.floor(centres - radius * width + 0.5).clip(0, resize.size - 1)
+    stops = np.floor(centres + radius * width + 0.5).clip(starts + 1, resize.size)
+    places = np.add.outer(np.arange(int((stops - starts).max())), starts)
+    distances = abs(places + 0.5 - centres) / width
+    weights = np.where((places < stops) & (distances < radius), shape(distances), 0)
+    total = weights.sum(0)
+    return np.minimum(places, stops - 1), weights / np.where(total, total, 1)
+
+
+@tabulated
+def weighted_places(
+    resize: Resize, mode: str, antialias: bool, trailing: int, dtype: DType, device: Device
+) -> list[tuple[Tensor, Tensor]]:
+    """For each tap, its place and weight in every new element. The weights broadcast over `trailing` dimensions."""
+    real = dtype.numpy.type
+    places, weights = _antialiased(resize, mode, real) if antialias else _interpolating(resize, mode == "bicubic", real)
+    columns = np.ascontiguousarray(weights, real).reshape(weights.shape + (1,) * trailing)
+    return list(zip(index_table(places, device).unbind(), from_host(Tensor, columns, device).unbind(), strict=True))
