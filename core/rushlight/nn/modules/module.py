@@ -11,6 +11,7 @@ from rushlight._autograd.mode import no_grad
 from rushlight._dtypes import is_inexact
 from rushlight._ops.allocation import empty_like
 from rushlight._ops.copying import parse_target
+from rushlight._ops.sharing import share_tensors
 from rushlight._tensor import Tensor
 from rushlight.nn.modules._calling import (
     Calling,
@@ -170,8 +171,10 @@ class Module(Calling, State):
         return self._apply(lambda tensor: tensor.cuda(device))
 
     def share_memory(self) -> Self:
-        """Not supported: a tensor cannot be shared between processes."""
-        raise NotImplementedError("share_memory() is not supported: a tensor cannot be shared between processes")
+        """Move the parameters, their gradients and the buffers to where other processes can reach them."""
+        grads = [each.grad for each in self.parameters() if each.grad is not None]
+        share_tensors([*self.parameters(), *grads, *self.buffers()])
+        return self
 
     def type(self, dst_type: Any) -> Self:
         """Convert every parameter and buffer, integers included."""

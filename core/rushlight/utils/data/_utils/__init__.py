@@ -1,0 +1,1 @@
+"""The parts of a loader. Programs import from `collate` and `worker` under these names."""

@@ -1,0 +1,151 @@
+"""What runs in a worker process."""
+
+from __future__ import annotations
+
+import collections
+import contextlib
+import itertools
+import pickle
+import random
+import signal
+import traceback
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from multiprocessing.connection import Connection
+from multiprocessing.reduction import ForkingPickler
+from typing import Any
+
+import numpy as np
+
+from rushlight import manual_seed, set_num_threads
+from rushlight._processes import follow_parent
+from rushlight.utils.data._utils.fetch import Fetcher, Recipe
+from rushlight.utils.data._utils.mailbox import Mailbox
+
+FETCH, RESTART, STOP = b"f", b"r", b"s"
+"""The orders that a worker takes. It answers FETCH alone: the batch replaces the indices in the next slot."""
+
+
+@dataclass(frozen=True)
+class WorkerInfo:
+    """Which worker this is, and its own copy of the dataset."""
+
+    id: int
+    num_workers: int
+    seed: int
+    dataset: Any
+
+
+_worker_info: WorkerInfo | None = None
+
+
+def get_worker_info() -> WorkerInfo | None:
+    """Which of a loader's workers this process is; None if it is none."""
+    return _worker_info
+
+
+@dataclass
+class Job:
+    """What all the workers of a loader are told."""
+
+    recipe: Recipe
+    init_fn: Callable[[int], object] | None
+    base_seed: int
+    workers: int
+    slots: int
+
+
+class Parcel:
+    """A job on its way to a worker.
+
+    It is pickled into a file, since a parent would wait for ever to pipe a large dataset to a child that has died.
+    """
+
+    def __init__(self, job: Job) -> None:
+        self.job = job
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        self._box = Mailbox()
+        self._box.put(0, pickle.PickleBuffer(ForkingPickler.dumps(self.job)))
+        return _unwrapped, (self._box,)
+
+
+def _unwrapped(box: Mailbox) -> Parcel:
+    data = box.get(0)
+    box.clear()
+    return Parcel(pickle.loads(data))
+
+
+class _Verbatim(str):
+    """KeyError shows the repr of its message, which would put a traceback on one line."""
+
+    __repr__ = str.__str__
+
+
+class Failure:
+    """An exception from a worker, in a form that can always be pickled."""
+
+    def __init__(self, error: Exception, worker: int) -> None:
+        trace = "".join(traceback.format_exception(error))
+        self._message = f"Caught {type(error).__name__} in DataLoader worker process {worker}.\nOriginal {trace}"
+        for kind in type(error).__mro__:
+            with contextlib.suppress(pickle.PicklingError, AttributeError):  # a class inside a function has no name
+                if issubclass(kind, Exception):
+                    self._kind = pickle.dumps(kind)
+                    break
+
+    def exception(self) -> Exception:
+        """One of the same class, if that can be made from a message, with the worker's traceback as the message."""
+        try:
+            error: Exception = pickle.loads(self._kind)(_Verbatim(self._message))
+        except Exception:
+            return RuntimeError(self._message)
+        return error
+
+
+def serve(parcel: Parcel, index: int, mailbox: Mailbox, orders: Connection, answers: Connection) -> None:
+    """Make batches until told to stop."""
+    follow_parent()
+    signal.signal(signal.SIGINT, lambda *_: None)  # Ctrl-C reaches the whole group, and the parent decides
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)  # an inherited handler was meant for the parent
+    job, fetcher, broken = parcel.job, None, None
+    try:
+        _settle(job, index)
+    except Exception as error:
+        broken = Failure(error, index)
+    slots = itertools.cycle(range(job.slots))
+    with contextlib.suppress(EOFError, BrokenPipeError):  # the parent has gone
+        for order in _until_stopped(orders):
+            if order == RESTART:
+                fetcher = None
+                continue
+            slot = next(slots)
+            try:
+                fetcher = fetcher or (None if broken else Fetcher(job.recipe))
+                mailbox.put(slot, fetcher.fetch(mailbox.get(slot)) if fetcher else broken)
+            except Exception as error:
+                mailbox.put(slot, Failure(error, index))
+            answers.send_bytes(FETCH)
+
+
+def _settle(job: Job, index: int) -> None:
+    global _worker_info
+    seed = job.base_seed + index
+    _worker_info = WorkerInfo(index, job.workers, seed, job.recipe.dataset)
+    set_num_threads(1)
+    manual_seed(seed)
+    random.seed(seed)
+    np.random.seed(np.random.SeedSequence([index, job.base_seed]).generate_state(4))
+    if job.init_fn is not None:
+        job.init_fn(index)
+
+
+def _until_stopped(orders: Connection) -> Iterator[bytes]:
+    """The orders as they come, except that STOP overtakes those that are still waiting."""
+    waiting = collections.deque[bytes]()
+    while True:
+        while not waiting or orders.poll():
+            if (order := orders.recv_bytes()) == STOP:
+                return
+            waiting.append(order)
+        yield waiting.popleft()
