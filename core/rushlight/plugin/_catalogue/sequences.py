@@ -56,7 +56,8 @@ KERNELS = (
     ),
     Kernel(
         "lstm_cell_backward",
-        "grad_out: T[n], grad_new_h: T[n], grad_new_c: T[n], gates: T[g,n], c: T[n] -> grad_gates: T[g,n], grad_c: T[n]",
+        "grad_out: T[n], grad_new_h: T[n], grad_new_c: T[n], gates: T[g,n], c: T[n] "
+        "-> grad_gates: T[g,n], grad_c: T[n]",
         FLOATS,
         "The gradients of the inputs of `lstm_cell`, where that of new_h is grad_out + grad_new_h: one term from the "
         "next layer, and one from the next step.",
