@@ -61,6 +61,7 @@ _LAZY = {
     "nn.functional._convolution": "conv1d conv2d conv3d conv_tbc conv_transpose1d conv_transpose2d conv_transpose3d",
     "nn.functional._pooling": "avg_pool1d max_pool1d max_pool1d_with_indices max_pool2d max_pool3d",
     "nn.functional._shuffles": "channel_shuffle native_channel_shuffle pixel_shuffle pixel_unshuffle",
+    "nn.functional._cells": "gru_cell lstm_cell rnn_relu_cell rnn_tanh_cell",
     "serialization": "load save",
     "compiler": "compile",
 }

@@ -12,8 +12,8 @@ from rushlight._tensor import Tensor
 
 _IN_HALF = frozenset(
     """__matmul__ __rmatmul__ addbmm addmm baddbmm bmm chain_matmul conv1d conv2d conv3d conv_transpose1d
-    conv_transpose2d conv_transpose3d inner linear matmul mm multi_dot prelu scaled_dot_product_attention tensordot
-    vecdot""".split()
+    conv_transpose2d conv_transpose3d inner linear matmul mm multi_dot prelu recur scaled_dot_product_attention
+    tensordot vecdot""".split()
 )
 _IN_FLOAT32 = frozenset(
     """adaptive_avg_pool3d adaptive_max_pool3d avg_pool3d binary_cross_entropy binary_cross_entropy_with_logits cdist
@@ -25,7 +25,10 @@ _IN_FLOAT32 = frozenset(
     quantile rfft rfft2 rfftn smooth_l1_loss soft_margin_loss solve stft svd svdvals tensorinv tensorsolve trace
     triangular_solve triplet_margin_loss view_as_complex""".split()
 )
-_BY_THEIR_PARTS = frozenset({"multi_head_attention_forward", "triplet_margin_with_distance_loss"})
+_BY_THEIR_PARTS = frozenset(
+    """gru_cell lstm_cell multi_head_attention_forward rnn_relu_cell rnn_tanh_cell
+    triplet_margin_with_distance_loss""".split()
+)
 """Any other op is a whole: the products inside a factorisation or a convolution are not its caller's."""
 
 

@@ -6,6 +6,7 @@ import typing as _typing
 from rushlight._exports import gathered_names as _gathered_names
 from rushlight.nn.functional._activation import *
 from rushlight.nn.functional._adaptive_pooling import *
+from rushlight.nn.functional._attention import *
 from rushlight.nn.functional._categories import *
 from rushlight.nn.functional._classification import *
 from rushlight.nn.functional._convolution import *
@@ -14,6 +15,7 @@ from rushlight.nn.functional._embedding import *
 from rushlight.nn.functional._grids import *
 from rushlight.nn.functional._interpolation import *
 from rushlight.nn.functional._linear import *
+from rushlight.nn.functional._multi_head import *
 from rushlight.nn.functional._normalization import *
 from rushlight.nn.functional._padding import *
 from rushlight.nn.functional._patches import *

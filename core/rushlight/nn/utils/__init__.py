@@ -6,6 +6,7 @@ import typing as _typing
 from rushlight._exports import gathered_names as _gathered_names
 from rushlight.nn.utils import parametrizations as parametrizations
 from rushlight.nn.utils import parametrize as parametrize
+from rushlight.nn.utils import rnn as rnn
 from rushlight.nn.utils.clip_grad import *
 from rushlight.nn.utils.convert_parameters import *
 from rushlight.nn.utils.init import *
