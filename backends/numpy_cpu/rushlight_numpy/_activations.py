@@ -18,7 +18,7 @@ def _normal_share(x: Array) -> Any:
 
 
 def _tanh_share(x: Array) -> Any:
-    return (1 + np.tanh(_GAIN * (x + _CUBIC * x * x * x))) / 2
+    return _sigmoid(2 * _GAIN * (x + _CUBIC * x * x * x))
 
 
 def _sigmoid(x: Array) -> Any:
@@ -26,8 +26,8 @@ def _sigmoid(x: Array) -> Any:
 
 
 def _gelu_tanh_backward(grad: Array, x: Array) -> Any:
-    p = _tanh_share(x)
-    return grad * (p + x * 2 * p * (1 - p) * _GAIN * (1 + 3 * _CUBIC * x * x))
+    p, q = _tanh_share(x), _tanh_share(-x)
+    return grad * (p + x * 2 * p * _tanh_share(-x) * _GAIN * (1 + 3 * _CUBIC * x * x))
 
 
 FUNCTIONS: Functions = {

@@ -82,7 +82,7 @@ class _Registrar:
             if self._method:
                 register_method(each, Form(definition if each.startswith("_") else form.call, definition))
             if inplace:
-                in_place = public_form(definition, f"{each}_", _in_place(definition))
+                in_place = public_form(definition, f"{each}_", in_place_form(definition))
                 in_place.__qualname__ = f"Tensor.{each}_"
                 register_method(f"{each}_", Form(in_place, definition))
         return definition
@@ -141,7 +141,7 @@ def operators(
             raise TypeError(f"__r{name}__() must be called on a Tensor, not on {type(self).__name__}")
         return reflected(self, other) if reflected else definition(other, self)
 
-    calls = {"": definition, "r": swapped, "i": _in_place(definition)}
+    calls = {"": definition, "r": swapped, "i": in_place_form(definition)}
     for prefix in ("", *variants.split()):
         operator = _operator(f"__{prefix}{name}__", calls[prefix])
         register_method(f"__{prefix}{name}__", Form(operator, operator))
@@ -170,7 +170,9 @@ def _operator(name: str, call: Callable[..., Tensor]) -> Callable[[Tensor, Any],
     return operator
 
 
-def _in_place(definition: Callable[..., Tensor]) -> Callable[..., Tensor]:
+def in_place_form(definition: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    """The op that overwrites its first argument with what a definition makes of it."""
+
     def directly(input: Tensor, *arguments: Any, **keywords: Any) -> Tensor:
         return definition(input, *arguments, into=input, **keywords)
 

@@ -57,7 +57,11 @@ def _no_bools(common: DType) -> DType:
     return common
 
 
-@elementwise("maximum", promotes=_no_bools, gradient=lambda grad, result: choose(result <= 0, 0, grad))
+@elementwise(gradient=lambda grad, y: _relu_backward(grad, y), grad_fn="ThresholdBackwardBackward0")
+def _relu_backward(outer: Tensor, y: Tensor) -> Tensor: ...
+
+
+@elementwise("maximum", promotes=_no_bools, gradient=lambda grad, result: _relu_backward(grad, result))
 def _relu(input: Tensor, zero: Operand, *, into: Tensor | None = None) -> Tensor: ...
 
 

@@ -4,10 +4,7 @@ import math
 
 from rushlight._dispatch.decompositions.value import Value, decomposition
 from rushlight._dispatch.running import Operand, run, write
-
-# (1 + tanh(u)) / 2 is sigmoid(2 u), so GELU's approximation is x * sigmoid(TANH_LINEAR * x + TANH_CUBIC * x**3).
-TANH_LINEAR = 2 * math.sqrt(2 / math.pi)
-TANH_CUBIC = TANH_LINEAR * 0.044715
+from rushlight.plugin._catalogue.activations import TANH_CUBIC, TANH_LINEAR
 
 
 @decomposition

@@ -1,0 +1,192 @@
+"""Losses of scores for some classes, of which one is right."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+from rushlight._arguments import as_int, as_real
+from rushlight._autograd.graph import Gradients
+from rushlight._define import named, public, record, recording
+from rushlight._dispatch.planning import plan
+from rushlight._dispatch.replay import Plan
+from rushlight._dtypes import FLOATS, compute_dtype, int64, integer_range, uint8
+from rushlight._memo import memoize
+from rushlight._ops.allocation import index_dtype
+from rushlight._ops.comparison import choose
+from rushlight._ops.draws import require_dtype
+from rushlight._ops.lookup import along, read_at
+from rushlight._ops.sums import as_result, widened
+from rushlight._tensor import Tensor
+from rushlight.nn.functional._reduction import checked_reduction, reduced
+from rushlight.nn.functional._standardising import per_channel
+from rushlight.plugin._call import Spec
+
+__all__ = ["cross_entropy", "nll_loss"]
+
+
+def _check_weight(input: Spec, weight: Tensor | None) -> None:
+    classes = input.shape[len(input.shape) > 1]
+    if weight is not None and weight._spec.shape != (classes,):
+        raise RuntimeError(
+            f"weight tensor should be defined either for all {classes} classes or no classes but got weight tensor of "
+            f"shape: {list(weight._spec.shape)}"
+        )
+
+
+@memoize
+def _check_targets(input: Spec, target: Spec) -> None:
+    scores, classes = input.shape, target.shape
+    if not scores:
+        raise ValueError("Expected 1 or more dimensions (got 0)")
+    if len(scores) > 1 and classes[:1] != scores[:1]:
+        found = classes[0] if classes else 0
+        raise ValueError(f"Expected input batch_size ({scores[0]}) to match target batch_size ({found}).")
+    if len(scores) <= 2 and len(classes) > 1:
+        raise RuntimeError(f"0D or 1D target tensor expected, multi-target not supported; got shape {list(classes)}")
+    if len(scores) == 1 and target.numel != 1:
+        raise ValueError(f"For 1D input, 1D target must have size 1, but got target size: {target.numel}")
+    if len(scores) > 2 and classes[1:] != scores[2:]:
+        raise RuntimeError(f"Expected target size {[scores[0], *scores[2:]]}, got {list(classes)}")
+    if target.dtype not in (int64, uint8, index_dtype(target.device)):
+        raise RuntimeError(f"expected target dtype to be Long or Byte, but got {target.dtype}")
+    require_dtype("nll_loss", input.dtype, FLOATS)
+
+
+def _out_of_bounds(input: Tensor, target: Tensor, ignore: int) -> IndexError:
+    classes = input._spec.shape[1]
+    outside = target[((target < 0) | (target >= classes)) & (target != ignore)]
+    return IndexError(f"Target {int(outside[0])} is out of bounds. There are {classes} classes.")
+
+
+def _likelihood_loss(
+    logs: Tensor, target: Tensor, weight: Tensor | None, ignore: int, reduction: str, smoothing: float
+) -> Tensor:
+    """From log-probabilities, with the classes along dimension 1, and the right class numbers."""
+    spec = logs._spec
+    if len(spec.shape) == 1:
+        losses = _likelihood_loss(logs.unsqueeze(0), target.reshape(1), weight, ignore, reduction, smoothing)
+        return as_result(losses, ())
+    _check_weight(spec, weight)
+    if weight is not None and weight._spec.dtype is not spec.dtype:
+        raise RuntimeError(f"expected scalar type {spec.dtype} but found {weight._spec.dtype} for the weight")
+    if recording(weight):
+        raise RuntimeError("the loss is not differentiable with respect to argument 'weight': detach() it")
+    target = target.to(index_dtype(target._spec.device))
+    counts = target != ignore
+    index = choose(counts, target, 0).unsqueeze(1)
+    if index._spec.device is not spec.device:
+        raise RuntimeError(f"Expected all tensors to be on the same device, but found {spec.device} and {index.device}")
+    try:
+        losses = widened(read_at("GatherBackward0", logs, along(index._spec.shape, 1, whole_slices=False), index))
+    except IndexError:
+        raise _out_of_bounds(logs, target, ignore) from None
+    losses, shares = losses.squeeze(1), counts
+    if weight is not None:
+        shares = choose(counts, widened(weight).take(index.squeeze(1)), 0)
+        losses = losses * shares
+    if smoothing > 0:
+        weighted = widened(logs) if weight is None else widened(logs) * per_channel(weight, len(spec.shape))
+        losses = losses * (1 - smoothing) + weighted.sum(1) * (smoothing / spec.shape[1])
+    losses = choose(counts, -losses, 0)
+    if reduction == "mean":
+        losses, reduction = losses.sum() / shares.sum(dtype=losses._spec.dtype), "none"
+    return reduced(losses, reduction, spec.dtype, "NllLossBackward0")
+
+
+@public()
+def nll_loss(
+    input: Tensor,
+    target: Tensor,
+    weight: Tensor | None = None,
+    size_average: bool | None = None,
+    ignore_index: int = -100,
+    reduce: bool | None = None,
+    reduction: str = "mean",
+) -> Tensor:
+    """Minus the log-probability, in `[batch, classes, ...]`, of each target class but `ignore_index`.
+
+    Each is multiplied by its class's `weight`, and the mean is divided by the sum of those weights.
+    """
+    reduction = checked_reduction(reduction, size_average, reduce)
+    _check_targets(input._spec, target._spec)
+    return _likelihood_loss(input, target, weight, as_int(ignore_index), reduction, 0)
+
+
+@memoize
+def _fused_plan(input: Spec, target: Spec, ignore: int, mean: bool) -> Plan | None:
+    """None unless the kernel fits. It gives float32 for a half type, so that a scaled gradient does not underflow."""
+    if len(input.shape) != 2 or not input.numel or ignore not in integer_range(index_dtype(input.device)):
+        return None
+    return plan("cross_entropy", compute_dtype(input.dtype), (input, target), (("ignore", ignore), ("mean", mean)))
+
+
+def _fused_backward(
+    grads: Sequence[Tensor | None], needed: Sequence[object], slope: Tensor, target: Tensor, ignore: int, mean: bool
+) -> Gradients:
+    """The slope is an output of the node too, and has a gradient when that of the loss is differentiated."""
+    loss_grad, slope_grad = grads
+    total = None if loss_grad is None else slope * loss_grad
+    if slope_grad is not None:
+        target = target.to(index_dtype(target._spec.device)).unsqueeze(1)
+        counts = target != ignore
+        count = counts.sum().clamp_min_(1) if mean else 1
+        probabilities = slope * count + (counts & (target == slope._positions(1)))
+        curved = probabilities * (slope_grad - (slope_grad * probabilities).sum(1, True)) / count
+        total = curved if total is None else total + curved
+    return (total,)
+
+
+def _soft_cross_entropy(
+    input: Tensor, target: Tensor, weight: Tensor | None, reduction: str, smoothing: float
+) -> Tensor:
+    spec = input._spec
+    _check_weight(spec, weight)
+    dim = int(len(spec.shape) > 1)
+    if smoothing > 0:
+        target = target * (1 - smoothing) + smoothing / spec.shape[dim]
+    terms = input.log_softmax(dim) * target
+    if weight is not None:
+        terms = terms * per_channel(weight, len(spec.shape))
+    if reduction == "mean" and not spec.numel:
+        return terms.sum() * math.nan
+    return reduced(-widened(terms).sum(dim), reduction, terms._spec.dtype)
+
+
+@public()
+def cross_entropy(
+    input: Tensor,
+    target: Tensor,
+    weight: Tensor | None = None,
+    size_average: bool | None = None,
+    ignore_index: int = -100,
+    reduce: bool | None = None,
+    reduction: str = "mean",
+    label_smoothing: float = 0.0,
+) -> Tensor:
+    """`nll_loss` of the `log_softmax` of the scores in `[batch, classes, ...]`.
+
+    A target of the input's shape holds probabilities. `label_smoothing` is the share that is spread over all classes.
+    """
+    spec, reduction = input._spec, checked_reduction(reduction, size_average, reduce)
+    ignore, smoothing = as_int(ignore_index), as_real(label_smoothing)
+    if smoothing > 1:
+        raise RuntimeError(f"label_smoothing must be between 0.0 and 1.0. Got: {smoothing}")
+    if spec.shape and spec.shape == target._spec.shape:
+        if not target._spec.dtype.is_floating_point:
+            raise RuntimeError(f"Expected floating point type for target with class probabilities, got {target.dtype}")
+        if ignore >= 0:
+            raise RuntimeError("ignore_index is not supported for floating point target")
+        return _soft_cross_entropy(input, target, weight, reduction, smoothing)
+    _check_targets(spec, target._spec)
+    plain, mean = weight is None and smoothing <= 0 and reduction != "none", reduction == "mean"
+    if not plain or (found := _fused_plan(spec, target._spec, ignore, mean)) is None:
+        return _likelihood_loss(input.log_softmax(int(input.dim() > 1)), target, weight, ignore, reduction, smoothing)
+    try:
+        results = found.run_many(Tensor, input._storage.handle, input._offset, target._storage.handle, target._offset)
+    except IndexError:
+        raise _out_of_bounds(input, target.to(index_dtype(spec.device)), ignore) from None
+    loss, slope = results
+    if recording(input):
+        record("NllLossBackward0", results, (input,), _fused_backward, slope, target, ignore, mean)
+    return loss if loss._spec.dtype is spec.dtype else named("NllLossBackward0", loss.to(spec.dtype))

@@ -1,0 +1,179 @@
+"""Looking up the rows of a table, one by one or pooled in bags."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from rushlight._arguments import as_int, as_real, require_same_dtype
+from rushlight._autograd.graph import Gradients
+from rushlight._define import named, public, record, recording
+from rushlight._dtypes import int32, int64
+from rushlight._layout import Shape
+from rushlight._memo import memoize
+from rushlight._ops.comparison import choose
+from rushlight._ops.gathering import as_index, out_of_range
+from rushlight._ops.lookup import Address, read_at, write_at
+from rushlight._ops.norms import vector_norm
+from rushlight._ops.ranges import iota
+from rushlight._ops.sums import widened
+from rushlight._tensor import Tensor
+from rushlight.plugin._call import Spec
+
+__all__ = ["embedding", "embedding_bag"]
+
+_RENORM_MARGIN = 1e-7  # PyTorch's, which leaves a rescaled row just short of max_norm
+
+
+def padding_row(padding_idx: int | None, rows: int) -> int | None:
+    """`padding_idx`, counted from the front."""
+    if padding_idx is None:
+        return None
+    if not -rows <= as_int(padding_idx) < rows:
+        raise AssertionError(f"Padding_idx must be within num_embeddings, which is {rows}, but got {padding_idx}")
+    return as_int(padding_idx) % rows
+
+
+@memoize
+def _rows_at(index: Spec, table: Shape) -> Address:
+    if len(table) != 2:
+        raise RuntimeError(f"'weight' must be 2-D, but its shape is {list(table)}")
+    if index.dtype not in (int32, int64):
+        raise RuntimeError(
+            "Expected tensor for argument #1 'indices' to have one of the following scalar types: Long, Int; but got "
+            f"{index.dtype} instead"
+        )
+    return Address((*index.shape, table[1]), (*[None] * len(index.shape), 1), ((0, 1),), 1, error=out_of_range)
+
+
+def _backward(
+    grad: Tensor, needed: Sequence[object], shape: Shape, index: Tensor, padding: int | None, by_frequency: bool
+) -> Gradients:
+    address = _rows_at(index._spec, shape)
+    total = write_at("EmbeddingDenseBackwardBackward0", grad.new_zeros(shape), address, (index,), grad, accumulate=True)
+    if padding is not None:
+        total[padding] = 0
+    if by_frequency:
+        total = total / index.flatten().bincount(minlength=shape[0]).clamp_min_(1).unsqueeze(1)
+    return (total,)
+
+
+def _renormalise(weight: Tensor, index: Tensor, max_norm: float, order: float) -> None:
+    """A row that is named many times is given the same values each time."""
+    table, address = weight.detach(), _rows_at(index._spec, weight._spec.shape)
+    rows = read_at("", table, address, index)
+    norms = vector_norm(widened(rows), order, -1, True)
+    write_at("", table, address, (index,), rows.mul_(choose(norms > max_norm, max_norm / (norms + _RENORM_MARGIN), 1)))
+
+
+@public()
+def embedding(
+    input: Tensor,
+    weight: Tensor,
+    padding_idx: int | None = None,
+    max_norm: float | None = None,
+    norm_type: float = 2.0,
+    scale_grad_by_freq: bool = False,
+    sparse: bool = False,
+) -> Tensor:
+    """The row of `weight` for each index. That at `padding_idx` gets no gradient.
+
+    Rows that are longer than `max_norm` are first shortened to it, in place. The gradient is dense even with `sparse`.
+    """
+    shape = weight._spec.shape
+    address, padding = _rows_at(input._spec, shape), padding_row(padding_idx, shape[0])
+    index = as_index("embedding", weight, input)
+    if max_norm is not None and 0 not in address.shape:
+        _renormalise(weight, index, as_real(max_norm), norm_type)
+    if not recording(weight):
+        return read_at("", weight, address, index)
+    rows = read_at("", weight.detach(), address, index)
+    return record("EmbeddingBackward0", rows, (weight,), _backward, shape, index, padding, scale_grad_by_freq)
+
+
+def _bag_sizes(input: Tensor, offsets: Tensor | None, include_last_offset: bool) -> Tensor:
+    shape = input._spec.shape
+    if len(shape) == 2:
+        if offsets is not None:
+            raise ValueError("if input is 2D, then offsets has to be None, as each of its rows is a bag")
+        return input.new_full(shape[:1], shape[1])
+    if len(shape) != 1:
+        raise ValueError(f"input has to be 1D or 2D Tensor, but got Tensor of dimension {len(shape)}")
+    if offsets is None or offsets.dim() != 1:
+        raise ValueError(f"offsets has to be a 1D Tensor but got {None if offsets is None else offsets.shape}")
+    offsets = as_index("embedding_bag", input, offsets)
+    if not len(offsets):
+        if include_last_offset:
+            raise RuntimeError("include_last_offset: number of offset should be at least 1")
+        return offsets
+    if first := int(offsets[0]):
+        raise RuntimeError(f"offsets[0] has to be 0, but got {first}")
+    sizes = offsets.diff(append=offsets.new_full((1,), shape[0]))
+    if (sizes < 0).any():
+        raise RuntimeError(f"offsets must not decrease, and can not be greater than input's length {shape[0]}")
+    return sizes[:-1] if include_last_offset else sizes
+
+
+def _largest(rows: Tensor, bags: Tensor, count: int) -> Tensor:
+    """Of equal values in a bag the first gets all of the gradient. An empty bag gives zeros."""
+    total, width = rows._spec.shape
+    bags, values = bags.unsqueeze(1).expand(total, width), rows.detach()
+    peaks = values.new_zeros(count, width).scatter_reduce_(0, bags, values, "amax", include_self=False)
+    wins = (values == peaks.gather(0, bags)) | values.isnan()
+    candidates = choose(wins, iota(total, rows._spec.device).unsqueeze(1), total)
+    firsts = candidates.new_full((count, width), total).scatter_reduce_(0, bags, candidates, "amin")
+    return choose(firsts < total, rows.gather(0, firsts.clamp_max(total - 1)), 0)
+
+
+@public()
+def embedding_bag(
+    input: Tensor,
+    weight: Tensor,
+    offsets: Tensor | None = None,
+    max_norm: float | None = None,
+    norm_type: float = 2,
+    scale_grad_by_freq: bool = False,
+    mode: str = "mean",
+    sparse: bool = False,
+    per_sample_weights: Tensor | None = None,
+    include_last_offset: bool = False,
+    padding_idx: int | None = None,
+) -> Tensor:
+    """The "sum", "mean" or "max" of the embeddings in each bag, without those at `padding_idx`.
+
+    A bag is a row of a 2-D input, or the part of a 1-D one that starts at one of the `offsets`.
+    """
+    if weight.dim() != 2:
+        raise ValueError(f"weight has to be a 2D Tensor, but got Tensor of dimension {weight.dim()}")
+    if mode not in ("sum", "mean", "max"):
+        raise ValueError(f"mode has to be one of sum, mean or max, but got {mode!r}")
+    if mode == "max" and (scale_grad_by_freq or sparse):
+        raise ValueError("max mode does not support scaling the gradient by the frequency, or sparse weights")
+    if per_sample_weights is not None:
+        if per_sample_weights.shape != input.shape:
+            raise ValueError(
+                f"embedding_bag: per_sample_weights ({per_sample_weights.shape}) must have the same shape as the "
+                f"input ({input.shape})"
+            )
+        if mode != "sum":
+            raise NotImplementedError(f"per_sample_weights is only supported for mode='sum' (got mode='{mode}')")
+        require_same_dtype("embedding_bag", weight=weight, per_sample_weights=per_sample_weights)
+    _rows_at(input._spec, weight._spec.shape)
+    sizes = _bag_sizes(input, offsets, include_last_offset)
+    count, bags = len(sizes), iota(len(sizes), input._spec.device).repeat_interleave(sizes)
+    kept: Tensor | slice = slice(len(bags))
+    if (padding := padding_row(padding_idx, len(weight))) is not None:
+        kept = (input.flatten()[kept] != padding).nonzero().squeeze(1)
+        bags = bags[kept]
+    try:
+        rows = widened(embedding(input.flatten()[kept], weight, None, max_norm, norm_type, scale_grad_by_freq))
+    except IndexError as error:
+        raise RuntimeError(f"an index of input is not in the valid range: {error}") from None
+    if per_sample_weights is not None:
+        rows = rows * per_sample_weights.flatten()[kept].unsqueeze(1)
+    if mode == "max" and rows._spec.numel:
+        pooled = _largest(rows, bags, count)
+    else:
+        pooled = rows.new_zeros(count, weight.shape[1]).index_add_(0, bags, rows)
+    if mode == "mean":
+        pooled = pooled / bags.bincount(minlength=count).clamp_min_(1).unsqueeze(1)
+    return named("EmbeddingBagBackward0", pooled.to(weight._spec.dtype))
