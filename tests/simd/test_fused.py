@@ -1,4 +1,4 @@
-"""Samplers, optimiser steps and layers, in the forms that the frontend launches them and at sizes that take many tiles."""
+"""Samplers, optimiser steps and layers, as the frontend launches them, at sizes that take many tiles."""
 
 import ml_dtypes
 import numpy as np

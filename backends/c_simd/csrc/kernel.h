@@ -89,7 +89,7 @@ typedef struct {
 
 // One whole row of each operand: n elements of x, and k of out. Few kernels have more than those two.
 typedef struct {
-    void *out, *second_out;
+    void *out, *second_out, *third_out;
     const void *x, *others[MAX_OPERANDS - 2]; // the inputs
     int64_t n, k;
     const int64_t *attributes;
@@ -154,7 +154,7 @@ static inline void *table_element(const Table *table, int64_t i, int64_t index) 
 typedef struct Plan Plan;
 typedef void Driver(Plan *plan); // it declines by leaving the plan without a `run`
 Driver plan_map, plan_copy, plan_reduction, plan_rows, plan_matmul, plan_take, plan_put, plan_search;
-Driver plan_update, plan_layer_norm_backward, plan_sampler, plan_box_muller;
+Driver plan_update, plan_joined_rows, plan_layer_norm_backward, plan_sampler, plan_box_muller;
 
 // A kernel of the catalogue for one dtype. The outputs are the first operands.
 typedef struct {

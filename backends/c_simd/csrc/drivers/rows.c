@@ -34,6 +34,7 @@ static void process_tiles(Launch *launch, int64_t first, int64_t last, char *scr
         for (int64_t r = 0; r < tile.cols; r++) {
             row.out = shifted(views[0], r, 0).at;
             row.second_out = shifted(views[1], r, 0).at;
+            row.third_out = shifted(views[2], r, 0).at;
             row.x = shifted(views[outputs], r, 0).at;
             for (int k = outputs + 1; k < plan->count; k++) row.others[k - outputs - 1] = shifted(views[k], r, 0).at;
             plan->kernel->row.run(&row);
@@ -91,4 +92,15 @@ void plan_rows(Plan *plan) {
         plan->max_threads = min(n / PART_LENGTH, MAX_PARTS);
         plan->run = run_parts;
     }
+}
+
+// A core of two dimensions becomes one row. It is declined if its rows do not follow each other.
+void plan_joined_rows(Plan *plan) {
+    for (Operand *operand = plan->operands; operand < plan->operands + plan->count; operand++) {
+        if (operand->size[1] <= 1) continue;
+        if (operand->stride[0] != operand->size[1] * operand->stride[1]) return;
+        operand->size[0] *= operand->size[1];
+        operand->stride[0] = operand->stride[1];
+    }
+    plan_rows(plan);
 }

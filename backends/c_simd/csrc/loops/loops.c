@@ -6,6 +6,7 @@
 #if IS_FLOAT
 #include "loops/exponential.h"
 #include "loops/activations.h"
+#include "loops/cells.h"
 #include "loops/remainders.h"
 #include "loops/trigonometry.h"
 #endif
@@ -112,6 +113,14 @@ ELEMENT_LOOP(map_dropout, T, a *(((const uint8_t *)bs)[i] ? c : 0), READ(a), REA
      cost,                               \
      .sampler = {{name##_1, name##_2}}},
 #define FIVE(x) x, x, x, x, x
+#define CELL(name, count, fits, ...)       \
+    {#name,                                \
+     plan_joined_rows,                     \
+     {__VA_ARGS__},                        \
+     {FIVE(DTYPE), DTYPE, DTYPE, DTYPE},   \
+     16,                                   \
+     .row = {row_##name, .accepts = fits}, \
+     .outputs = count},
 
 // clang-format off
 static const Kernel kernels[] = {
@@ -170,6 +179,10 @@ static const Kernel kernels[] = {
     {"layer_norm", plan_rows, {"n", "n", "n", "n", ""}, {FIVE(DTYPE)}, 8, {"centred"}, .row = {row_layer_norm}},
     {"layer_norm_backward", plan_layer_norm_backward, {"mn", "n", "n", "mn", "mn", "n", ""}, {FIVE(DTYPE), DTYPE, DTYPE},
      14, {"centred"}, .row = {row_layer_norm_backward}, .outputs = 3},
+    CELL(lstm_cell, 2, four_gates_in, "n", "n", "gn", "n")
+    CELL(lstm_cell_backward, 2, four_gates_out, "gn", "n", "n", "n", "n", "gn", "n")
+    CELL(gru_cell, 1, three_gates_in, "n", "gn", "gn", "n")
+    CELL(gru_cell_backward, 3, three_gates_out, "gn", "gn", "n", "n", "n", "gn", "gn", "n")
     {"sgd_step", plan_update, {FIVE("")}, {FIVE(DTYPE)}, 6, {"decays", "nesterov"}, .update = sgd_step, .outputs = 2,
      .constants = 4},
     {"rmsprop_step", plan_update, {FIVE("")}, {FIVE(DTYPE)}, 10, .update = rmsprop_step, .outputs = 2, .constants = 4},

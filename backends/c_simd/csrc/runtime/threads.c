@@ -85,6 +85,9 @@ static void *serve(void *argument) {
             while (self->state == ASLEEP) pthread_cond_wait(&self->wake, &self->mutex);
             pthread_mutex_unlock(&self->mutex);
         }
+        // The caller has just written these lines. Asking for them together saves two waits.
+        __builtin_prefetch(&job);
+        __builtin_prefetch(&self->next, 1);
         if (change(self, INVITED, WORKING)) {
             work(self - workers);
             self->state = IDLE;
@@ -143,7 +146,7 @@ static void run_round(Launch *launch, Task *task, int64_t first, int64_t count) 
     job.threads = threads = min(threads, started);
     int64_t share = count / threads, extra = count % threads;
     // A chunk is worth at least the microsecond or so that it takes to claim one from another core.
-    job.chunk = ceil_div(share, clamp(launch->plan->cycles / threads / 8192, 2, CHUNKS_PER_SHARE));
+    job.chunk = ceil_div(share, clamp(launch->plan->cycles / threads / 8192, 1, CHUNKS_PER_SHARE));
     for (int i = 0; i < threads; i++) {
         atomic_store_explicit(&workers[i].next, first + i * share + min(i, extra), memory_order_relaxed);
         workers[i].end = first + (i + 1) * share + min(i + 1, extra);
