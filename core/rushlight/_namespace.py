@@ -62,6 +62,10 @@ _LAZY = {
     "nn.functional._pooling": "avg_pool1d max_pool1d max_pool1d_with_indices max_pool2d max_pool3d",
     "nn.functional._shuffles": "channel_shuffle native_channel_shuffle pixel_shuffle pixel_unshuffle",
     "nn.functional._cells": "gru_cell lstm_cell rnn_relu_cell rnn_tanh_cell",
+    "nn.functional": "celu celu_ cosine_similarity pairwise_distance rms_norm rrelu rrelu_ selu selu_ threshold "
+    "threshold_",
+    "nn._spellings": "alpha_dropout batch_norm dropout dropout_ embedding feature_alpha_dropout feature_dropout "
+    "group_norm layer_norm",
     "serialization": "load save",
     "compiler": "compile",
 }

@@ -10,16 +10,20 @@ from rushlight.nn.functional._attention import *
 from rushlight.nn.functional._categories import *
 from rushlight.nn.functional._classification import *
 from rushlight.nn.functional._convolution import *
+from rushlight.nn.functional._ctc import *
+from rushlight.nn.functional._distance import *
 from rushlight.nn.functional._dropout import *
 from rushlight.nn.functional._embedding import *
 from rushlight.nn.functional._grids import *
 from rushlight.nn.functional._interpolation import *
 from rushlight.nn.functional._linear import *
+from rushlight.nn.functional._margins import *
 from rushlight.nn.functional._multi_head import *
 from rushlight.nn.functional._normalization import *
 from rushlight.nn.functional._padding import *
 from rushlight.nn.functional._patches import *
 from rushlight.nn.functional._pooling import *
+from rushlight.nn.functional._regression import *
 from rushlight.nn.functional._shuffles import *
 
 if not _typing.TYPE_CHECKING:

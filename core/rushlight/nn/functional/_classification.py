@@ -91,7 +91,7 @@ def _likelihood_loss(
     losses = choose(counts, -losses, 0)
     if reduction == "mean":
         losses, reduction = losses.sum() / shares.sum(dtype=losses._spec.dtype), "none"
-    return reduced(losses, reduction, spec.dtype, "NllLossBackward0")
+    return reduced(losses, reduction, logs, node="NllLossBackward0")
 
 
 @public()
@@ -150,7 +150,7 @@ def _soft_cross_entropy(
         terms = terms * per_channel(weight, len(spec.shape))
     if reduction == "mean" and not spec.numel:
         return terms.sum() * math.nan
-    return reduced(-widened(terms).sum(dim), reduction, terms._spec.dtype)
+    return reduced(-widened(terms).sum(dim), reduction, terms)
 
 
 @public()

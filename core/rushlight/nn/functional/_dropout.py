@@ -27,7 +27,7 @@ def check_probability(p: float) -> None:
         raise ValueError(f"dropout probability has to be between 0 and 1, but got {p}")
 
 
-def _dropped(
+def dropped(
     input: Tensor, p: float, training: bool, inplace: bool, *, leading: int | None = None, alpha: bool = False
 ) -> Tensor:
     """With one draw for each element, or for each position in some leading dimensions."""
@@ -53,7 +53,7 @@ def _dropped(
 @public()
 def dropout(input: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False) -> Tensor:
     """In training, zero each element with probability `p`, and scale the others up so as to keep the mean."""
-    return _dropped(input, p, training, inplace)
+    return dropped(input, p, training, inplace)
 
 
 @public()
@@ -61,7 +61,7 @@ def dropout1d(input: Tensor, p: float = 0.5, training: bool = True, inplace: boo
     """`dropout` of whole channels of `[batch, channels, length]`. The batch is optional."""
     if input.dim() not in (2, 3):
         raise RuntimeError(f"dropout1d: Expected 2D or 3D input, but received a {input.dim()}D input")
-    return _dropped(input, p, training, inplace, leading=input.dim() - 1)
+    return dropped(input, p, training, inplace, leading=input.dim() - 1)
 
 
 @public()
@@ -69,7 +69,7 @@ def dropout2d(input: Tensor, p: float = 0.5, training: bool = True, inplace: boo
     """`dropout` of whole channels of `[batch, channels, height, width]`."""
     if (rank := input.dim()) != 4:
         warnings.warn(f"dropout2d: Received a {rank}D input; its first two count as batch and channels", stacklevel=3)
-    return _dropped(input, p, training, inplace, leading=2)
+    return dropped(input, p, training, inplace, leading=2)
 
 
 @public()
@@ -77,22 +77,16 @@ def dropout3d(input: Tensor, p: float = 0.5, training: bool = True, inplace: boo
     """`dropout` of whole channels of `[batch, channels, depth, height, width]`. The batch is optional."""
     if (rank := input.dim()) not in (4, 5):
         warnings.warn(f"dropout3d: Received a {rank}D input; its first dimension counts as channels", stacklevel=3)
-    return _dropped(input, p, training, inplace, leading=2 if rank == 5 else 1)
+    return dropped(input, p, training, inplace, leading=2 if rank == 5 else 1)
 
 
 @public()
 def alpha_dropout(input: Tensor, p: float = 0.5, training: bool = False, inplace: bool = False) -> Tensor:
     """Dropout for `selu`: it drops to that function's lower limit, and then restores mean 0 and variance 1."""
-    return _dropped(input, p, training, inplace, alpha=True)
+    return dropped(input, p, training, inplace, alpha=True)
 
 
 @public()
 def feature_alpha_dropout(input: Tensor, p: float = 0.5, training: bool = False, inplace: bool = False) -> Tensor:
     """`alpha_dropout` of whole channels of `[batch, channels, ...]`."""
-    return _dropped(input, p, training, inplace, leading=2, alpha=True)
-
-
-@public()
-def feature_dropout(input: Tensor, p: float, train: bool) -> Tensor:
-    """`dropout` of whole channels of `[batch, channels, ...]`."""
-    return _dropped(input, p, train, False, leading=2)
+    return dropped(input, p, training, inplace, leading=2, alpha=True)

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import warnings
 
-from rushlight._define import named
-from rushlight._dtypes import HALVES, DType
+from rushlight._define import common_dtype, named
+from rushlight._dtypes import HALVES
 from rushlight._tensor import Tensor
 
 
@@ -24,8 +24,9 @@ def checked_reduction(reduction: str, size_average: bool | None = None, reduce: 
     return reduction
 
 
-def reduced(losses: Tensor, reduction: str, dtype: DType | None = None, node: str = "") -> Tensor:
-    """New losses, their mean or their sum; rounded to `dtype` if that is a half type which they were widened from."""
+def reduced(losses: Tensor, reduction: str, *operands: Tensor, node: str = "") -> Tensor:
+    """New losses, their mean or their sum; in the half type, if any, that their operands were widened from."""
     result = losses.mean() if reduction == "mean" else losses.sum() if reduction == "sum" else losses
-    result = result.to(dtype) if dtype in HALVES else result
+    if any(each._spec.dtype in HALVES for each in operands) and (dtype := common_dtype(*operands)) in HALVES:
+        result = result.to(dtype)
     return named(node, result) if node else result

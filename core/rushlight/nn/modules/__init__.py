@@ -9,11 +9,13 @@ from rushlight.nn.modules.batchnorm import *
 from rushlight.nn.modules.channelshuffle import *
 from rushlight.nn.modules.container import *
 from rushlight.nn.modules.conv import *
+from rushlight.nn.modules.distance import *
 from rushlight.nn.modules.dropout import *
 from rushlight.nn.modules.flatten import *
 from rushlight.nn.modules.fold import *
 from rushlight.nn.modules.instancenorm import *
 from rushlight.nn.modules.linear import *
+from rushlight.nn.modules.loss import *
 from rushlight.nn.modules.module import Module as Module
 from rushlight.nn.modules.normalization import *
 from rushlight.nn.modules.padding import *
