@@ -58,7 +58,9 @@ _LAZY = {
     "amp": "GradScaler autocast",
     "amp._casting": "get_autocast_dtype is_autocast_enabled",
     "nn.functional._adaptive_pooling": "adaptive_avg_pool1d",
-    "nn.functional._convolution": "conv1d conv2d conv3d conv_tbc conv_transpose1d conv_transpose2d conv_transpose3d",
+    "nn.functional._convolution": (
+        "conv1d conv2d conv3d conv_tbc conv_transpose1d conv_transpose2d conv_transpose3d convolution"
+    ),
     "nn.functional._pooling": "avg_pool1d max_pool1d max_pool1d_with_indices max_pool2d max_pool3d",
     "nn.functional._shuffles": "channel_shuffle native_channel_shuffle pixel_shuffle pixel_unshuffle",
     "nn.functional._cells": "gru_cell lstm_cell rnn_relu_cell rnn_tanh_cell",

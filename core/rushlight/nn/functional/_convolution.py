@@ -300,6 +300,28 @@ conv_transpose1d, conv_transpose2d, conv_transpose3d = map(_offer_transposed, (1
 
 
 @public()
+def convolution(
+    input: Tensor,
+    weight: Tensor,
+    bias: Tensor | None,
+    stride: Ints,
+    padding: Ints,
+    dilation: Ints,
+    transposed: bool,
+    output_padding: Ints,
+    groups: int,
+) -> Tensor:
+    """Any of the convolutions, by the rank of the weight."""
+    if not 3 <= input.ndim == weight.ndim <= 5:
+        raise RuntimeError(
+            "convolution: expected an input and a weight of the same rank, from 3 to 5, but got the shapes "
+            f"{list(input.shape)} and {list(weight.shape)}"
+        )
+    extra = output_padding if transposed else None
+    return convolve(weight.ndim - 2, input, weight, bias, stride, padding, dilation, groups, extra)
+
+
+@public()
 def conv_tbc(input: Tensor, weight: Tensor, bias: Tensor, pad: int = 0) -> Tensor:
     """`conv1d` of [time, batch, in] by filters [taps, in, out]."""
     return (

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from rushlight._arguments import as_ints, require_same_dtype
 from rushlight._define import named, public
-from rushlight._ops.allocation import index_dtype
+from rushlight._ops.allocation import index_dtype, widest_float
 from rushlight._ops.joining import stack
 from rushlight._ops.ranges import linspace
 from rushlight._ops.sums import widened
@@ -48,7 +48,9 @@ def _brought_inside(points: Tensor, size: int, padding_mode: str, aligned: bool)
 
 
 def _taps(coordinates: Tensor, size: int, stride: int, mode: str, padding_mode: str, aligned: bool) -> list[_Tap]:
-    points = (coordinates + 1) * ((size - 1) / 2) if aligned else (coordinates + 1) * (size / 2) - 0.5
+    # Rounded once, as by a fused multiply-add: in a large image, the last place of a coordinate shows in the result.
+    shifted = (coordinates + 1).to(widest_float(coordinates.device))
+    points = (shifted * ((size - 1) / 2) if aligned else shifted * (size / 2) - 0.5).to(coordinates.dtype)
     if mode != "bicubic":
         points = _brought_inside(points, size, padding_mode, aligned)
     below = points.detach().floor()
@@ -119,7 +121,7 @@ def grid_sample(
 
 @public()
 def affine_grid(theta: Tensor, size: Sequence[int], align_corners: bool | None = None) -> Tensor:
-    """The grid with which `grid_sample` gives a result of that size, under affine maps [batch, 2, 3] or [batch, 3, 4]."""
+    """The grid for a result of that size from `grid_sample`, under affine maps [batch, 2, 3] or [batch, 3, 4]."""
     aligned, shape = _aligned("affine_grid", align_corners), as_ints(size)
     counts, rank = shape[2:], len(shape) - 2
     if not theta.is_floating_point():

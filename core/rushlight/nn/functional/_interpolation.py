@@ -9,7 +9,7 @@ from typing import Any
 
 from rushlight._arguments import Ints, as_int, as_real
 from rushlight._define import named, public
-from rushlight._dtypes import compute_dtype, float32, uint8
+from rushlight._dtypes import compute_dtype, float32, int32, uint8
 from rushlight._formats import contiguous_format
 from rushlight._tensor import Tensor
 from rushlight.nn.functional._adaptive_pooling import adaptive_avg_pool
@@ -77,15 +77,15 @@ def _nearest(input: Tensor, resizes: Sequence[Resize], centred: bool) -> Tensor:
 
 def _filtered(input: Tensor, resizes: Sequence[Resize], mode: str, antialias: bool) -> Tensor:
     spec = input._spec
-    result = input.to(float32 if spec.dtype is uint8 else compute_dtype(spec.dtype))
+    result = input.to(int32 if spec.dtype is uint8 else compute_dtype(spec.dtype))
     for dim, resize in reversed(list(enumerate(resizes, 2))):
         if resize.count == resize.size and (antialias or mode != "bicubic"):
             continue
-        taps = weighted_places(resize, mode, antialias, input.ndim - 1 - dim, result.dtype, spec.device)
+        taps, bits = weighted_places(resize, mode, antialias, input.ndim - 1 - dim, result.dtype, spec.device)
         total = selected(result, dim, taps[0][0]) * taps[0][1]
         for places, weights in taps[1:]:
             total = total.addcmul(selected(result, dim, places), weights)
-        result = (total + 0.5).floor().clamp(0, 255) if spec.dtype is uint8 else total
+        result = ((total + (1 << bits - 1)) >> bits).clamp(0, 255) if bits else total
     return result.to(spec.dtype, copy=result is input)
 
 
@@ -116,7 +116,7 @@ def interpolate(
             f"Input and output sizes should be greater than 0, but got input {list(spec.shape[2:])} and output {counts}"
         )
     require_spatial("interpolate", spec.shape, rank)
-    if spec.dtype is not uint8:
+    if spec.dtype is not uint8 or _RANKS.get(mode, 2) != 2:
         require_floating(f"upsample_{mode}{rank}d", input)
     if mode in _RANKS:
         result = _filtered(input, resizes, mode, bool(antialias))

@@ -17,7 +17,7 @@ from rushlight._dispatch.array import restride
 from rushlight._dispatch.planning import new_plan
 from rushlight._dispatch.replay import Plan
 from rushlight._dispatch.transfer import from_host
-from rushlight._dtypes import int32
+from rushlight._dtypes import INTEGERS, int32, integer_range
 from rushlight._formats import MemoryFormat, format_strides
 from rushlight._layout import Shape, broadcast_strides
 from rushlight._memo import memoize
@@ -140,7 +140,12 @@ def max_pool(
 ) -> Any:
     """The maximum of each window over `rank` dimensions, and optionally its position in the channel."""
     geometry = _geometry("max", rank, input, kernel_size, stride, padding, dilation, ceil_mode)
-    result = _run("max_pool", geometry, input)
+    dtype = input._spec.dtype
+    if dtype.itemsize < 4 and dtype in INTEGERS:
+        input = input.to(int32)
+        result = _run("max_pool", geometry, input).clamp_(min=integer_range(dtype)[0]).to(dtype)
+    else:
+        result = _run("max_pool", geometry, input)
     if recording(input):
         name = ("SqueezeBackward1", "MaxPool2DWithIndicesBackward0", "MaxPool3DWithIndicesBackward0")[rank - 1]
         record(name, result, (input,), _max_backward, geometry, input)

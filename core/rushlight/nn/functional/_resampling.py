@@ -99,12 +99,25 @@ def _antialiased(resize: Resize, mode: str, real: Any) -> tuple[_Table, _Table]:
     return np.minimum(places, stops - 1), weights / np.where(total, total, 1)
 
 
+def _fixed_point(places: _Table, weights: _Table) -> tuple[_Table, int]:
+    """The weights as the largest multiples that fit int16, as Pillow has them for bytes; and the power of 2."""
+    for tap in range(len(places) - 1, 0, -1):  # the taps on one element are rounded as one
+        moved = np.where(places[tap] == places[tap - 1], weights[tap], 0)
+        weights[tap - 1 : tap + 1] += [moved, -moved]
+    bits = next((bits for bits in range(22) if weights.max() * 2 ** (bits + 1) + 0.5 >= 2**15), 22)
+    return np.trunc(weights * 2**bits + np.copysign(0.5, weights)), bits
+
+
 @tabulated
 def weighted_places(
     resize: Resize, mode: str, antialias: bool, trailing: int, dtype: DType, device: Device
-) -> list[tuple[Tensor, Tensor]]:
-    """For each tap, its place and weight in every new element. The weights broadcast over `trailing` dimensions."""
-    real = dtype.numpy.type
+) -> tuple[list[tuple[Tensor, Tensor]], int]:
+    """For each tap, its place and weight in every new element; and how many bits of an integer weight are a fraction.
+
+    The weights broadcast over `trailing` dimensions.
+    """
+    real = dtype.numpy.type if dtype.is_floating_point else np.float64
     places, weights = _antialiased(resize, mode, real) if antialias else _interpolating(resize, mode == "bicubic", real)
-    columns = np.ascontiguousarray(weights, real).reshape(weights.shape + (1,) * trailing)
-    return list(zip(index_table(places, device).unbind(), from_host(Tensor, columns, device).unbind(), strict=True))
+    weights, bits = (weights, 0) if dtype.is_floating_point else _fixed_point(places, weights)
+    columns = from_host(Tensor, np.ascontiguousarray(weights, dtype.numpy), device)[(..., *[None] * trailing)]
+    return list(zip(index_table(places, device).unbind(), columns.unbind(), strict=True)), bits

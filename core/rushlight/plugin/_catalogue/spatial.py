@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from rushlight._dtypes import COMPLEXES, FLOATS, INTEGERS, int64
+from rushlight._dtypes import COMPLEXES, FLOATS, INTEGERS, int32, int64
 from rushlight._layout import Shape
 from rushlight.plugin._kernel import Expectation, Kernel
 
@@ -108,7 +108,7 @@ KERNELS = (
     Kernel(
         "max_pool",
         "x: T[d,h,w] -> out: T[od,oh,ow]",
-        INTEGERS | FLOATS,
+        FLOATS | {int32, int64},
         f"The largest tap of each window, as `max` defines it; `window` counts the taps. {_SLIDING} Such a tap is "
         "skipped, and a window that has no other gives -inf, or the least integer.",
         either_zero=True,
@@ -118,7 +118,7 @@ KERNELS = (
     Kernel(
         "argmax_pool",
         "x: T[d,h,w] -> out: index[od,oh,ow]",
-        INTEGERS | FLOATS,
+        FLOATS | {int32, int64},
         "For each window of `max_pool`, the row-major position in the volume of its last NaN, or else of its first "
         "largest tap; or -1 if it has no tap inside.",
         attributes=_attributes("window stride padding dilation", "od oh ow"),
@@ -141,11 +141,12 @@ KERNELS = (
         "x: T[d,h,w], divisor: int32[od,oh,ow] -> out: T[od,oh,ow]",
         FLOATS | {int64},
         "The sum of the taps of each window of `max_pool`, in any order, over a divisor that is not 0. The dilation "
-        "is 1, and integers divide as `idiv` does. The divisor has stride 0 in the dimensions that do not change it.",
+        "is 1, and integers divide as `idiv` does. The divisor has stride 0 in the dimensions that do not change it. "
+        "Unspecified if the sum overflows.",
         ulps=2,
         bound="steps",
         attributes=_attributes("window stride padding dilation"),
-        expects=_POOL_FORWARD | _AVERAGE,
+        expects=_POOL_FORWARD | _AVERAGE | {"x": _FINITE},
         shared=("divisor",),
     ),
     Kernel(

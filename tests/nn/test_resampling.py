@@ -1,0 +1,81 @@
+"""Interpolation, grid sampling and padding."""
+
+import math
+
+import pytest
+
+import rushlight
+from rushlight.nn import functional as F
+
+FILTERS = [
+    {"mode": "bilinear"},
+    {"mode": "bilinear", "align_corners": True, "antialias": True},
+    {"mode": "bicubic", "align_corners": True},
+    {"mode": "bicubic", "antialias": True},
+    {"mode": "lanczos", "antialias": True},
+]
+TARGETS = [{"size": (5, 31)}, {"scale_factor": (1.05, 0.37)}, {"scale_factor": 1.7, "recompute_scale_factor": True}]
+
+
+@pytest.mark.parametrize("settings", [*FILTERS, {"mode": "nearest-exact"}, {"mode": "area"}])
+def test_interpolation(agrees, settings):
+    def program(torch):
+        x = torch.randn(2, 2, 13, 17, requires_grad=True)
+        return [torch.nn.functional.interpolate(x, **target, **settings) for target in TARGETS]
+
+    agrees(program, atol=2e-5)
+
+
+@pytest.mark.parametrize("settings", FILTERS)
+def test_bytes_are_resized_to_the_bit(agrees, oracle, settings):
+    if oracle.backends.cpu.get_cpu_capability() not in ("AVX2", "AVX512"):
+        pytest.skip("elsewhere PyTorch resizes bytes in floating point")
+
+    def program(torch):
+        x = torch.randint(256, (1, 3, 23, 19), dtype=torch.uint8)
+        return torch.nn.functional.interpolate(x, (7, 40), **settings)
+
+    agrees(program)
+
+
+def test_nearest_rounds_coordinates_as_pytorch_does(agrees):
+    def program(torch):
+        lines = [torch.arange(float(size)).view(1, 1, -1) for size in (3, 14, 26, 100, 333)]
+        resize = torch.nn.functional.interpolate
+        modes = ("nearest", "nearest-exact")
+        return [resize(x, count, mode=mode) for x in lines for count in (7, 22, 46, 82, 141) for mode in modes]
+
+    agrees(program)
+
+
+def test_known_values():
+    line = rushlight.tensor([[[0.0, 4, 8]]])
+    assert F.interpolate(line, 6, mode="linear").tolist() == [[[0, 1, 3, 5, 7, 8]]]
+    assert F.interpolate(line, 5, mode="linear", align_corners=True).tolist() == [[[0, 2, 4, 6, 8]]]
+    assert F.pad(line, (2, -1), "reflect").tolist() == [[[8, 4, 0, 4]]]
+    assert F.pad(line, (-1, 2), "circular").tolist() == [[[4, 8, 4, 8]]]
+
+
+def test_an_unchanged_size_still_gives_a_copy():
+    x = rushlight.ones(1, 1, 2, 2)
+    for result in (F.interpolate(x, 2), F.interpolate(x, 2, mode="bilinear"), F.pad(x, (0,) * 4, "reflect")):
+        result.zero_()
+    assert x.sum().item() == 4
+
+
+@pytest.mark.parametrize("mode", ["bilinear", "nearest", "bicubic"])
+@pytest.mark.parametrize("padding_mode", ["zeros", "border", "reflection"])
+def test_a_spatial_transformer(agrees, mode, padding_mode):
+    def program(torch):
+        F = torch.nn.functional
+        x, theta = (torch.randn(shape).double().requires_grad_() for shape in [(2, 3, 5, 4), (2, 2, 3)])
+        result = F.grid_sample(x, F.affine_grid(theta, (2, 3, 6, 3), False), mode, padding_mode, False)
+        return result, torch.autograd.grad(result.square().sum(), (x, theta))
+
+    agrees(program)
+
+
+def test_points_outside_read_nothing():
+    image = rushlight.full((1, 1, 2, 2), math.inf)
+    grid = rushlight.tensor([[[[5.0, 0], [-1e30, 0]]]])
+    assert F.grid_sample(image, grid, align_corners=False).tolist() == [[[[0, 0]]]]
