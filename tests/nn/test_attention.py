@@ -73,7 +73,6 @@ def test_long_sequences_on_a_minimal_backend(causal):
     inputs = [rushlight.randn(2, length, 4) for length in (900, 1100, 1100)]
 
     def run(device):
-        rushlight.manual_seed(0)
         moved = [each.to(device, copy=True).requires_grad_() for each in inputs]
         result = F.scaled_dot_product_attention(*moved, is_causal=causal)
         return [each.cpu() for each in (result, *rushlight.autograd.grad(result.square().sum(), moved))]
@@ -98,6 +97,7 @@ def test_second_derivatives_where_the_inputs_are_one_tensor():
         rushlight.manual_seed(1)
         return F.scaled_dot_product_attention(x, x[:1], x[:1].sin(), None, 0.3, True, enable_gqa=True)
 
+    rushlight.manual_seed(0)
     x = rushlight.randn(2, 3, 2, dtype=rushlight.float64, requires_grad=True)
     plain, recorded = (rushlight.autograd.grad(attend(x).sum(), x, create_graph=each) for each in (False, True))
     rushlight.testing.assert_close(plain, recorded)

@@ -101,6 +101,21 @@ def test_inference_on_unusual_batches(agrees, kind, shape):
     agrees(program, **CLOSE)
 
 
+@pytest.mark.parametrize(("kind", "extra"), KINDS)
+def test_one_step_at_a_time_is_the_same_as_all_at_once(kind, extra):
+    rushlight.manual_seed(0)
+    network, x = getattr(nn, kind)(3, 4, 2, **extra), rushlight.randn(3, 2, 3)
+    state, outputs = None, []
+    for each in x.split(1):
+        output, state = network(each, state)
+        outputs.append(output)
+    found, expected = (
+        (output, final, rushlight.autograd.grad(output.sum(), list(network.parameters())))
+        for output, final in [(rushlight.cat(outputs), state), network(x)]
+    )
+    rushlight.testing.assert_close(found, expected)
+
+
 def test_an_lstm_of_known_weights():
     network = nn.LSTM(1, 1)
     for parameter in network.parameters():

@@ -14,7 +14,7 @@ def _weights(query: Array, key: Array, bias: Array, scale: Array, causal: bool, 
     if biased:
         scores += bias
     if causal:
-        scores = np.where(np.tri(*scores.shape[-2:], dtype=bool), scores, -np.inf)
+        scores = np.where(np.tri(scores.shape[-2], scores.shape[-1]), scores, -np.inf)
     peak = scores.max(-1, keepdims=True)
     powers = np.exp(scores - peak)
     return np.where(peak == -np.inf, 0, powers / powers.sum(-1, keepdims=True))

@@ -37,6 +37,11 @@ class Inputs(NamedTuple):
     b_hh: Any
     w_hr: Any
 
+    @property
+    def state(self) -> State:
+        """The initial one."""
+        return [self.h] if self.c is None else [self.h, self.c]
+
 
 class _Gradients(NamedTuple):
     """What the backward loop finds. That of the initial h it leaves in `carry`, which starts as that of the last."""
@@ -86,7 +91,8 @@ def _lstm_forward(steps: Steps, given: Inputs, hs: Tensor, kept: bool) -> tuple[
 
 def _lstm_backward(steps: Steps, given: Inputs, grads: Any, carry: Tensor, hs: Tensor, *kept: Tensor) -> _Gradients:
     (cs, gates, cell_hs), here, top = kept, steps.here, steps.top
-    grad_gates, terms = gates.new_empty(gates.shape), [(grads[0], here), (carry, top)]
+    grad_gates = gates.new_empty(gates.shape)
+    terms: list[Operand] = [(grads[0], here), (carry, top)]
     # The steps take turns to write each half. In both, a sequence that has not been reached yet has its last gradient.
     grad_c = cs.new_zeros(2 * steps.batch, cs.shape[1]) if grads[2] is None else cat([grads[2], grads[2]])
     turns = [0, steps.batch] * (len(top) // 2 + 1)
@@ -160,17 +166,20 @@ _LOOPS: dict[str, tuple[Any, Any]] = {
 }
 
 
+def _advanced(kind: str, given: Inputs, projected: Tensor, state: State) -> State:
+    state = step(kind, projected, state, given.w_hh, given.b_hh)
+    return state if given.w_hr is None else [linear(state[0], given.w_hr), state[1]]
+
+
 def _unrolled(kind: str, steps: Steps, *inputs: Any) -> list[Tensor]:
     """The same results from plain ops, which have every derivative."""
     given = Inputs(*inputs)
-    state: State = [given.h] if given.c is None else [given.h, given.c]
-    outputs, ended = [], []
+    state, outputs, ended = given.state, [], []
     for projected in linear(given.data, given.w_ih, given.b_ih).split(steps.sizes):
         if (size := len(projected)) < len(state[0]):
             ended.append([each[size:] for each in state])
             state = [each[:size] for each in state]
-        state = step(kind, projected, state, given.w_hh, given.b_hh)
-        state = state if given.w_hr is None else [linear(state[0], given.w_hr), state[1]]
+        state = _advanced(kind, given, projected, state)
         outputs.append(state[0])
     return [cat(outputs), *map(cat, zip(state, *reversed(ended), strict=True))]
 
@@ -208,6 +217,9 @@ def recur(kind: str, steps: Steps, *inputs: Any) -> Sequence[Tensor]:
     present = {name: each for name, each in zip(given._fields, given, strict=True) if each is not None}
     require_same_dtype(kind, **present)
     same_device([each._spec.device for each in present.values()])
+    if len(steps.sizes) == 1:  # as in generation, where a loop would cost more to set up than to run
+        state = _advanced(kind, given, linear(given.data, given.w_ih, given.b_ih), given.state)
+        return [state[0].clone(), *state]
     if not (dtype.is_floating_point and steps.rows):
         return _unrolled(kind, steps, *given)
     recorded = recording(*given)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import numbers
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 from rushlight._ops.allocation import empty
@@ -175,7 +175,7 @@ class RNNBase(_Recurrent):
             data = cat(outputs, 1) if self.bidirectional else outputs[0]
         return data, [stack(each) for each in zip(*finals, strict=True)]
 
-    def _run_one(self, data: Tensor, steps: Steps, h: Tensor, *rest: Any) -> Sequence[Tensor]:
+    def _run_one(self, data: Tensor, steps: Steps, h: Tensor, *rest: Any) -> Any:
         *c, names = rest
         # By name at each call, since a parametrisation or a hook may compute them.
         w_ih, w_hh, *others = [getattr(self, name) for name in names]

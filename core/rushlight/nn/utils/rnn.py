@@ -181,7 +181,7 @@ def pad_sequence(
     first, lengths = listed[0], np.array([len(each) for each in listed])
     rest, longest = first.shape[1:], int(lengths.max())
     # One join and one scatter, where a write for each sequence would have backward copy the batch as often.
-    data = cat([each if each.shape[1:] == rest else each.expand(len(each), *rest) for each in listed]).to(first.dtype)
+    data = cat([(each if each.shape[1:] == rest else each.expand(len(each), *rest)).to(first) for each in listed])
     filled = np.arange(longest) < lengths[:, None]
     members, times = np.nonzero(filled if padding_side == "right" else filled[:, ::-1])
     shape = (len(listed), longest) if batch_first else (longest, len(listed))
