@@ -27,7 +27,7 @@ def _sigmoid(x: Array) -> Any:
 
 def _gelu_tanh_backward(grad: Array, x: Array) -> Any:
     p, q = _tanh_share(x), _tanh_share(-x)
-    return grad * (p + x * 2 * p * _tanh_share(-x) * _GAIN * (1 + 3 * _CUBIC * x * x))
+    return grad * (p + x * 2 * p * q * _GAIN * (1 + 3 * _CUBIC * x * x))
 
 
 FUNCTIONS: Functions = {

@@ -90,7 +90,8 @@ def rrelu(
         leaks = input <= 0  # only these take a draw
         draws = uniforms(stream_for(spec.device, generator), int(leaks.count_nonzero()), float64, low, high)
         slopes = input.new_ones(spec.shape).masked_scatter_(leaks, draws.to(spec.device, spec.dtype))
-    return named("RreluWithNoiseBackward0", leak(input, input, slopes, into=input if inplace else None))
+    values = input if inplace else input.contiguous()
+    return named("RreluWithNoiseBackward0", leak(values, values, slopes, into=input if inplace else None))
 
 
 @public()
@@ -291,7 +292,7 @@ def _log_sigmoid(input: Tensor) -> Tensor:
 @public(out=True)
 def logsigmoid(input: Tensor) -> Tensor:
     """log(sigmoid(input)), accurate at both ends."""
-    return _log_sigmoid(input)
+    return _log_sigmoid(input.contiguous())
 
 
 @pointwise(

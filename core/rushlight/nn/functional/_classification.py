@@ -7,22 +7,24 @@ from collections.abc import Sequence
 
 from rushlight._arguments import as_int, as_real
 from rushlight._autograd.graph import Gradients
-from rushlight._define import named, public, record, recording
-from rushlight._dispatch.planning import plan
+from rushlight._define import differentiable, named, public, record, recording
+from rushlight._dispatch.planning import plan, same_device
 from rushlight._dispatch.replay import Plan
 from rushlight._dtypes import FLOATS, compute_dtype, int64, integer_range, uint8
+from rushlight._layout import Shape
 from rushlight._memo import memoize
 from rushlight._ops.allocation import index_dtype
 from rushlight._ops.comparison import choose
 from rushlight._ops.draws import require_dtype
-from rushlight._ops.lookup import along, read_at
+from rushlight._ops.lookup import Address, read_at, write_at
 from rushlight._ops.sums import as_result, widened
-from rushlight._tensor import Tensor
+from rushlight._tensor import Operand, Tensor
+from rushlight.nn.functional._linear import linear
 from rushlight.nn.functional._reduction import checked_reduction, reduced
 from rushlight.nn.functional._standardising import per_channel
 from rushlight.plugin._call import Spec
 
-__all__ = ["cross_entropy", "nll_loss"]
+__all__ = ["cross_entropy", "linear_cross_entropy", "nll_loss"]
 
 
 def _check_weight(input: Spec, weight: Tensor | None) -> None:
@@ -59,6 +61,25 @@ def _out_of_bounds(input: Tensor, target: Tensor, ignore: int) -> IndexError:
     return IndexError(f"Target {int(outside[0])} is out of bounds. There are {classes} classes.")
 
 
+@memoize
+def _classes_at(shape: Shape) -> Address:
+    """One element for each position outside dimension 1."""
+    return Address((shape[0], *shape[2:]), (0, *range(2, len(shape))), ((1, 2),))
+
+
+def _picked_backward(
+    grad: Tensor, logs_shape: Shape, index: Tensor, counts: Tensor, shares: Tensor, divisor: Operand
+) -> Tensor:
+    values = choose(counts, shares * (grad / divisor), 0)
+    return write_at("NllLossBackwardBackward0", grad.new_zeros(logs_shape), _classes_at(logs_shape), (index,), values)
+
+
+@differentiable("NllLossBackward0", logs=_picked_backward)
+def _picked(logs: Tensor, index: Tensor, counts: Tensor, shares: Tensor, divisor: Operand, summed: bool) -> Tensor:
+    terms = choose(counts, shares * read_at("", logs, _classes_at(logs._spec.shape), index), 0)
+    return (terms.sum() if summed else terms) / divisor
+
+
 def _likelihood_loss(
     logs: Tensor, target: Tensor, weight: Tensor | None, ignore: int, reduction: str, smoothing: float
 ) -> Tensor:
@@ -72,26 +93,22 @@ def _likelihood_loss(
         raise RuntimeError(f"expected scalar type {spec.dtype} but found {weight._spec.dtype} for the weight")
     if recording(weight):
         raise RuntimeError("the loss is not differentiable with respect to argument 'weight': detach() it")
-    target = target.to(index_dtype(target._spec.device))
+    same_device((spec.device, target._spec.device))
+    target, wide = target.to(index_dtype(spec.device)), compute_dtype(spec.dtype)
     counts = target != ignore
-    index = choose(counts, target, 0).unsqueeze(1)
-    if index._spec.device is not spec.device:
-        raise RuntimeError(f"Expected all tensors to be on the same device, but found {spec.device} and {index.device}")
+    index = choose(counts, target, 0)
     try:
-        losses = widened(read_at("GatherBackward0", logs, along(index._spec.shape, 1, whole_slices=False), index))
+        shares = counts.to(wide) if weight is None else choose(counts, widened(weight).take(index), 0)
+        divisor = shares.sum() if reduction == "mean" else 1.0
+        losses = _picked(logs, index, counts, shares, -divisor, reduction != "none")
     except IndexError:
         raise _out_of_bounds(logs, target, ignore) from None
-    losses, shares = losses.squeeze(1), counts
-    if weight is not None:
-        shares = choose(counts, widened(weight).take(index.squeeze(1)), 0)
-        losses = losses * shares
     if smoothing > 0:
         weighted = widened(logs) if weight is None else widened(logs) * per_channel(weight, len(spec.shape))
-        losses = losses * (1 - smoothing) + weighted.sum(1) * (smoothing / spec.shape[1])
-    losses = choose(counts, -losses, 0)
-    if reduction == "mean":
-        losses, reduction = losses.sum() / shares.sum(dtype=losses._spec.dtype), "none"
-    return reduced(losses, reduction, logs, node="NllLossBackward0")
+        spread = choose(counts, weighted.sum(1), 0)
+        spread = spread if reduction == "none" else spread.sum()
+        losses = losses * (1 - smoothing) - spread * (smoothing / spec.shape[1]) / divisor
+    return losses.to(spec.dtype)
 
 
 @public()
@@ -190,3 +207,29 @@ def cross_entropy(
     if recording(input):
         record("NllLossBackward0", results, (input,), _fused_backward, slope, target, ignore, mean)
     return loss if loss._spec.dtype is spec.dtype else named("NllLossBackward0", loss.to(spec.dtype))
+
+
+@public()
+def linear_cross_entropy(
+    input: Tensor,
+    linear_weight: Tensor,
+    target: Tensor,
+    *,
+    linear_bias: Tensor | None = None,
+    weight: Tensor | None = None,
+    reduction: str = "mean",
+    ignore_index: int | None = None,
+    label_smoothing: float = 0.0,
+    options: None = None,
+) -> Tensor:
+    """`cross_entropy` of the scores that a weight of `[classes, ..., features]` makes of the input."""
+    if options is not None:
+        raise NotImplementedError("linear_cross_entropy: options are not implemented")
+    if input.dim() not in (1, 2) or linear_weight.dim() < 2:
+        raise RuntimeError(
+            "linear_cross_entropy: expected an input of 1 or 2 dimensions and a linear_weight of at least 2, but got "
+            f"{list(input.shape)} and {list(linear_weight.shape)}"
+        )
+    scores = linear(input, linear_weight.flatten(0, -2), None if linear_bias is None else linear_bias.flatten())
+    scores, ignore = scores.unflatten(-1, linear_weight.shape[:-1]), -100 if ignore_index is None else ignore_index
+    return cross_entropy(scores, target, weight, None, ignore, None, reduction, label_smoothing)

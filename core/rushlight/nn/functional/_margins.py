@@ -41,7 +41,7 @@ def margin_ranking_loss(
     """By how much `input1` fails to exceed `input2` by `margin`; or the reverse, where the target is -1."""
     reduction = checked_reduction(reduction, size_average, reduce)
     _require_same_rank("margin_ranking_loss", input1=input1, input2=input2, target=target)
-    losses = (float(margin) - target * (widened(input1) - input2)).clamp_min(0)
+    losses = (-target * (widened(input1) - input2) + float(margin)).clamp_min(0)
     return reduced(losses, reduction, input1, input2, target)
 
 
@@ -175,7 +175,7 @@ def multi_margin_loss(
     reduce: bool | None = None,
     reduction: str = "mean",
 ) -> Tensor:
-    """The p-th powers of how far the target's score fails to lead each other by `margin`, over the number of classes."""
+    """How far the right class fails to lead each other by `margin`, to the power p, over the number of classes."""
     reduction = checked_reduction(reduction, size_average, reduce)
     check_margin_settings(p, weight)
     scores = _score_rows("multi_margin_loss", input)

@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from rushlight._arguments import Ints, as_int, as_ints, as_real
-from rushlight._define import named, public, recording
+from rushlight._define import differentiable, named, public, recording
+from rushlight._dispatch.running import write
 from rushlight._dtypes import FLOATS, compute_dtype
-from rushlight._formats import suggested_format
+from rushlight._formats import contiguous_format, suggested_format
 from rushlight._layout import Shape
 from rushlight._limits import finfo
 from rushlight._memo import memoize
+from rushlight._ops.allocation import index_dtype
 from rushlight._ops.draws import require_dtype
 from rushlight._ops.joining import cat
 from rushlight._ops.sums import as_result, widened
@@ -138,11 +140,16 @@ def _by_running_statistics(
     return result.to(input._spec.dtype).contiguous(memory_format=format)
 
 
-def _update(running: Tensor | None, latest: Tensor, momentum: float, correction: float = 1) -> None:
-    if running is not None:
-        widened_running = widened(running).mul_(1 - momentum).add_(latest, alpha=momentum * correction)
-        if widened_running is not running:
-            running.copy_(widened_running)
+def _follow(
+    running_mean: Tensor | None, running_var: Tensor | None, mean: Tensor, variance: Tensor, momentum: float, count: int
+) -> None:
+    """Move the running statistics towards those of `count` values. The running variance is the unbiased one."""
+    for running, latest, gain in (
+        (running_mean, mean, momentum),
+        (running_var, variance, momentum * count / (count - 1)),
+    ):
+        if running is not None:
+            write("muladd", running, latest, gain, widened(running) * (1 - momentum), dtype=latest._spec.dtype)
 
 
 def _flat(parameter: Tensor | None) -> Tensor | None:
@@ -170,6 +177,8 @@ def batch_norm(
         raise ValueError(f"Expected more than 1 value per channel when training, got input size {input.shape}")
     if eps <= 0 if training else eps < 0:
         raise ValueError(f"batch_norm eps must be positive during training, and never negative, but got {eps}")
+    if spec.shape == (0,):
+        return input.clone()
     _check_channels("batch_norm", spec, _spec(weight), _spec(bias), _spec(running_mean), _spec(running_var))
     _check_running(running_mean, running_var)
     if not spec.numel:
@@ -178,9 +187,39 @@ def batch_norm(
         result = _by_running_statistics(input, running_mean, running_var, weight, bias, eps)
         return named("NativeBatchNormBackward0", result)
     result, mean, variance = standardised_channels(input, _flat(weight), _flat(bias), eps)
-    _update(running_mean, mean, momentum)
-    _update(running_var, variance, momentum, count / (count - 1))
+    _follow(running_mean, running_var, mean, variance, momentum, count)
     return result.to(spec.dtype)
+
+
+@differentiable("AllReduceBackward0", local=lambda grad, add_up: _summed(grad, add_up))
+def _summed(local: Tensor, add_up: Callable[[Tensor], object]) -> Tensor:
+    total = local.clone(memory_format=contiguous_format)
+    add_up(total)
+    return total
+
+
+def joint_batch_norm(
+    input: Tensor,
+    running_mean: Tensor | None,
+    running_var: Tensor | None,
+    weight: Tensor | None,
+    bias: Tensor | None,
+    momentum: float,
+    eps: float,
+    add_up: Callable[[Tensor], object],
+) -> Tensor:
+    """`batch_norm` in training, of the inputs of several processes, over which `add_up` sums a tensor in place."""
+    spec, x, rank = input._spec, widened(input), input.dim()
+    _check_channels("batch_norm", spec, _spec(weight), _spec(bias), _spec(running_mean), _spec(running_var))
+    own = x.new_full((), math.prod(spec.shape[:1] + spec.shape[2:]), dtype=index_dtype(spec.device))
+    if (count := int(_summed(own, add_up))) <= 1:
+        raise ValueError(f"Expected more than 1 value per channel when training, got {count} in all processes")
+    dims = (0, *range(2, rank))
+    mean = _summed(x.sum(dims), add_up) / count
+    deviations = x - per_channel(mean, rank)
+    variance = _summed(deviations.square().sum(dims), add_up) / count
+    _follow(running_mean, running_var, mean.detach(), variance.detach(), momentum, count)
+    return _affine_by_channel(deviations, _affine((variance + eps).rsqrt(), weight, None), bias).to(spec.dtype)
 
 
 @public()
@@ -206,8 +245,8 @@ def instance_norm(
     weights, biases = (None if each is None else each.flatten().repeat(spec.shape[0]) for each in (weight, bias))
     result, mean, variance = standardised_channels(input.reshape(1, -1, count), weights, biases, eps)
     if running_mean is not None:
-        _update(running_mean, mean.view(spec.shape[:2]).mean(0), momentum)
-        _update(running_var, variance.view(spec.shape[:2]).mean(0), momentum, count / (count - 1))
+        mean, variance = (each.view(spec.shape[:2]).mean(0) for each in (mean, variance))
+        _follow(running_mean, running_var, mean, variance, momentum, count)
     return as_result(result.to(spec.dtype), spec.shape)
 
 
@@ -215,7 +254,7 @@ def instance_norm(
 def group_norm(
     input: Tensor, num_groups: int, weight: Tensor | None = None, bias: Tensor | None = None, eps: float = 1e-5
 ) -> Tensor:
-    """Standardise each group of channels of each member of `[batch, channels, ...]`; then scale and shift by channel."""
+    """Standardise each group of channels of each member of a batch, and then scale and shift each channel."""
     spec, groups = input._spec, as_int(num_groups)
     _check_channels("group_norm", spec, _spec(weight), _spec(bias))
     if groups <= 0 or spec.shape[1] % groups:

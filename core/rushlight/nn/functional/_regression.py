@@ -6,10 +6,11 @@ import math
 import warnings
 
 from rushlight._arguments import as_real, require_same_dtype
-from rushlight._define import pointwise, public
+from rushlight._define import differentiable, pointwise, public
 from rushlight._dtypes import FLOATS
 from rushlight._ops.comparison import choose
 from rushlight._ops.draws import require_dtype
+from rushlight._ops.norms import sum_of_squares
 from rushlight._ops.sums import widened
 from rushlight._tensor import Operand, Tensor
 from rushlight.nn.functional._activation import floats_only, log_sigmoid_of, logsigmoid
@@ -62,6 +63,11 @@ def l1_loss(
     return reduced(*_weighted_mean(_errors(input, target, weight).abs(), weight, reduction), input, target)
 
 
+@differentiable("MseLossBackward0", errors=lambda grad, errors, count: errors * (grad * (2 / count)))
+def _squares(errors: Tensor, count: int) -> Tensor:
+    return sum_of_squares(errors, None, False) / count
+
+
 @public()
 def mse_loss(
     input: Tensor,
@@ -74,6 +80,8 @@ def mse_loss(
     """The squared error. The mean of weighted errors is divided by the sum of the weights."""
     reduction, errors = checked_reduction(reduction, size_average, reduce), _errors(input, target, weight)
     require_dtype("mse_loss", errors._spec.dtype, FLOATS)
+    if weight is None and reduction != "none" and errors._spec.numel:
+        return reduced(_squares(errors, errors._spec.numel if reduction == "mean" else 1), "none", input, target)
     return reduced(*_weighted_mean(errors.square(), weight, reduction), input, target, node="MseLossBackward0")
 
 
@@ -265,7 +273,10 @@ def poisson_nll_loss(
 def gaussian_nll_loss(
     input: Tensor, target: Tensor, var: Tensor | float, full: bool = False, eps: float = 1e-6, reduction: str = "mean"
 ) -> Tensor:
-    """Minus the log-likelihood of the targets, given means and variances of at least `eps`. `full` adds the constant."""
+    """Minus the log-likelihood of the targets, given means and variances of at least `eps`.
+
+    `full` adds the constant term.
+    """
     var = var if isinstance(var, Tensor) else input.new_full(input.shape, as_real(var))
     if (var < 0).any():
         raise ValueError(f"var has negative entry/entries, such as {var.min().item()}")

@@ -5,6 +5,7 @@ import typing as _typing
 
 from rushlight._exports import gathered_names as _gathered_names
 from rushlight.nn.modules.activation import *
+from rushlight.nn.modules.adaptive import *
 from rushlight.nn.modules.batchnorm import *
 from rushlight.nn.modules.channelshuffle import *
 from rushlight.nn.modules.container import *

@@ -2,17 +2,28 @@
 
 from __future__ import annotations
 
+import functools
 from typing import Any, ClassVar
 
 from rushlight._ops.allocation import empty, index_dtype
 from rushlight._tensor import Tensor
 from rushlight.nn import functional as F
+from rushlight.nn.functional._normalization import joint_batch_norm
 from rushlight.nn.modules._settings import has_bias, printed
 from rushlight.nn.modules.lazy import LazyModuleMixin
+from rushlight.nn.modules.module import Module
 from rushlight.nn.modules.normalization import _Rescaling
 from rushlight.nn.parameter import UninitializedParameter
 
-__all__ = ["BatchNorm1d", "BatchNorm2d", "BatchNorm3d", "LazyBatchNorm1d", "LazyBatchNorm2d", "LazyBatchNorm3d"]
+__all__ = [
+    "BatchNorm1d",
+    "BatchNorm2d",
+    "BatchNorm3d",
+    "LazyBatchNorm1d",
+    "LazyBatchNorm2d",
+    "LazyBatchNorm3d",
+    "SyncBatchNorm",
+]
 
 
 class _NormBase(_Rescaling):
@@ -90,8 +101,11 @@ class _BatchNorm(_NormBase):
         elif self.training and (count := self.num_batches_tracked) is not None:
             count.add_(1)
             momentum = 1 / int(count) if momentum is None else momentum
+        return self._normalised(input, mean, variance, momentum or 0.0)
+
+    def _normalised(self, input: Tensor, mean: Tensor | None, variance: Tensor | None, momentum: float) -> Tensor:
         by_batch = self.training or (mean is None and variance is None)
-        return F.batch_norm(input, mean, variance, self.weight, self.bias, by_batch, momentum or 0.0, self.eps)
+        return F.batch_norm(input, mean, variance, self.weight, self.bias, by_batch, momentum, self.eps)
 
 
 class BatchNorm1d(_BatchNorm):
@@ -110,6 +124,51 @@ class BatchNorm3d(_BatchNorm):
     """Batch normalisation of `[batch, channels, depth, height, width]`."""
 
     _ranks = (5,)
+
+
+class SyncBatchNorm(_BatchNorm):
+    """Batch normalisation that trains on the statistics of the batches of all of a group's processes together."""
+
+    def __init__(
+        self,
+        num_features: int,
+        eps: float = 1e-5,
+        momentum: float | None = 0.1,
+        affine: bool = True,
+        track_running_stats: bool = True,
+        process_group: Any = None,
+        device: Any = None,
+        dtype: Any = None,
+        *,
+        bias: bool = True,
+    ) -> None:
+        super().__init__(num_features, eps, momentum, affine, track_running_stats, device, dtype, bias=bias)
+        self.process_group = process_group
+
+    def _check_input_dim(self, input: Tensor) -> None:
+        if input.dim() < 2:
+            raise ValueError(f"expected at least 2D input (got {input.dim()}D input)")
+
+    def _normalised(self, input: Tensor, mean: Tensor | None, variance: Tensor | None, momentum: float) -> Tensor:
+        from rushlight import distributed  # most programs never load it
+
+        if not (self.training and distributed.is_initialized() and distributed.get_world_size(self.process_group) > 1):
+            return super()._normalised(input, mean, variance, momentum)
+        add_up = functools.partial(distributed.all_reduce, group=self.process_group)
+        return joint_batch_norm(input, mean, variance, self.weight, self.bias, momentum, self.eps, add_up)
+
+    @classmethod
+    def convert_sync_batchnorm(cls, module: Module, process_group: Any = None) -> Module:
+        """The module, with a SyncBatchNorm over the same tensors in place of each batch norm in it."""
+        converted = module
+        if isinstance(module, _BatchNorm):
+            settings = module.num_features, module.eps, module.momentum, module.affine, module.track_running_stats
+            converted = SyncBatchNorm(*settings, process_group).train(module.training)
+            for name in "weight", "bias", "running_mean", "running_var", "num_batches_tracked":
+                setattr(converted, name, getattr(module, name))
+        for name, child in list(module.named_children()):
+            converted.add_module(name, cls.convert_sync_batchnorm(child, process_group))
+        return converted
 
 
 class _LazyNormBase(LazyModuleMixin, _NormBase):

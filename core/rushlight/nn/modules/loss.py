@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -9,8 +10,9 @@ from rushlight._tensor import Tensor
 from rushlight.nn import functional as F
 from rushlight.nn.functional._margins import check_margin, check_margin_settings
 from rushlight.nn.functional._reduction import chosen_reduction
-from rushlight.nn.modules._settings import printed, settings
+from rushlight.nn.modules._settings import has_bias, printed, settings
 from rushlight.nn.modules.distance import PairwiseDistance
+from rushlight.nn.modules.linear import Linear
 from rushlight.nn.modules.module import Module
 
 __all__ = [
@@ -24,6 +26,7 @@ __all__ = [
     "HuberLoss",
     "KLDivLoss",
     "L1Loss",
+    "LinearCrossEntropyLoss",
     "MSELoss",
     "MarginRankingLoss",
     "MultiLabelMarginLoss",
@@ -148,6 +151,51 @@ class CrossEntropyLoss(_WeightedLoss):
 
     def forward(self, input: Tensor, target: Tensor) -> Tensor:
         return F.cross_entropy(input, target, **self._keywords())
+
+
+class LinearCrossEntropyLoss(_WeightedLoss):
+    """A `Linear` that scores the classes, at each position of `out_features`, and then `CrossEntropyLoss`."""
+
+    def __init__(
+        self,
+        in_features: int,
+        num_classes: int,
+        *,
+        out_features: tuple[int, ...] = (),
+        bias: bool = False,
+        device: Any = None,
+        dtype: Any = None,
+        reduction: str = "mean",
+        weight: Tensor | None = None,
+        ignore_index: int | None = None,
+        label_smoothing: float = 0.0,
+        options: None = None,
+    ) -> None:
+        super().__init__(weight, reduction=reduction)
+        self.num_classes, self.out_features = num_classes, out_features
+        self.ignore_index, self.label_smoothing, self.options = ignore_index, label_smoothing, options
+        self.linear = Linear(in_features, num_classes * math.prod(out_features), bias, device, dtype)
+
+    def forward(self, input: Tensor, target: Tensor) -> Tensor:
+        return F.linear_cross_entropy(
+            input,
+            self.linear.weight.unflatten(0, (self.num_classes, *self.out_features)),
+            target,
+            linear_bias=self.linear.bias,
+            weight=self.weight,
+            reduction=self.reduction,
+            ignore_index=self.ignore_index,
+            label_smoothing=self.label_smoothing,
+            options=self.options,
+        )
+
+    extra_repr = printed(
+        "in_features={linear.in_features}",
+        "num_classes",
+        "out_features",
+        lambda self: has_bias(self.linear),
+        *("reduction", "ignore_index", "label_smoothing", "options"),
+    )
 
 
 @settings

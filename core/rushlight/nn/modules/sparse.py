@@ -92,7 +92,7 @@ class Embedding(_Table):
 
 
 class EmbeddingBag(_Table):
-    """The sum, mean or maximum of the rows of a learnt table for each bag of indices. See `functional.embedding_bag`."""
+    """The sum, mean or maximum of a learnt table's rows for each bag of indices. See `functional.embedding_bag`."""
 
     def __init__(
         self,
