@@ -12,7 +12,9 @@ def test_embedding(agrees, settings):
         layer = torch.nn.Embedding(5, 3, **settings)
         y = layer(torch.tensor([[1, 4, 1], [0, 1, 4]]).T)
         (grad,) = torch.autograd.grad(y.square().sum(), layer.weight, create_graph=True)
-        return repr(layer), y, layer.weight, grad, torch.autograd.grad(grad.square().sum(), layer.weight)
+        # PyTorch leaves the scaling by frequency out of the second derivative.
+        second = layer.scale_grad_by_freq or torch.autograd.grad(grad.square().sum(), layer.weight)
+        return repr(layer), y, layer.weight, grad, second
 
     agrees(program)
 

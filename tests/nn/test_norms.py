@@ -18,7 +18,6 @@ LAYERS = {
     "layer of a plane": lambda nn: nn.LayerNorm([2, 3], bias=False),
     "rms": lambda nn: nn.RMSNorm(3),
     "local": lambda nn: nn.LocalResponseNorm(2, 0.5),
-    "cross map": lambda nn: nn.CrossMapLRN2d(3, 0.5),
 }
 
 
@@ -31,7 +30,7 @@ def test_training_and_then_evaluating(agrees, name, layout):
             x = (torch.randn(3, 4, 2, 3) + 2).contiguous(memory_format=getattr(torch, layout)).requires_grad_()
             y = layer.train(training)(x)
             results += y, torch.autograd.grad(y, [x, *layer.parameters()], torch.rand(y.shape))
-            results += [y.stride()] * (name not in ("rms", "local", "cross map"))
+            results += [y.stride()] * (name not in ("rms", "local"))
             for parameter in layer.parameters():
                 torch.nn.init.normal_(parameter)
         return results, repr(layer), dict(layer.state_dict())

@@ -14,7 +14,7 @@ from rushlight.nn.modules._settings import has_bias, printed, settings
 from rushlight.nn.modules.module import Module
 from rushlight.nn.parameter import Parameter
 
-__all__ = ["CrossMapLRN2d", "GroupNorm", "LayerNorm", "LocalResponseNorm", "RMSNorm"]
+__all__ = ["GroupNorm", "LayerNorm", "LocalResponseNorm", "RMSNorm"]
 
 
 class _Rescaling(Module):
@@ -121,12 +121,3 @@ class LocalResponseNorm(Module):
         return F.local_response_norm(input, self.size, self.alpha, self.beta, self.k)
 
     extra_repr = printed("{size}", "alpha", "beta", "k")
-
-
-class CrossMapLRN2d(LocalResponseNorm):
-    """LocalResponseNorm of images, where a window of even size has its odd channel after the centre, not before."""
-
-    def forward(self, input: Tensor) -> Tensor:
-        if input.dim() != 4:
-            raise ValueError(f"CrossMapLRN2d: Expected input to be 4D, got {input.dim()}D instead.")
-        return super().forward(input.flip(1)).flip(1)
