@@ -16,7 +16,7 @@ _Shape = tuple[int, ...]
 
 def _taps(
     volume: _Shape, windows: _Shape, window: _Shape, *, stride: _Shape, padding: _Shape, dilation: _Shape
-) -> Iterator[tuple[Any, Any, Any]]:
+) -> Iterator[tuple[Any, ...]]:
     """For each tap, in row-major order, three indices: itself, the windows in which it is inside, and where it lies."""
     axes = []
     for size, count, taps, step, before, gap in zip(
@@ -31,8 +31,7 @@ def _taps(
                 found.append((tap, slice(first, last + 1), slice(places[first], places[last] + 1, step)))
         axes.append(found)
     for depth, height, width in itertools.product(*axes):
-        tap, served, read = ((..., *each) for each in zip(depth, height, width, strict=True))
-        yield tap, served, read
+        yield tuple((..., *each) for each in zip(depth, height, width, strict=True))
 
 
 def _mixed(matrix: Array, x: Array) -> Array:

@@ -19,7 +19,7 @@ _TILE_ELEMENTS = 2**20  # of scratch: enough to hide the cost of the launches, a
 class _Axis(NamedTuple):
     """How the windows lie along one dimension: tap t of window p is at p * stride + t * dilation - padding."""
 
-    count: int  # type: ignore[assignment]
+    windows: int
     taps: int
     stride: int
     padding: int
@@ -27,22 +27,22 @@ class _Axis(NamedTuple):
 
     def part(self, windows: slice) -> _Axis:
         """Some consecutive windows."""
-        return self._replace(count=windows.stop - windows.start, padding=self.padding - windows.start * self.stride)
+        return self._replace(windows=windows.stop - windows.start, padding=self.padding - windows.start * self.stride)
 
     def by_tap(self, size: int) -> Iterator[tuple[int, slice, slice]]:
         """Each tap that is ever inside a dimension of that size, the windows in which it is, and where it lies."""
         for tap in range(self.taps):
             origin = tap * self.dilation - self.padding
-            first, stop = max(-(origin // self.stride), 0), min((size - 1 - origin) // self.stride + 1, self.count)
+            first, stop = max(-(origin // self.stride), 0), min((size - 1 - origin) // self.stride + 1, self.windows)
             if first < stop:
                 places = slice(origin + first * self.stride, origin + (stop - 1) * self.stride + 1, self.stride)
                 yield tap, slice(first, stop), places
 
     def lines(self, size: int) -> list[tuple[int | slice, int | slice, slice]]:
         """(taps, windows, places) of all that is inside: a line for each tap, or for each window if those are fewer."""
-        if self.taps <= self.count:
+        if self.taps <= self.windows:
             return list(self.by_tap(size))
-        exchanged = _Axis(self.taps, self.count, self.dilation, self.padding, self.stride)
+        exchanged = _Axis(self.taps, self.windows, self.dilation, self.padding, self.stride)
         return [(taps, window, places) for window, taps, places in exchanged.by_tap(size)]
 
 
@@ -81,7 +81,7 @@ def _swapped(x: Value, first: int, second: int) -> Value:
 
 def _columns(x: Value, axes: Sequence[_Axis]) -> Value:
     """For each sample a matrix, with a row for each channel and tap, and a column for each window."""
-    extents = [(axis.count - 1) * axis.stride + (axis.taps - 1) * axis.dilation + 1 for axis in axes]
+    extents = [(axis.windows - 1) * axis.stride + (axis.taps - 1) * axis.dilation + 1 for axis in axes]
     covered = x[(..., *(slice(max(-a.padding, 0), max(n - a.padding, 0)) for a, n in zip(axes, extents, strict=True)))]
     if list(covered.shape[-3:]) != extents:
         inside, covered = covered, x.empty((*x.shape[:-3], *extents))
@@ -157,7 +157,7 @@ def _passes(x: Value, axes: Sequence[_Axis]) -> list[tuple[int, _Axis]]:
 
 def _pooled(x: Value, axes: Sequence[_Axis], combine: str, identity: Number) -> Value:
     for dim, axis in _passes(x, axes):
-        result = _filled(x, dim, axis.count, identity)
+        result = _filled(x, dim, axis.windows, identity)
         for _, windows, places in axis.by_tap(x.shape[dim]):
             target = result[_along(dim, windows)]
             write(combine, target, target, x[_along(dim, places)])
@@ -181,7 +181,7 @@ def _argmax_pool(x: Value, *, window: Shape, od: int, oh: int, ow: int, **slidin
     line = restride(Value, x, (math.prod(volume),), (0,)).positions().reshape(*volume)
     positions = restride(Value, line, x.shape, (0,) * len(x.shape[:-3]) + line._spec.strides)
     for dim, axis in _passes(x, _axes((od, oh, ow), window, **sliding)):
-        best, found = _filled(x, dim, axis.count, _lowest(x)), _filled(positions, dim, axis.count, -1)
+        best, found = _filled(x, dim, axis.windows, _lowest(x)), _filled(positions, dim, axis.windows, -1)
         for _, windows, places in axis.by_tap(x.shape[dim]):
             served, read = _along(dim, windows), _along(dim, places)
             tap, leader, place = x[read], best[served], found[served]

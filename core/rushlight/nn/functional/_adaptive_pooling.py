@@ -122,9 +122,11 @@ def _adaptive_max_pool(rank: int, input: Tensor, output_size: _Sizes, return_ind
 def _random_places(size: int, count: int, taps: int, phase: Tensor) -> Tensor:
     """Windows at a fractional stride from each channel's phase, rounded down; the last is flush with the end."""
     steps, phase = iota(count, phase.device), phase.unsqueeze(-1)
-    stride = (size - taps) / max(count - 1, 1)
-    starts = (((steps + phase) * stride).floor() - (phase * stride).floor()).to(steps.dtype)
-    return starts.where(steps < count - 1, size - taps).unsqueeze(-1) + iota(taps, phase.device)
+    last = size - taps
+    stride = phase.new_full((), last) / max(count - 1, 1)
+    starts = ((steps + phase) * stride).to(steps.dtype) - (phase * stride).to(steps.dtype)
+    # In a half type, rounding can carry a window past the end.
+    return starts.clamp(0, last).where(steps < count - 1, last).unsqueeze(-1) + iota(taps, phase.device)
 
 
 def _fractional_max_pool(
@@ -152,7 +154,7 @@ def _fractional_max_pool(
             f"{name}: Expect _random_samples of {input.dtype} in the shape {list(wanted)}, but got {samples.dtype} in "
             f"the shape {list(samples.shape)}"
         )
-    phases = widened(samples.detach()[: wanted[0]]).reshape(*shape[:-rank], rank).unbind(-1)
+    phases = samples.detach()[: wanted[0]].reshape(*shape[:-rank], rank).unbind(-1)
     # For an image, the first sample is that of the width.
     return _largest_among(input, list(map(_random_places, sizes, counts, window, phases[:: -1 if rank == 2 else 1])))
 

@@ -66,10 +66,10 @@ def _nearest(input: Tensor, resizes: Sequence[Resize], centred: bool) -> Tensor:
     spec, rank = input._spec, len(resizes)
     dtype = compute_dtype(spec.dtype) if spec.dtype.is_floating_point else float32
     # On small images and on many channels that are last, PyTorch ignores a factor that keeps or doubles the size.
-    is_small = rank == 2 and sum(resize.count for resize in resizes) <= 128
+    is_small = rank == 2 and sum(resize.length for resize in resizes) <= 128
     snaps = not centred and (is_small or (spec.shape[1] > 3 and kept_format(spec, rank) is not contiguous_format))
     for dim, resize in reversed(list(enumerate(resizes, 2))):
-        if snaps and resize.count in (resize.size, 2 * resize.size):
+        if snaps and resize.length in (resize.size, 2 * resize.size):
             resize = resize._replace(factor=None)
         input = selected(input, dim, nearest_places(resize, centred, dtype, spec.device))
     return input
@@ -79,7 +79,7 @@ def _filtered(input: Tensor, resizes: Sequence[Resize], mode: str, antialias: bo
     spec = input._spec
     result = input.to(int32 if spec.dtype is uint8 else compute_dtype(spec.dtype))
     for dim, resize in reversed(list(enumerate(resizes, 2))):
-        if resize.count == resize.size and (antialias or mode != "bicubic"):
+        if resize.length == resize.size and (antialias or mode != "bicubic"):
             continue
         taps, bits = weighted_places(resize, mode, antialias, input.ndim - 1 - dim, result.dtype, spec.device)
         total = selected(result, dim, taps[0][0]) * taps[0][1]
@@ -108,7 +108,7 @@ def interpolate(
     spec, rank = input._spec, input.ndim - 2
     resizes = _resizes(spec.shape[2:], size, scale_factor, bool(recompute_scale_factor), bool(align_corners))
     _check_mode(rank, mode, align_corners, antialias)
-    counts = [resize.count for resize in resizes]
+    counts = [resize.length for resize in resizes]
     if mode == "area":
         return adaptive_avg_pool(rank, input, counts)
     if min(*spec.shape[2:], *counts) < 1:

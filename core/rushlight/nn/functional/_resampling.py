@@ -28,7 +28,8 @@ class Resize(NamedTuple):
     """The change of one axis."""
 
     size: int
-    count: int
+    length: int
+    """The new size."""
     factor: float | None
     """The scale factor that was asked for, where that, and not the ratio of the sizes, maps the coordinates."""
     align_corners: bool
@@ -36,13 +37,13 @@ class Resize(NamedTuple):
     def step(self, real: Any) -> Any:
         """The distance between new elements, in old ones."""
         if self.align_corners:
-            return real(self.size - 1) / real(self.count - 1) if self.count > 1 else real(0)
-        return real(1 / self.factor) if self.factor else real(self.size) / real(self.count)
+            return real(self.size - 1) / real(self.length - 1) if self.length > 1 else real(0)
+        return real(1 / self.factor) if self.factor else real(self.size) / real(self.length)
 
     def coordinates(self, real: Any) -> _Table:
         """Where the centre of each new element lies among those of the old ones."""
         half = 0 if self.align_corners else 0.5
-        return np.asarray((np.arange(self.count) + half) * self.step(real) - half, real)
+        return np.asarray((np.arange(self.length) + half) * self.step(real) - half, real)
 
 
 def _inner_cubic(distance: _Values, a: float) -> _Values:
@@ -74,7 +75,7 @@ _FILTERS: dict[str, tuple[int, Callable[[_Table], _Table]]] = {
 @tabulated
 def nearest_places(resize: Resize, centred: bool, dtype: DType, device: Device) -> Tensor:
     """The old element under the start of each new one, or under its centre."""
-    places = (np.arange(resize.count) + (0.5 if centred else 0)) * resize.step(dtype.numpy.type)
+    places = (np.arange(resize.length) + (0.5 if centred else 0)) * resize.step(dtype.numpy.type)
     return index_table(np.minimum(np.floor(places.astype(np.float32)), resize.size - 1), device)
 
 
@@ -89,7 +90,7 @@ def _interpolating(resize: Resize, cubic: bool, real: Any) -> tuple[_Table, _Tab
 def _antialiased(resize: Resize, mode: str, real: Any) -> tuple[_Table, _Table]:
     """The filter is widened by as much as the axis shrinks, cut off at the ends, and scaled to a sum of 1."""
     (radius, shape), step = _FILTERS[mode], resize.step(real)
-    centres, width = (np.arange(resize.count, dtype=real) + 0.5) * step, max(step, 1)
+    centres, width = (np.arange(resize.length, dtype=real) + 0.5) * step, max(step, 1)
     starts = np.floor(centres - radius * width + 0.5).clip(0, resize.size - 1)
     stops = np.floor(centres + radius * width + 0.5).clip(starts + 1, resize.size)
     places = np.add.outer(np.arange(int((stops - starts).max())), starts)
