@@ -4,38 +4,336 @@ import builtins
 from collections.abc import Sequence
 from typing import Any, Unpack
 
+from rushlight import accelerator as accelerator
+from rushlight import amp as amp
+from rushlight import autograd as autograd
+from rushlight import backends as backends
+from rushlight import compiler as compiler
+from rushlight import cpu as cpu
+from rushlight import cuda as cuda
+from rushlight import distributed as distributed
+from rushlight import fft as fft
+from rushlight import jit as jit
+from rushlight import linalg as linalg
+from rushlight import mps as mps
+from rushlight import multiprocessing as multiprocessing
+from rushlight import nn as nn
+from rushlight import optim as optim
+from rushlight import overrides as overrides
 from rushlight import plugin as plugin
+from rushlight import random as random
+from rushlight import return_types as return_types
+from rushlight import serialization as serialization
+from rushlight import signal as signal
+from rushlight import special as special
+from rushlight import storage as storage
+from rushlight import testing as testing
+from rushlight import torch_version as torch_version
+from rushlight import types as types
+from rushlight import utils as utils
+from rushlight import version as version
+from rushlight import vision as vision
+from rushlight import xpu as xpu
 from rushlight._arguments import Ints
 from rushlight._dispatch.transfer import HostArray
 from rushlight._dtypes import DType, Number
 from rushlight._formats import MemoryFormat
+from rushlight._namespace import BFloat16Storage as BFloat16Storage
+from rushlight._namespace import BFloat16Tensor as BFloat16Tensor
+from rushlight._namespace import BoolStorage as BoolStorage
+from rushlight._namespace import BoolTensor as BoolTensor
+from rushlight._namespace import ByteStorage as ByteStorage
+from rushlight._namespace import ByteTensor as ByteTensor
+from rushlight._namespace import CharStorage as CharStorage
+from rushlight._namespace import CharTensor as CharTensor
+from rushlight._namespace import ComplexDoubleStorage as ComplexDoubleStorage
+from rushlight._namespace import ComplexFloatStorage as ComplexFloatStorage
+from rushlight._namespace import DoubleStorage as DoubleStorage
+from rushlight._namespace import DoubleTensor as DoubleTensor
+from rushlight._namespace import FloatStorage as FloatStorage
+from rushlight._namespace import FloatTensor as FloatTensor
+from rushlight._namespace import Generator as Generator
+from rushlight._namespace import HalfStorage as HalfStorage
+from rushlight._namespace import HalfTensor as HalfTensor
+from rushlight._namespace import IntStorage as IntStorage
+from rushlight._namespace import IntTensor as IntTensor
+from rushlight._namespace import LongStorage as LongStorage
+from rushlight._namespace import LongTensor as LongTensor
+from rushlight._namespace import OutOfMemoryError as OutOfMemoryError
+from rushlight._namespace import ShortStorage as ShortStorage
+from rushlight._namespace import ShortTensor as ShortTensor
+from rushlight._namespace import Size as Size
+from rushlight._namespace import Storage as Storage
+from rushlight._namespace import Tensor as Tensor
+from rushlight._namespace import TypedStorage as TypedStorage
+from rushlight._namespace import UntypedStorage as UntypedStorage
+from rushlight._namespace import bfloat16 as bfloat16
+from rushlight._namespace import bool as bool
+from rushlight._namespace import can_cast as can_cast
 from rushlight._namespace import cdouble as cdouble
 from rushlight._namespace import cfloat as cfloat
+from rushlight._namespace import channels_last as channels_last
+from rushlight._namespace import channels_last_3d as channels_last_3d
 from rushlight._namespace import complex64 as complex64
 from rushlight._namespace import complex128 as complex128
+from rushlight._namespace import contiguous_format as contiguous_format
+from rushlight._namespace import default_generator as default_generator
+from rushlight._namespace import device as device
 from rushlight._namespace import double as double
+from rushlight._namespace import dtype as dtype
+from rushlight._namespace import e as e
+from rushlight._namespace import enable_grad as enable_grad
+from rushlight._namespace import finfo as finfo
 from rushlight._namespace import float as float
 from rushlight._namespace import float16 as float16
 from rushlight._namespace import float32 as float32
 from rushlight._namespace import float64 as float64
+from rushlight._namespace import get_default_device as get_default_device
+from rushlight._namespace import get_default_dtype as get_default_dtype
+from rushlight._namespace import get_rng_state as get_rng_state
 from rushlight._namespace import half as half
+from rushlight._namespace import iinfo as iinfo
+from rushlight._namespace import inf as inf
+from rushlight._namespace import inference_mode as inference_mode
+from rushlight._namespace import initial_seed as initial_seed
 from rushlight._namespace import int as int
+from rushlight._namespace import int8 as int8
 from rushlight._namespace import int16 as int16
 from rushlight._namespace import int32 as int32
 from rushlight._namespace import int64 as int64
+from rushlight._namespace import is_grad_enabled as is_grad_enabled
+from rushlight._namespace import is_inference_mode_enabled as is_inference_mode_enabled
+from rushlight._namespace import layout as layout
+from rushlight._namespace import legacy_contiguous_format as legacy_contiguous_format
 from rushlight._namespace import long as long
+from rushlight._namespace import manual_seed as manual_seed
+from rushlight._namespace import memory_format as memory_format
+from rushlight._namespace import nan as nan
 from rushlight._namespace import newaxis as newaxis
+from rushlight._namespace import no_grad as no_grad
+from rushlight._namespace import pi as pi
+from rushlight._namespace import preserve_format as preserve_format
+from rushlight._namespace import promote_types as promote_types
+from rushlight._namespace import seed as seed
+from rushlight._namespace import set_default_device as set_default_device
+from rushlight._namespace import set_default_dtype as set_default_dtype
+from rushlight._namespace import set_grad_enabled as set_grad_enabled
+from rushlight._namespace import set_rng_state as set_rng_state
 from rushlight._namespace import short as short
+from rushlight._namespace import strided as strided
+from rushlight._namespace import uint8 as uint8
 from rushlight._ops.allocation import Options
-from rushlight._tensor import Operand, Tensor
+from rushlight._tensor import Operand
+from rushlight.amp import GradScaler as GradScaler
+from rushlight.amp import autocast as autocast
+from rushlight.amp._casting import get_autocast_dtype as get_autocast_dtype
+from rushlight.amp._casting import is_autocast_enabled as is_autocast_enabled
+from rushlight.autograd._anomalies import is_anomaly_enabled as is_anomaly_enabled
+from rushlight.autograd._anomalies import set_anomaly_enabled as set_anomaly_enabled
+from rushlight.compiler import compile as compile
+from rushlight.nn._spellings import alpha_dropout as alpha_dropout
+from rushlight.nn._spellings import batch_norm as batch_norm
+from rushlight.nn._spellings import dropout as dropout
+from rushlight.nn._spellings import dropout_ as dropout_
+from rushlight.nn._spellings import embedding as embedding
+from rushlight.nn._spellings import feature_alpha_dropout as feature_alpha_dropout
+from rushlight.nn._spellings import feature_dropout as feature_dropout
+from rushlight.nn._spellings import group_norm as group_norm
+from rushlight.nn._spellings import layer_norm as layer_norm
+from rushlight.nn.functional import celu as celu
+from rushlight.nn.functional import celu_ as celu_
+from rushlight.nn.functional import cosine_similarity as cosine_similarity
+from rushlight.nn.functional import pairwise_distance as pairwise_distance
+from rushlight.nn.functional import rms_norm as rms_norm
+from rushlight.nn.functional import rrelu as rrelu
+from rushlight.nn.functional import rrelu_ as rrelu_
+from rushlight.nn.functional import selu as selu
+from rushlight.nn.functional import selu_ as selu_
+from rushlight.nn.functional import threshold as threshold
+from rushlight.nn.functional import threshold_ as threshold_
+from rushlight.nn.functional._adaptive_pooling import adaptive_avg_pool1d as adaptive_avg_pool1d
+from rushlight.nn.functional._cells import gru_cell as gru_cell
+from rushlight.nn.functional._cells import lstm_cell as lstm_cell
+from rushlight.nn.functional._cells import rnn_relu_cell as rnn_relu_cell
+from rushlight.nn.functional._cells import rnn_tanh_cell as rnn_tanh_cell
+from rushlight.nn.functional._convolution import conv1d as conv1d
+from rushlight.nn.functional._convolution import conv2d as conv2d
+from rushlight.nn.functional._convolution import conv3d as conv3d
+from rushlight.nn.functional._convolution import conv_tbc as conv_tbc
+from rushlight.nn.functional._convolution import conv_transpose1d as conv_transpose1d
+from rushlight.nn.functional._convolution import conv_transpose2d as conv_transpose2d
+from rushlight.nn.functional._convolution import conv_transpose3d as conv_transpose3d
+from rushlight.nn.functional._convolution import convolution as convolution
+from rushlight.nn.functional._pooling import avg_pool1d as avg_pool1d
+from rushlight.nn.functional._pooling import max_pool1d as max_pool1d
+from rushlight.nn.functional._pooling import max_pool1d_with_indices as max_pool1d_with_indices
+from rushlight.nn.functional._pooling import max_pool2d as max_pool2d
+from rushlight.nn.functional._pooling import max_pool3d as max_pool3d
+from rushlight.nn.functional._shuffles import channel_shuffle as channel_shuffle
+from rushlight.nn.functional._shuffles import native_channel_shuffle as native_channel_shuffle
+from rushlight.nn.functional._shuffles import pixel_shuffle as pixel_shuffle
+from rushlight.nn.functional._shuffles import pixel_unshuffle as pixel_unshuffle
+from rushlight.plugin._device import DeviceLike
+from rushlight.serialization import load as load
+from rushlight.serialization import save as save
 
 __version__: builtins.str
 
-def add(input: Operand, other: Operand, *, alpha: Number | Tensor = 1, out: Any = None) -> Tensor:
+def _assert(condition: builtins.object, message: builtins.str) -> None:
+    """`assert condition, message`."""
+
+def _foreach_add(tensors: Sequence[Tensor], *operands: Any, **keywords: Any) -> Any:
+    """A method on each tensor of a list. An operand that is a list has an item for each."""
+
+def _foreach_add_(tensors: Sequence[Tensor], *operands: Any, **keywords: Any) -> Any:
+    """A method on each tensor of a list. An operand that is a list has an item for each."""
+
+def _foreach_addcdiv_(tensors: Sequence[Tensor], *operands: Any, **keywords: Any) -> Any:
+    """A method on each tensor of a list. An operand that is a list has an item for each."""
+
+def _foreach_addcmul_(tensors: Sequence[Tensor], *operands: Any, **keywords: Any) -> Any:
+    """A method on each tensor of a list. An operand that is a list has an item for each."""
+
+def _foreach_copy_(tensors: Sequence[Tensor], *operands: Any, **keywords: Any) -> Any:
+    """A method on each tensor of a list. An operand that is a list has an item for each."""
+
+def _foreach_div(tensors: Sequence[Tensor], *operands: Any, **keywords: Any) -> Any:
+    """A method on each tensor of a list. An operand that is a list has an item for each."""
+
+def _foreach_div_(tensors: Sequence[Tensor], *operands: Any, **keywords: Any) -> Any:
+    """A method on each tensor of a list. An operand that is a list has an item for each."""
+
+def _foreach_lerp(tensors: Sequence[Tensor], *operands: Any, **keywords: Any) -> Any:
+    """A method on each tensor of a list. An operand that is a list has an item for each."""
+
+def _foreach_lerp_(tensors: Sequence[Tensor], *operands: Any, **keywords: Any) -> Any:
+    """A method on each tensor of a list. An operand that is a list has an item for each."""
+
+def _foreach_mul(tensors: Sequence[Tensor], *operands: Any, **keywords: Any) -> Any:
+    """A method on each tensor of a list. An operand that is a list has an item for each."""
+
+def _foreach_mul_(tensors: Sequence[Tensor], *operands: Any, **keywords: Any) -> Any:
+    """A method on each tensor of a list. An operand that is a list has an item for each."""
+
+def _foreach_neg_(tensors: Sequence[Tensor], *operands: Any, **keywords: Any) -> Any:
+    """A method on each tensor of a list. An operand that is a list has an item for each."""
+
+def _foreach_norm(tensors: Sequence[Tensor], *operands: Any, **keywords: Any) -> Any:
+    """A method on each tensor of a list. An operand that is a list has an item for each."""
+
+def _foreach_sqrt(tensors: Sequence[Tensor], *operands: Any, **keywords: Any) -> Any:
+    """A method on each tensor of a list. An operand that is a list has an item for each."""
+
+def _foreach_sqrt_(tensors: Sequence[Tensor], *operands: Any, **keywords: Any) -> Any:
+    """A method on each tensor of a list. An operand that is a list has an item for each."""
+
+def _foreach_sub(tensors: Sequence[Tensor], *operands: Any, **keywords: Any) -> Any:
+    """A method on each tensor of a list. An operand that is a list has an item for each."""
+
+def _foreach_sub_(tensors: Sequence[Tensor], *operands: Any, **keywords: Any) -> Any:
+    """A method on each tensor of a list. An operand that is a list has an item for each."""
+
+def _foreach_zero_(tensors: Sequence[Tensor], *operands: Any, **keywords: Any) -> Any:
+    """A method on each tensor of a list. An operand that is a list has an item for each."""
+
+def abs(input: Tensor, *, out: Any = None) -> Tensor:
+    """The absolute value, which is real for a complex number."""
+
+def abs_(input: Tensor) -> Tensor:
+    """The absolute value, which is real for a complex number."""
+
+def absolute(input: Tensor, *, out: Any = None) -> Tensor:
+    """The absolute value, which is real for a complex number."""
+
+def acos(input: Tensor, *, out: Any = None) -> Tensor:
+    """The inverse cosine."""
+
+def acos_(input: Tensor) -> Tensor:
+    """The inverse cosine."""
+
+def acosh(input: Tensor, *, out: Any = None) -> Tensor:
+    """The inverse hyperbolic cosine."""
+
+def acosh_(input: Tensor) -> Tensor:
+    """The inverse hyperbolic cosine."""
+
+def add(input: Operand, other: Operand, *deprecated: Tensor, alpha: Number | Tensor = 1, out: Any = None) -> Tensor:
     """input + alpha * other."""
 
+def addbmm(
+    input: Tensor,
+    batch1: Tensor,
+    batch2: Tensor,
+    *,
+    beta: Number | Tensor = 1,
+    alpha: Number | Tensor = 1,
+    out: Any = None,
+) -> Tensor:
+    """beta * input + alpha * bmm(batch1, batch2).sum(0). If beta is 0, input is ignored."""
+
+def addcdiv(
+    input: Tensor, tensor1: Tensor, tensor2: Tensor, *deprecated: Tensor, value: Number | Tensor = 1, out: Any = None
+) -> Tensor:
+    """input + value * tensor1 / tensor2."""
+
+def addcmul(
+    input: Tensor, tensor1: Tensor, tensor2: Tensor, *deprecated: Tensor, value: Number | Tensor = 1, out: Any = None
+) -> Tensor:
+    """input + value * tensor1 * tensor2."""
+
+def addmm(
+    input: Tensor, mat1: Tensor, mat2: Tensor, *, beta: Number | Tensor = 1, alpha: Number | Tensor = 1, out: Any = None
+) -> Tensor:
+    """beta * input + alpha * mm(mat1, mat2). If beta is 0, input is ignored."""
+
+def addmv(
+    input: Tensor, mat: Tensor, vec: Tensor, *, beta: Number | Tensor = 1, alpha: Number | Tensor = 1, out: Any = None
+) -> Tensor:
+    """beta * input + alpha * mv(mat, vec). If beta is 0, input is ignored."""
+
+def addmv_(input: Tensor, mat: Tensor, vec: Tensor, *, beta: Number | Tensor = 1, alpha: Number | Tensor = 1) -> Tensor:
+    """beta * input + alpha * mv(mat, vec). If beta is 0, input is ignored."""
+
+def addr(
+    input: Tensor, vec1: Tensor, vec2: Tensor, *, beta: Number | Tensor = 1, alpha: Number | Tensor = 1, out: Any = None
+) -> Tensor:
+    """beta * input + alpha * outer(vec1, vec2). If beta is 0, input is ignored."""
+
+def adjoint(input: Tensor) -> Tensor:
+    """The conjugate of `mT`."""
+
+def alias_copy(input: Tensor, *, out: Any = None) -> Tensor:
+    """A contiguous copy."""
+
+def all(input: Tensor, dim: Ints | None = None, keepdim: builtins.bool = False, *, out: Any = None) -> Tensor:
+    """Whether every element is nonzero, over some dimensions, by default all."""
+
+def allclose(
+    input: Tensor,
+    other: Tensor,
+    rtol: builtins.float = 1e-05,
+    atol: builtins.float = 1e-08,
+    equal_nan: builtins.bool = False,
+) -> builtins.bool:
+    """Whether `isclose` holds throughout."""
+
+def amax(input: Tensor, dim: Ints | None = (), keepdim: builtins.bool = False, *, out: Any = None) -> Tensor:
+    """The largest value over some dimensions, by default all. Ties share its gradient."""
+
+def amin(input: Tensor, dim: Ints | None = (), keepdim: builtins.bool = False, *, out: Any = None) -> Tensor:
+    """The smallest value over some dimensions, by default all. Ties share its gradient."""
+
+def aminmax(input: Tensor, *, dim: builtins.int | None = None, keepdim: builtins.bool = False, out: Any = None) -> Any:
+    """`amin` and `amax`, along one dimension or over all."""
+
+def angle(input: Tensor, *, out: Any = None) -> Tensor:
+    """The argument of a complex number, from -pi to pi; that of a real number is 0 or pi."""
+
+def any(input: Tensor, dim: Ints | None = None, keepdim: builtins.bool = False, *, out: Any = None) -> Tensor:
+    """Whether some element is nonzero, over some dimensions, by default all."""
+
 def arange(
-    start: Number | Tensor = 0,
+    start: Number | Tensor | None = None,
     end: Number | Tensor | None = None,
     step: Number | Tensor = 1,
     *,
@@ -43,6 +341,71 @@ def arange(
     **options: Unpack[Options],
 ) -> Tensor:
     """start, start + step, ... up to but not including `end`. A single argument is the end."""
+
+def arccos(input: Tensor, *, out: Any = None) -> Tensor:
+    """The inverse cosine."""
+
+def arccos_(input: Tensor) -> Tensor:
+    """The inverse cosine."""
+
+def arccosh(input: Tensor, *, out: Any = None) -> Tensor:
+    """The inverse hyperbolic cosine."""
+
+def arccosh_(input: Tensor) -> Tensor:
+    """The inverse hyperbolic cosine."""
+
+def arcsin(input: Tensor, *, out: Any = None) -> Tensor:
+    """The inverse sine."""
+
+def arcsin_(input: Tensor) -> Tensor:
+    """The inverse sine."""
+
+def arcsinh(input: Tensor, *, out: Any = None) -> Tensor:
+    """The inverse hyperbolic sine."""
+
+def arcsinh_(input: Tensor) -> Tensor:
+    """The inverse hyperbolic sine."""
+
+def arctan(input: Tensor, *, out: Any = None) -> Tensor:
+    """The inverse tangent."""
+
+def arctan2(input: Tensor, other: Tensor, *, out: Any = None) -> Tensor:
+    """The angle of the point (other, input), from -pi to pi."""
+
+def arctan_(input: Tensor) -> Tensor:
+    """The inverse tangent."""
+
+def arctanh(input: Tensor, *, out: Any = None) -> Tensor:
+    """The inverse hyperbolic tangent."""
+
+def arctanh_(input: Tensor) -> Tensor:
+    """The inverse hyperbolic tangent."""
+
+def are_deterministic_algorithms_enabled() -> builtins.bool:
+    """What `use_deterministic_algorithms` has demanded."""
+
+def argmax(
+    input: Tensor, dim: builtins.int | None = None, keepdim: builtins.bool = False, *, out: Any = None
+) -> Tensor:
+    """The index of the first largest element, along a dimension or in the flattened tensor."""
+
+def argmin(
+    input: Tensor, dim: builtins.int | None = None, keepdim: builtins.bool = False, *, out: Any = None
+) -> Tensor:
+    """The index of the first smallest element, along a dimension or in the flattened tensor."""
+
+def argsort(
+    input: Tensor,
+    dim: builtins.int = -1,
+    descending: builtins.bool = False,
+    *,
+    stable: builtins.bool | None = False,
+    out: Any = None,
+) -> Tensor:
+    """The indices that sort the tensor along a dimension."""
+
+def argwhere(input: Tensor) -> Tensor:
+    """A row of indices for each nonzero element."""
 
 def as_strided(
     input: Tensor,
@@ -52,17 +415,217 @@ def as_strided(
 ) -> Tensor:
     """Any view of the tensor's storage. The offset counts from the storage's start, and by default is the tensor's."""
 
+def as_strided_(
+    input: Tensor,
+    size: Sequence[builtins.int],
+    stride: Sequence[builtins.int],
+    storage_offset: builtins.int | None = None,
+) -> Tensor:
+    """Any view of the tensor's storage. The offset counts from the storage's start, and by default is the tensor's."""
+
+def as_strided_copy(
+    input: Tensor,
+    size: Sequence[builtins.int],
+    stride: Sequence[builtins.int],
+    storage_offset: builtins.int | None = None,
+    *,
+    out: Any = None,
+) -> Tensor:
+    """Any view of the tensor's storage. The offset counts from the storage's start, and by default is the tensor's."""
+
+def as_strided_scatter(
+    input: Tensor,
+    src: Tensor,
+    size: Sequence[builtins.int],
+    stride: Sequence[builtins.int],
+    storage_offset: builtins.int | None = None,
+) -> Tensor:
+    """A copy with `src` in the part of the storage that `as_strided` would show."""
+
+def as_tensor(data: Any, dtype: DType | None = None, device: DeviceLike | None = None) -> Tensor:
+    """A tensor of the data, which shares the memory and history of a tensor or NumPy array if nothing has to change."""
+
+def asarray(
+    obj: Any,
+    *,
+    dtype: DType | None = None,
+    device: DeviceLike | None = None,
+    copy: builtins.bool | None = None,
+    requires_grad: builtins.bool | None = None,
+) -> Tensor:
+    """A tensor of a tensor, storage, array, DLPack producer, buffer or sequence. `copy` demands or forbids a copy."""
+
+def asin(input: Tensor, *, out: Any = None) -> Tensor:
+    """The inverse sine."""
+
+def asin_(input: Tensor) -> Tensor:
+    """The inverse sine."""
+
+def asinh(input: Tensor, *, out: Any = None) -> Tensor:
+    """The inverse hyperbolic sine."""
+
+def asinh_(input: Tensor) -> Tensor:
+    """The inverse hyperbolic sine."""
+
+def atan(input: Tensor, *, out: Any = None) -> Tensor:
+    """The inverse tangent."""
+
+def atan2(input: Tensor, other: Tensor, *, out: Any = None) -> Tensor:
+    """The angle of the point (other, input), from -pi to pi."""
+
+def atan_(input: Tensor) -> Tensor:
+    """The inverse tangent."""
+
+def atanh(input: Tensor, *, out: Any = None) -> Tensor:
+    """The inverse hyperbolic tangent."""
+
+def atanh_(input: Tensor) -> Tensor:
+    """The inverse hyperbolic tangent."""
+
+def atleast_1d(*tensors: Any) -> Any:
+    """A tensor, or each of several, with a number seen as a vector."""
+
+def atleast_2d(*tensors: Any) -> Any:
+    """A tensor, or each of several, with a number or a vector seen as a matrix of one row."""
+
+def atleast_3d(*tensors: Any) -> Any:
+    """`atleast_2d`, with a matrix given a last dimension of size 1."""
+
+def baddbmm(
+    input: Tensor,
+    batch1: Tensor,
+    batch2: Tensor,
+    *,
+    beta: Number | Tensor = 1,
+    alpha: Number | Tensor = 1,
+    out: Any = None,
+) -> Tensor:
+    """beta * input + alpha * bmm(batch1, batch2). If beta is 0, input is ignored."""
+
+def bartlett_window(window_length: builtins.int, periodic: builtins.bool = True, **options: Unpack[Options]) -> Tensor:
+    """A triangle from 0 to 1 and back."""
+
+def bernoulli(
+    input: Tensor, p: builtins.float | None = None, *, generator: Generator | None = None, out: Any = None
+) -> Tensor:
+    """1 with the probability that each element gives, or else that `p` gives, and otherwise 0."""
+
+def bincount(input: Tensor, weights: Tensor | None = None, minlength: builtins.int = 0) -> Tensor:
+    """How often each of 0, 1, 2, ... occurs in a vector, or the sum of its weights."""
+
+def binomial(count: Tensor, prob: Tensor, generator: Generator | None = None) -> Tensor:
+    """How many of `count` trials succeed, each with probability `prob`. The two broadcast."""
+
+def bitwise_and(input: Operand, other: Operand, *, out: Any = None) -> Tensor:
+    """input & other."""
+
+def bitwise_left_shift(input: Operand, other: Operand, *, out: Any = None) -> Tensor:
+    """input << other, which is 0 for a negative shift or one beyond the width."""
+
+def bitwise_not(input: Tensor, *, out: Any = None) -> Tensor:
+    """Flip every bit."""
+
+def bitwise_or(input: Operand, other: Operand, *, out: Any = None) -> Tensor:
+    """input | other."""
+
+def bitwise_right_shift(input: Operand, other: Operand, *, out: Any = None) -> Tensor:
+    """input >> other, which keeps the sign."""
+
+def bitwise_xor(input: Operand, other: Operand, *, out: Any = None) -> Tensor:
+    """input ^ other."""
+
+def blackman_window(window_length: builtins.int, periodic: builtins.bool = True, **options: Unpack[Options]) -> Tensor:
+    """Blackman's sum of three cosines."""
+
+def block_diag(*tensors: Tensor) -> Tensor:
+    """A matrix of zeros with the given matrices along its diagonal. A vector counts as one row."""
+
+def bmm(input: Tensor, mat2: Tensor, *, out: Any = None) -> Tensor:
+    """The products of two equally long stacks of matrices."""
+
+def broadcast_shapes(*shapes: Ints) -> Size:
+    """The shape to which all of the shapes broadcast."""
+
+def broadcast_tensors(*tensors: Tensor) -> builtins.tuple[Tensor, ...]:
+    """Each tensor expanded to the shape to which they all broadcast."""
+
 def broadcast_to(input: Tensor, *size: Any) -> Tensor:
     """A view that repeats dimensions of size 1, and adds leading ones, without copying. A size of -1 stays."""
+
+def bucketize(
+    input: Operand,
+    boundaries: Tensor,
+    *,
+    out_int32: builtins.bool = False,
+    right: builtins.bool = False,
+    out: Any = None,
+) -> Tensor:
+    """The bucket that each value falls in. A boundary belongs to the one below it or, with `right`, above."""
+
+def cartesian_prod(*tensors: Tensor) -> Tensor:
+    """A row for each way to take one element from each vector. A single vector stays as it is."""
 
 def cat(tensors: Sequence[Tensor], dim: builtins.int = 0, *, out: Any = None) -> Tensor:
     """Join tensors along a dimension. Their other sizes must agree, and their dtypes promote."""
 
+def cdist(
+    x1: Tensor, x2: Tensor, p: builtins.float = 2.0, compute_mode: builtins.str = "use_mm_for_euclid_dist_if_necessary"
+) -> Tensor:
+    """The p-norm distance from each row of `x1` to each row of `x2`. Leading dimensions broadcast."""
+
+def ceil(input: Tensor, *, out: Any = None) -> Tensor:
+    """Round up to a whole number."""
+
+def ceil_(input: Tensor) -> Tensor:
+    """Round up to a whole number."""
+
+def chain_matmul(*matrices: Tensor, out: Any = None) -> Tensor:
+    """The product of some matrices, in the cheapest order."""
+
+def cholesky(input: Tensor, upper: builtins.bool = False, *, out: Any = None) -> Tensor:
+    """`linalg.cholesky`."""
+
+def cholesky_inverse(input: Tensor, upper: builtins.bool = False, *, out: Any = None) -> Tensor:
+    """The inverse of the matrix whose Cholesky factor this is."""
+
+def cholesky_solve(input: Tensor, input2: Tensor, upper: builtins.bool = False, *, out: Any = None) -> Tensor:
+    """The X with `A @ X == input`, where `input2` is the Cholesky factor of A."""
+
 def chunk(input: Tensor, chunks: builtins.int, dim: builtins.int = 0) -> builtins.tuple[Tensor, ...]:
     """At most `chunks` consecutive views along a dimension, of one length but for the last."""
 
+def clamp(input: Tensor, min: Operand | None = None, max: Operand | None = None, *, out: Any = None) -> Tensor:
+    """Bring each element within the bounds. Where they cross, `max` wins."""
+
+def clamp_(input: Tensor, min: Operand | None = None, max: Operand | None = None) -> Tensor:
+    """Bring each element within the bounds. Where they cross, `max` wins."""
+
+def clamp_max(input: Tensor, max: Operand, *, out: Any = None) -> Tensor:
+    """Lower whatever is above `max` to it."""
+
+def clamp_max_(input: Tensor, max: Operand) -> Tensor:
+    """Lower whatever is above `max` to it."""
+
+def clamp_min(input: Tensor, min: Operand, *, out: Any = None) -> Tensor:
+    """Raise whatever is below `min` to it."""
+
+def clamp_min_(input: Tensor, min: Operand) -> Tensor:
+    """Raise whatever is below `min` to it."""
+
+def clip(input: Tensor, min: Operand | None = None, max: Operand | None = None, *, out: Any = None) -> Tensor:
+    """Bring each element within the bounds. Where they cross, `max` wins."""
+
+def clip_(input: Tensor, min: Operand | None = None, max: Operand | None = None) -> Tensor:
+    """Bring each element within the bounds. Where they cross, `max` wins."""
+
 def clone(input: Tensor, *, memory_format: MemoryFormat | None = None) -> Tensor:
     """A copy that gradients flow through. By default its dimensions keep their order in memory."""
+
+def column_stack(tensors: Sequence[Tensor], *, out: Any = None) -> Tensor:
+    """Join tensors along dimension 1. A vector counts as one column."""
+
+def combinations(input: Tensor, r: builtins.int = 2, with_replacement: builtins.bool = False) -> Tensor:
+    """A row for each way to choose r elements of a vector, in their order."""
 
 def complex(real: Tensor, imag: Tensor, *, out: Any = None) -> Tensor:
     """The complex numbers with these parts."""
@@ -79,11 +642,135 @@ def conj(input: Tensor) -> Tensor:
 def conj_physical(input: Tensor, *, out: Any = None) -> Tensor:
     """The same as `conj`."""
 
+def conj_physical_(input: Tensor) -> Tensor:
+    """The same as `conj`."""
+
+def constant_pad_nd(input: Tensor, pad: Sequence[builtins.int], value: Number = 0) -> Tensor:
+    """A copy with a border. `pad` has its widths before and after, last dimension first; a negative one crops."""
+
+def copysign(input: Tensor, other: Operand, *, out: Any = None) -> Tensor:
+    """The magnitude of `input` with the sign of `other`."""
+
+def corrcoef(input: Tensor) -> Tensor:
+    """Pearson's correlation of each two variables."""
+
+def cos(input: Tensor, *, out: Any = None) -> Tensor:
+    """The cosine."""
+
+def cos_(input: Tensor) -> Tensor:
+    """The cosine."""
+
+def cosh(input: Tensor, *, out: Any = None) -> Tensor:
+    """The hyperbolic cosine."""
+
+def cosh_(input: Tensor) -> Tensor:
+    """The hyperbolic cosine."""
+
+def count_nonzero(input: Tensor, dim: Ints | None = None) -> Tensor:
+    """How many elements are not zero, over some dimensions, by default all."""
+
+def cov(
+    input: Tensor, *, correction: builtins.int = 1, fweights: Tensor | None = None, aweights: Tensor | None = None
+) -> Tensor:
+    """The covariance matrix. `fweights` says how often each observation was made, and `aweights` how much it counts."""
+
+def cross(input: Tensor, other: Tensor, dim: builtins.int | None = None, *, out: Any = None) -> Tensor:
+    """The cross products of 3-vectors along a dimension, by default the first of size 3."""
+
+def cummax(input: Tensor, dim: builtins.int, *, out: Any = None) -> Any:
+    """The largest element of each prefix along a dimension, and its last index."""
+
+def cummin(input: Tensor, dim: builtins.int, *, out: Any = None) -> Any:
+    """The smallest element of each prefix along a dimension, and its last index."""
+
+def cumprod(input: Tensor, dim: builtins.int, *, dtype: DType | None = None, out: Any = None) -> Tensor:
+    """The product of each prefix along a dimension."""
+
+def cumsum(input: Tensor, dim: builtins.int, *, dtype: DType | None = None, out: Any = None) -> Tensor:
+    """The sum of each prefix along a dimension. Its error does not grow with the number of terms."""
+
+def cumulative_trapezoid(
+    y: Tensor, x: Tensor | None = None, *, dx: Number | None = None, dim: builtins.int = -1
+) -> Tensor:
+    """`trapezoid` up to each sample but the first."""
+
+def deg2rad(input: Tensor, *, out: Any = None) -> Tensor:
+    """Degrees as radians."""
+
+def deg2rad_(input: Tensor) -> Tensor:
+    """Degrees as radians."""
+
+def det(input: Tensor) -> Tensor:
+    """`linalg.det`."""
+
 def detach(input: Tensor) -> Tensor:
     """The same memory without history."""
 
 def detach_(input: Tensor) -> Tensor:
     """Cut the tensor off from its history, which makes it a leaf."""
+
+def detach_copy(input: Tensor, *, out: Any = None) -> Tensor:
+    """A contiguous copy without history."""
+
+def diag(input: Tensor, diagonal: builtins.int = 0, *, out: Any = None) -> Tensor:
+    """A matrix with a vector on a diagonal, or a copy of a diagonal of a matrix."""
+
+def diag_embed(input: Tensor, offset: builtins.int = 0, dim1: builtins.int = -2, dim2: builtins.int = -1) -> Tensor:
+    """Square matrices of zeros in two new dimensions, with the input's last dimension on a diagonal."""
+
+def diagflat(input: Tensor, offset: builtins.int = 0) -> Tensor:
+    """A matrix with all of the input's elements on a diagonal."""
+
+def diagonal(input: Tensor, offset: builtins.int = 0, dim1: builtins.int = 0, dim2: builtins.int = 1) -> Tensor:
+    """A view of a diagonal of two dimensions, as a new last one. A positive offset is above the main diagonal."""
+
+def diagonal_copy(
+    input: Tensor, offset: builtins.int = 0, dim1: builtins.int = 0, dim2: builtins.int = 1, *, out: Any = None
+) -> Tensor:
+    """A view of a diagonal of two dimensions, as a new last one. A positive offset is above the main diagonal."""
+
+def diagonal_scatter(
+    input: Tensor, src: Tensor, offset: builtins.int = 0, dim1: builtins.int = 0, dim2: builtins.int = 1
+) -> Tensor:
+    """A copy with `src` on a diagonal."""
+
+def diff(
+    input: Tensor,
+    n: builtins.int = 1,
+    dim: builtins.int = -1,
+    prepend: Tensor | None = None,
+    append: Tensor | None = None,
+    *,
+    out: Any = None,
+) -> Tensor:
+    """Each element less the one before it, `n` times over, after `prepend` and `append` are joined on."""
+
+def digamma(input: Tensor, *, out: Any = None) -> Tensor:
+    """The derivative of `lgamma`."""
+
+def dist(input: Tensor, other: Tensor, p: builtins.float = 2) -> Tensor:
+    """The p-norm of `input - other`."""
+
+def div(input: Operand, other: Operand, *, rounding_mode: builtins.str | None = None, out: Any = None) -> Tensor:
+    """input / other: exact, or rounded by the mode `"trunc"` or `"floor"`."""
+
+def divide(input: Operand, other: Operand, *, rounding_mode: builtins.str | None = None, out: Any = None) -> Tensor:
+    """input / other: exact, or rounded by the mode `"trunc"` or `"floor"`."""
+
+def dot(input: Tensor, tensor: Tensor, *, out: Any = None) -> Tensor:
+    """The sum of the products of two vectors' elements."""
+
+def dsplit(
+    input: Tensor, *cuts: Ints, sections: builtins.int | None = None, indices: Sequence[builtins.int] | None = None
+) -> builtins.tuple[Tensor, ...]: ...
+def dstack(tensors: Sequence[Tensor], *, out: Any = None) -> Tensor:
+    """Join tensors along dimension 2, after `atleast_3d`."""
+
+def eig(input: Tensor, *arguments: Any, **keywords: Any) -> Tensor:
+    """Raises, as in PyTorch, and names the function of `linalg` to use instead."""
+
+def einsum(*args: Any) -> Tensor:
+    """A sum of products over labels: `einsum("ij,jk->ik", a, b)` or `einsum(a, [0, 1], b, [1, 2], [0, 2])`."""
 
 def empty(*size: Any, memory_format: MemoryFormat | None = None, out: Any = None, **options: Unpack[Options]) -> Tensor:
     """A tensor whose elements are whatever the memory held."""
@@ -91,11 +778,58 @@ def empty(*size: Any, memory_format: MemoryFormat | None = None, out: Any = None
 def empty_like(input: Tensor, *, memory_format: MemoryFormat | None = None, **options: Unpack[Options]) -> Tensor:
     """An uninitialised tensor with the shape of `input` and, by default, its dtype, device and order in memory."""
 
+def empty_permuted(
+    size: Sequence[builtins.int], physical_layout: Sequence[builtins.int], **options: Unpack[Options]
+) -> Tensor:
+    """An uninitialised tensor whose dimensions lie in memory in the given order, outermost first."""
+
 def empty_strided(size: Sequence[builtins.int], stride: Sequence[builtins.int], **options: Unpack[Options]) -> Tensor:
     """An uninitialised tensor with the given strides."""
 
 def eq(input: Tensor, other: Operand, *, out: Any = None) -> Tensor:
     """input == other."""
+
+def equal(input: Tensor, other: Tensor) -> builtins.bool:
+    """Whether two tensors have the same shape and equal elements."""
+
+def erf(input: Tensor, *, out: Any = None) -> Tensor:
+    """The error function."""
+
+def erf_(input: Tensor) -> Tensor:
+    """The error function."""
+
+def erfc(input: Tensor, *, out: Any = None) -> Tensor:
+    """1 - erf(input), accurate for large inputs too."""
+
+def erfc_(input: Tensor) -> Tensor:
+    """1 - erf(input), accurate for large inputs too."""
+
+def erfinv(input: Tensor, *, out: Any = None) -> Tensor:
+    """The inverse of `erf`."""
+
+def exp(input: Tensor, *, out: Any = None) -> Tensor:
+    """e to the power `input`."""
+
+def exp2(input: Tensor, *, out: Any = None) -> Tensor:
+    """2 to the power `input`."""
+
+def exp2_(input: Tensor) -> Tensor:
+    """2 to the power `input`."""
+
+def exp_(input: Tensor) -> Tensor:
+    """e to the power `input`."""
+
+def expand_copy(input: Tensor, *size: Any, out: Any = None) -> Tensor:
+    """A view that repeats dimensions of size 1, and adds leading ones, without copying. A size of -1 stays."""
+
+def expm1(input: Tensor, *, out: Any = None) -> Tensor:
+    """exp(input) - 1, accurate near 0."""
+
+def expm1_(input: Tensor) -> Tensor:
+    """exp(input) - 1, accurate near 0."""
+
+def eye(n: builtins.int, m: builtins.int | None = None, *, out: Any = None, **options: Unpack[Options]) -> Tensor:
+    """A matrix of n rows and m columns, by default n, with ones on the main diagonal and zeros elsewhere."""
 
 def fill(input: Tensor, value: Operand) -> Tensor:
     """A tensor like `input` with every element set to a value."""
@@ -103,11 +837,72 @@ def fill(input: Tensor, value: Operand) -> Tensor:
 def fill_(input: Tensor, value: Operand) -> Tensor:
     """Set every element to a number, or to the value of a 0-dim tensor."""
 
+def fix(input: Tensor, *, out: Any = None) -> Tensor:
+    """Round towards zero to a whole number."""
+
+def fix_(input: Tensor) -> Tensor:
+    """Round towards zero to a whole number."""
+
 def flatten(input: Tensor, start_dim: builtins.int = 0, end_dim: builtins.int = -1) -> Tensor:
     """Merge the dimensions from `start_dim` to `end_dim`, both included."""
 
+def flip(input: Tensor, *dims: Any) -> Tensor:
+    """A copy with the order reversed along some dimensions."""
+
+def fliplr(input: Tensor) -> Tensor:
+    """`flip` along dimension 1."""
+
+def flipud(input: Tensor) -> Tensor:
+    """`flip` along dimension 0."""
+
+def float_power(input: Operand, exponent: Operand, *, out: Any = None) -> Tensor:
+    """`pow`, in double precision."""
+
+def floor(input: Tensor, *, out: Any = None) -> Tensor:
+    """Round down to a whole number."""
+
+def floor_(input: Tensor) -> Tensor:
+    """Round down to a whole number."""
+
+def floor_divide(input: Operand, other: Operand, *, out: Any = None) -> Tensor:
+    """input // other, as Python defines it."""
+
+def fmax(input: Tensor, other: Tensor, *, out: Any = None) -> Tensor:
+    """The larger of each pair, which is NaN only if both are."""
+
+def fmin(input: Tensor, other: Tensor, *, out: Any = None) -> Tensor:
+    """The smaller of each pair, which is NaN only if both are."""
+
+def fmod(input: Tensor, other: Operand, *, out: Any = None) -> Tensor:
+    """What division towards zero leaves over, which has the sign of `input`."""
+
+def frac(input: Tensor, *, out: Any = None) -> Tensor:
+    """What `trunc` takes away."""
+
+def frac_(input: Tensor) -> Tensor:
+    """What `trunc` takes away."""
+
+def frexp(input: Tensor, *, out: Any = None) -> Any:
+    """The mantissa, from 0.5 up to 1 in magnitude, and the exponent from which `ldexp` rebuilds each element."""
+
+def frobenius_norm(input: Tensor, dim: Ints, keepdim: builtins.bool = False, *, out: Any = None) -> Tensor:
+    """`norm` with `p="fro"`."""
+
+def from_dlpack(ext_tensor: Any, *, device: DeviceLike | None = None, copy: builtins.bool | None = None) -> Tensor:
+    """A tensor over the memory of an object with `__dlpack__`, or of a DLPack capsule."""
+
 def from_numpy(ndarray: HostArray) -> Tensor:
     """A CPU tensor over an array's memory. It is read-only if the array is."""
+
+def frombuffer(
+    buffer: Any,
+    *,
+    dtype: DType,
+    count: builtins.int = -1,
+    offset: builtins.int = 0,
+    requires_grad: builtins.bool = False,
+) -> Tensor:
+    """A vector over `count` elements, by default all, of a Python buffer, from `offset` bytes on."""
 
 def full(
     size: Sequence[builtins.int], fill_value: Number | Tensor, *, out: Any = None, **options: Unpack[Options]
@@ -119,11 +914,46 @@ def full_like(
 ) -> Tensor:
     """One value, laid out as by `empty_like`."""
 
+def gather(
+    input: Tensor, dim: builtins.int, index: Tensor, *, sparse_grad: builtins.bool = False, out: Any = None
+) -> Tensor:
+    """For each element of `index`, that of the input at the same position, but at its value along `dim`."""
+
+def gcd(input: Tensor, other: Tensor, *, out: Any = None) -> Tensor:
+    """The greatest common divisor, which is 0 only for two zeros."""
+
+def gcd_(input: Tensor, other: Tensor) -> Tensor:
+    """The greatest common divisor, which is 0 only for two zeros."""
+
 def ge(input: Tensor, other: Operand, *, out: Any = None) -> Tensor:
     """input >= other."""
 
+def geqrf(input: Tensor, *, out: Any = None) -> Any:
+    """The QR factorisation as LAPACK packs it: R, with Householder vectors below it, and their scales."""
+
+def ger(input: Tensor, vec2: Tensor, *, out: Any = None) -> Tensor:
+    """The matrix of the products of each element of one vector with each of another."""
+
 def get_device(input: Tensor) -> builtins.int:
     """The index of the device, or -1 if it has none."""
+
+def get_float32_matmul_precision() -> builtins.str:
+    """What `set_float32_matmul_precision` has allowed."""
+
+def get_num_interop_threads() -> builtins.int:
+    """The limit that `set_num_interop_threads` has set."""
+
+def get_num_threads() -> builtins.int:
+    """How many threads an op on the CPU may use."""
+
+def gradient(
+    input: Tensor,
+    *,
+    spacing: Operand | Sequence[Operand] | None = None,
+    dim: Ints | None = None,
+    edge_order: builtins.int = 1,
+) -> builtins.tuple[Tensor, ...]:
+    """Central differences along each dimension, one-sided at its ends. `spacing` has steps, or coordinates."""
 
 def greater(input: Tensor, other: Operand, *, out: Any = None) -> Tensor:
     """input > other."""
@@ -134,8 +964,114 @@ def greater_equal(input: Tensor, other: Operand, *, out: Any = None) -> Tensor:
 def gt(input: Tensor, other: Operand, *, out: Any = None) -> Tensor:
     """input > other."""
 
+def hamming_window(
+    window_length: builtins.int,
+    periodic: builtins.bool = True,
+    alpha: builtins.float = 0.54,
+    beta: builtins.float = 0.46,
+    **options: Unpack[Options],
+) -> Tensor:
+    """One period of a cosine with the amplitude `beta`, raised by `alpha`."""
+
+def hann_window(window_length: builtins.int, periodic: builtins.bool = True, **options: Unpack[Options]) -> Tensor:
+    """One period of a cosine, raised to run from 0 to 1 and back."""
+
+def hardshrink(input: Tensor, lambd: builtins.float = 0.5, *, out: Any = None) -> Tensor:
+    """0 in place of each element that is within `lambd` of it."""
+
+def heaviside(input: Tensor, values: Tensor, *, out: Any = None) -> Tensor:
+    """1 above zero, `values` at zero, and otherwise 0."""
+
+def histc(
+    input: Tensor, bins: builtins.int = 100, min: builtins.float = 0, max: builtins.float = 0, *, out: Any = None
+) -> Tensor:
+    """How many elements fall in each of some equal bins from `min` to `max`; if those are equal, of the data."""
+
+def histogram(
+    input: Tensor,
+    bins: builtins.int | Tensor = 100,
+    *,
+    range: Sequence[builtins.float] | None = None,
+    weight: Tensor | None = None,
+    density: builtins.bool = False,
+    out: Any = None,
+) -> Any:
+    """The count, weight or density in each bin, and the bins' edges. Only the last bin includes its upper edge."""
+
+def histogramdd(
+    input: Tensor,
+    bins: builtins.int | Sequence[builtins.int] | Sequence[Tensor],
+    range: Sequence[builtins.float] | None = None,
+    weight: Tensor | None = None,
+    density: builtins.bool = False,
+) -> Any:
+    """`histogram` of points whose coordinates are along the last dimension. `range` has two numbers for each."""
+
+def hsplit(
+    input: Tensor, *cuts: Ints, sections: builtins.int | None = None, indices: Sequence[builtins.int] | None = None
+) -> builtins.tuple[Tensor, ...]: ...
+def hstack(tensors: Sequence[Tensor], *, out: Any = None) -> Tensor:
+    """Join tensors along dimension 1, or vectors end to end."""
+
+def hypot(input: Tensor, other: Tensor, *, out: Any = None) -> Tensor:
+    """The length of the vector (input, other), without overflow on the way."""
+
+def i0(input: Tensor, *, out: Any = None) -> Tensor:
+    """The modified Bessel function of the first kind and order 0."""
+
+def i0_(input: Tensor) -> Tensor:
+    """The modified Bessel function of the first kind and order 0."""
+
+def igamma(input: Tensor, other: Tensor, *, out: Any = None) -> Tensor:
+    """The regularised lower incomplete gamma function: how likely a gamma variate of shape `input` is below `other`."""
+
+def igammac(input: Tensor, other: Tensor, *, out: Any = None) -> Tensor:
+    """1 - igamma(input, other), accurate where that is small."""
+
 def imag(input: Tensor) -> Tensor:
     """A view of the imaginary parts; a copy, on a device that cannot reinterpret its storage."""
+
+def index_add(
+    input: Tensor, dim: builtins.int, index: Tensor, source: Tensor, *, alpha: Number = 1, out: Any = None
+) -> Tensor:
+    """Add `alpha` times each slice of `source` to the slice that `index` names."""
+
+def index_copy(input: Tensor, dim: builtins.int, index: Tensor, source: Tensor, *, out: Any = None) -> Tensor:
+    """Write each slice of `source` to the slice that `index` names."""
+
+def index_fill(input: Tensor, dim: builtins.int, index: Tensor, value: Operand) -> Tensor:
+    """Write one value all over the slices that `index` names."""
+
+def index_put(
+    input: Tensor, indices: Sequence[Tensor | None], values: Tensor, accumulate: builtins.bool = False
+) -> Tensor:
+    """`input[indices] = values`; or, with `accumulate`, `+=`, where an element that is named twice gets both."""
+
+def index_put_(
+    input: Tensor, indices: Sequence[Tensor | None], values: Tensor, accumulate: builtins.bool = False
+) -> Tensor:
+    """`input[indices] = values`; or, with `accumulate`, `+=`, where an element that is named twice gets both."""
+
+def index_reduce(
+    input: Tensor,
+    dim: builtins.int,
+    index: Tensor,
+    source: Tensor,
+    reduce: builtins.str,
+    *,
+    include_self: builtins.bool = True,
+    out: Any = None,
+) -> Tensor:
+    """Combine the slices that `index_copy` would write to one place by their "prod", "mean", "amax" or "amin"."""
+
+def index_select(input: Tensor, dim: builtins.int, index: Tensor, *, out: Any = None) -> Tensor:
+    """The slices along a dimension that a vector of indices names."""
+
+def inner(input: Tensor, other: Tensor, *, out: Any = None) -> Tensor:
+    """The sum of products over the last dimension of both tensors. With a 0-dim tensor it is their product."""
+
+def inverse(input: Tensor, *, out: Any = None) -> Tensor:
+    """`linalg.inv`."""
 
 def is_complex(input: Tensor) -> builtins.bool:
     """Whether the dtype is complex."""
@@ -143,8 +1079,14 @@ def is_complex(input: Tensor) -> builtins.bool:
 def is_conj(input: Tensor) -> builtins.bool:
     """False: no tensor has a pending conjugation or negation."""
 
+def is_deterministic_algorithms_warn_only_enabled() -> builtins.bool:
+    """The `warn_only` that `use_deterministic_algorithms` was given."""
+
 def is_floating_point(input: Tensor) -> builtins.bool:
     """Whether the dtype is a real floating-point type."""
+
+def is_inference(input: Tensor) -> builtins.bool:
+    """False: a tensor from inside `inference_mode` is as free to use as any other."""
 
 def is_neg(input: Tensor) -> builtins.bool:
     """False: no tensor has a pending conjugation or negation."""
@@ -158,8 +1100,93 @@ def is_same_size(input: Tensor, other: Tensor) -> builtins.bool:
 def is_signed(input: Tensor) -> builtins.bool:
     """Whether the dtype has negative values."""
 
+def is_storage(obj: builtins.object) -> builtins.bool:
+    """Whether an object is a storage."""
+
+def is_tensor(obj: builtins.object) -> builtins.bool:
+    """Whether an object is a tensor."""
+
+def isclose(
+    input: Tensor,
+    other: Tensor,
+    rtol: builtins.float = 1e-05,
+    atol: builtins.float = 1e-08,
+    equal_nan: builtins.bool = False,
+) -> Tensor:
+    """Whether each pair is equal, or finite and at most atol + rtol * |other| apart."""
+
+def isfinite(input: Tensor) -> Tensor:
+    """Whether each element is neither infinite nor NaN."""
+
+def isin(
+    elements: Operand,
+    test_elements: Operand,
+    *,
+    assume_unique: builtins.bool = False,
+    invert: builtins.bool = False,
+    out: Any = None,
+) -> Tensor:
+    """Whether each of `elements` equals one of `test_elements`, which NaN never does. Either may be a number."""
+
+def isinf(input: Tensor) -> Tensor:
+    """Whether each element is infinite, or has a part that is."""
+
+def isnan(input: Tensor) -> Tensor:
+    """Whether each element is NaN, or has a part that is."""
+
+def isneginf(input: Tensor, *, out: Any = None) -> Tensor:
+    """Whether each element is negative infinity."""
+
+def isposinf(input: Tensor, *, out: Any = None) -> Tensor:
+    """Whether each element is positive infinity."""
+
+def isreal(input: Tensor) -> Tensor:
+    """Whether each element's imaginary part is zero."""
+
+def istft(
+    input: Tensor,
+    n_fft: builtins.int,
+    hop_length: builtins.int | None = None,
+    win_length: builtins.int | None = None,
+    window: Tensor | None = None,
+    center: builtins.bool = True,
+    normalized: builtins.bool = False,
+    onesided: builtins.bool | None = None,
+    length: builtins.int | None = None,
+    return_complex: builtins.bool = False,
+) -> Tensor:
+    """The signal whose `stft`, with the same arguments, is nearest to the input; cut or padded to `length`."""
+
+def kaiser_window(
+    window_length: builtins.int, periodic: builtins.bool = True, beta: builtins.float = 12.0, **options: Unpack[Options]
+) -> Tensor:
+    """Kaiser's window, which narrows as `beta` grows."""
+
+def kron(input: Tensor, other: Tensor, *, out: Any = None) -> Tensor:
+    """The Kronecker product: a block for each element of `input`, which is `other` times that element."""
+
+def kthvalue(
+    input: Tensor, k: builtins.int, dim: builtins.int = -1, keepdim: builtins.bool = False, *, out: Any = None
+) -> Any:
+    """The k-th smallest value along a dimension, counting from 1, and its index."""
+
+def lcm(input: Tensor, other: Tensor, *, out: Any = None) -> Tensor:
+    """The least common multiple."""
+
+def lcm_(input: Tensor, other: Tensor) -> Tensor:
+    """The least common multiple."""
+
+def ldexp(input: Tensor, other: Tensor, *, out: Any = None) -> Tensor:
+    """input * 2 ** other. With an integer exponent it is exact, even if that power alone is out of range."""
+
+def ldexp_(input: Tensor, other: Tensor) -> Tensor:
+    """input * 2 ** other. With an integer exponent it is exact, even if that power alone is out of range."""
+
 def le(input: Tensor, other: Operand, *, out: Any = None) -> Tensor:
     """input <= other."""
+
+def lerp(input: Tensor, end: Tensor, weight: Operand, *, out: Any = None) -> Tensor:
+    """input + weight * (end - input), measured from the nearer end so that a weight of 0 or 1 is exact."""
 
 def less(input: Tensor, other: Operand, *, out: Any = None) -> Tensor:
     """input < other."""
@@ -167,8 +1194,142 @@ def less(input: Tensor, other: Operand, *, out: Any = None) -> Tensor:
 def less_equal(input: Tensor, other: Operand, *, out: Any = None) -> Tensor:
     """input <= other."""
 
+def lgamma(input: Tensor, *, out: Any = None) -> Tensor:
+    """The logarithm of the magnitude of the gamma function."""
+
+def linspace(
+    start: Number | Tensor, end: Number | Tensor, steps: builtins.int, *, out: Any = None, **options: Unpack[Options]
+) -> Tensor:
+    """`steps` evenly spaced values from `start` to `end`, both included."""
+
+def log(input: Tensor, *, out: Any = None) -> Tensor:
+    """The natural logarithm."""
+
+def log10(input: Tensor, *, out: Any = None) -> Tensor:
+    """The logarithm to base 10."""
+
+def log10_(input: Tensor) -> Tensor:
+    """The logarithm to base 10."""
+
+def log1p(input: Tensor, *, out: Any = None) -> Tensor:
+    """log(1 + input), accurate near 0."""
+
+def log1p_(input: Tensor) -> Tensor:
+    """log(1 + input), accurate near 0."""
+
+def log2(input: Tensor, *, out: Any = None) -> Tensor:
+    """The logarithm to base 2."""
+
+def log2_(input: Tensor) -> Tensor:
+    """The logarithm to base 2."""
+
+def log_(input: Tensor) -> Tensor:
+    """The natural logarithm."""
+
+def log_softmax(input: Tensor, dim: builtins.int, dtype: DType | None = None, *, out: Any = None) -> Tensor:
+    """The logarithm of `softmax`, accurate where that underflows."""
+
+def logaddexp(input: Tensor, other: Tensor, *, out: Any = None) -> Tensor:
+    """log(exp(input) + exp(other))."""
+
+def logaddexp2(input: Tensor, other: Tensor, *, out: Any = None) -> Tensor:
+    """log2(2 ** input + 2 ** other)."""
+
+def logcumsumexp(input: Tensor, dim: builtins.int, *, out: Any = None) -> Tensor:
+    """log(cumsum(exp(input))), without overflow."""
+
+def logdet(input: Tensor) -> Tensor:
+    """The logarithm of each determinant: NaN where a real one is negative."""
+
+def logical_and(input: Tensor, other: Tensor, *, out: Any = None) -> Tensor:
+    """Whether both are nonzero."""
+
+def logical_not(input: Tensor, *, out: Any = None) -> Tensor:
+    """Whether each element is zero."""
+
+def logical_or(input: Tensor, other: Tensor, *, out: Any = None) -> Tensor:
+    """Whether either is nonzero."""
+
+def logical_xor(input: Tensor, other: Tensor, *, out: Any = None) -> Tensor:
+    """Whether exactly one is nonzero."""
+
+def logit(input: Tensor, eps: builtins.float | None = None, *, out: Any = None) -> Tensor:
+    """The inverse of `sigmoid`, after moving the input to at least `eps` from 0 and 1."""
+
+def logit_(input: Tensor, eps: builtins.float | None = None) -> Tensor:
+    """The inverse of `sigmoid`, after moving the input to at least `eps` from 0 and 1."""
+
+def logspace(
+    start: Number | Tensor,
+    end: Number | Tensor,
+    steps: builtins.int,
+    base: builtins.float = 10.0,
+    *,
+    out: Any = None,
+    **options: Unpack[Options],
+) -> Tensor:
+    """`base` to the power of each value of `linspace`."""
+
+def logsumexp(input: Tensor, dim: Ints, keepdim: builtins.bool = False, *, out: Any = None) -> Tensor:
+    """log(sum(exp(input))) over some dimensions."""
+
+def lstsq(input: Tensor, *arguments: Any, **keywords: Any) -> Tensor:
+    """Raises, as in PyTorch, and names the function of `linalg` to use instead."""
+
 def lt(input: Tensor, other: Operand, *, out: Any = None) -> Tensor:
     """input < other."""
+
+def lu(
+    A: Tensor, pivot: builtins.bool = True, get_infos: builtins.bool = False, *, out: Any = None
+) -> builtins.tuple[Tensor, ...]:
+    """The factors and pivots of `linalg.lu_factor_ex`, and with `get_infos` its `info`."""
+
+def lu_solve(input: Tensor, LU_data: Tensor, LU_pivots: Tensor, *, out: Any = None) -> Tensor:
+    """`linalg.lu_solve`, with the right-hand side first."""
+
+def lu_unpack(
+    LU_data: Tensor,
+    LU_pivots: Tensor,
+    unpack_data: builtins.bool = True,
+    unpack_pivots: builtins.bool = True,
+    *,
+    out: Any = None,
+) -> Any:
+    """P, L and U, from the results of `linalg.lu_factor`. What is not asked for is empty."""
+
+def masked_fill(input: Tensor, mask: Tensor, value: Operand) -> Tensor:
+    """A copy with one value wherever a mask is true. The tensor and the mask broadcast."""
+
+def masked_scatter(input: Tensor, mask: Tensor, source: Tensor) -> Tensor:
+    """`masked_scatter_` on a copy. The tensor and the mask broadcast."""
+
+def masked_select(input: Tensor, mask: Tensor, *, out: Any = None) -> Tensor:
+    """A vector of the elements where a mask is true. The tensor and the mask broadcast."""
+
+def matmul(input: Tensor, other: Tensor, *, out: Any = None) -> Tensor:
+    """The matrix product over the last two dimensions, while the others broadcast. Either operand may be a vector."""
+
+def matrix_exp(input: Tensor) -> Tensor:
+    """`linalg.matrix_exp`."""
+
+def matrix_power(input: Tensor, n: builtins.int, *, out: Any = None) -> Tensor:
+    """`linalg.matrix_power`."""
+
+def matrix_rank(input: Tensor, *arguments: Any, **keywords: Any) -> Tensor:
+    """Raises, as in PyTorch, and names the function of `linalg` to use instead."""
+
+def max(
+    input: Tensor,
+    dim: builtins.int | Tensor | None = None,
+    keepdim: builtins.bool | None = None,
+    *,
+    other: Tensor | None = None,
+    out: Any = None,
+) -> Any:
+    """The largest element; along a dimension, the largest values and their first indices; of two tensors, `maximum`."""
+
+def maximum(input: Tensor, other: Tensor, *, out: Any = None) -> Tensor:
+    """The larger of each pair, or NaN if either is. Equal ones share the gradient."""
 
 def mean(
     input: Tensor,
@@ -180,20 +1341,123 @@ def mean(
 ) -> Tensor:
     """The mean over some dimensions, by default all."""
 
+def median(input: Tensor, dim: builtins.int | None = None, keepdim: builtins.bool = False, *, out: Any = None) -> Any:
+    """The middle value, the lower of two, or NaN if there is one; along a dimension, with its index."""
+
+def meshgrid(*tensors: Any, indexing: builtins.str | None = None) -> builtins.tuple[Tensor, ...]:
+    """Each vector expanded along the dimensions of all others. With `indexing="xy"` the first two change places."""
+
+def min(
+    input: Tensor,
+    dim: builtins.int | Tensor | None = None,
+    keepdim: builtins.bool | None = None,
+    *,
+    other: Tensor | None = None,
+    out: Any = None,
+) -> Any:
+    """The least element; along a dimension, the least values and their first indices; of two tensors, `minimum`."""
+
+def minimum(input: Tensor, other: Tensor, *, out: Any = None) -> Tensor:
+    """The smaller of each pair, or NaN if either is. Equal ones share the gradient."""
+
+def mm(input: Tensor, mat2: Tensor, *, out: Any = None) -> Tensor:
+    """The product of two matrices."""
+
+def mode(input: Tensor, dim: builtins.int = -1, keepdim: builtins.bool = False, *, out: Any = None) -> Any:
+    """The most frequent value along a dimension, the smallest of several, and its last index."""
+
 def moveaxis(input: Tensor, source: Ints, destination: Ints) -> Tensor:
     """A view with some dimensions moved to new positions, and the others in their old order."""
 
 def movedim(input: Tensor, source: Ints, destination: Ints) -> Tensor:
     """A view with some dimensions moved to new positions, and the others in their old order."""
 
+def msort(input: Tensor, *, out: Any = None) -> Tensor:
+    """The values in order along the first dimension."""
+
 def mul(input: Operand, other: Operand, *, out: Any = None) -> Tensor:
     """input * other."""
+
+def multinomial(
+    input: Tensor,
+    num_samples: builtins.int,
+    replacement: builtins.bool = False,
+    *,
+    generator: Generator | None = None,
+    out: Any = None,
+) -> Tensor:
+    """Positions in a row of weights, or in each row of a matrix, drawn in proportion to the weights."""
 
 def multiply(input: Operand, other: Operand, *, out: Any = None) -> Tensor:
     """input * other."""
 
+def mv(input: Tensor, vec: Tensor, *, out: Any = None) -> Tensor:
+    """The product of a matrix and a vector."""
+
+def mvlgamma(input: Tensor, p: builtins.int, *, out: Any = None) -> Tensor:
+    """The logarithm of the gamma function in `p` dimensions, for inputs above (p - 1) / 2."""
+
+def nan_to_num(
+    input: Tensor,
+    nan: builtins.float | None = None,
+    posinf: builtins.float | None = None,
+    neginf: builtins.float | None = None,
+    *,
+    out: Any = None,
+) -> Tensor:
+    """Replace NaN and the infinities: by default with 0, and with the largest and the most negative number."""
+
+def nan_to_num_(
+    input: Tensor,
+    nan: builtins.float | None = None,
+    posinf: builtins.float | None = None,
+    neginf: builtins.float | None = None,
+) -> Tensor:
+    """Replace NaN and the infinities: by default with 0, and with the largest and the most negative number."""
+
+def nanmean(
+    input: Tensor,
+    dim: Ints | None = None,
+    keepdim: builtins.bool = False,
+    *,
+    dtype: DType | None = None,
+    out: Any = None,
+) -> Tensor:
+    """`mean` of the elements that are not NaN."""
+
+def nanmedian(
+    input: Tensor, dim: builtins.int | None = None, keepdim: builtins.bool = False, *, out: Any = None
+) -> Any:
+    """`median` of the elements that are not NaN."""
+
+def nanquantile(
+    input: Tensor,
+    q: builtins.float | Tensor,
+    dim: builtins.int | None = None,
+    keepdim: builtins.bool = False,
+    *,
+    interpolation: builtins.str = "linear",
+    out: Any = None,
+) -> Tensor:
+    """`quantile` of the elements that are not NaN."""
+
+def nansum(
+    input: Tensor,
+    dim: Ints | None = None,
+    keepdim: builtins.bool = False,
+    *,
+    dtype: DType | None = None,
+    out: Any = None,
+) -> Tensor:
+    """`sum`, with each NaN taken as 0."""
+
 def narrow(input: Tensor, dim: builtins.int, start: builtins.int | Tensor, length: builtins.int) -> Tensor:
     """A view of `length` consecutive positions along a dimension."""
+
+def narrow_copy(
+    input: Tensor, dim: builtins.int, start: builtins.int, length: builtins.int, *, out: Any = None
+) -> Tensor:
+    """A contiguous copy of what `narrow` shows."""
 
 def ne(input: Tensor, other: Operand, *, out: Any = None) -> Tensor:
     """input != other."""
@@ -201,11 +1465,54 @@ def ne(input: Tensor, other: Operand, *, out: Any = None) -> Tensor:
 def neg(input: Tensor, *, out: Any = None) -> Tensor:
     """-input."""
 
+def neg_(input: Tensor) -> Tensor:
+    """-input."""
+
 def negative(input: Tensor, *, out: Any = None) -> Tensor:
     """-input."""
 
+def negative_(input: Tensor) -> Tensor:
+    """-input."""
+
+def nextafter(input: Tensor, other: Tensor, *, out: Any = None) -> Tensor:
+    """The number next to `input` in the direction of `other`, or `other` if they are equal."""
+
+def nonzero(input: Tensor, *, as_tuple: builtins.bool = False, out: Any = None) -> Any:
+    """The indices of the nonzero elements: a row for each element or, `as_tuple`, a vector for each dimension."""
+
+def nonzero_static(input: Tensor, *, size: builtins.int, fill_value: builtins.int = -1, out: Any = None) -> Tensor:
+    """The first `size` rows of `nonzero`, padded with `fill_value` if there are fewer."""
+
+def norm(
+    input: Tensor,
+    p: builtins.float | builtins.str | None = "fro",
+    dim: Ints | None = None,
+    keepdim: builtins.bool = False,
+    dtype: DType | None = None,
+    *,
+    out: Any = None,
+) -> Tensor:
+    """A vector norm over some dimensions, by default all, or with `p="nuc"` the sum of a matrix's singular values."""
+
+def norm_except_dim(v: Tensor, pow: builtins.int = 2, dim: builtins.int = 0) -> Tensor:
+    """The norm of each slice along a dimension, as weight normalisation needs it; with `dim=-1`, of the whole."""
+
+def normal(
+    mean: Tensor | builtins.float,
+    std: Tensor | builtins.float = 1.0,
+    size: Sequence[builtins.int] | None = None,
+    *,
+    generator: Generator | None = None,
+    out: Any = None,
+    **options: Unpack[Options],
+) -> Tensor:
+    """Normal samples: `size` of them, or one for each element of the tensors `mean` and `std`, which broadcast."""
+
 def not_equal(input: Tensor, other: Operand, *, out: Any = None) -> Tensor:
     """input != other."""
+
+def nuclear_norm(input: Tensor, dim: Ints | None = None, keepdim: builtins.bool = False, *, out: Any = None) -> Tensor:
+    """`norm` with `p="nuc"`. A bool in place of `dim` is `keepdim`."""
 
 def numel(input: Tensor) -> builtins.int:
     """The number of elements."""
@@ -216,17 +1523,190 @@ def ones(*size: Any, out: Any = None, **options: Unpack[Options]) -> Tensor:
 def ones_like(input: Tensor, *, memory_format: MemoryFormat | None = None, **options: Unpack[Options]) -> Tensor:
     """Ones, laid out as by `empty_like`."""
 
+def orgqr(input: Tensor, input2: Tensor, *, out: Any = None) -> Tensor:
+    """`linalg.householder_product`."""
+
+def ormqr(
+    input: Tensor,
+    input2: Tensor,
+    input3: Tensor,
+    left: builtins.bool = True,
+    transpose: builtins.bool = False,
+    *,
+    out: Any = None,
+) -> Tensor:
+    """`Q @ input3` or `input3 @ Q`, for the Q that `geqrf` gave as `input` and `input2`, or for its adjoint."""
+
+def outer(input: Tensor, vec2: Tensor, *, out: Any = None) -> Tensor:
+    """The matrix of the products of each element of one vector with each of another."""
+
+def pca_lowrank(
+    A: Tensor, q: builtins.int | None = None, center: builtins.bool = True, niter: builtins.int = 2
+) -> builtins.tuple[Tensor, Tensor, Tensor]:
+    """`svd_lowrank` of samples in rows, with `center` less their mean. The columns of V are the principal axes."""
+
+def pdist(input: Tensor, p: builtins.float = 2) -> Tensor:
+    """The p-norm distance between each two rows of a matrix: the upper triangle of `cdist`, row by row."""
+
 def permute(input: Tensor, *dims: Any) -> Tensor:
     """A view with the dimensions in the given order."""
+
+def permute_copy(input: Tensor, *dims: Any, out: Any = None) -> Tensor:
+    """A view with the dimensions in the given order."""
+
+def pinverse(input: Tensor, rcond: builtins.float = 1e-15) -> Tensor:
+    """`linalg.pinv`, with a relative tolerance."""
+
+def poisson(input: Tensor, generator: Generator | None = None) -> Tensor:
+    """A Poisson sample for each rate."""
+
+def polar(abs: Tensor, angle: Tensor, *, out: Any = None) -> Tensor:
+    """The complex numbers with these magnitudes and arguments."""
+
+def polygamma(n: builtins.int, input: Tensor, *, out: Any = None) -> Tensor:
+    """The nth derivative of `digamma`."""
 
 def positive(input: Tensor) -> Tensor:
     """The tensor itself."""
 
+def pow(input: Operand, exponent: Operand, *, out: Any = None) -> Tensor:
+    """`input` to the power `exponent`."""
+
+def prelu(input: Tensor, weight: Tensor) -> Tensor:
+    """A leaky ReLU whose slope is a tensor: one number, or one for each channel, which is dimension 1."""
+
+def prod(
+    input: Tensor,
+    dim: builtins.int | None = None,
+    keepdim: builtins.bool = False,
+    *,
+    dtype: DType | None = None,
+    out: Any = None,
+) -> Tensor:
+    """The product along a dimension, or of all elements."""
+
+def put(input: Tensor, index: Tensor, source: Tensor, accumulate: builtins.bool = False) -> Tensor:
+    """Write, or add, the elements of `source` at the row-major positions that `take` would read."""
+
+def qr(input: Tensor, some: builtins.bool = True, *, out: Any = None) -> Any:
+    """`linalg.qr`, reduced unless `some` is off."""
+
+def quantile(
+    input: Tensor,
+    q: builtins.float | Tensor,
+    dim: builtins.int | None = None,
+    keepdim: builtins.bool = False,
+    *,
+    interpolation: builtins.str = "linear",
+    out: Any = None,
+) -> Tensor:
+    """The value that a fraction `q` of the elements lie below, or NaN if any is. Several fractions come first."""
+
+def rad2deg(input: Tensor, *, out: Any = None) -> Tensor:
+    """Radians as degrees."""
+
+def rad2deg_(input: Tensor) -> Tensor:
+    """Radians as degrees."""
+
+def rand(*size: Any, generator: Generator | None = None, out: Any = None, **options: Unpack[Options]) -> Tensor:
+    """Uniform samples from 0 up to, but without, 1."""
+
+def rand_like(
+    input: Tensor,
+    *,
+    generator: Generator | None = None,
+    memory_format: MemoryFormat | None = None,
+    **options: Unpack[Options],
+) -> Tensor:
+    """Samples as from `rand`, laid out as by `empty_like`."""
+
+def randint(
+    *arguments: Any,
+    low: builtins.int | None = None,
+    high: builtins.int | None = None,
+    size: Any = None,
+    generator: Generator | None = None,
+    out: Any = None,
+    **options: Unpack[Options],
+) -> Tensor:
+    """Uniform integers from `low` up to, but without, `high`: `randint(high, size)` or `randint(low, high, size)`."""
+
+def randint_like(
+    input: Tensor,
+    *arguments: Any,
+    low: builtins.int | None = None,
+    high: builtins.int | None = None,
+    generator: Generator | None = None,
+    memory_format: MemoryFormat | None = None,
+    **options: Unpack[Options],
+) -> Tensor:
+    """Samples as from `randint(high)` or `randint(low, high)`, laid out as by `empty_like`."""
+
+def randn(*size: Any, generator: Generator | None = None, out: Any = None, **options: Unpack[Options]) -> Tensor:
+    """Samples from the standard normal distribution. The parts of a complex one have a variance of 1/2 each."""
+
+def randn_like(
+    input: Tensor,
+    *,
+    generator: Generator | None = None,
+    memory_format: MemoryFormat | None = None,
+    **options: Unpack[Options],
+) -> Tensor:
+    """Samples as from `randn`, laid out as by `empty_like`."""
+
+def randperm(
+    n: builtins.int, *, generator: Generator | None = None, out: Any = None, **options: Unpack[Options]
+) -> Tensor:
+    """The integers from 0 to n - 1, in a random order."""
+
+def range(
+    start: Number | Tensor,
+    end: Number | Tensor,
+    step: Number | Tensor = 1,
+    *,
+    out: Any = None,
+    **options: Unpack[Options],
+) -> Tensor:
+    """start, start + step, ... up to and including `end`. Deprecated: use `arange`."""
+
+def ravel(input: Tensor) -> Tensor:
+    """All elements as one contiguous vector: a view if it can be, otherwise a copy."""
+
 def real(input: Tensor) -> Tensor:
     """A view of the real parts; a copy, on a device that cannot reinterpret its storage."""
 
+def reciprocal(input: Tensor, *, out: Any = None) -> Tensor:
+    """1 / input."""
+
+def reciprocal_(input: Tensor) -> Tensor:
+    """1 / input."""
+
+def relu(input: Tensor) -> Tensor:
+    """The positive part."""
+
+def relu_(input: Tensor) -> Tensor:
+    """The positive part."""
+
+def remainder(input: Operand, other: Operand, *, out: Any = None) -> Tensor:
+    """What `floor_divide` leaves over, which has the sign of `other`."""
+
+def renorm(input: Tensor, p: builtins.float, dim: builtins.int, maxnorm: builtins.float, *, out: Any = None) -> Tensor:
+    """The tensor with each slice along a dimension scaled down, if need be, to a p-norm of `maxnorm`."""
+
+def repeat_interleave(
+    input: Tensor | None = None,
+    repeats: builtins.int | Tensor | None = None,
+    dim: builtins.int | None = None,
+    *,
+    output_size: builtins.int | None = None,
+) -> Tensor:
+    """Each slice or element repeated in place; or, given only counts, each index as often as its count says."""
+
 def reshape(input: Tensor, *shape: Any) -> Tensor:
     """The same elements in another shape, of which one size may be -1: a view if it can be, otherwise a copy."""
+
+def resize_as_(input: Tensor, the_template: Tensor, *, memory_format: MemoryFormat | None = None) -> Tensor:
+    """`resize_` to the shape of another tensor."""
 
 def resolve_conj(input: Tensor) -> Tensor:
     """The tensor itself, which never has a pending conjugation or negation."""
@@ -234,16 +1714,201 @@ def resolve_conj(input: Tensor) -> Tensor:
 def resolve_neg(input: Tensor) -> Tensor:
     """The tensor itself, which never has a pending conjugation or negation."""
 
+def result_type(tensor: Operand, other: Operand) -> DType:
+    """The dtype that arithmetic on two tensors or numbers gives."""
+
+def roll(input: Tensor, shifts: Ints, dims: Ints | None = None) -> Tensor:
+    """A copy shifted cyclically along some dimensions, or by default in row-major order."""
+
+def rot90(input: Tensor, k: builtins.int = 1, dims: Sequence[builtins.int] = (0, 1)) -> Tensor:
+    """A copy turned by k quarters, from the first of two dimensions towards the second."""
+
+def round(input: Tensor, *, decimals: builtins.int = 0, out: Any = None) -> Tensor:
+    """Round to a number of decimal places, and halves to the even neighbour."""
+
+def round_(input: Tensor, *, decimals: builtins.int = 0) -> Tensor:
+    """Round to a number of decimal places, and halves to the even neighbour."""
+
+def row_stack(tensors: Sequence[Tensor], *, out: Any = None) -> Tensor:
+    """Join tensors along dimension 0. A vector counts as one row."""
+
+def rsqrt(input: Tensor, *, out: Any = None) -> Tensor:
+    """1 / sqrt(input)."""
+
+def rsqrt_(input: Tensor) -> Tensor:
+    """1 / sqrt(input)."""
+
 def rsub(input: Tensor, other: Operand, *, alpha: Number | Tensor = 1) -> Tensor:
     """other - alpha * input."""
 
 def scalar_tensor(s: Number, **options: Unpack[Options]) -> Tensor:
     """A 0-dim tensor, by default of the default dtype."""
 
+def scatter(
+    input: Tensor,
+    dim: builtins.int,
+    index: Tensor,
+    src: Operand | None = None,
+    *,
+    value: Number | None = None,
+    reduce: builtins.str | None = None,
+    out: Any = None,
+) -> Tensor:
+    """Write a tensor's elements, or one number, to where `gather` would read; or "add" or "multiply" them there."""
+
+def scatter_add(input: Tensor, dim: builtins.int, index: Tensor, src: Tensor, *, out: Any = None) -> Tensor:
+    """Add each element of `src` to where `gather` would read."""
+
+def scatter_reduce(
+    input: Tensor,
+    dim: builtins.int,
+    index: Tensor,
+    src: Tensor,
+    reduce: builtins.str,
+    *,
+    include_self: builtins.bool = True,
+    out: Any = None,
+) -> Tensor:
+    """Combine the elements that `scatter` would write to one place by their "sum", "prod", "mean", "amax" or "amin"."""
+
+def searchsorted(
+    sorted_sequence: Tensor,
+    input: Operand,
+    *,
+    out_int32: builtins.bool = False,
+    right: builtins.bool = False,
+    side: builtins.str | None = None,
+    sorter: Tensor | None = None,
+    out: Any = None,
+) -> Tensor:
+    """Where each value would go in an ascending row: before its equals or, with `right`, after them."""
+
+def segment_reduce(
+    data: Tensor,
+    reduce: builtins.str,
+    *,
+    lengths: Tensor | None = None,
+    indices: Tensor | None = None,
+    offsets: Tensor | None = None,
+    axis: builtins.int = 0,
+    unsafe: builtins.bool = False,
+    initial: Number | None = None,
+) -> Tensor:
+    """The sum, mean, prod, max or min of each run along `axis`, from `initial`. `unsafe` lets `lengths` fall short."""
+
 def select(input: Tensor, dim: builtins.int, index: builtins.int) -> Tensor:
     """A view of one position along a dimension, which disappears."""
 
+def select_copy(input: Tensor, dim: builtins.int, index: builtins.int, *, out: Any = None) -> Tensor:
+    """A view of one position along a dimension, which disappears."""
+
+def select_scatter(input: Tensor, src: Tensor, dim: builtins.int, index: builtins.int) -> Tensor:
+    """A copy with `src` at one position along a dimension."""
+
+def set_default_tensor_type(t: Any, /) -> None:
+    """Set the default dtype and device from a legacy type or its name."""
+
+def set_float32_matmul_precision(precision: builtins.str) -> None:
+    """Allow matrix products to use fewer bits: "highest", "high" or "medium"."""
+
+def set_flush_denormal(mode: builtins.bool, /) -> builtins.bool:
+    """False, which says that denormals cannot be flushed to zero."""
+
+def set_num_interop_threads(n: builtins.int, /) -> None:
+    """Limit how many ops run at once of their own accord. None does: each runs in the thread that calls it."""
+
+def set_num_threads(n: builtins.int, /) -> None:
+    """Limit how many threads an op on the CPU may use. Results do not depend on it."""
+
+def set_printoptions(
+    precision: builtins.int | None = None,
+    threshold: builtins.float | None = None,
+    edgeitems: builtins.int | None = None,
+    linewidth: builtins.int | None = None,
+    profile: builtins.str | None = None,
+    sci_mode: builtins.bool | None = None,
+) -> None:
+    """Set how tensors print. Above `threshold` elements, only `edgeitems` at each end of a dimension are shown."""
+
+def sgn(input: Tensor, *, out: Any = None) -> Tensor:
+    """`sign`, extended to complex numbers: the nearest point of the unit circle, or 0 at 0."""
+
+def sigmoid(input: Tensor, *, out: Any = None) -> Tensor:
+    """The logistic function, 1 / (1 + exp(-input))."""
+
+def sigmoid_(input: Tensor) -> Tensor:
+    """The logistic function, 1 / (1 + exp(-input))."""
+
+def sign(input: Tensor, *, out: Any = None) -> Tensor:
+    """1 above zero, -1 below, and otherwise 0."""
+
+def signbit(input: Tensor, *, out: Any = None) -> Tensor:
+    """Whether the sign is negative, as that of -0.0 is."""
+
+def sin(input: Tensor, *, out: Any = None) -> Tensor:
+    """The sine."""
+
+def sin_(input: Tensor) -> Tensor:
+    """The sine."""
+
+def sinc(input: Tensor, *, out: Any = None) -> Tensor:
+    """sin(pi * input) / (pi * input), and 1 at 0."""
+
+def sinc_(input: Tensor) -> Tensor:
+    """sin(pi * input) / (pi * input), and 1 at 0."""
+
+def sinh(input: Tensor, *, out: Any = None) -> Tensor:
+    """The hyperbolic sine."""
+
+def sinh_(input: Tensor) -> Tensor:
+    """The hyperbolic sine."""
+
+def slice_copy(
+    input: Tensor,
+    dim: builtins.int = 0,
+    start: builtins.int | None = None,
+    end: builtins.int | None = None,
+    step: builtins.int = 1,
+    *,
+    out: Any = None,
+) -> Tensor: ...
+def slice_scatter(
+    input: Tensor,
+    src: Tensor,
+    dim: builtins.int = 0,
+    start: builtins.int | None = None,
+    end: builtins.int | None = None,
+    step: builtins.int = 1,
+    *,
+    out: Any = None,
+) -> Tensor:
+    """A copy with `src` at a slice of positions along a dimension."""
+
+def slogdet(input: Tensor, *, out: Any = None) -> Any:
+    """`linalg.slogdet`."""
+
+def softmax(input: Tensor, dim: builtins.int, dtype: DType | None = None, *, out: Any = None) -> Tensor:
+    """exp(input), scaled to sum to 1 along a dimension."""
+
+def solve(input: Tensor, *arguments: Any, **keywords: Any) -> Tensor:
+    """Raises, as in PyTorch, and names the function of `linalg` to use instead."""
+
+def sort(
+    input: Tensor,
+    dim: builtins.int = -1,
+    descending: builtins.bool = False,
+    *,
+    stable: builtins.bool | None = None,
+    out: Any = None,
+) -> Any:
+    """The values in order along a dimension, and the indices that they came from."""
+
 def split(tensor: Tensor, split_size_or_sections: Ints, dim: builtins.int = 0) -> builtins.tuple[Tensor, ...]:
+    """Consecutive views along a dimension: of the given lengths, or of one length but for the last."""
+
+def split_copy(
+    input: Tensor, split_size: Ints, dim: builtins.int = 0, *, out: Any = None
+) -> builtins.tuple[Tensor, ...]:
     """Consecutive views along a dimension: of the given lengths, or of one length but for the last."""
 
 def split_with_sizes(
@@ -251,16 +1916,74 @@ def split_with_sizes(
 ) -> builtins.tuple[Tensor, ...]:
     """Consecutive views along a dimension, of the given lengths."""
 
+def split_with_sizes_copy(
+    input: Tensor, split_sizes: Sequence[builtins.int], dim: builtins.int = 0, *, out: Any = None
+) -> builtins.tuple[Tensor, ...]:
+    """Consecutive views along a dimension, of the given lengths."""
+
+def sqrt(input: Tensor, *, out: Any = None) -> Tensor:
+    """The square root."""
+
+def sqrt_(input: Tensor) -> Tensor:
+    """The square root."""
+
+def square(input: Tensor, *, out: Any = None) -> Tensor:
+    """input * input."""
+
+def square_(input: Tensor) -> Tensor:
+    """input * input."""
+
 def squeeze(input: Tensor, *dim: Any) -> Tensor:
+    """A view without those of the given dimensions, by default all, that have size 1."""
+
+def squeeze_copy(input: Tensor, *dim: Any, out: Any = None) -> Tensor:
     """A view without those of the given dimensions, by default all, that have size 1."""
 
 def stack(tensors: Sequence[Tensor], dim: builtins.int = 0, *, out: Any = None) -> Tensor:
     """Join tensors of one shape along a new dimension."""
 
-def sub(input: Operand, other: Operand, *, alpha: Number | Tensor = 1, out: Any = None) -> Tensor:
+def std(
+    input: Tensor,
+    dim: Ints | None = None,
+    unbiased: builtins.bool | None = None,
+    keepdim: builtins.bool = False,
+    *,
+    correction: builtins.float | None = None,
+    out: Any = None,
+) -> Tensor:
+    """The square root of `var`. Where it is 0, so is its gradient."""
+
+def std_mean(
+    input: Tensor,
+    dim: Ints | None = None,
+    unbiased: builtins.bool | None = None,
+    keepdim: builtins.bool = False,
+    *,
+    correction: builtins.float | None = None,
+) -> builtins.tuple[Tensor, Tensor]:
+    """`std` and `mean`."""
+
+def stft(
+    input: Tensor,
+    n_fft: builtins.int,
+    hop_length: builtins.int | None = None,
+    win_length: builtins.int | None = None,
+    window: Tensor | None = None,
+    center: builtins.bool = True,
+    pad_mode: builtins.str = "reflect",
+    normalized: builtins.bool = False,
+    onesided: builtins.bool | None = None,
+    return_complex: builtins.bool | None = None,
+    align_to_window: builtins.bool | None = None,
+) -> Tensor:
+    """The Fourier transforms of windowed frames of a signal: frequencies down the rows, and time along them."""
+
+def sub(input: Operand, other: Operand, *deprecated: Tensor, alpha: Number | Tensor = 1, out: Any = None) -> Tensor:
     """input - alpha * other."""
 
-def subtract(input: Operand, other: Operand, *, alpha: Number | Tensor = 1, out: Any = None) -> Tensor:
+def subtract(
+    input: Operand, other: Operand, *deprecated: Tensor, alpha: Number | Tensor = 1, out: Any = None
+) -> Tensor:
     """input - alpha * other."""
 
 def sum(
@@ -273,41 +1996,238 @@ def sum(
 ) -> Tensor:
     """The sum over some dimensions, by default all. Its error does not grow with the number of terms."""
 
+def svd(input: Tensor, some: builtins.bool = True, compute_uv: builtins.bool = True, *, out: Any = None) -> Any:
+    """`linalg.svd`, reduced unless `some` is off, with V in place of Vh. Without `compute_uv`, U and V are zeros."""
+
+def svd_lowrank(
+    A: Tensor, q: builtins.int | None = 6, niter: builtins.int | None = 2, M: Tensor | None = None
+) -> builtins.tuple[Tensor, Tensor, Tensor]:
+    """Roughly the first q columns of `svd(A - M)`, from a random subspace that `niter` iterations refine."""
+
 def swapaxes(input: Tensor, axis0: builtins.int, axis1: builtins.int) -> Tensor:
     """`transpose`, under NumPy's names."""
 
 def swapdims(input: Tensor, dim0: builtins.int, dim1: builtins.int) -> Tensor:
     """A view with two dimensions exchanged."""
 
+def symeig(input: Tensor, *arguments: Any, **keywords: Any) -> Tensor:
+    """Raises, as in PyTorch, and names the function of `linalg` to use instead."""
+
 def t(input: Tensor) -> Tensor:
     """The transpose of a matrix; a tensor of fewer dimensions stays as it is."""
+
+def t_copy(input: Tensor, *, out: Any = None) -> Tensor:
+    """The transpose of a matrix; a tensor of fewer dimensions stays as it is."""
+
+def take(input: Tensor, index: Tensor, *, out: Any = None) -> Tensor:
+    """The elements at some row-major positions, in the shape of `index`."""
+
+def take_along_dim(input: Tensor, indices: Tensor, dim: builtins.int | None = None, *, out: Any = None) -> Tensor:
+    """`gather`, where the other dimensions broadcast and indices may be negative; without `dim`, on both flattened."""
+
+def tan(input: Tensor, *, out: Any = None) -> Tensor:
+    """The tangent."""
+
+def tan_(input: Tensor) -> Tensor:
+    """The tangent."""
+
+def tanh(input: Tensor, *, out: Any = None) -> Tensor:
+    """The hyperbolic tangent."""
+
+def tanh_(input: Tensor) -> Tensor:
+    """The hyperbolic tangent."""
 
 def tensor(data: Any, **options: Unpack[Options]) -> Tensor:
     """A new leaf with a copy of the data: a number, nested sequences, a NumPy array or a tensor."""
 
+def tensor_split(
+    input: Tensor,
+    tensor_indices_or_sections: Ints | Tensor | None = None,
+    dim: builtins.int = 0,
+    *,
+    sections: builtins.int | None = None,
+    indices: Sequence[builtins.int] | None = None,
+) -> builtins.tuple[Tensor, ...]:
+    """Consecutive views along a dimension: a number of them, of nearly equal lengths, or those between some indices."""
+
+def tensordot(a: Tensor, b: Tensor, dims: Any = 2, *, out: Any = None) -> Tensor:
+    """The sum of products over two lists of dimensions, or over the last `dims` of `a` and the first of `b`."""
+
+def tile(input: Tensor, *dims: Any) -> Tensor:
+    """`repeat`, where the counts of leading dimensions may be left out."""
+
+def to_dlpack(tensor: Tensor) -> Any:
+    """A DLPack capsule over a tensor's memory."""
+
+def topk(
+    input: Tensor,
+    k: builtins.int,
+    dim: builtins.int = -1,
+    largest: builtins.bool = True,
+    sorted: builtins.bool = True,
+    *,
+    out: Any = None,
+) -> Any:
+    """The k largest or smallest values along a dimension, always in order, and their indices."""
+
+def trace(input: Tensor) -> Tensor:
+    """The sum of a matrix's main diagonal."""
+
 def transpose(input: Tensor, dim0: builtins.int, dim1: builtins.int) -> Tensor:
     """A view with two dimensions exchanged."""
+
+def transpose_copy(input: Tensor, dim0: builtins.int, dim1: builtins.int, *, out: Any = None) -> Tensor:
+    """A view with two dimensions exchanged."""
+
+def trapezoid(y: Tensor, x: Tensor | None = None, *, dx: Number | None = None, dim: builtins.int = -1) -> Tensor:
+    """The integral along a dimension by the trapezoid rule, of samples at the points `x`, or else `dx` apart."""
+
+def trapz(y: Tensor, x: Tensor | None = None, *, dx: Number | None = None, dim: builtins.int = -1) -> Tensor:
+    """The integral along a dimension by the trapezoid rule, of samples at the points `x`, or else `dx` apart."""
+
+def triangular_solve(
+    input: Tensor,
+    A: Tensor,
+    upper: builtins.bool = True,
+    transpose: builtins.bool = False,
+    unitriangular: builtins.bool = False,
+    *,
+    out: Any = None,
+) -> Any:
+    """`linalg.solve_triangular` of A, or of its transpose, and `input`; and a copy of A."""
+
+def tril(input: Tensor, diagonal: builtins.int = 0, *, out: Any = None) -> Tensor:
+    """Each matrix with zeros above a diagonal."""
+
+def tril_indices(row: builtins.int, col: builtins.int, offset: builtins.int = 0, **options: Unpack[Options]) -> Tensor:
+    """The rows, and under them the columns, of the elements that `tril` keeps."""
+
+def triu(input: Tensor, diagonal: builtins.int = 0, *, out: Any = None) -> Tensor:
+    """Each matrix with zeros below a diagonal."""
+
+def triu_indices(row: builtins.int, col: builtins.int, offset: builtins.int = 0, **options: Unpack[Options]) -> Tensor:
+    """The rows, and under them the columns, of the elements that `triu` keeps."""
 
 def true_divide(input: Operand, other: Operand, *, out: Any = None) -> Tensor:
     """input / other, in floating point even for integers."""
 
+def trunc(input: Tensor, *, out: Any = None) -> Tensor:
+    """Round towards zero to a whole number."""
+
+def trunc_(input: Tensor) -> Tensor:
+    """Round towards zero to a whole number."""
+
+def typename(obj: builtins.object) -> builtins.str:
+    """The legacy type of a tensor, or the qualified name of any other object's class."""
+
 def unbind(input: Tensor, dim: builtins.int = 0) -> builtins.tuple[Tensor, ...]:
+    """A view of each position along a dimension."""
+
+def unbind_copy(input: Tensor, dim: builtins.int = 0, *, out: Any = None) -> builtins.tuple[Tensor, ...]:
     """A view of each position along a dimension."""
 
 def unflatten(input: Tensor, dim: builtins.int, sizes: Sequence[builtins.int]) -> Tensor:
     """Split one dimension into several, of which one size may be -1."""
 
+def unfold_copy(
+    input: Tensor, dimension: builtins.int, size: builtins.int, step: builtins.int, *, out: Any = None
+) -> Tensor:
+    """A view of the windows of `size` elements, `step` apart, along a dimension. They lie along a new last one."""
+
+def unique(
+    input: Tensor,
+    sorted: builtins.bool = True,
+    return_inverse: builtins.bool = False,
+    return_counts: builtins.bool = False,
+    dim: builtins.int | None = None,
+) -> Any:
+    """The distinct elements, or slices along `dim`, always in order; on request, which each one was, and how often."""
+
+def unique_consecutive(
+    input: Tensor,
+    return_inverse: builtins.bool = False,
+    return_counts: builtins.bool = False,
+    dim: builtins.int | None = None,
+) -> Any:
+    """`unique` without sorting: one of each run of equal elements or slices."""
+
+def unravel_index(indices: Tensor, shape: Ints) -> builtins.tuple[Tensor, ...]:
+    """For each dimension of a shape, the indices of the elements at some row-major positions, which wrap around."""
+
+def unsafe_chunk(input: Tensor, chunks: builtins.int, dim: builtins.int = 0) -> builtins.tuple[Tensor, ...]:
+    """`chunk`, on the terms of `unsafe_split`."""
+
+def unsafe_split(input: Tensor, split_size: builtins.int, dim: builtins.int = 0) -> builtins.tuple[Tensor, ...]:
+    """`split`, into parts that may be changed in place. Gradients are right only if the input is then not used."""
+
+def unsafe_split_with_sizes(
+    input: Tensor, split_sizes: Sequence[builtins.int], dim: builtins.int = 0
+) -> builtins.tuple[Tensor, ...]:
+    """`split_with_sizes`, on the terms of `unsafe_split`."""
+
 def unsqueeze(input: Tensor, dim: builtins.int) -> Tensor:
     """A view with a new dimension of size 1."""
 
+def unsqueeze_copy(input: Tensor, dim: builtins.int, *, out: Any = None) -> Tensor:
+    """A view with a new dimension of size 1."""
+
+def use_deterministic_algorithms(mode: builtins.bool, *, warn_only: builtins.bool = False) -> None:
+    """Demand results that are the same in every run, which they are in any case."""
+
+def vander(x: Tensor, N: builtins.int | None = None, increasing: builtins.bool = False) -> Tensor:
+    """The Vandermonde matrix, whose columns are the powers of a vector from N - 1 down to 0, or up if `increasing`."""
+
+def var(
+    input: Tensor,
+    dim: Ints | None = None,
+    unbiased: builtins.bool | None = None,
+    keepdim: builtins.bool = False,
+    *,
+    correction: builtins.float | None = None,
+    out: Any = None,
+) -> Tensor:
+    """The sum of squared deviations from the mean, over their number less `correction`, which by default is 1."""
+
+def var_mean(
+    input: Tensor,
+    dim: Ints | None = None,
+    unbiased: builtins.bool | None = None,
+    keepdim: builtins.bool = False,
+    *,
+    correction: builtins.float | None = None,
+) -> builtins.tuple[Tensor, Tensor]:
+    """`var` and `mean`."""
+
+def vdot(input: Tensor, other: Tensor, *, out: Any = None) -> Tensor:
+    """`dot`, with the first vector conjugated."""
+
 def view_as_complex(input: Tensor) -> Tensor:
+    """A view of pairs of real numbers, which lie side by side along the last dimension, as complex numbers."""
+
+def view_as_complex_copy(input: Tensor, *, out: Any = None) -> Tensor:
     """A view of pairs of real numbers, which lie side by side along the last dimension, as complex numbers."""
 
 def view_as_real(input: Tensor) -> Tensor:
     """A view of a complex tensor with a last dimension for the real and the imaginary part."""
 
+def view_as_real_copy(input: Tensor, *, out: Any = None) -> Tensor:
+    """A view of a complex tensor with a last dimension for the real and the imaginary part."""
+
+def view_copy(input: Tensor, *size: Any, dtype: DType | None = None, out: Any = None) -> Tensor: ...
+def vsplit(
+    input: Tensor, *cuts: Ints, sections: builtins.int | None = None, indices: Sequence[builtins.int] | None = None
+) -> builtins.tuple[Tensor, ...]: ...
+def vstack(tensors: Sequence[Tensor], *, out: Any = None) -> Tensor:
+    """Join tensors along dimension 0. A vector counts as one row."""
+
 def where(condition: Tensor, input: Operand | None = None, other: Operand | None = None, *, out: Any = None) -> Any:
     """`input` where the condition holds and `other` elsewhere; or, given only a condition, where it holds."""
+
+def xlogy(input: Operand, other: Operand, *, out: Any = None) -> Tensor:
+    """input * log(other), which is 0 where `input` is, unless `other` is NaN."""
+
+def xlogy_(input: Operand, other: Operand) -> Tensor:
+    """input * log(other), which is 0 where `input` is, unless `other` is NaN."""
 
 def zero_(input: Tensor) -> Tensor:
     """Set every element to zero."""

@@ -2,56 +2,119 @@
 # mypy: disable-error-code="misc, override"
 import builtins
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, Unpack
+from typing import Any, NoReturn, Unpack
 
 from rushlight._arguments import Ints
 from rushlight._autograd.graph import Node, RemovableHandle
 from rushlight._dispatch.transfer import HostArray
 from rushlight._dtypes import DType, Number
 from rushlight._formats import Layout, MemoryFormat
+from rushlight._generator import Generator
 from rushlight._ops.allocation import Options
+from rushlight._ops.legacy import StorageType
 from rushlight._size import Size
+from rushlight._storages import StorageView, TypedStorage, UntypedStorage
 from rushlight._tensor import Operand, Tensor
-from rushlight.plugin._device import Device
+from rushlight.plugin._device import Device, DeviceLike
 
 class TensorMethods:
     @property
+    def H(self) -> Tensor:
+        """The conjugate transpose of a matrix."""
+    @property
     def T(self) -> Tensor:
         """A view with the dimensions reversed."""
+    def __abs__(self) -> Tensor:
+        """The absolute value, which is real for a complex number."""
     def __add__(self, other: Any) -> Tensor: ...
+    def __and__(self, other: Any) -> Tensor: ...
+    def __array__(self, dtype: Any = None, copy: builtins.bool | None = None) -> HostArray: ...
+    def __array_wrap__(self, array: HostArray, context: Any = None, return_scalar: builtins.bool = False) -> Tensor: ...
     def __bool__(self) -> builtins.bool:
         """Whether the one element is not zero."""
     def __complex__(self) -> builtins.complex: ...
+    def __contains__(self, element: Any) -> builtins.bool: ...
+    def __copy__(self) -> Tensor: ...
+    def __deepcopy__(self, memo: builtins.dict[Any, Any]) -> Tensor: ...
+    def __delitem__(self, index: Any) -> None: ...
+    def __div__(self, other: Any) -> Tensor: ...
+    def __dlpack__(self, **request: Any) -> Any: ...
+    def __dlpack_device__(self) -> builtins.tuple[builtins.int, builtins.int]: ...
     def __eq__(self, other: Any) -> Tensor: ...
     def __float__(self) -> builtins.float: ...
+    def __floordiv__(self, other: Any) -> Tensor: ...
+    def __format__(self, format_spec: builtins.str) -> builtins.str: ...
     def __ge__(self, other: Any) -> Tensor: ...
     def __getitem__(self, index: Any) -> Tensor: ...
     def __gt__(self, other: Any) -> Tensor: ...
     def __iadd__(self, other: Any) -> Tensor: ...
+    def __iand__(self, other: Any) -> Tensor: ...
+    def __idiv__(self, other: Any) -> Tensor: ...
+    def __ifloordiv__(self, other: Any) -> Tensor: ...
+    def __ilshift__(self, other: Any) -> Tensor: ...
+    def __imod__(self, other: Any) -> Tensor: ...
     def __imul__(self, other: Any) -> Tensor: ...
     def __index__(self) -> builtins.int: ...
     def __int__(self) -> builtins.int: ...
+    def __invert__(self) -> Tensor:
+        """~input."""
+    def __ior__(self, other: Any) -> Tensor: ...
+    def __ipow__(self, other: Any) -> Tensor: ...
+    def __irshift__(self, other: Any) -> Tensor: ...
     def __isub__(self, other: Any) -> Tensor: ...
     def __iter__(self) -> Iterator[Tensor]: ...
     def __itruediv__(self, other: Any) -> Tensor: ...
+    def __ixor__(self, other: Any) -> Tensor: ...
     def __le__(self, other: Any) -> Tensor: ...
     def __len__(self) -> builtins.int: ...
+    def __lshift__(self, other: Any) -> Tensor: ...
     def __lt__(self, other: Any) -> Tensor: ...
+    def __matmul__(self, other: Any) -> Tensor: ...
+    def __mod__(self, other: Any) -> Tensor: ...
     def __mul__(self, other: Any) -> Tensor: ...
     def __ne__(self, other: Any) -> Tensor: ...
     def __neg__(self) -> Tensor:
         """-input."""
+    def __or__(self, other: Any) -> Tensor: ...
     def __pos__(self) -> Tensor:
         """The tensor itself."""
+    def __pow__(self, other: Any) -> Tensor: ...
     def __radd__(self, other: Any) -> Tensor: ...
+    def __rand__(self, other: Any) -> Tensor: ...
+    def __rdiv__(self, other: Any) -> Tensor: ...
+    def __reduce_ex__(self, protocol: Any) -> builtins.tuple[Any, ...]: ...
+    def __repr__(self) -> builtins.str: ...
+    def __reversed__(self) -> Tensor: ...
+    def __rfloordiv__(self, other: Any) -> Tensor: ...
+    def __rlshift__(self, other: Any) -> Tensor: ...
+    def __rmatmul__(self, other: Any) -> Tensor: ...
+    def __rmod__(self, other: Any) -> Tensor: ...
     def __rmul__(self, other: Any) -> Tensor: ...
+    def __ror__(self, other: Any) -> Tensor: ...
+    def __rpow__(self, other: Any) -> Tensor: ...
+    def __rrshift__(self, other: Any) -> Tensor: ...
+    def __rshift__(self, other: Any) -> Tensor: ...
     def __rsub__(self, other: Any) -> Tensor: ...
     def __rtruediv__(self, other: Any) -> Tensor: ...
+    def __rxor__(self, other: Any) -> Tensor: ...
     def __setitem__(self, index: Any, value: Any) -> None: ...
     def __sub__(self, other: Any) -> Tensor: ...
+    @classmethod
+    def __torch_function__(
+        cls: builtins.type[Tensor],
+        func: Callable[..., Any],
+        types: Sequence[builtins.type],
+        args: Sequence[Any] = (),
+        kwargs: builtins.dict[builtins.str, Any] | None = None,
+    ) -> Any:
+        """Run an op as on plain tensors, and give the tensors that it returns this class."""
     def __truediv__(self, other: Any) -> Tensor: ...
+    def __xor__(self, other: Any) -> Tensor: ...
     def _converted(self, dtype: DType, device: Device, memory_format: MemoryFormat = ...) -> Tensor:
         """A copy, always. From complex to real it keeps the real part."""
+    @staticmethod
+    def _make_subclass(cls: builtins.type[Tensor], data: Tensor, require_grad: builtins.bool = False) -> Tensor:
+        """A leaf of a subclass of Tensor over the same memory."""
     def _positions(self, dim: builtins.int) -> Tensor:
         """The indices along a dimension of a tensor, shaped to broadcast against it."""
     @property
@@ -60,14 +123,154 @@ class TensorMethods:
         """A view of pairs of real numbers, which lie side by side along the last dimension, as complex numbers."""
     def _view_as_real(self) -> Tensor:
         """A view of a complex tensor with a last dimension for the real and the imaginary part."""
-    def add(self, other: Operand, *, alpha: Number | Tensor = 1) -> Tensor:
+    def abs(self) -> Tensor:
+        """The absolute value, which is real for a complex number."""
+    def abs_(self) -> Tensor:
+        """The absolute value, which is real for a complex number."""
+    def absolute(self) -> Tensor:
+        """The absolute value, which is real for a complex number."""
+    def absolute_(self) -> Tensor:
+        """The absolute value, which is real for a complex number."""
+    def acos(self) -> Tensor:
+        """The inverse cosine."""
+    def acos_(self) -> Tensor:
+        """The inverse cosine."""
+    def acosh(self) -> Tensor:
+        """The inverse hyperbolic cosine."""
+    def acosh_(self) -> Tensor:
+        """The inverse hyperbolic cosine."""
+    def add(self, other: Operand, *deprecated: Tensor, alpha: Number | Tensor = 1) -> Tensor:
         """input + alpha * other."""
-    def add_(self, other: Operand, *, alpha: Number | Tensor = 1) -> Tensor:
+    def add_(self, other: Operand, *deprecated: Tensor, alpha: Number | Tensor = 1) -> Tensor:
         """input + alpha * other."""
+    def addbmm(
+        self, batch1: Tensor, batch2: Tensor, *, beta: Number | Tensor = 1, alpha: Number | Tensor = 1
+    ) -> Tensor:
+        """beta * input + alpha * bmm(batch1, batch2).sum(0). If beta is 0, input is ignored."""
+    def addbmm_(
+        self, batch1: Tensor, batch2: Tensor, *, beta: Number | Tensor = 1, alpha: Number | Tensor = 1
+    ) -> Tensor:
+        """`addbmm` in place. As in PyTorch, a tensor that had to be broadcast is resized."""
+    def addcdiv(self, tensor1: Tensor, tensor2: Tensor, *deprecated: Tensor, value: Number | Tensor = 1) -> Tensor:
+        """input + value * tensor1 / tensor2."""
+    def addcdiv_(self, tensor1: Tensor, tensor2: Tensor, *deprecated: Tensor, value: Number | Tensor = 1) -> Tensor:
+        """input + value * tensor1 / tensor2."""
+    def addcmul(self, tensor1: Tensor, tensor2: Tensor, *deprecated: Tensor, value: Number | Tensor = 1) -> Tensor:
+        """input + value * tensor1 * tensor2."""
+    def addcmul_(self, tensor1: Tensor, tensor2: Tensor, *deprecated: Tensor, value: Number | Tensor = 1) -> Tensor:
+        """input + value * tensor1 * tensor2."""
+    def addmm(self, mat1: Tensor, mat2: Tensor, *, beta: Number | Tensor = 1, alpha: Number | Tensor = 1) -> Tensor:
+        """beta * input + alpha * mm(mat1, mat2). If beta is 0, input is ignored."""
+    def addmm_(self, mat1: Tensor, mat2: Tensor, *, beta: Number | Tensor = 1, alpha: Number | Tensor = 1) -> Tensor:
+        """beta * input + alpha * mm(mat1, mat2). If beta is 0, input is ignored."""
+    def addmv(self, mat: Tensor, vec: Tensor, *, beta: Number | Tensor = 1, alpha: Number | Tensor = 1) -> Tensor:
+        """beta * input + alpha * mv(mat, vec). If beta is 0, input is ignored."""
+    def addmv_(self, mat: Tensor, vec: Tensor, *, beta: Number | Tensor = 1, alpha: Number | Tensor = 1) -> Tensor:
+        """beta * input + alpha * mv(mat, vec). If beta is 0, input is ignored."""
+    def addr(self, vec1: Tensor, vec2: Tensor, *, beta: Number | Tensor = 1, alpha: Number | Tensor = 1) -> Tensor:
+        """beta * input + alpha * outer(vec1, vec2). If beta is 0, input is ignored."""
+    def addr_(self, vec1: Tensor, vec2: Tensor, *, beta: Number | Tensor = 1, alpha: Number | Tensor = 1) -> Tensor:
+        """beta * input + alpha * outer(vec1, vec2). If beta is 0, input is ignored."""
+    def adjoint(self) -> Tensor:
+        """The conjugate of `mT`."""
+    def all(self, dim: Ints | None = None, keepdim: builtins.bool = False) -> Tensor:
+        """Whether every element is nonzero, over some dimensions, by default all."""
+    def allclose(
+        self,
+        other: Tensor,
+        rtol: builtins.float = 1e-05,
+        atol: builtins.float = 1e-08,
+        equal_nan: builtins.bool = False,
+    ) -> builtins.bool:
+        """Whether `isclose` holds throughout."""
+    def amax(self, dim: Ints | None = (), keepdim: builtins.bool = False) -> Tensor:
+        """The largest value over some dimensions, by default all. Ties share its gradient."""
+    def amin(self, dim: Ints | None = (), keepdim: builtins.bool = False) -> Tensor:
+        """The smallest value over some dimensions, by default all. Ties share its gradient."""
+    def aminmax(self, *, dim: builtins.int | None = None, keepdim: builtins.bool = False) -> Any:
+        """`amin` and `amax`, along one dimension or over all."""
+    def angle(self) -> Tensor:
+        """The argument of a complex number, from -pi to pi; that of a real number is 0 or pi."""
+    def any(self, dim: Ints | None = None, keepdim: builtins.bool = False) -> Tensor:
+        """Whether some element is nonzero, over some dimensions, by default all."""
+    def apply_(self, callable: Callable[[Any], Any]) -> Tensor:
+        """Replace each element by a Python function of it, which is slow."""
+    def arccos(self) -> Tensor:
+        """The inverse cosine."""
+    def arccos_(self) -> Tensor:
+        """The inverse cosine."""
+    def arccosh(self) -> Tensor:
+        """The inverse hyperbolic cosine."""
+    def arccosh_(self) -> Tensor:
+        """The inverse hyperbolic cosine."""
+    def arcsin(self) -> Tensor:
+        """The inverse sine."""
+    def arcsin_(self) -> Tensor:
+        """The inverse sine."""
+    def arcsinh(self) -> Tensor:
+        """The inverse hyperbolic sine."""
+    def arcsinh_(self) -> Tensor:
+        """The inverse hyperbolic sine."""
+    def arctan(self) -> Tensor:
+        """The inverse tangent."""
+    def arctan2(self, other: Tensor) -> Tensor:
+        """The angle of the point (other, input), from -pi to pi."""
+    def arctan2_(self, other: Tensor) -> Tensor:
+        """The angle of the point (other, input), from -pi to pi."""
+    def arctan_(self) -> Tensor:
+        """The inverse tangent."""
+    def arctanh(self) -> Tensor:
+        """The inverse hyperbolic tangent."""
+    def arctanh_(self) -> Tensor:
+        """The inverse hyperbolic tangent."""
+    def argmax(self, dim: builtins.int | None = None, keepdim: builtins.bool = False) -> Tensor:
+        """The index of the first largest element, along a dimension or in the flattened tensor."""
+    def argmin(self, dim: builtins.int | None = None, keepdim: builtins.bool = False) -> Tensor:
+        """The index of the first smallest element, along a dimension or in the flattened tensor."""
+    def argsort(
+        self, dim: builtins.int = -1, descending: builtins.bool = False, *, stable: builtins.bool | None = False
+    ) -> Tensor:
+        """The indices that sort the tensor along a dimension."""
+    def argwhere(self) -> Tensor:
+        """A row of indices for each nonzero element."""
     def as_strided(
         self, size: Sequence[builtins.int], stride: Sequence[builtins.int], storage_offset: builtins.int | None = None
     ) -> Tensor:
         """Any view of the tensor's storage. The offset counts from the storage's start, and by default is the tensor's."""
+    def as_strided_(
+        self, size: Sequence[builtins.int], stride: Sequence[builtins.int], storage_offset: builtins.int | None = None
+    ) -> Tensor:
+        """Any view of the tensor's storage. The offset counts from the storage's start, and by default is the tensor's."""
+    def as_strided_scatter(
+        self,
+        src: Tensor,
+        size: Sequence[builtins.int],
+        stride: Sequence[builtins.int],
+        storage_offset: builtins.int | None = None,
+    ) -> Tensor:
+        """A copy with `src` in the part of the storage that `as_strided` would show."""
+    def as_subclass(self, cls: builtins.type[Tensor]) -> Tensor:
+        """An alias, with the same history, whose class is a subclass of Tensor."""
+    def asin(self) -> Tensor:
+        """The inverse sine."""
+    def asin_(self) -> Tensor:
+        """The inverse sine."""
+    def asinh(self) -> Tensor:
+        """The inverse hyperbolic sine."""
+    def asinh_(self) -> Tensor:
+        """The inverse hyperbolic sine."""
+    def atan(self) -> Tensor:
+        """The inverse tangent."""
+    def atan2(self, other: Tensor) -> Tensor:
+        """The angle of the point (other, input), from -pi to pi."""
+    def atan2_(self, other: Tensor) -> Tensor:
+        """The angle of the point (other, input), from -pi to pi."""
+    def atan_(self) -> Tensor:
+        """The inverse tangent."""
+    def atanh(self) -> Tensor:
+        """The inverse hyperbolic tangent."""
+    def atanh_(self) -> Tensor:
+        """The inverse hyperbolic tangent."""
     def backward(
         self,
         gradient: Tensor | None = None,
@@ -76,22 +279,94 @@ class TensorMethods:
         inputs: Tensor | Sequence[Tensor] | None = None,
     ) -> None:
         """Add the tensor's gradients with respect to the leaves, or to `inputs`, to their `.grad`."""
+    def baddbmm(
+        self, batch1: Tensor, batch2: Tensor, *, beta: Number | Tensor = 1, alpha: Number | Tensor = 1
+    ) -> Tensor:
+        """beta * input + alpha * bmm(batch1, batch2). If beta is 0, input is ignored."""
+    def baddbmm_(
+        self, batch1: Tensor, batch2: Tensor, *, beta: Number | Tensor = 1, alpha: Number | Tensor = 1
+    ) -> Tensor:
+        """beta * input + alpha * bmm(batch1, batch2). If beta is 0, input is ignored."""
+    def bernoulli(self, p: builtins.float | None = None, *, generator: Generator | None = None) -> Tensor:
+        """1 with the probability that each element gives, or else that `p` gives, and otherwise 0."""
+    def bernoulli_(self, p: Tensor | builtins.float = 0.5, *, generator: Generator | None = None) -> Tensor:
+        """Set each element to 1 with probability `p`, which may be a tensor that broadcasts, and otherwise to 0."""
     def bfloat16(self, *, memory_format: MemoryFormat | None = None) -> Tensor:
         """The tensor in the dtype that this method is named after."""
+    def bincount(self, weights: Tensor | None = None, minlength: builtins.int = 0) -> Tensor:
+        """How often each of 0, 1, 2, ... occurs in a vector, or the sum of its weights."""
+    def bitwise_and(self, other: Operand) -> Tensor:
+        """input & other."""
+    def bitwise_and_(self, other: Operand) -> Tensor:
+        """input & other."""
+    def bitwise_left_shift(self, other: Operand) -> Tensor:
+        """input << other, which is 0 for a negative shift or one beyond the width."""
+    def bitwise_left_shift_(self, other: Operand) -> Tensor:
+        """input << other, which is 0 for a negative shift or one beyond the width."""
+    def bitwise_not(self) -> Tensor:
+        """Flip every bit."""
+    def bitwise_not_(self) -> Tensor:
+        """Flip every bit."""
+    def bitwise_or(self, other: Operand) -> Tensor:
+        """input | other."""
+    def bitwise_or_(self, other: Operand) -> Tensor:
+        """input | other."""
+    def bitwise_right_shift(self, other: Operand) -> Tensor:
+        """input >> other, which keeps the sign."""
+    def bitwise_right_shift_(self, other: Operand) -> Tensor:
+        """input >> other, which keeps the sign."""
+    def bitwise_xor(self, other: Operand) -> Tensor:
+        """input ^ other."""
+    def bitwise_xor_(self, other: Operand) -> Tensor:
+        """input ^ other."""
+    def bmm(self, mat2: Tensor) -> Tensor:
+        """The products of two equally long stacks of matrices."""
     def bool(self, *, memory_format: MemoryFormat | None = None) -> Tensor:
         """The tensor in the dtype that this method is named after."""
     def broadcast_to(self, *size: Any) -> Tensor:
         """A view that repeats dimensions of size 1, and adds leading ones, without copying. A size of -1 stays."""
     def byte(self, *, memory_format: MemoryFormat | None = None) -> Tensor:
         """The tensor in the dtype that this method is named after."""
+    def cauchy_(
+        self, median: builtins.float = 0, sigma: builtins.float = 1, *, generator: Generator | None = None
+    ) -> Tensor:
+        """Fill the tensor with Cauchy samples, half of which lie within `sigma` of the median."""
     def cdouble(self, *, memory_format: MemoryFormat | None = None) -> Tensor:
         """The tensor in the dtype that this method is named after."""
+    def ceil(self) -> Tensor:
+        """Round up to a whole number."""
+    def ceil_(self) -> Tensor:
+        """Round up to a whole number."""
     def cfloat(self, *, memory_format: MemoryFormat | None = None) -> Tensor:
         """The tensor in the dtype that this method is named after."""
+    def chalf(self, *arguments: Any, **keywords: Any) -> NoReturn:
+        """Not supported."""
     def char(self, *, memory_format: MemoryFormat | None = None) -> Tensor:
         """The tensor in the dtype that this method is named after."""
+    def cholesky(self, upper: builtins.bool = False) -> Tensor:
+        """`linalg.cholesky`."""
+    def cholesky_inverse(self, upper: builtins.bool = False) -> Tensor:
+        """The inverse of the matrix whose Cholesky factor this is."""
+    def cholesky_solve(self, input2: Tensor, upper: builtins.bool = False) -> Tensor:
+        """The X with `A @ X == input`, where `input2` is the Cholesky factor of A."""
     def chunk(self, chunks: builtins.int, dim: builtins.int = 0) -> builtins.tuple[Tensor, ...]:
         """At most `chunks` consecutive views along a dimension, of one length but for the last."""
+    def clamp(self, min: Operand | None = None, max: Operand | None = None) -> Tensor:
+        """Bring each element within the bounds. Where they cross, `max` wins."""
+    def clamp_(self, min: Operand | None = None, max: Operand | None = None) -> Tensor:
+        """Bring each element within the bounds. Where they cross, `max` wins."""
+    def clamp_max(self, max: Operand) -> Tensor:
+        """Lower whatever is above `max` to it."""
+    def clamp_max_(self, max: Operand) -> Tensor:
+        """Lower whatever is above `max` to it."""
+    def clamp_min(self, min: Operand) -> Tensor:
+        """Raise whatever is below `min` to it."""
+    def clamp_min_(self, min: Operand) -> Tensor:
+        """Raise whatever is below `min` to it."""
+    def clip(self, min: Operand | None = None, max: Operand | None = None) -> Tensor:
+        """Bring each element within the bounds. Where they cross, `max` wins."""
+    def clip_(self, min: Operand | None = None, max: Operand | None = None) -> Tensor:
+        """Bring each element within the bounds. Where they cross, `max` wins."""
     def clone(self, *, memory_format: MemoryFormat | None = None) -> Tensor:
         """A copy that gradients flow through. By default its dimensions keep their order in memory."""
     def conj(self) -> Tensor:
@@ -104,17 +379,59 @@ class TensorMethods:
         """The tensor itself if its elements lie without gaps in the order of the format, and otherwise such a copy."""
     def copy_(self, other: Operand, non_blocking: builtins.bool = False) -> Tensor:
         """Overwrite the tensor with another, which is broadcast, converted and transferred as needed."""
+    def copysign(self, other: Operand) -> Tensor:
+        """The magnitude of `input` with the sign of `other`."""
+    def copysign_(self, other: Operand) -> Tensor:
+        """The magnitude of `input` with the sign of `other`."""
+    def corrcoef(self) -> Tensor:
+        """Pearson's correlation of each two variables."""
+    def cos(self) -> Tensor:
+        """The cosine."""
+    def cos_(self) -> Tensor:
+        """The cosine."""
+    def cosh(self) -> Tensor:
+        """The hyperbolic cosine."""
+    def cosh_(self) -> Tensor:
+        """The hyperbolic cosine."""
+    def count_nonzero(self, dim: Ints | None = None) -> Tensor:
+        """How many elements are not zero, over some dimensions, by default all."""
+    def cov(
+        self, *, correction: builtins.int = 1, fweights: Tensor | None = None, aweights: Tensor | None = None
+    ) -> Tensor:
+        """The covariance matrix. `fweights` says how often each observation was made, and `aweights` how much it counts."""
     def cpu(self, memory_format: MemoryFormat = ...) -> Tensor:
         """The tensor on the CPU."""
+    def cross(self, other: Tensor, dim: builtins.int | None = None) -> Tensor:
+        """The cross products of 3-vectors along a dimension, by default the first of size 3."""
     def cuda(
         self, device: Any = None, non_blocking: builtins.bool = False, memory_format: MemoryFormat = ...
     ) -> Tensor:
         """The tensor on a CUDA device, by default the current one."""
+    def cummax(self, dim: builtins.int) -> Any:
+        """The largest element of each prefix along a dimension, and its last index."""
+    def cummin(self, dim: builtins.int) -> Any:
+        """The smallest element of each prefix along a dimension, and its last index."""
+    def cumprod(self, dim: builtins.int, *, dtype: DType | None = None) -> Tensor:
+        """The product of each prefix along a dimension."""
+    def cumprod_(self, dim: builtins.int, *, dtype: DType | None = None) -> Tensor:
+        """`cumprod` in place, and so in the tensor's dtype."""
+    def cumsum(self, dim: builtins.int, *, dtype: DType | None = None) -> Tensor:
+        """The sum of each prefix along a dimension. Its error does not grow with the number of terms."""
+    def cumsum_(self, dim: builtins.int, *, dtype: DType | None = None) -> Tensor:
+        """`cumsum` in place, and so in the tensor's dtype."""
     @property
     def data(self) -> Tensor:
         """The same memory without history. Unlike with `detach()`, autograd does not notice writes to it."""
     @data.setter
     def data(self, value: Any) -> None: ...
+    def data_ptr(self) -> builtins.int:
+        """The address of the first element, or 0 if there is none."""
+    def deg2rad(self) -> Tensor:
+        """Degrees as radians."""
+    def deg2rad_(self) -> Tensor:
+        """Degrees as radians."""
+    def det(self) -> Tensor:
+        """`linalg.det`."""
     def detach(self) -> Tensor:
         """The same memory without history."""
     def detach_(self) -> Tensor:
@@ -122,33 +439,150 @@ class TensorMethods:
     @property
     def device(self) -> Device:
         """Where the elements are stored."""
+    def diag(self, diagonal: builtins.int = 0) -> Tensor:
+        """A matrix with a vector on a diagonal, or a copy of a diagonal of a matrix."""
+    def diag_embed(self, offset: builtins.int = 0, dim1: builtins.int = -2, dim2: builtins.int = -1) -> Tensor:
+        """Square matrices of zeros in two new dimensions, with the input's last dimension on a diagonal."""
+    def diagflat(self, offset: builtins.int = 0) -> Tensor:
+        """A matrix with all of the input's elements on a diagonal."""
+    def diagonal(self, offset: builtins.int = 0, dim1: builtins.int = 0, dim2: builtins.int = 1) -> Tensor:
+        """A view of a diagonal of two dimensions, as a new last one. A positive offset is above the main diagonal."""
+    def diagonal_scatter(
+        self, src: Tensor, offset: builtins.int = 0, dim1: builtins.int = 0, dim2: builtins.int = 1
+    ) -> Tensor:
+        """A copy with `src` on a diagonal."""
+    def diff(
+        self, n: builtins.int = 1, dim: builtins.int = -1, prepend: Tensor | None = None, append: Tensor | None = None
+    ) -> Tensor:
+        """Each element less the one before it, `n` times over, after `prepend` and `append` are joined on."""
+    def digamma(self) -> Tensor:
+        """The derivative of `lgamma`."""
+    def digamma_(self) -> Tensor:
+        """The derivative of `lgamma`."""
     def dim(self) -> builtins.int:
         """The number of dimensions."""
+    def dim_order(self) -> builtins.tuple[builtins.int, ...]:
+        """The dimensions as they lie in memory, outermost first. Where that is ambiguous, row-major order wins."""
+    def dist(self, other: Tensor, p: builtins.float = 2) -> Tensor:
+        """The p-norm of `input - other`."""
+    def div(self, other: Operand, *, rounding_mode: builtins.str | None = None) -> Tensor:
+        """input / other: exact, or rounded by the mode `"trunc"` or `"floor"`."""
+    def div_(self, other: Operand, *, rounding_mode: builtins.str | None = None) -> Tensor:
+        """input / other: exact, or rounded by the mode `"trunc"` or `"floor"`."""
+    def divide(self, other: Operand, *, rounding_mode: builtins.str | None = None) -> Tensor:
+        """input / other: exact, or rounded by the mode `"trunc"` or `"floor"`."""
+    def divide_(self, other: Operand, *, rounding_mode: builtins.str | None = None) -> Tensor:
+        """input / other: exact, or rounded by the mode `"trunc"` or `"floor"`."""
+    def dot(self, tensor: Tensor) -> Tensor:
+        """The sum of the products of two vectors' elements."""
     def double(self, *, memory_format: MemoryFormat | None = None) -> Tensor:
         """The tensor in the dtype that this method is named after."""
+    def dsplit(
+        self, *cuts: Ints, sections: builtins.int | None = None, indices: Sequence[builtins.int] | None = None
+    ) -> builtins.tuple[Tensor, ...]: ...
     @property
     def dtype(self) -> DType:
         """The type of the elements."""
+    def eig(self, *arguments: Any, **keywords: Any) -> Tensor:
+        """Raises, as in PyTorch, and names the function of `linalg` to use instead."""
     def element_size(self) -> builtins.int:
         """The bytes of one element."""
     def eq(self, other: Operand) -> Tensor:
         """input == other."""
     def eq_(self, other: Operand) -> Tensor:
         """input == other."""
+    def equal(self, other: Tensor) -> builtins.bool:
+        """Whether two tensors have the same shape and equal elements."""
+    def erf(self) -> Tensor:
+        """The error function."""
+    def erf_(self) -> Tensor:
+        """The error function."""
+    def erfc(self) -> Tensor:
+        """1 - erf(input), accurate for large inputs too."""
+    def erfc_(self) -> Tensor:
+        """1 - erf(input), accurate for large inputs too."""
+    def erfinv(self) -> Tensor:
+        """The inverse of `erf`."""
+    def erfinv_(self) -> Tensor:
+        """The inverse of `erf`."""
+    def exp(self) -> Tensor:
+        """e to the power `input`."""
+    def exp2(self) -> Tensor:
+        """2 to the power `input`."""
+    def exp2_(self) -> Tensor:
+        """2 to the power `input`."""
+    def exp_(self) -> Tensor:
+        """e to the power `input`."""
     def expand(self, *size: Any) -> Tensor:
         """A view that repeats dimensions of size 1, and adds leading ones, without copying. A size of -1 stays."""
     def expand_as(self, other: Tensor) -> Tensor:
         """`expand` to the shape of another tensor."""
+    def expm1(self) -> Tensor:
+        """exp(input) - 1, accurate near 0."""
+    def expm1_(self) -> Tensor:
+        """exp(input) - 1, accurate near 0."""
+    def exponential_(self, lambd: builtins.float = 1, *, generator: Generator | None = None) -> Tensor:
+        """Fill the tensor with exponential samples of rate `lambd`."""
     def fill_(self, value: Operand) -> Tensor:
         """Set every element to a number, or to the value of a 0-dim tensor."""
+    def fill_diagonal_(self, fill_value: Number, wrap: builtins.bool = False) -> Tensor:
+        """Set the elements whose indices are all equal. With `wrap`, a tall matrix skips a row and starts again."""
+    def fix(self) -> Tensor:
+        """Round towards zero to a whole number."""
+    def fix_(self) -> Tensor:
+        """Round towards zero to a whole number."""
     def flatten(self, start_dim: builtins.int = 0, end_dim: builtins.int = -1) -> Tensor:
         """Merge the dimensions from `start_dim` to `end_dim`, both included."""
+    def flip(self, *dims: Any) -> Tensor:
+        """A copy with the order reversed along some dimensions."""
+    def fliplr(self) -> Tensor:
+        """`flip` along dimension 1."""
+    def flipud(self) -> Tensor:
+        """`flip` along dimension 0."""
     def float(self, *, memory_format: MemoryFormat | None = None) -> Tensor:
         """The tensor in the dtype that this method is named after."""
+    def float_power(self, exponent: Operand) -> Tensor:
+        """`pow`, in double precision."""
+    def float_power_(self, exponent: Operand) -> Tensor:
+        """`float_power` in place, for a tensor that has double precision already."""
+    def floor(self) -> Tensor:
+        """Round down to a whole number."""
+    def floor_(self) -> Tensor:
+        """Round down to a whole number."""
+    def floor_divide(self, other: Operand) -> Tensor:
+        """input // other, as Python defines it."""
+    def floor_divide_(self, other: Operand) -> Tensor:
+        """input // other, as Python defines it."""
+    def fmax(self, other: Tensor) -> Tensor:
+        """The larger of each pair, which is NaN only if both are."""
+    def fmin(self, other: Tensor) -> Tensor:
+        """The smaller of each pair, which is NaN only if both are."""
+    def fmod(self, other: Operand) -> Tensor:
+        """What division towards zero leaves over, which has the sign of `input`."""
+    def fmod_(self, other: Operand) -> Tensor:
+        """What division towards zero leaves over, which has the sign of `input`."""
+    def frac(self) -> Tensor:
+        """What `trunc` takes away."""
+    def frac_(self) -> Tensor:
+        """What `trunc` takes away."""
+    def frexp(self) -> Any:
+        """The mantissa, from 0.5 up to 1 in magnitude, and the exponent from which `ldexp` rebuilds each element."""
+    def gather(self, dim: builtins.int, index: Tensor, *, sparse_grad: builtins.bool = False) -> Tensor:
+        """For each element of `index`, that of the input at the same position, but at its value along `dim`."""
+    def gcd(self, other: Tensor) -> Tensor:
+        """The greatest common divisor, which is 0 only for two zeros."""
+    def gcd_(self, other: Tensor) -> Tensor:
+        """The greatest common divisor, which is 0 only for two zeros."""
     def ge(self, other: Operand) -> Tensor:
         """input >= other."""
     def ge_(self, other: Operand) -> Tensor:
         """input >= other."""
+    def geometric_(self, p: builtins.float, *, generator: Generator | None = None) -> Tensor:
+        """Fill the tensor with the numbers of trials up to and including the first success, whose probability is `p`."""
+    def geqrf(self) -> Any:
+        """The QR factorisation as LAPACK packs it: R, with Householder vectors below it, and their scales."""
+    def ger(self, vec2: Tensor) -> Tensor:
+        """The matrix of the products of each element of one vector with each of another."""
     def get_device(self) -> builtins.int:
         """The index of the device, or -1 if it has none."""
     @property
@@ -173,13 +607,91 @@ class TensorMethods:
         """input > other."""
     def half(self, *, memory_format: MemoryFormat | None = None) -> Tensor:
         """The tensor in the dtype that this method is named after."""
+    def hardshrink(self, lambd: builtins.float = 0.5) -> Tensor:
+        """0 in place of each element that is within `lambd` of it."""
+    def heaviside(self, values: Tensor) -> Tensor:
+        """1 above zero, `values` at zero, and otherwise 0."""
+    def heaviside_(self, values: Tensor) -> Tensor:
+        """1 above zero, `values` at zero, and otherwise 0."""
+    def histc(self, bins: builtins.int = 100, min: builtins.float = 0, max: builtins.float = 0) -> Tensor:
+        """How many elements fall in each of some equal bins from `min` to `max`; if those are equal, of the data."""
+    def histogram(
+        self,
+        bins: builtins.int | Tensor = 100,
+        *,
+        range: Sequence[builtins.float] | None = None,
+        weight: Tensor | None = None,
+        density: builtins.bool = False,
+    ) -> Any:
+        """The count, weight or density in each bin, and the bins' edges. Only the last bin includes its upper edge."""
+    def hsplit(
+        self, *cuts: Ints, sections: builtins.int | None = None, indices: Sequence[builtins.int] | None = None
+    ) -> builtins.tuple[Tensor, ...]: ...
+    def hypot(self, other: Tensor) -> Tensor:
+        """The length of the vector (input, other), without overflow on the way."""
+    def hypot_(self, other: Tensor) -> Tensor:
+        """The length of the vector (input, other), without overflow on the way."""
+    def i0(self) -> Tensor:
+        """The modified Bessel function of the first kind and order 0."""
+    def i0_(self) -> Tensor:
+        """The modified Bessel function of the first kind and order 0."""
+    def igamma(self, other: Tensor) -> Tensor:
+        """The regularised lower incomplete gamma function: how likely a gamma variate of shape `input` is below `other`."""
+    def igamma_(self, other: Tensor) -> Tensor:
+        """The regularised lower incomplete gamma function: how likely a gamma variate of shape `input` is below `other`."""
+    def igammac(self, other: Tensor) -> Tensor:
+        """1 - igamma(input, other), accurate where that is small."""
+    def igammac_(self, other: Tensor) -> Tensor:
+        """1 - igamma(input, other), accurate where that is small."""
     @property
     def imag(self) -> Tensor:
         """A view of the imaginary parts; a copy, on a device that cannot reinterpret its storage."""
     @imag.setter
     def imag(self, value: Any) -> None: ...
+    def index_add(self, dim: builtins.int, index: Tensor, source: Tensor, *, alpha: Number = 1) -> Tensor:
+        """Add `alpha` times each slice of `source` to the slice that `index` names."""
+    def index_add_(self, dim: builtins.int, index: Tensor, source: Tensor, *, alpha: Number = 1) -> Tensor:
+        """Add `alpha` times each slice of `source` to the slice that `index` names."""
+    def index_copy(self, dim: builtins.int, index: Tensor, source: Tensor) -> Tensor:
+        """Write each slice of `source` to the slice that `index` names."""
+    def index_copy_(self, dim: builtins.int, index: Tensor, source: Tensor) -> Tensor:
+        """Write each slice of `source` to the slice that `index` names."""
+    def index_fill(self, dim: builtins.int, index: Tensor, value: Operand) -> Tensor:
+        """Write one value all over the slices that `index` names."""
+    def index_fill_(self, dim: builtins.int, index: Tensor, value: Operand) -> Tensor:
+        """Write one value all over the slices that `index` names."""
+    def index_put(self, indices: Sequence[Tensor | None], values: Tensor, accumulate: builtins.bool = False) -> Tensor:
+        """`input[indices] = values`; or, with `accumulate`, `+=`, where an element that is named twice gets both."""
+    def index_put_(self, indices: Sequence[Tensor | None], values: Tensor, accumulate: builtins.bool = False) -> Tensor:
+        """`input[indices] = values`; or, with `accumulate`, `+=`, where an element that is named twice gets both."""
+    def index_reduce(
+        self,
+        dim: builtins.int,
+        index: Tensor,
+        source: Tensor,
+        reduce: builtins.str,
+        *,
+        include_self: builtins.bool = True,
+    ) -> Tensor:
+        """Combine the slices that `index_copy` would write to one place by their "prod", "mean", "amax" or "amin"."""
+    def index_reduce_(
+        self,
+        dim: builtins.int,
+        index: Tensor,
+        source: Tensor,
+        reduce: builtins.str,
+        *,
+        include_self: builtins.bool = True,
+    ) -> Tensor:
+        """Combine the slices that `index_copy` would write to one place by their "prod", "mean", "amax" or "amin"."""
+    def index_select(self, dim: builtins.int, index: Tensor) -> Tensor:
+        """The slices along a dimension that a vector of indices names."""
+    def inner(self, other: Tensor) -> Tensor:
+        """The sum of products over the last dimension of both tensors. With a 0-dim tensor it is their product."""
     def int(self, *, memory_format: MemoryFormat | None = None) -> Tensor:
         """The tensor in the dtype that this method is named after."""
+    def inverse(self) -> Tensor:
+        """`linalg.inv`."""
     def is_complex(self) -> builtins.bool:
         """Whether the dtype is complex."""
     def is_conj(self) -> builtins.bool:
@@ -194,6 +706,8 @@ class TensorMethods:
         """Whether the tensor is on a device of this type."""
     def is_floating_point(self) -> builtins.bool:
         """Whether the dtype is a real floating-point type."""
+    def is_inference(self) -> builtins.bool:
+        """False: a tensor from inside `inference_mode` is as free to use as any other."""
     @property
     def is_leaf(self) -> builtins.bool:
         """Whether the tensor has no recorded history."""
@@ -201,34 +715,104 @@ class TensorMethods:
     def is_meta(self) -> builtins.bool:
         """Whether the tensor is on a device of this type."""
     @property
+    def is_mkldnn(self) -> builtins.bool:
+        """False: every tensor is dense."""
+    @property
     def is_mps(self) -> builtins.bool:
         """Whether the tensor is on a device of this type."""
     def is_neg(self) -> builtins.bool:
         """False: no tensor has a pending conjugation or negation."""
+    @property
+    def is_nested(self) -> builtins.bool:
+        """False: every tensor is dense."""
     def is_nonzero(self) -> builtins.bool:
         """Whether the one element is not zero."""
+    def is_pinned(self, device: builtins.object = None) -> builtins.bool:
+        """False: see `pin_memory`."""
+    @property
+    def is_quantized(self) -> builtins.bool:
+        """False: every tensor is dense."""
     def is_same_size(self, other: Tensor) -> builtins.bool:
         """Whether two tensors have the same shape."""
+    def is_set_to(self, tensor: Tensor) -> builtins.bool:
+        """Whether two tensors are the same window on the same memory."""
+    def is_shared(self) -> builtins.bool:
+        """Whether the storage is where other processes can reach it."""
     def is_signed(self) -> builtins.bool:
         """Whether the dtype has negative values."""
+    @property
+    def is_sparse(self) -> builtins.bool:
+        """False: every tensor is dense."""
+    @property
+    def is_sparse_csr(self) -> builtins.bool:
+        """False: every tensor is dense."""
     @property
     def is_xla(self) -> builtins.bool:
         """Whether the tensor is on a device of this type."""
     @property
     def is_xpu(self) -> builtins.bool:
         """Whether the tensor is on a device of this type."""
+    def isclose(
+        self,
+        other: Tensor,
+        rtol: builtins.float = 1e-05,
+        atol: builtins.float = 1e-08,
+        equal_nan: builtins.bool = False,
+    ) -> Tensor:
+        """Whether each pair is equal, or finite and at most atol + rtol * |other| apart."""
+    def isfinite(self) -> Tensor:
+        """Whether each element is neither infinite nor NaN."""
+    def isinf(self) -> Tensor:
+        """Whether each element is infinite, or has a part that is."""
+    def isnan(self) -> Tensor:
+        """Whether each element is NaN, or has a part that is."""
+    def isneginf(self) -> Tensor:
+        """Whether each element is negative infinity."""
+    def isposinf(self) -> Tensor:
+        """Whether each element is positive infinity."""
+    def isreal(self) -> Tensor:
+        """Whether each element's imaginary part is zero."""
+    def istft(
+        self,
+        n_fft: builtins.int,
+        hop_length: builtins.int | None = None,
+        win_length: builtins.int | None = None,
+        window: Tensor | None = None,
+        center: builtins.bool = True,
+        normalized: builtins.bool = False,
+        onesided: builtins.bool | None = None,
+        length: builtins.int | None = None,
+        return_complex: builtins.bool = False,
+    ) -> Tensor:
+        """The signal whose `stft`, with the same arguments, is nearest to the input; cut or padded to `length`."""
     def item(self) -> Any:
         """The one element, as a Python number."""
     @property
     def itemsize(self) -> builtins.int:
         """The bytes of one element."""
+    def kron(self, other: Tensor) -> Tensor:
+        """The Kronecker product: a block for each element of `input`, which is `other` times that element."""
+    def kthvalue(self, k: builtins.int, dim: builtins.int = -1, keepdim: builtins.bool = False) -> Any:
+        """The k-th smallest value along a dimension, counting from 1, and its index."""
     @property
     def layout(self) -> Layout:
         """Always `strided`."""
+    def lcm(self, other: Tensor) -> Tensor:
+        """The least common multiple."""
+    def lcm_(self, other: Tensor) -> Tensor:
+        """The least common multiple."""
+    def ldexp(self, other: Tensor) -> Tensor:
+        """input * 2 ** other. With an integer exponent it is exact, even if that power alone is out of range."""
+    def ldexp_(self, other: Tensor) -> Tensor:
+        """input * 2 ** other. With an integer exponent it is exact, even if that power alone is out of range."""
     def le(self, other: Operand) -> Tensor:
         """input <= other."""
     def le_(self, other: Operand) -> Tensor:
         """input <= other."""
+    def lerp(self, end: Tensor, weight: Operand) -> Tensor:
+        """input + weight * (end - input), measured from the nearer end so that a weight of 0 or 1 is exact."""
+    def lerp_(self, end: Tensor, weight: Operand) -> Tensor:
+        """input + weight * (end - input), measured from the nearer end so that a weight of 0 or 1 is exact."""
     def less(self, other: Operand) -> Tensor:
         """input < other."""
     def less_(self, other: Operand) -> Tensor:
@@ -237,31 +821,183 @@ class TensorMethods:
         """input <= other."""
     def less_equal_(self, other: Operand) -> Tensor:
         """input <= other."""
+    def lgamma(self) -> Tensor:
+        """The logarithm of the magnitude of the gamma function."""
+    def lgamma_(self) -> Tensor:
+        """The logarithm of the magnitude of the gamma function."""
+    def log(self) -> Tensor:
+        """The natural logarithm."""
+    def log10(self) -> Tensor:
+        """The logarithm to base 10."""
+    def log10_(self) -> Tensor:
+        """The logarithm to base 10."""
+    def log1p(self) -> Tensor:
+        """log(1 + input), accurate near 0."""
+    def log1p_(self) -> Tensor:
+        """log(1 + input), accurate near 0."""
+    def log2(self) -> Tensor:
+        """The logarithm to base 2."""
+    def log2_(self) -> Tensor:
+        """The logarithm to base 2."""
+    def log_(self) -> Tensor:
+        """The natural logarithm."""
+    def log_normal_(
+        self, mean: builtins.float = 1, std: builtins.float = 2, *, generator: Generator | None = None
+    ) -> Tensor:
+        """Fill the tensor with samples whose logarithms are normal, with the given mean and deviation."""
+    def log_softmax(self, dim: builtins.int, dtype: DType | None = None) -> Tensor:
+        """The logarithm of `softmax`, accurate where that underflows."""
+    def logaddexp(self, other: Tensor) -> Tensor:
+        """log(exp(input) + exp(other))."""
+    def logaddexp2(self, other: Tensor) -> Tensor:
+        """log2(2 ** input + 2 ** other)."""
+    def logcumsumexp(self, dim: builtins.int) -> Tensor:
+        """log(cumsum(exp(input))), without overflow."""
+    def logdet(self) -> Tensor:
+        """The logarithm of each determinant: NaN where a real one is negative."""
+    def logical_and(self, other: Tensor) -> Tensor:
+        """Whether both are nonzero."""
+    def logical_and_(self, other: Tensor) -> Tensor:
+        """Whether both are nonzero."""
+    def logical_not(self) -> Tensor:
+        """Whether each element is zero."""
+    def logical_not_(self) -> Tensor:
+        """Whether each element is zero."""
+    def logical_or(self, other: Tensor) -> Tensor:
+        """Whether either is nonzero."""
+    def logical_or_(self, other: Tensor) -> Tensor:
+        """Whether either is nonzero."""
+    def logical_xor(self, other: Tensor) -> Tensor:
+        """Whether exactly one is nonzero."""
+    def logical_xor_(self, other: Tensor) -> Tensor:
+        """Whether exactly one is nonzero."""
+    def logit(self, eps: builtins.float | None = None) -> Tensor:
+        """The inverse of `sigmoid`, after moving the input to at least `eps` from 0 and 1."""
+    def logit_(self, eps: builtins.float | None = None) -> Tensor:
+        """The inverse of `sigmoid`, after moving the input to at least `eps` from 0 and 1."""
+    def logsumexp(self, dim: Ints, keepdim: builtins.bool = False) -> Tensor:
+        """log(sum(exp(input))) over some dimensions."""
     def long(self, *, memory_format: MemoryFormat | None = None) -> Tensor:
         """The tensor in the dtype that this method is named after."""
+    def lstsq(self, *arguments: Any, **keywords: Any) -> Tensor:
+        """Raises, as in PyTorch, and names the function of `linalg` to use instead."""
     def lt(self, other: Operand) -> Tensor:
         """input < other."""
     def lt_(self, other: Operand) -> Tensor:
         """input < other."""
+    def lu(self, pivot: builtins.bool = True, get_infos: builtins.bool = False) -> builtins.tuple[Tensor, ...]:
+        """The factors and pivots of `linalg.lu_factor_ex`, and with `get_infos` its `info`."""
+    def lu_solve(self, LU_data: Tensor, LU_pivots: Tensor) -> Tensor:
+        """`linalg.lu_solve`, with the right-hand side first."""
+    @property
+    def mH(self) -> Tensor:
+        """The conjugate of `mT`."""
     @property
     def mT(self) -> Tensor:
         """A view with the last two dimensions exchanged."""
+    def map_(self, tensor: Tensor, callable: Callable[[Any, Any], Any]) -> Tensor:
+        """Replace each element by a Python function of it and of its counterpart in another tensor, which is slow."""
+    def masked_fill(self, mask: Tensor, value: Operand) -> Tensor:
+        """A copy with one value wherever a mask is true. The tensor and the mask broadcast."""
+    def masked_fill_(self, mask: Tensor, value: Operand) -> Tensor:
+        """Write one value wherever a mask, which is broadcast, is true."""
+    def masked_scatter(self, mask: Tensor, source: Tensor) -> Tensor:
+        """`masked_scatter_` on a copy. The tensor and the mask broadcast."""
+    def masked_scatter_(self, mask: Tensor, source: Tensor) -> Tensor:
+        """Write the first elements of `source`, in row-major order, to where a mask is true."""
+    def masked_select(self, mask: Tensor) -> Tensor:
+        """A vector of the elements where a mask is true. The tensor and the mask broadcast."""
+    def matmul(self, other: Tensor) -> Tensor:
+        """The matrix product over the last two dimensions, while the others broadcast. Either operand may be a vector."""
+    def matrix_exp(self) -> Tensor:
+        """`linalg.matrix_exp`."""
+    def matrix_power(self, n: builtins.int) -> Tensor:
+        """`linalg.matrix_power`."""
+    def max(
+        self,
+        dim: builtins.int | Tensor | None = None,
+        keepdim: builtins.bool | None = None,
+        *,
+        other: Tensor | None = None,
+    ) -> Any:
+        """The largest element; along a dimension, the largest values and their first indices; of two tensors, `maximum`."""
+    def maximum(self, other: Tensor) -> Tensor:
+        """The larger of each pair, or NaN if either is. Equal ones share the gradient."""
     def mean(self, dim: Ints | None = None, keepdim: builtins.bool = False, *, dtype: DType | None = None) -> Tensor:
         """The mean over some dimensions, by default all."""
+    def median(self, dim: builtins.int | None = None, keepdim: builtins.bool = False) -> Any:
+        """The middle value, the lower of two, or NaN if there is one; along a dimension, with its index."""
+    def min(
+        self,
+        dim: builtins.int | Tensor | None = None,
+        keepdim: builtins.bool | None = None,
+        *,
+        other: Tensor | None = None,
+    ) -> Any:
+        """The least element; along a dimension, the least values and their first indices; of two tensors, `minimum`."""
+    def minimum(self, other: Tensor) -> Tensor:
+        """The smaller of each pair, or NaN if either is. Equal ones share the gradient."""
+    def mm(self, mat2: Tensor) -> Tensor:
+        """The product of two matrices."""
+    def mode(self, dim: builtins.int = -1, keepdim: builtins.bool = False) -> Any:
+        """The most frequent value along a dimension, the smallest of several, and its last index."""
     def moveaxis(self, source: Ints, destination: Ints) -> Tensor:
         """A view with some dimensions moved to new positions, and the others in their old order."""
     def movedim(self, source: Ints, destination: Ints) -> Tensor:
         """A view with some dimensions moved to new positions, and the others in their old order."""
+    def msort(self) -> Tensor:
+        """The values in order along the first dimension."""
     def mul(self, other: Operand) -> Tensor:
         """input * other."""
     def mul_(self, other: Operand) -> Tensor:
         """input * other."""
+    def multinomial(
+        self, num_samples: builtins.int, replacement: builtins.bool = False, *, generator: Generator | None = None
+    ) -> Tensor:
+        """Positions in a row of weights, or in each row of a matrix, drawn in proportion to the weights."""
     def multiply(self, other: Operand) -> Tensor:
         """input * other."""
     def multiply_(self, other: Operand) -> Tensor:
         """input * other."""
+    def mv(self, vec: Tensor) -> Tensor:
+        """The product of a matrix and a vector."""
+    def mvlgamma(self, p: builtins.int) -> Tensor:
+        """The logarithm of the gamma function in `p` dimensions, for inputs above (p - 1) / 2."""
+    def mvlgamma_(self, p: builtins.int) -> Tensor:
+        """The logarithm of the gamma function in `p` dimensions, for inputs above (p - 1) / 2."""
+    def nan_to_num(
+        self,
+        nan: builtins.float | None = None,
+        posinf: builtins.float | None = None,
+        neginf: builtins.float | None = None,
+    ) -> Tensor:
+        """Replace NaN and the infinities: by default with 0, and with the largest and the most negative number."""
+    def nan_to_num_(
+        self,
+        nan: builtins.float | None = None,
+        posinf: builtins.float | None = None,
+        neginf: builtins.float | None = None,
+    ) -> Tensor:
+        """Replace NaN and the infinities: by default with 0, and with the largest and the most negative number."""
+    def nanmean(self, dim: Ints | None = None, keepdim: builtins.bool = False, *, dtype: DType | None = None) -> Tensor:
+        """`mean` of the elements that are not NaN."""
+    def nanmedian(self, dim: builtins.int | None = None, keepdim: builtins.bool = False) -> Any:
+        """`median` of the elements that are not NaN."""
+    def nanquantile(
+        self,
+        q: builtins.float | Tensor,
+        dim: builtins.int | None = None,
+        keepdim: builtins.bool = False,
+        *,
+        interpolation: builtins.str = "linear",
+    ) -> Tensor:
+        """`quantile` of the elements that are not NaN."""
+    def nansum(self, dim: Ints | None = None, keepdim: builtins.bool = False, *, dtype: DType | None = None) -> Tensor:
+        """`sum`, with each NaN taken as 0."""
     def narrow(self, dim: builtins.int, start: builtins.int | Tensor, length: builtins.int) -> Tensor:
         """A view of `length` consecutive positions along a dimension."""
+    def narrow_copy(self, dim: builtins.int, start: builtins.int, length: builtins.int) -> Tensor:
+        """A contiguous copy of what `narrow` shows."""
     @property
     def nbytes(self) -> builtins.int:
         """The bytes of all elements."""
@@ -284,6 +1020,8 @@ class TensorMethods:
         """-input."""
     def nelement(self) -> builtins.int:
         """The number of elements."""
+    def new(self, *arguments: Any, device: DeviceLike | None = None) -> Tensor:
+        """`Tensor(...)` with this tensor's dtype and device."""
     def new_empty(self, *size: Any, **options: Unpack[Options]) -> Tensor:
         """An uninitialised tensor, by default with this one's dtype and device."""
     def new_empty_strided(
@@ -298,6 +1036,26 @@ class TensorMethods:
         """`tensor(data)`, by default with this tensor's dtype and device."""
     def new_zeros(self, *size: Any, **options: Unpack[Options]) -> Tensor:
         """Zeros, by default with this tensor's dtype and device."""
+    def nextafter(self, other: Tensor) -> Tensor:
+        """The number next to `input` in the direction of `other`, or `other` if they are equal."""
+    def nextafter_(self, other: Tensor) -> Tensor:
+        """The number next to `input` in the direction of `other`, or `other` if they are equal."""
+    def nonzero(self, *, as_tuple: builtins.bool = False) -> Any:
+        """The indices of the nonzero elements: a row for each element or, `as_tuple`, a vector for each dimension."""
+    def nonzero_static(self, *, size: builtins.int, fill_value: builtins.int = -1) -> Tensor:
+        """The first `size` rows of `nonzero`, padded with `fill_value` if there are fewer."""
+    def norm(
+        self,
+        p: builtins.float | builtins.str | None = "fro",
+        dim: Ints | None = None,
+        keepdim: builtins.bool = False,
+        dtype: DType | None = None,
+    ) -> Tensor:
+        """A vector norm over some dimensions, by default all, or with `p="nuc"` the sum of a matrix's singular values."""
+    def normal_(
+        self, mean: builtins.float = 0, std: builtins.float = 1, *, generator: Generator | None = None
+    ) -> Tensor:
+        """Fill the tensor with normal samples."""
     def not_equal(self, other: Operand) -> Tensor:
         """input != other."""
     def not_equal_(self, other: Operand) -> Tensor:
@@ -306,22 +1064,99 @@ class TensorMethods:
         """The number of elements."""
     def numpy(self, *, force: builtins.bool = False) -> HostArray:
         """A NumPy array over the same memory. With `force`, a copy where that is the only way, and no history check."""
+    def orgqr(self, input2: Tensor) -> Tensor:
+        """`linalg.householder_product`."""
+    def ormqr(
+        self, input2: Tensor, input3: Tensor, left: builtins.bool = True, transpose: builtins.bool = False
+    ) -> Tensor:
+        """`Q @ input3` or `input3 @ Q`, for the Q that `geqrf` gave as `input` and `input2`, or for its adjoint."""
+    def outer(self, vec2: Tensor) -> Tensor:
+        """The matrix of the products of each element of one vector with each of another."""
     @property
     def output_nr(self) -> builtins.int:
         """Which of its node's outputs the tensor is."""
     def permute(self, *dims: Any) -> Tensor:
         """A view with the dimensions in the given order."""
+    def pin_memory(self, device: builtins.object = None) -> Tensor:
+        """The tensor itself: no backend has use for page-locked memory."""
+    def pinverse(self, rcond: builtins.float = 1e-15) -> Tensor:
+        """`linalg.pinv`, with a relative tolerance."""
+    def polygamma(self, n: builtins.int) -> Tensor:
+        """The nth derivative of `digamma`."""
+    def polygamma_(self, n: builtins.int) -> Tensor:
+        """The nth derivative of `digamma`."""
     def positive(self) -> Tensor:
         """The tensor itself."""
+    def pow(self, exponent: Operand) -> Tensor:
+        """`input` to the power `exponent`."""
+    def pow_(self, exponent: Operand) -> Tensor:
+        """`input` to the power `exponent`."""
+    def prelu(self, weight: Tensor) -> Tensor:
+        """A leaky ReLU whose slope is a tensor: one number, or one for each channel, which is dimension 1."""
+    def prod(
+        self, dim: builtins.int | None = None, keepdim: builtins.bool = False, *, dtype: DType | None = None
+    ) -> Tensor:
+        """The product along a dimension, or of all elements."""
+    def put(self, index: Tensor, source: Tensor, accumulate: builtins.bool = False) -> Tensor:
+        """Write, or add, the elements of `source` at the row-major positions that `take` would read."""
+    def put_(self, index: Tensor, source: Tensor, accumulate: builtins.bool = False) -> Tensor:
+        """Write, or add, the elements of `source` at the row-major positions that `take` would read."""
+    def qr(self, some: builtins.bool = True) -> Any:
+        """`linalg.qr`, reduced unless `some` is off."""
+    def quantile(
+        self,
+        q: builtins.float | Tensor,
+        dim: builtins.int | None = None,
+        keepdim: builtins.bool = False,
+        *,
+        interpolation: builtins.str = "linear",
+    ) -> Tensor:
+        """The value that a fraction `q` of the elements lie below, or NaN if any is. Several fractions come first."""
+    def rad2deg(self) -> Tensor:
+        """Radians as degrees."""
+    def rad2deg_(self) -> Tensor:
+        """Radians as degrees."""
+    def random_(
+        self, *arguments: builtins.int | None, generator: Generator | None = None, **bounds: builtins.int | None
+    ) -> Tensor:
+        """Fill the tensor with uniform integers: `random_(to)` or `random_(from, to)`, without `to` itself."""
+    def ravel(self) -> Tensor:
+        """All elements as one contiguous vector: a view if it can be, otherwise a copy."""
     @property
     def real(self) -> Tensor:
         """A view of the real parts; a copy, on a device that cannot reinterpret its storage."""
     @real.setter
     def real(self, value: Any) -> None: ...
+    def reciprocal(self) -> Tensor:
+        """1 / input."""
+    def reciprocal_(self) -> Tensor:
+        """1 / input."""
     def register_hook(self, hook: Callable[[Tensor], Tensor | None]) -> RemovableHandle:
         """Call `hook(grad)` whenever the tensor's gradient is computed. A tensor that it returns replaces that."""
     def register_post_accumulate_grad_hook(self, hook: Callable[[Tensor], Any]) -> RemovableHandle:
         """Call `hook(tensor)` whenever `backward` has added to this leaf's `.grad`."""
+    def relu(self) -> Tensor:
+        """The positive part."""
+    def relu_(self) -> Tensor:
+        """The positive part."""
+    def remainder(self, other: Operand) -> Tensor:
+        """What `floor_divide` leaves over, which has the sign of `other`."""
+    def remainder_(self, other: Operand) -> Tensor:
+        """What `floor_divide` leaves over, which has the sign of `other`."""
+    def renorm(self, p: builtins.float, dim: builtins.int, maxnorm: builtins.float) -> Tensor:
+        """The tensor with each slice along a dimension scaled down, if need be, to a p-norm of `maxnorm`."""
+    def renorm_(self, p: builtins.float, dim: builtins.int, maxnorm: builtins.float) -> Tensor:
+        """The tensor with each slice along a dimension scaled down, if need be, to a p-norm of `maxnorm`."""
+    def repeat(self, *repeats: Any) -> Tensor:
+        """Copies of the tensor side by side: so many along each dimension, and along new leading ones."""
+    def repeat_interleave(
+        self,
+        repeats: builtins.int | Tensor,
+        dim: builtins.int | None = None,
+        *,
+        output_size: builtins.int | None = None,
+    ) -> Tensor:
+        """Each slice along a dimension, or by default each element, repeated in place: equally often, or as listed."""
     @property
     def requires_grad(self) -> builtins.bool:
         """Whether gradients are computed for the tensor."""
@@ -333,6 +1168,14 @@ class TensorMethods:
         """The same elements in another shape, of which one size may be -1: a view if it can be, otherwise a copy."""
     def reshape_as(self, other: Tensor) -> Tensor:
         """`reshape` to the shape of another tensor."""
+    def resize(self, *sizes: Any) -> Tensor:
+        """A contiguous `reshape`. Deprecated."""
+    def resize_(self, *size: Any, memory_format: MemoryFormat | None = None) -> Tensor:
+        """Lay a new shape over the storage, from the same offset. Elements that are added are uninitialised."""
+    def resize_as(self, tensor: Tensor) -> Tensor:
+        """`resize` to the shape of another tensor. Deprecated."""
+    def resize_as_(self, the_template: Tensor, *, memory_format: MemoryFormat | None = None) -> Tensor:
+        """`resize_` to the shape of another tensor."""
     def resolve_conj(self) -> Tensor:
         """The tensor itself, which never has a pending conjugation or negation."""
     def resolve_neg(self) -> Tensor:
@@ -342,45 +1185,216 @@ class TensorMethods:
     @property
     def retains_grad(self) -> builtins.bool:
         """Whether `retain_grad` has been called on this tensor, which is not a leaf."""
+    def roll(self, shifts: Ints, dims: Ints | None = None) -> Tensor:
+        """A copy shifted cyclically along some dimensions, or by default in row-major order."""
+    def rot90(self, k: builtins.int = 1, dims: Sequence[builtins.int] = (0, 1)) -> Tensor:
+        """A copy turned by k quarters, from the first of two dimensions towards the second."""
+    def round(self, *, decimals: builtins.int = 0) -> Tensor:
+        """Round to a number of decimal places, and halves to the even neighbour."""
+    def round_(self, *, decimals: builtins.int = 0) -> Tensor:
+        """Round to a number of decimal places, and halves to the even neighbour."""
+    def rsqrt(self) -> Tensor:
+        """1 / sqrt(input)."""
+    def rsqrt_(self) -> Tensor:
+        """1 / sqrt(input)."""
+    def scatter(
+        self,
+        dim: builtins.int,
+        index: Tensor,
+        src: Operand | None = None,
+        *,
+        value: Number | None = None,
+        reduce: builtins.str | None = None,
+    ) -> Tensor:
+        """Write a tensor's elements, or one number, to where `gather` would read; or "add" or "multiply" them there."""
+    def scatter_(
+        self,
+        dim: builtins.int,
+        index: Tensor,
+        src: Operand | None = None,
+        *,
+        value: Number | None = None,
+        reduce: builtins.str | None = None,
+    ) -> Tensor:
+        """Write a tensor's elements, or one number, to where `gather` would read; or "add" or "multiply" them there."""
+    def scatter_add(self, dim: builtins.int, index: Tensor, src: Tensor) -> Tensor:
+        """Add each element of `src` to where `gather` would read."""
+    def scatter_add_(self, dim: builtins.int, index: Tensor, src: Tensor) -> Tensor:
+        """Add each element of `src` to where `gather` would read."""
+    def scatter_reduce(
+        self, dim: builtins.int, index: Tensor, src: Tensor, reduce: builtins.str, *, include_self: builtins.bool = True
+    ) -> Tensor:
+        """Combine the elements that `scatter` would write to one place by their "sum", "prod", "mean", "amax" or "amin"."""
+    def scatter_reduce_(
+        self, dim: builtins.int, index: Tensor, src: Tensor, reduce: builtins.str, *, include_self: builtins.bool = True
+    ) -> Tensor:
+        """Combine the elements that `scatter` would write to one place by their "sum", "prod", "mean", "amax" or "amin"."""
     def select(self, dim: builtins.int, index: builtins.int) -> Tensor:
         """A view of one position along a dimension, which disappears."""
+    def select_scatter(self, src: Tensor, dim: builtins.int, index: builtins.int) -> Tensor:
+        """A copy with `src` at one position along a dimension."""
+    def set_(
+        self,
+        source: Tensor | StorageView | None = None,
+        storage_offset: builtins.int = 0,
+        size: Sequence[builtins.int] | None = None,
+        stride: Sequence[builtins.int] | None = None,
+    ) -> Tensor:
+        """Make the tensor a window on other memory: that of a tensor or a storage, or none."""
+    def sgn(self) -> Tensor:
+        """`sign`, extended to complex numbers: the nearest point of the unit circle, or 0 at 0."""
+    def sgn_(self) -> Tensor:
+        """`sign`, extended to complex numbers: the nearest point of the unit circle, or 0 at 0."""
     @property
     def shape(self) -> Size:
         """The size of each dimension."""
+    def share_memory_(self) -> Tensor:
+        """Move the storage to where other processes can reach it. NumPy arrays over the old memory stay behind."""
     def short(self, *, memory_format: MemoryFormat | None = None) -> Tensor:
         """The tensor in the dtype that this method is named after."""
+    def sigmoid(self) -> Tensor:
+        """The logistic function, 1 / (1 + exp(-input))."""
+    def sigmoid_(self) -> Tensor:
+        """The logistic function, 1 / (1 + exp(-input))."""
+    def sign(self) -> Tensor:
+        """1 above zero, -1 below, and otherwise 0."""
+    def sign_(self) -> Tensor:
+        """1 above zero, -1 below, and otherwise 0."""
+    def signbit(self) -> Tensor:
+        """Whether the sign is negative, as that of -0.0 is."""
+    def sin(self) -> Tensor:
+        """The sine."""
+    def sin_(self) -> Tensor:
+        """The sine."""
+    def sinc(self) -> Tensor:
+        """sin(pi * input) / (pi * input), and 1 at 0."""
+    def sinc_(self) -> Tensor:
+        """sin(pi * input) / (pi * input), and 1 at 0."""
+    def sinh(self) -> Tensor:
+        """The hyperbolic sine."""
+    def sinh_(self) -> Tensor:
+        """The hyperbolic sine."""
     def size(self, dim: builtins.int | None = None) -> Any:
         """The shape, or the size of one dimension."""
+    def slice_scatter(
+        self,
+        src: Tensor,
+        dim: builtins.int = 0,
+        start: builtins.int | None = None,
+        end: builtins.int | None = None,
+        step: builtins.int = 1,
+    ) -> Tensor:
+        """A copy with `src` at a slice of positions along a dimension."""
+    def slogdet(self) -> Any:
+        """`linalg.slogdet`."""
+    def softmax(self, dim: builtins.int, dtype: DType | None = None) -> Tensor:
+        """exp(input), scaled to sum to 1 along a dimension."""
+    def solve(self, *arguments: Any, **keywords: Any) -> Tensor:
+        """Raises, as in PyTorch, and names the function of `linalg` to use instead."""
+    def sort(
+        self, dim: builtins.int = -1, descending: builtins.bool = False, *, stable: builtins.bool | None = None
+    ) -> Any:
+        """The values in order along a dimension, and the indices that they came from."""
     def split(self, split_size: Ints, dim: builtins.int = 0) -> builtins.tuple[Tensor, ...]:
         """Consecutive views along a dimension: of the given lengths, or of one length but for the last."""
     def split_with_sizes(
         self, split_sizes: Sequence[builtins.int], dim: builtins.int = 0
     ) -> builtins.tuple[Tensor, ...]:
         """Consecutive views along a dimension, of the given lengths."""
+    def sqrt(self) -> Tensor:
+        """The square root."""
+    def sqrt_(self) -> Tensor:
+        """The square root."""
+    def square(self) -> Tensor:
+        """input * input."""
+    def square_(self) -> Tensor:
+        """input * input."""
     def squeeze(self, *dim: Any) -> Tensor:
         """A view without those of the given dimensions, by default all, that have size 1."""
+    def squeeze_(self, *dim: Any) -> Tensor:
+        """A view without those of the given dimensions, by default all, that have size 1."""
+    def std(
+        self,
+        dim: Ints | None = None,
+        unbiased: builtins.bool | None = None,
+        keepdim: builtins.bool = False,
+        *,
+        correction: builtins.float | None = None,
+    ) -> Tensor:
+        """The square root of `var`. Where it is 0, so is its gradient."""
+    def stft(
+        self,
+        n_fft: builtins.int,
+        hop_length: builtins.int | None = None,
+        win_length: builtins.int | None = None,
+        window: Tensor | None = None,
+        center: builtins.bool = True,
+        pad_mode: builtins.str = "reflect",
+        normalized: builtins.bool = False,
+        onesided: builtins.bool | None = None,
+        return_complex: builtins.bool | None = None,
+        align_to_window: builtins.bool | None = None,
+    ) -> Tensor:
+        """The Fourier transforms of windowed frames of a signal: frequencies down the rows, and time along them."""
+    def storage(self) -> TypedStorage:
+        """All of the memory that the tensor is a window on, as elements."""
     def storage_offset(self) -> builtins.int:
         """How many elements of the storage come before the tensor's first."""
+    def storage_type(self) -> StorageType:
+        """The class such as `FloatStorage` that stands for the tensor's dtype."""
     def stride(self, dim: builtins.int | None = None) -> Any:
         """How many elements of storage lie between neighbours, along each dimension or along one."""
-    def sub(self, other: Operand, *, alpha: Number | Tensor = 1) -> Tensor:
+    def sub(self, other: Operand, *deprecated: Tensor, alpha: Number | Tensor = 1) -> Tensor:
         """input - alpha * other."""
-    def sub_(self, other: Operand, *, alpha: Number | Tensor = 1) -> Tensor:
+    def sub_(self, other: Operand, *deprecated: Tensor, alpha: Number | Tensor = 1) -> Tensor:
         """input - alpha * other."""
-    def subtract(self, other: Operand, *, alpha: Number | Tensor = 1) -> Tensor:
+    def subtract(self, other: Operand, *deprecated: Tensor, alpha: Number | Tensor = 1) -> Tensor:
         """input - alpha * other."""
-    def subtract_(self, other: Operand, *, alpha: Number | Tensor = 1) -> Tensor:
+    def subtract_(self, other: Operand, *deprecated: Tensor, alpha: Number | Tensor = 1) -> Tensor:
         """input - alpha * other."""
     def sum(self, dim: Ints | None = None, keepdim: builtins.bool = False, *, dtype: DType | None = None) -> Tensor:
         """The sum over some dimensions, by default all. Its error does not grow with the number of terms."""
     def sum_to_size(self, *size: Ints) -> Tensor:
         """The sum down to a shape that broadcasts to the tensor's, which undoes that broadcast."""
+    def svd(self, some: builtins.bool = True, compute_uv: builtins.bool = True) -> Any:
+        """`linalg.svd`, reduced unless `some` is off, with V in place of Vh. Without `compute_uv`, U and V are zeros."""
     def swapaxes(self, axis0: builtins.int, axis1: builtins.int) -> Tensor:
+        """`transpose`, under NumPy's names."""
+    def swapaxes_(self, axis0: builtins.int, axis1: builtins.int) -> Tensor:
         """`transpose`, under NumPy's names."""
     def swapdims(self, dim0: builtins.int, dim1: builtins.int) -> Tensor:
         """A view with two dimensions exchanged."""
+    def swapdims_(self, dim0: builtins.int, dim1: builtins.int) -> Tensor:
+        """A view with two dimensions exchanged."""
+    def symeig(self, *arguments: Any, **keywords: Any) -> Tensor:
+        """Raises, as in PyTorch, and names the function of `linalg` to use instead."""
     def t(self) -> Tensor:
         """The transpose of a matrix; a tensor of fewer dimensions stays as it is."""
+    def t_(self) -> Tensor:
+        """The transpose of a matrix; a tensor of fewer dimensions stays as it is."""
+    def take(self, index: Tensor) -> Tensor:
+        """The elements at some row-major positions, in the shape of `index`."""
+    def take_along_dim(self, indices: Tensor, dim: builtins.int | None = None) -> Tensor:
+        """`gather`, where the other dimensions broadcast and indices may be negative; without `dim`, on both flattened."""
+    def tan(self) -> Tensor:
+        """The tangent."""
+    def tan_(self) -> Tensor:
+        """The tangent."""
+    def tanh(self) -> Tensor:
+        """The hyperbolic tangent."""
+    def tanh_(self) -> Tensor:
+        """The hyperbolic tangent."""
+    def tensor_split(
+        self,
+        tensor_indices_or_sections: Ints | Tensor | None = None,
+        dim: builtins.int = 0,
+        *,
+        sections: builtins.int | None = None,
+        indices: Sequence[builtins.int] | None = None,
+    ) -> builtins.tuple[Tensor, ...]:
+        """Consecutive views along a dimension: a number of them, of nearly equal lengths, or those between some indices."""
+    def tile(self, *dims: Any) -> Tensor:
+        """`repeat`, where the counts of leading dimensions may be left out."""
     def to(
         self,
         *target: Any,
@@ -391,27 +1405,130 @@ class TensorMethods:
         memory_format: MemoryFormat | None = None,
     ) -> Tensor:
         """The tensor itself, or a copy if it has to change: `to(dtype)`, `to(device)`, `to(device, dtype)`, `to(other)`."""
+    def to_dense(self) -> Tensor:
+        """The tensor itself."""
+    def to_mkldnn(self, *arguments: Any, **keywords: Any) -> NoReturn:
+        """Not supported."""
+    def to_sparse(self, *arguments: Any, **keywords: Any) -> NoReturn:
+        """Not supported."""
+    def to_sparse_bsc(self, *arguments: Any, **keywords: Any) -> NoReturn:
+        """Not supported."""
+    def to_sparse_bsr(self, *arguments: Any, **keywords: Any) -> NoReturn:
+        """Not supported."""
+    def to_sparse_coo(self, *arguments: Any, **keywords: Any) -> NoReturn:
+        """Not supported."""
+    def to_sparse_csc(self, *arguments: Any, **keywords: Any) -> NoReturn:
+        """Not supported."""
+    def to_sparse_csr(self, *arguments: Any, **keywords: Any) -> NoReturn:
+        """Not supported."""
     def tolist(self) -> Any:
         """The elements as nested lists of Python numbers."""
+    def topk(
+        self, k: builtins.int, dim: builtins.int = -1, largest: builtins.bool = True, sorted: builtins.bool = True
+    ) -> Any:
+        """The k largest or smallest values along a dimension, always in order, and their indices."""
+    def trace(self) -> Tensor:
+        """The sum of a matrix's main diagonal."""
     def transpose(self, dim0: builtins.int, dim1: builtins.int) -> Tensor:
         """A view with two dimensions exchanged."""
+    def transpose_(self, dim0: builtins.int, dim1: builtins.int) -> Tensor:
+        """A view with two dimensions exchanged."""
+    def triangular_solve(
+        self,
+        A: Tensor,
+        upper: builtins.bool = True,
+        transpose: builtins.bool = False,
+        unitriangular: builtins.bool = False,
+    ) -> Any:
+        """`linalg.solve_triangular` of A, or of its transpose, and `input`; and a copy of A."""
+    def tril(self, diagonal: builtins.int = 0) -> Tensor:
+        """Each matrix with zeros above a diagonal."""
+    def tril_(self, diagonal: builtins.int = 0) -> Tensor:
+        """Each matrix with zeros above a diagonal."""
+    def triu(self, diagonal: builtins.int = 0) -> Tensor:
+        """Each matrix with zeros below a diagonal."""
+    def triu_(self, diagonal: builtins.int = 0) -> Tensor:
+        """Each matrix with zeros below a diagonal."""
     def true_divide(self, other: Operand) -> Tensor:
         """input / other, in floating point even for integers."""
     def true_divide_(self, other: Operand) -> Tensor:
         """input / other, in floating point even for integers."""
+    def trunc(self) -> Tensor:
+        """Round towards zero to a whole number."""
+    def trunc_(self) -> Tensor:
+        """Round towards zero to a whole number."""
+    def type(self, dtype: Any = None, non_blocking: builtins.bool = False) -> Any:
+        """The name of the tensor's legacy type; or, given a dtype or such a type or name, the tensor converted to it."""
     def type_as(self, other: Tensor) -> Tensor:
         """The tensor with the dtype and on the device of another."""
     def unbind(self, dim: builtins.int = 0) -> builtins.tuple[Tensor, ...]:
         """A view of each position along a dimension."""
     def unflatten(self, dim: builtins.int, sizes: Sequence[builtins.int]) -> Tensor:
         """Split one dimension into several, of which one size may be -1."""
+    def unfold(self, dimension: builtins.int, size: builtins.int, step: builtins.int) -> Tensor:
+        """A view of the windows of `size` elements, `step` apart, along a dimension. They lie along a new last one."""
+    def uniform_(
+        self,
+        start: builtins.float = 0,
+        /,
+        to: builtins.float = 1,
+        *,
+        generator: Generator | None = None,
+        **bounds: builtins.float,
+    ) -> Tensor:
+        """Fill the tensor with uniform samples from `from` up to, but without, `to`."""
+    def unique(
+        self,
+        sorted: builtins.bool = True,
+        return_inverse: builtins.bool = False,
+        return_counts: builtins.bool = False,
+        dim: builtins.int | None = None,
+    ) -> Any:
+        """The distinct elements, or slices along `dim`, always in order; on request, which each one was, and how often."""
+    def unique_consecutive(
+        self,
+        return_inverse: builtins.bool = False,
+        return_counts: builtins.bool = False,
+        dim: builtins.int | None = None,
+    ) -> Any:
+        """`unique` without sorting: one of each run of equal elements or slices."""
+    def unsafe_chunk(self, chunks: builtins.int, dim: builtins.int = 0) -> builtins.tuple[Tensor, ...]:
+        """`chunk`, on the terms of `unsafe_split`."""
+    def unsafe_split(self, split_size: builtins.int, dim: builtins.int = 0) -> builtins.tuple[Tensor, ...]:
+        """`split`, into parts that may be changed in place. Gradients are right only if the input is then not used."""
+    def unsafe_split_with_sizes(
+        self, split_sizes: Sequence[builtins.int], dim: builtins.int = 0
+    ) -> builtins.tuple[Tensor, ...]:
+        """`split_with_sizes`, on the terms of `unsafe_split`."""
     def unsqueeze(self, dim: builtins.int) -> Tensor:
         """A view with a new dimension of size 1."""
+    def unsqueeze_(self, dim: builtins.int) -> Tensor:
+        """A view with a new dimension of size 1."""
+    def untyped_storage(self) -> UntypedStorage:
+        """All of the memory that the tensor is a window on, as bytes."""
+    def var(
+        self,
+        dim: Ints | None = None,
+        unbiased: builtins.bool | None = None,
+        keepdim: builtins.bool = False,
+        *,
+        correction: builtins.float | None = None,
+    ) -> Tensor:
+        """The sum of squared deviations from the mean, over their number less `correction`, which by default is 1."""
+    def vdot(self, other: Tensor) -> Tensor:
+        """`dot`, with the first vector conjugated."""
     def view(self, *size: Any, dtype: DType | None = None) -> Tensor:
         """The same elements in another shape, of which one size may be -1; or the same bytes as another dtype."""
     def view_as(self, other: Tensor) -> Tensor:
         """`view` in the shape of another tensor."""
+    def vsplit(
+        self, *cuts: Ints, sections: builtins.int | None = None, indices: Sequence[builtins.int] | None = None
+    ) -> builtins.tuple[Tensor, ...]: ...
     def where(self, condition: Tensor, other: Operand) -> Tensor:
         """The tensor where the condition holds, and `other` elsewhere."""
+    def xlogy(self, other: Operand) -> Tensor:
+        """input * log(other), which is 0 where `input` is, unless `other` is NaN."""
+    def xlogy_(self, other: Operand) -> Tensor:
+        """input * log(other), which is 0 where `input` is, unless `other` is NaN."""
     def zero_(self) -> Tensor:
         """Set every element to zero."""
