@@ -92,6 +92,15 @@ def test_layers_start_print_and_pickle_as_in_pytorch(agrees, make):
     agrees(program)
 
 
+@pytest.mark.parametrize("name", ["LazyConv2d", "LazyConvTranspose2d"])
+def test_lazy_layers(agrees, name):
+    def program(torch):
+        layer = getattr(torch.nn, name)(6, 3, groups=2)
+        return repr(layer), layer(torch.randn(2, 4, 5, 5)), repr(layer)
+
+    agrees(program)
+
+
 def test_output_size_of_a_transposed_layer():
     layer, x = rushlight.nn.ConvTranspose1d(1, 1, 3, 2), rushlight.ones(1, 1, 4)
     assert layer(x, output_size=[10]).shape == (1, 1, 10)

@@ -79,3 +79,15 @@ def test_points_outside_read_nothing():
     image = rushlight.full((1, 1, 2, 2), math.inf)
     grid = rushlight.tensor([[[[5.0, 0], [-1e30, 0]]]])
     assert F.grid_sample(image, grid, align_corners=False).tolist() == [[[[0, 0]]]]
+
+
+@pytest.mark.parametrize("mode", ["reflect", "replicate", "circular"])
+@pytest.mark.parametrize("widths", [(3, 2, 1, 4), (-1, 2, 2, -2)])
+def test_padding_to_the_second_order(agrees, mode, widths):
+    def program(torch):
+        x = torch.randn(2, 5, 4, requires_grad=True)
+        result = torch.nn.functional.pad(x, widths, mode)
+        (first,) = torch.autograd.grad(result.square().sum(), x, create_graph=True)
+        return result, first, torch.autograd.grad(first.square().sum(), x)
+
+    agrees(program)

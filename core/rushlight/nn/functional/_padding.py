@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from rushlight._arguments import as_ints
-from rushlight._define import named, public
+from rushlight._define import differentiable, named, public
+from rushlight._layout import Shape
 from rushlight._ops.reordering import constant_pad_nd
 from rushlight._tensor import Tensor
 from rushlight.nn.functional._selecting import index_table, selected, tabulated
-from rushlight.nn.functional._sliding import kept_format, require_spatial
+from rushlight.nn.functional._sliding import require_spatial
 from rushlight.plugin._device import Device
 
 __all__ = ["pad"]
@@ -20,20 +21,45 @@ _NODES = {"reflect": "ReflectionPad{}DBackward0", "replicate": "ReplicationPad{}
 
 
 @tabulated
-def _sources(mode: str, size: int, before: int, after: int, device: Device) -> Tensor:
-    """Where each element of a padded axis comes from. A negative width crops."""
-    first, kept = max(-before, 0), size + min(before, 0) + min(after, 0)
+def _border(mode: str, size: int, before: int, after: int, device: Device) -> tuple[Tensor, Tensor]:
+    """Along a padded axis, the places of the border, and those inside that they repeat."""
+    places = np.r_[-before:0, size : size + after]
+    if mode == "reflect":
+        sources = size - 1 - abs(size - 1 - abs(places))
+    else:
+        sources = places.clip(0, size - 1) if mode == "replicate" else places % size
+    return index_table(places + before, device), index_table(sources + before, device)
+
+
+def _borders(mode: str, shape: Shape, widths: Shape, device: Device) -> Iterator[tuple[int, Tensor, Tensor]]:
+    for dim, before, after in zip(reversed(range(len(shape))), widths[::2], widths[1::2], strict=False):
+        if before or after:
+            yield dim, *_border(mode, shape[dim], before, after, device)
+
+
+def _gradient(grad: Tensor, input_shape: Shape, mode: str, widths: Shape) -> Tensor:
+    grad = grad.clone()
+    for dim, places, sources in _borders(mode, input_shape, widths, grad.device):
+        grad.index_add_(dim, sources, selected(grad, dim, places))
+    return constant_pad_nd(grad, [-width for width in widths])
+
+
+@differentiable("PadBackward0", input=_gradient)
+def _extended(input: Tensor, mode: str, widths: Shape) -> Tensor:
+    result = constant_pad_nd(input, widths)
+    for dim, places, sources in _borders(mode, input._spec.shape, widths, input.device):
+        result.index_copy_(dim, places, selected(result, dim, sources))
+    return result
+
+
+def _check_widths(mode: str, size: int, before: int, after: int) -> None:
     found = f"padding ({before}, {after}) for a dimension of size {size}"
     if mode == "reflect" and max(before, after) >= size:
         raise RuntimeError(f"Padding size should be less than the corresponding input dimension, but got {found}")
-    if mode == "circular" and max(before, after, 0) > kept:
+    if mode == "circular" and max(before, after, 0) > size + min(before, 0) + min(after, 0):
         raise RuntimeError(f"Padding value causes wrapping around more than once: {found}")
-    if size + before + after < (0 if mode == "circular" else 1):
+    if mode != "circular" and size + before + after < 1:
         raise RuntimeError(f"pad: the input is too small, and nothing is left of it after {found}")
-    places = np.arange(-before, size + after)
-    if mode == "reflect":
-        return index_table(size - 1 - abs(size - 1 - abs(places)), device)
-    return index_table(places.clip(0, size - 1) if mode == "replicate" else (places - first) % kept + first, device)
 
 
 @public()
@@ -61,8 +87,10 @@ def pad(input: Tensor, pad: Sequence[int], mode: str = "constant", value: float 
             "to 3 dimensions that follow the channels"
         )
     require_spatial("pad", spec.shape, rank)
-    for axis in range(rank):
-        dim, (before, after) = input.ndim - 1 - axis, widths[2 * axis : 2 * axis + 2]
-        if before or after or not axis:
-            input = selected(input, dim, _sources(mode, spec.shape[dim], before, after, spec.device))
-    return named(_NODES[mode].format(rank), input.contiguous(memory_format=kept_format(spec, rank)))
+    for size, before, after in zip(reversed(spec.shape), widths[::2], widths[1::2], strict=False):
+        _check_widths(mode, size, before, after)
+    added, cut = tuple(max(width, 0) for width in widths), [min(width, 0) for width in widths]
+    # What is cropped can still be mirrored or repeated, but does not wrap around.
+    result = _extended(constant_pad_nd(input, cut) if any(cut) and mode == "circular" else input, mode, added)
+    result = constant_pad_nd(result, cut) if any(cut) and mode != "circular" else result
+    return named(_NODES[mode].format(rank), result)

@@ -13,6 +13,7 @@ from rushlight._tensor import Tensor
 from rushlight.nn import functional as F
 from rushlight.nn import init
 from rushlight.nn.functional._convolution import same_padding, transposed_size
+from rushlight.nn.functional._sliding import require_spatial
 from rushlight.nn.modules._settings import printed
 from rushlight.nn.modules.lazy import LazyModuleMixin
 from rushlight.nn.modules.module import Module
@@ -74,10 +75,15 @@ class _ConvNd(Module):
         self.transposed, self.output_padding = transposed, output_padding
         self.groups, self.padding_mode = groups, padding_mode
         self._reversed_padding_repeated_twice = tuple(width for pair in reversed(self._margins()) for width in pair)
-        channels_shape = (in_channels, out_channels // groups) if transposed else (out_channels, in_channels // groups)
-        self.weight = Parameter(empty(*channels_shape, *kernel_size, device=device, dtype=dtype))
+        self.weight = Parameter(empty(self._weight_shape(), device=device, dtype=dtype))
         self.register_parameter("bias", Parameter(empty(out_channels, device=device, dtype=dtype)) if bias else None)
         self.reset_parameters()
+
+    def _weight_shape(self) -> Shape:
+        outer, inner = (
+            (self.in_channels, self.out_channels) if self.transposed else (self.out_channels, self.in_channels)
+        )
+        return outer, inner // self.groups, *self.kernel_size
 
     def _margins(self) -> list[tuple[int, int]]:
         if not isinstance(self.padding, str):
@@ -229,3 +235,63 @@ class ConvTranspose3d(_ConvTransposeNd):
     """The adjoint of `Conv3d`, whose stride enlarges."""
 
     _rank = 3
+
+
+class _LazyConvXdMixin(LazyModuleMixin, _ConvNd):
+    """Takes the arguments of its layer but for `in_channels`."""
+
+    def __init__(self, out_channels: int, kernel_size: Ints, *args: Any, **kwargs: Any) -> None:
+        super().__init__(0, out_channels, kernel_size, *args, **kwargs)
+        for name, parameter in list(self.named_parameters()):
+            setattr(self, name, UninitializedParameter(device=parameter.device, dtype=parameter.dtype))
+
+    def reset_parameters(self) -> None:
+        if self.in_channels and not self.has_uninitialized_params():
+            super().reset_parameters()
+
+    def initialize_parameters(self, input: Tensor, *args: Any, **kwargs: Any) -> None:
+        rank = len(self.kernel_size)
+        require_spatial(type(self).__name__, tuple(input.shape), rank)
+        if (channels := input.shape[-rank - 1]) % self.groups:
+            raise ValueError(f"in_channels must be divisible by groups, but got {channels} and {self.groups}")
+        self.in_channels = channels
+        if shapeless := self._shapeless():
+            for name, parameter in shapeless.items():
+                parameter.materialize(self._weight_shape() if name == "weight" else self.out_channels)
+            self.reset_parameters()
+
+
+class LazyConv1d(_LazyConvXdMixin, Conv1d):
+    """A Conv1d that takes `in_channels` from its first input."""
+
+    cls_to_become = Conv1d
+
+
+class LazyConv2d(_LazyConvXdMixin, Conv2d):
+    """A Conv2d that takes `in_channels` from its first input."""
+
+    cls_to_become = Conv2d
+
+
+class LazyConv3d(_LazyConvXdMixin, Conv3d):
+    """A Conv3d that takes `in_channels` from its first input."""
+
+    cls_to_become = Conv3d
+
+
+class LazyConvTranspose1d(_LazyConvXdMixin, ConvTranspose1d):
+    """A ConvTranspose1d that takes `in_channels` from its first input."""
+
+    cls_to_become = ConvTranspose1d
+
+
+class LazyConvTranspose2d(_LazyConvXdMixin, ConvTranspose2d):
+    """A ConvTranspose2d that takes `in_channels` from its first input."""
+
+    cls_to_become = ConvTranspose2d
+
+
+class LazyConvTranspose3d(_LazyConvXdMixin, ConvTranspose3d):
+    """A ConvTranspose3d that takes `in_channels` from its first input."""
+
+    cls_to_become = ConvTranspose3d
