@@ -1,0 +1,10 @@
+"""Image data sets, transforms and grids, with the module paths of torchvision."""
+
+from rushlight._exports import lazy_members as _lazy_members
+from rushlight._extras import extra as _extra
+
+_extra("PIL.Image", "vision")
+
+__all__: list[str] = []
+
+__getattr__ = _lazy_members(__name__)

@@ -1,0 +1,17 @@
+"""The transforms as functions, which draw no random numbers. An image is a PIL image or a `(..., C, H, W)` tensor."""
+
+# ruff: noqa: F403
+import typing as _typing
+
+from rushlight._exports import gathered_names as _gathered_names
+from rushlight._exports import lazy_members as _lazy_members
+from rushlight.vision.transforms.functional._colour import *
+from rushlight.vision.transforms.functional._conversion import *
+from rushlight.vision.transforms.functional._framing import *
+from rushlight.vision.transforms.functional._resampling import *
+
+if not _typing.TYPE_CHECKING:
+    __all__ = _gathered_names(globals())
+    __getattr__ = _lazy_members(
+        __name__, "adjust_sharpness autocontrast elastic_transform equalize perspective posterize solarize"
+    )
