@@ -29,7 +29,10 @@ __all__ = [
 # From Klambauer et al., "Self-Normalizing Neural Networks": they make mean 0 and variance 1 a fixed point.
 SELU_ALPHA, SELU_SCALE = 1.6732632423543772, 1.0507009873554805
 
-hardshrink, prelu, sigmoid, tanh = (FUNCTIONS[name].call for name in ("hardshrink", "prelu", "sigmoid", "tanh"))
+hardshrink: Callable[..., Tensor] = FUNCTIONS["hardshrink"].call
+prelu: Callable[..., Tensor] = FUNCTIONS["prelu"].call
+sigmoid: Callable[..., Tensor] = FUNCTIONS["sigmoid"].call
+tanh: Callable[..., Tensor] = FUNCTIONS["tanh"].call
 
 _in_place = functools.cache(in_place_form)
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 from rushlight._arguments import as_real
 from rushlight._define import common_dtype, public
 from rushlight._define.forms import FUNCTIONS
@@ -12,7 +14,7 @@ from rushlight._tensor import Tensor
 
 __all__ = ["cosine_similarity", "pairwise_distance", "pdist"]
 
-pdist = FUNCTIONS["pdist"].call
+pdist: Callable[..., Tensor] = FUNCTIONS["pdist"].call
 
 
 def floored(values: Tensor, floor: float) -> Tensor:

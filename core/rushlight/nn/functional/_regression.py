@@ -280,15 +280,12 @@ def gaussian_nll_loss(
     var = var if isinstance(var, Tensor) else input.new_full(input.shape, as_real(var))
     if (var < 0).any():
         raise ValueError(f"var has negative entry/entries, such as {var.min().item()}")
-    if var.shape != input.shape:
-        if var.shape == input.shape[:-1]:
-            var = var.unsqueeze(-1)
-        elif var.dim() != input.dim() or [
-            own for own, size in zip(var.shape, input.shape, strict=True) if own != size
-        ] != [1]:
-            raise ValueError(f"var is of incorrect size: {list(var.shape)} for an input of {list(input.shape)}")
+    if input.dim() and var.shape == input.shape[:-1]:
+        var = var.unsqueeze(-1)
+    differing = [own for own, size in zip(var.shape, input.shape, strict=False) if own != size]
+    if var.dim() != input.dim() or differing not in ([], [1]):
+        raise ValueError(f"var is of incorrect size: {list(var.shape)} for an input of {list(input.shape)}")
     spread = floored(widened(var), eps)
     losses = (spread.log() + (widened(input) - target).square() / spread) / 2
-    return reduced(
-        losses + math.log(2 * math.pi) / 2 if full else losses, checked_reduction(reduction), input, target, var
-    )
+    losses = losses + math.log(2 * math.pi) / 2 if full else losses
+    return reduced(losses, checked_reduction(reduction), input, target, var)

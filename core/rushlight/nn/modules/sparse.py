@@ -73,8 +73,8 @@ class Embedding(_Table):
         sparse: bool = False,
     ) -> Self:
         """A layer over the memory of a matrix, which is not trained if `freeze`."""
-        settings = padding_idx, max_norm, norm_type, scale_grad_by_freq, sparse
-        return cls(*_table_shape(embeddings), *settings, _weight=embeddings, _freeze=freeze)
+        rows, width = _table_shape(embeddings)
+        return cls(rows, width, padding_idx, max_norm, norm_type, scale_grad_by_freq, sparse, embeddings, freeze)
 
     def forward(self, input: Tensor) -> Tensor:
         return F.embedding(
@@ -130,8 +130,9 @@ class EmbeddingBag(_Table):
         padding_idx: int | None = None,
     ) -> Self:
         """A layer over the memory of a matrix, which is not trained if `freeze`."""
+        rows, width = _table_shape(embeddings)
         settings = max_norm, norm_type, scale_grad_by_freq, mode, sparse
-        layer = cls(*_table_shape(embeddings), *settings, embeddings, include_last_offset, padding_idx)
+        layer = cls(rows, width, *settings, embeddings, include_last_offset, padding_idx)
         layer.weight.requires_grad = not freeze
         return layer
 
