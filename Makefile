@@ -1,5 +1,5 @@
 PYTHON ?= python3
-NATIVE := pyproject.toml CMakeLists.txt $(shell find backends/c_simd/csrc -type f)
+NATIVE := pyproject.toml CMakeLists.txt $(shell find backends/c_simd/csrc core/csrc -type f)
 
 .PHONY: demo test lint
 .DELETE_ON_ERROR:

@@ -12,10 +12,12 @@ from rushlight._arguments import as_dtype, as_ints, as_scalar, fitting, unpacked
 from rushlight._define import function, method
 from rushlight._dispatch.array import allocate, restride
 from rushlight._dispatch.planning import plan_fill
+from rushlight._dispatch.replay import Plan
 from rushlight._dtypes import HALVES, DType, Number, float32, float64
 from rushlight._formats import Layout, MemoryFormat, contiguous_format, format_strides, preserve_format, strided
 from rushlight._layout import Shape
 from rushlight._limits import finfo
+from rushlight._memo import memoize
 from rushlight._promotion import get_default_dtype, number_dtype
 from rushlight._tensor import Tensor
 from rushlight._unsupported import refuse_stand_in
@@ -23,6 +25,7 @@ from rushlight.plugin._call import Spec, contiguous_spec, intern_spec
 from rushlight.plugin._device import Device, DeviceLike, resolve
 
 _new_tuple = tuple.__new__  # a third of the time of a NamedTuple's own constructor
+_USUAL = frozenset({"dtype", "device", "requires_grad"})
 
 
 class Options(TypedDict, total=False):
@@ -65,11 +68,8 @@ def placement(options: Options, default: Tensor | DType | type = float) -> Place
     """Resolve options. By default the tensor is like another, has a dtype, or has that of a type of Python number."""
     if not options and isinstance(default, Tensor):
         return _new_tuple(Placement, (default._spec.dtype, default._spec.device, False))
-    if options and not options.keys() <= Options.__optional_keys__:
-        raise TypeError(f"got an unexpected keyword argument '{min(options.keys() - Options.__optional_keys__)}'")
-    if options.get("layout") not in (None, strided):
-        refuse_stand_in(options["layout"])
-        raise TypeError(f"argument 'layout' must be torch.strided, not {options['layout']!r}")
+    if not _USUAL.issuperset(options):
+        _check_unusual(options)
     name, dtype = options.get("device"), options.get("dtype")
     device = default._spec.device if name is None and isinstance(default, Tensor) else resolve(name)
     if dtype is not None:
@@ -81,6 +81,14 @@ def placement(options: Options, default: Tensor | DType | type = float) -> Place
     else:
         dtype = default._spec.dtype if isinstance(default, Tensor) else default
     return _new_tuple(Placement, (dtype, device, options.get("requires_grad", False)))
+
+
+def _check_unusual(options: Options) -> None:
+    if unknown := options.keys() - Options.__optional_keys__:
+        raise TypeError(f"got an unexpected keyword argument '{min(unknown)}'")
+    if options.get("layout") not in (None, strided):
+        refuse_stand_in(options["layout"])
+        raise TypeError(f"argument 'layout' must be torch.strided, not {options['layout']!r}")
 
 
 def index_dtype(device: Device) -> DType:
@@ -103,7 +111,7 @@ def as_shape(size: tuple[Any, ...]) -> Shape:
     """The shape that was passed to `*size`."""
     if not size:
         raise TypeError("missing 1 required positional argument: 'size'")
-    return as_ints(unpacked(size))
+    return as_ints(size if type(size[0]) is int else unpacked(size))
 
 
 def empty_beside(input: Tensor, shape: Shape, strides: Shape | None = None) -> Tensor:
@@ -113,19 +121,24 @@ def empty_beside(input: Tensor, shape: Shape, strides: Shape | None = None) -> T
 
 def constant(value: Number | None, where: Placement, shape: Shape, strides: Shape | None = None) -> Tensor:
     """A finished tensor of one value. None leaves it uninitialised."""
+    dtype = where.dtype
     if value is None:
         tensor = where.empty(shape, strides)
     else:
-        filling = plan_fill(where.spec(shape, strides))
-        number = value if type(value) is bool else fitting(value, where.dtype)
-        if (
-            where.dtype in HALVES
-            and filling.results[0].numel > 1
-            and largest_float(where.dtype) < abs(number) < math.inf
-        ):
-            raise RuntimeError(f"value cannot be converted to type {where.dtype.name} without overflow: {value}")
-        tensor = filling.run(Tensor, filling.converters[0](number), 0)
+        filling = _filling(where.device, dtype, shape, strides)
+        if type(value) is not bool:
+            value = fitting(value, dtype)
+            if dtype in HALVES and filling.results[0].numel > 1 and largest_float(dtype) < abs(value) < math.inf:
+                raise RuntimeError(f"value cannot be converted to type {dtype.name} without overflow: {value}")
+        tensor = filling.run(Tensor, filling.converters[0](value), 0)
     return tensor.requires_grad_() if where.requires_grad else tensor
+
+
+def _plan_filling(device: Device, dtype: DType, shape: Shape, strides: Shape | None) -> Plan:
+    return plan_fill(Placement(dtype, device, False).spec(shape, strides))
+
+
+_filling = memoize(_plan_filling, typed=False)
 
 
 def _constant_like(value: Number | None, input: Tensor, memory_format: MemoryFormat | None, options: Options) -> Tensor:

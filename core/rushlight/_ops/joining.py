@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import operator
+from collections.abc import Callable, Sequence
 from functools import reduce
 
 from rushlight import _layout
-from rushlight._arguments import as_dim
+from rushlight._arguments import as_dim, as_int
 from rushlight._autograd.graph import Gradients
 from rushlight._define import function, record, recording
-from rushlight._dispatch.array import allocate
 from rushlight._dispatch.planning import plan_write, same_device
-from rushlight._dispatch.replay import WritePlan
+from rushlight._dispatch.replay import Produce, blank
 from rushlight._formats import MemoryFormat, contiguous_format, format_strides, suggested_format
 from rushlight._memo import memoize
 from rushlight._ops.views import atleast_1d, atleast_2d, atleast_3d
@@ -22,20 +22,20 @@ from rushlight.plugin._call import Spec, intern_spec
 # One of these may be joined to anything, because older programs start a growing tensor as `torch.tensor([])`.
 _NOTHING = (0,)
 
-_Joining = tuple[Spec, list[tuple[WritePlan, int] | None]]
-"""The result, and for each input that has elements the copy into its part and that part's offset."""
+_Joining = tuple[int, Produce, list[tuple[int, Callable[..., None], int]]]
+"""The dimension, what makes the result, and for each input that has elements its position, its copy and an offset."""
 
 # Longer lists are planned anew, part by part, so that no cache entry is large.
 _MOST_REMEMBERED = 16
+
+_spec_of = operator.attrgetter("_spec")
 
 
 @function(aliases="concat concatenate", out=True)
 def cat(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
     """Join tensors along a dimension. Their other sizes must agree, and their dtypes promote."""
     specs = _specs("cat", tensors)
-    shape = next((spec.shape for spec in specs if spec.shape != _NOTHING), None)
-    dim = 0 if shape is None else as_dim(dim, len(shape))
-    result = _join(tensors, (_remembered if len(specs) <= _MOST_REMEMBERED else _joining)(dim, False, *specs))
+    result, dim = _join(tensors, specs, dim, False)
     return record("CatBackward0", result, tensors, _cat_backward, dim, specs) if recording(*tensors) else result
 
 
@@ -43,8 +43,7 @@ def cat(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
 def stack(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
     """Join tensors of one shape along a new dimension."""
     specs = _specs("stack", tensors)
-    dim = as_dim(dim, len(specs[0].shape) + 1)
-    result = _join(tensors, (_remembered if len(specs) <= _MOST_REMEMBERED else _joining)(dim, True, *specs))
+    result, dim = _join(tensors, specs, dim, True)
     if recording(*tensors):
         record("StackBackward0", result, tensors, lambda grad, needed: grad.unbind(dim))
     return result
@@ -93,7 +92,7 @@ def _specs(name: str, tensors: Sequence[Tensor]) -> list[Spec]:
     if not tensors:
         raise (ValueError if name == "cat" else RuntimeError)(f"{name}(): expected a non-empty list of Tensors")
     try:
-        return [tensor._spec for tensor in tensors]
+        return list(map(_spec_of, tensors))
     except AttributeError:
         position, stray = next((at, each) for at, each in enumerate(tensors) if not isinstance(each, Tensor))
         raise TypeError(
@@ -101,16 +100,21 @@ def _specs(name: str, tensors: Sequence[Tensor]) -> list[Spec]:
         ) from None
 
 
-def _join(tensors: Sequence[Tensor], joining: _Joining) -> Tensor:
-    result = allocate(Tensor, joining[0])
+def _join(tensors: Sequence[Tensor], specs: list[Spec], dim: int, stacks: bool) -> tuple[Tensor, int]:
+    """The result, and the dimension counted from the front."""
+    find = _remembered if len(specs) <= _MOST_REMEMBERED else _joining
+    dim, make, steps = find(dim if type(dim) is int else as_int(dim), stacks, *specs)
+    result = make(Tensor)
     handle = result._storage.handle
-    for tensor, step in zip(tensors, joining[1], strict=True):
-        if step is not None:
-            step[0].run(handle, step[1], tensor._storage.handle, tensor._offset)
-    return result
+    for position, copy, offset in steps:
+        tensor = tensors[position]
+        copy(handle, offset, tensor._storage.handle, tensor._offset)
+    return result, dim
 
 
 def _joining(dim: int, stacks: bool, *specs: Spec) -> _Joining:
+    model = next((spec.shape for spec in specs if stacks or spec.shape != _NOTHING), None)
+    dim = 0 if model is None else as_dim(dim, len(model) + stacks)
     distinct = list(dict.fromkeys(specs))
     device = same_device(spec.device for spec in distinct)
     dtype = reduce(promote_types, (spec.dtype for spec in distinct))
@@ -124,10 +128,11 @@ def _joining(dim: int, stacks: bool, *specs: Spec) -> _Joining:
         if spec.numel
     }
     steps, start = [], 0
-    for spec in specs:
-        steps.append((copies[spec], start * strides[dim]) if spec.numel else None)
+    for position, spec in enumerate(specs):
+        if spec.numel:
+            steps.append((position, copies[spec].run, start * strides[dim]))
         start += 1 if stacks else spec.shape[dim] if spec.numel else 0
-    return intern_spec(device, dtype, shape, strides), steps
+    return dim, blank(intern_spec(device, dtype, shape, strides)), steps
 
 
 _remembered = memoize(_joining, typed=False)
