@@ -65,6 +65,12 @@ def test_decomposition_needs_no_buffer_of_all_windows(shape):
     assert x.nbytes < peak < 16 * x.nbytes  # all windows would take 49 times as much
 
 
+def test_cost_does_not_grow_with_the_padding():
+    line = rushlight.ones(1, 1, 4, device="example")
+    assert F.conv1d(line, line[..., :3], dilation=2**40, padding=2**40).tolist() == [[[1, 1, 1, 1]]]
+    assert F.max_pool1d(line, 2**40, padding=2**39).tolist() == [[[1]]]
+
+
 def test_empty_batch(agrees):
     def program(torch):
         layer = torch.nn.Conv2d(2, 3, 2)

@@ -85,7 +85,7 @@ def test_points_outside_read_nothing():
 @pytest.mark.parametrize("widths", [(3, 2, 1, 4), (-1, 2, 2, -2)])
 def test_padding_to_the_second_order(agrees, mode, widths):
     def program(torch):
-        x = torch.randn(2, 5, 4, requires_grad=True)
+        x = torch.randn(2, 5, 4, dtype=torch.float64, requires_grad=True)
         result = torch.nn.functional.pad(x, widths, mode)
         (first,) = torch.autograd.grad(result.square().sum(), x, create_graph=True)
         return result, first, torch.autograd.grad(first.square().sum(), x)

@@ -31,7 +31,8 @@ class _Axis(NamedTuple):
 
     def by_tap(self, size: int) -> Iterator[tuple[int, slice, slice]]:
         """Each tap that is ever inside a dimension of that size, the windows in which it is, and where it lies."""
-        for tap in range(self.taps):
+        earliest = -(((self.windows - 1) * self.stride - self.padding) // self.dilation)
+        for tap in range(max(earliest, 0), min((size - 1 + self.padding) // self.dilation + 1, self.taps)):
             origin = tap * self.dilation - self.padding
             first, stop = max(-(origin // self.stride), 0), min((size - 1 - origin) // self.stride + 1, self.windows)
             if first < stop:
@@ -79,30 +80,47 @@ def _swapped(x: Value, first: int, second: int) -> Value:
     return restride(Value, x, shape, strides)
 
 
-def _columns(x: Value, axes: Sequence[_Axis]) -> Value:
-    """For each sample a matrix, with a row for each channel and tap, and a column for each window."""
-    extents = [(axis.windows - 1) * axis.stride + (axis.taps - 1) * axis.dilation + 1 for axis in axes]
-    covered = x[(..., *(slice(max(-a.padding, 0), max(n - a.padding, 0)) for a, n in zip(axes, extents, strict=True)))]
-    if list(covered.shape[-3:]) != extents:
-        inside, covered = covered, x.empty((*x.shape[:-3], *extents))
-        covered[...] = 0
-        starts = [max(axis.padding, 0) for axis in axes]
-        covered[(..., *(slice(at, at + n) for at, n in zip(starts, inside.shape[-3:], strict=True)))] = inside
-    *outer, depth, height, width = covered._spec.strides
-    counts, taps, stride, _, dilation = zip(*axes, strict=True)
-    steps = [unit * step for unit, step in zip((depth, height, width) * 2, dilation + stride, strict=True)]
-    spread = restride(Value, covered, x.shape[:-3] + taps + counts, (*outer, *steps))
-    return spread.reshape(*x.shape[:-4], x.shape[-4] * math.prod(taps), math.prod(counts))
-
-
-def _add_windows(volume: Value, spread: Value, axes: Sequence[_Axis]) -> None:
-    """Add each element of `spread`, which is [..., kd, kh, kw, od, oh, ow], to the place where its tap lies."""
+def _lines(volume: Value, spread: Value, axes: Sequence[_Axis]) -> Iterator[tuple[Value, Value]]:
+    """Parts of a volume, each with the taps that lie on it in `spread`, which is [..., kd, kh, kw, od, oh, ow]."""
     *outer, kd, kh, kw, od, oh, ow = zip(spread.shape, spread._spec.strides, strict=True)
     shape, strides = zip(*outer, kd, od, kh, oh, kw, ow, strict=True)
     paired = restride(Value, spread, shape, strides)
     for depth, height, width in itertools.product(*map(_Axis.lines, axes, volume.shape[-3:])):
-        target = volume[..., depth[2], height[2], width[2]]
-        write("add", target, target, paired[(..., *depth[:2], *height[:2], *width[:2])])
+        yield volume[..., depth[2], height[2], width[2]], paired[(..., *depth[:2], *height[:2], *width[:2])]
+
+
+def _zeros(like: Value, shape: Shape) -> Value:
+    result = like.empty(shape)
+    result[...] = 0
+    return result
+
+
+def _spread(x: Value, axes: Sequence[_Axis]) -> Value:
+    """Each tap of each window, as [..., kd, kh, kw, od, oh, ow]."""
+    counts, taps, stride, padding, dilation = zip(*axes, strict=True)
+    shape = x.shape[:-3] + taps + counts
+    extents = tuple((axis.windows - 1) * axis.stride + (axis.taps - 1) * axis.dilation + 1 for axis in axes)
+    covered = x[
+        (..., *(slice(max(-before, 0), max(n - before, 0)) for before, n in zip(padding, extents, strict=True)))
+    ]
+    if covered.shape[-3:] != extents:
+        if math.prod(extents) > math.prod(taps + counts):  # a padded copy would be mostly gaps between the taps
+            spread = _zeros(x, shape)
+            for source, target in _lines(x, spread, axes):
+                target[...] = source
+            return spread
+        inside, covered = covered, _zeros(x, x.shape[:-3] + extents)
+        starts = [max(before, 0) for before in padding]
+        covered[(..., *(slice(at, at + n) for at, n in zip(starts, inside.shape[-3:], strict=True)))] = inside
+    *outer, depth, height, width = covered._spec.strides
+    steps = [unit * step for unit, step in zip((depth, height, width) * 2, dilation + stride, strict=True)]
+    return restride(Value, covered, shape, (*outer, *steps))
+
+
+def _columns(x: Value, axes: Sequence[_Axis]) -> Value:
+    """For each sample a matrix, with a row for each channel and tap, and a column for each window."""
+    spread = _spread(x, axes)
+    return spread.reshape(*x.shape[:-4], math.prod(spread.shape[-7:-3]), math.prod(spread.shape[-3:]))
 
 
 @decomposition
@@ -123,7 +141,8 @@ def _conv_transpose(
     for samples, index, axes in _tiles(y, weight, _axes(y.shape, weight.shape, **sliding)):
         part = y[index]
         spread = filters.matmul(_flattened(part, 3)).reshape(*part.shape[:-4], *weight.shape[-4:], *part.shape[-3:])
-        _add_windows(_samples(into, samples), spread, axes)
+        for target, source in _lines(_samples(into, samples), spread, axes):
+            write("add", target, target, source)
 
 
 @decomposition
@@ -197,8 +216,7 @@ def _max_pool_backward(grad: Value, x: Value, **sliding: Shape) -> Value:
     *batch, od, oh, ow = grad.shape
     found = x.argmax_pool(od=od, oh=oh, ow=ow, **sliding)
     # The position -1, of a window without taps, wraps around to a spare element.
-    sums = x.empty((*batch, math.prod(x.shape[-3:]) + 1))
-    sums[...] = 0
+    sums = _zeros(x, (*batch, math.prod(x.shape[-3:]) + 1))
     write("put", sums[..., None, None, None, :], found, grad, wrap=True, accumulate=True)
     _, h, w = x.shape[-3:]
     return restride(Value, sums, x.shape, (*sums._spec.strides[:-1], h * w, w, 1))
