@@ -8,10 +8,15 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any, NoReturn
 
-NAMESPACES = """_C _dynamo _inductor ao autograd.forward_ad autograd.profiler cuda.nvtx distributed export func futures
-fx hub jit library masked nested nn.attention.flex_attention nn.quantized onnx ops package profiler quantization
-quasirandom sparse utils.benchmark utils.cpp_extension utils.flop_counter utils.mobile_optimizer utils.model_zoo
-vision.io vision.models vision.ops""".split()
+NAMESPACES = """_C _dynamo _inductor ao autograd.forward_ad autograd.profiler cuda.nvtx export func futures fx hub jit
+library masked nested nn.attention.flex_attention nn.quantized onnx ops package profiler quantization quasirandom sparse
+utils.benchmark utils.cpp_extension utils.flop_counter utils.mobile_optimizer utils.model_zoo vision.io vision.models
+vision.ops""".split()
+NAMESPACES += [
+    f"distributed.{name}"
+    for name in """_composable _functional_collectives _shard _tensor algorithms autograd checkpoint constants
+    device_mesh elastic fsdp launch launcher nn optim pipelining rpc run tensor utils""".split()
+]
 """Every submodule of one of these is left out too. Some have a module here, with the few functions that do work."""
 
 NAMES = """Event ScriptModule Stream SymBool SymFloat SymInt chalf complex32 cond float8_e4m3fn float8_e4m3fnuz

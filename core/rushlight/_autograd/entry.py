@@ -7,8 +7,8 @@ from typing import Any
 
 from rushlight._autograd.engine import run_backward
 from rushlight._autograd.graph import Edge
-from rushlight._autograd.leaves import accumulate
-from rushlight._autograd.mode import set_grad_enabled
+from rushlight._autograd.leaves import AccumulateGrad, accumulate
+from rushlight._autograd.mode import mode, set_grad_enabled
 from rushlight._autograd.recording import edge, requires_grad
 from rushlight._tensor import Tensor
 
@@ -29,14 +29,30 @@ def backward(
     `grad_tensors` weights each of the tensors; a single number needs no weight.
     """
     roots, keep = _roots(tensors, grad_tensors), create_graph if retain_graph is None else retain_graph
+    if mode.after_backward is not None:
+        _fill_grads(roots, inputs, keep, create_graph)
+        return
+    mode.after_backward = []
+    try:
+        _fill_grads(roots, inputs, keep, create_graph)
+        for callback in mode.after_backward:
+            callback()
+    finally:
+        mode.after_backward = None
+
+
+def _fill_grads(roots: list[tuple[Edge, Tensor]], inputs: Tensors | None, keep: bool, create_graph: bool) -> None:
     if inputs is None:
         run_backward(roots, None, retain_graph=keep, create_graph=create_graph)
         return
     wanted = list({id(each): each for each in _listed(inputs)}.values())
-    grads = run_backward(roots, _targets(wanted), retain_graph=keep, create_graph=create_graph)
+    targets = _targets(wanted)
+    grads = run_backward(roots, targets, retain_graph=keep, create_graph=create_graph)
     with set_grad_enabled(bool(create_graph)):
-        for tensor, gradient in zip(wanted, grads, strict=True):
-            if gradient is not None:
+        for tensor, (node, _), gradient in zip(wanted, targets, grads, strict=True):
+            if gradient is not None and isinstance(node, AccumulateGrad):
+                node._apply([gradient], ())  # which also calls the leaf's hooks
+            elif gradient is not None:
                 accumulate(tensor, [gradient])
 
 

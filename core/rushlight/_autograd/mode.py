@@ -14,8 +14,12 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 class _Mode(threading.local):
     grad = True
     inference = False
+    targeted = False
+    """Whether the backward pass that is running was asked for certain gradients only."""
     saving: tuple[Callable[[Any], Any], Callable[[Any], Any]] | None = None
     """The functions that pack and unpack what nodes save, inside `saved_tensors_hooks`."""
+    after_backward: list[Callable[[], None]] | None = None
+    """Inside `backward`: what is called, in order, when the outermost one has succeeded. A call may add more."""
 
     def __init__(self) -> None:
         self.outer: list[tuple[bool, bool]] = []

@@ -8,11 +8,12 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NoReturn
 
-from rushlight import _startup
+from rushlight import _launchers, _startup
 
 USAGE = """usage: rushlight run (SCRIPT | -m MODULE | -c CODE) [ARGUMENT ...]
 
-Run a program as python does, with torch and torchvision resolved to rushlight in it and in the Pythons it starts."""
+Run a program as python does, with torch and torchvision resolved to rushlight in it and in the Pythons it starts.
+Under mpiexec or srun, the program also finds the variables that torchrun sets, such as RANK and WORLD_SIZE."""
 
 
 def run(arguments: Sequence[str]) -> NoReturn:
@@ -26,4 +27,8 @@ def run(arguments: Sequence[str]) -> NoReturn:
         raise SystemExit(2)
     startup, paths = str(Path(_startup.__file__).parent), os.environ.get("PYTHONPATH", "")
     os.environ["PYTHONPATH"] = os.pathsep.join([startup, paths]) if paths else startup
+    if threads := _launchers.export_torchrun_variables():
+        os.environ.setdefault("OMP_NUM_THREADS", str(threads))
+    if _launchers.launched_by_mpich():  # for sitecustomize
+        os.environ.setdefault("_RUSHLIGHT_RANK_PROCESS", str(os.getpid()))
     os.execv(sys.executable, [sys.executable, *arguments])

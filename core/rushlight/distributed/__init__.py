@@ -1,15 +1,24 @@
-"""Training across processes is left out. Programs may ask whether it is there."""
+"""Communication between the processes of an MPI job. mpi4py is imported by `init_process_group`, and not before."""
 
-from rushlight._unsupported import members_of
+# ruff: noqa: F403
+import typing as _typing
 
-__all__ = ["is_available", "is_initialized"]
+from rushlight._exports import gathered_names as _gathered_names
+from rushlight._exports import lazy_members as _lazy_members
+from rushlight.distributed._backends import *
+from rushlight.distributed._collectives import *
+from rushlight.distributed._groups import *
+from rushlight.distributed._messages import *
+from rushlight.distributed._objects import *
+from rushlight.distributed._reductions import *
+from rushlight.distributed._work import *
 
-__getattr__ = members_of(__name__)
+if not _typing.TYPE_CHECKING:
+    __all__ = _gathered_names(globals())
 
-
-def is_available() -> bool:
-    """False."""
-    return False
-
-
-is_initialized = is_available
+__getattr__ = _lazy_members(
+    __name__,
+    """DeviceMesh DistNetworkError DistStoreError FileStore GradBucket HashStore PrefixStore Store TCPStore
+    all_gather_coalesced all_reduce_coalesced breakpoint init_device_mesh new_subgroups new_subgroups_by_enumeration
+    rendezvous shrink_group split_group""",
+)

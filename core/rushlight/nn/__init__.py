@@ -7,8 +7,10 @@ from rushlight._exports import gathered_names as _gathered_names
 from rushlight.nn import attention as attention
 from rushlight.nn import functional as functional
 from rushlight.nn import init as init
+from rushlight.nn import parallel as parallel
 from rushlight.nn import utils as utils
 from rushlight.nn.modules import *
+from rushlight.nn.parallel import DataParallel as DataParallel
 from rushlight.nn.parameter import *
 
 if not _typing.TYPE_CHECKING:

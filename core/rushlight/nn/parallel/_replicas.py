@@ -1,0 +1,57 @@
+"""Makes sure that the ranks hold the same model, with the same values."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+from rushlight._dtypes import DType
+from rushlight._tensor import Tensor
+from rushlight.distributed._groups import ProcessGroup
+from rushlight.distributed._objects import all_gather_object
+from rushlight.distributed._staging import Staged
+
+_BROADCAST_BYTES = 16 << 20
+"""Small tensors travel together, in copies of about this size."""
+
+
+def batches(tensors: Iterable[Tensor], limits: Iterator[float]) -> Iterator[list[Tensor]]:
+    """Runs of tensors of one dtype, each within the next limit in bytes unless it is a single tensor."""
+    filling: dict[DType, list[Tensor]] = {}
+    room: dict[DType, float] = {}
+    for tensor in tensors:
+        if tensor.dtype in filling and tensor.nbytes > room[tensor.dtype]:
+            yield filling.pop(tensor.dtype)
+        if tensor.dtype not in filling:
+            filling[tensor.dtype], room[tensor.dtype] = [], next(limits)
+        filling[tensor.dtype].append(tensor)
+        room[tensor.dtype] -= tensor.nbytes
+    yield from filling.values()
+
+
+def require_same_model(tensors: Mapping[str, Tensor], group: ProcessGroup) -> None:
+    """Raise on every rank if any has tensors of other names, shapes or dtypes than the first, or trains other ones."""
+    own = [
+        f"'{name}' ({each.dtype}, {list(each.shape)}, requires_grad={each.requires_grad})"
+        for name, each in tensors.items()
+    ]
+    models: list[Any] = [None] * group.size()
+    all_gather_object(models, own, group)
+    for rank, model in zip(group._ranks, models, strict=True):
+        for expected, found in itertools.zip_longest(models[0], model, fillvalue="nothing more"):
+            if found != expected:
+                raise RuntimeError(
+                    f"DDP expects same model across all ranks, but rank {rank} has {found} where rank "
+                    f"{group._ranks[0]} has {expected}"
+                )
+
+
+def copy_from_first_rank(tensors: Iterable[Tensor], group: ProcessGroup) -> None:
+    """Give the tensors, on every rank, the values that they have on the first."""
+    sending = group.rank() == 0
+    for batch in batches(tensors, itertools.repeat(_BROADCAST_BYTES)):
+        staged = Staged(batch, load=sending)
+        request = group._comm.Ibcast(staged.raw, 0)
+        description = f"DDP's broadcast of {staged.array.size} x {batch[0].dtype}"
+        group._track(description, request, tuple if sending else staged.store).wait()

@@ -1,0 +1,105 @@
+"""What needs no job. MPI is never initialised in the process of the tests."""
+
+import importlib
+import os
+import subprocess
+import sys
+
+import pytest
+
+import rushlight as torch
+import rushlight.distributed as dist
+from rushlight import _launchers
+
+
+def python(source, **variables):
+    command = [sys.executable, "-c", f"import sys, rushlight as torch; dist = torch.distributed; {source}"]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=120, env=os.environ | variables)
+    return done.stdout + done.stderr
+
+
+def test_mpi_is_not_imported_until_a_group_is_made():
+    source = "torch.nn.parallel.DistributedDataParallel; print(dist.is_mpi_available(), 'mpi4py' in sys.modules)"
+    assert python(source) == "True False\n"
+
+
+def test_without_mpi4py_the_error_names_the_extra():
+    output = python("sys.modules['mpi4py'] = None; print(dist.is_mpi_available()); dist.init_process_group('gloo')")
+    assert output.startswith("False")
+    assert "pip install 'rushlight[distributed]'" in output
+
+
+def test_without_a_launcher_the_world_is_one_process():
+    assert python("dist.init_process_group(); dist.barrier(); print(dist.get_rank(), dist.get_world_size())") == "0 1\n"
+
+
+def test_ranks_that_mpi_did_not_start_are_refused():
+    output = python("dist.init_process_group('gloo')", RANK="0", WORLD_SIZE="2")
+    assert "world_size is given as 2, but MPI says that this is rank 0 of 1" in output
+
+
+def test_backends():
+    with pytest.raises(RuntimeError, match="doesn't have NCCL built in: rushlight has no CUDA backend"):
+        dist.init_process_group("nccl")
+    with pytest.raises(ValueError, match="Invalid backend: 'glue'"):
+        dist.init_process_group("glue")
+    names = "gloo", "MPI", "cpu:gloo,cuda:nccl", "nccl", "cuda:nccl"
+    assert [dist.is_backend_available(name) for name in names] == [True, True, True, False, False]
+
+
+def test_nothing_works_before_there_is_a_group():
+    assert not dist.is_initialized()
+    for call in dist.get_rank, dist.barrier, lambda: torch.nn.parallel.DistributedDataParallel(torch.nn.Linear(1, 1)):
+        with pytest.raises(ValueError, match="Default process group has not been initialized"):
+            call()
+
+
+@pytest.mark.parametrize("name", ["fsdp", "rpc", "elastic.multiprocessing.errors", "tensor.parallel", "checkpoint"])
+def test_what_is_left_out_imports_and_raises(name):
+    with pytest.raises(NotImplementedError, match=f"torch.distributed.{name}.anything is not supported"):
+        importlib.import_module(f"rushlight.distributed.{name}").anything()
+
+
+def test_every_name_is_pytorchs(oracle):
+    assert [name for name in dist.__all__ if not hasattr(oracle.distributed, name)] == []
+
+
+def test_data_parallel_calls_the_module(agrees):
+    def program(torch):
+        model = torch.nn.DataParallel(torch.nn.Linear(2, 3))
+        return model(input=torch.ones(4, 2)), dict(model.state_dict()), model.device_ids
+
+    agrees(program)
+    assert torch.nn.parallel.data_parallel(torch.nn.ReLU(), torch.tensor([-1, 2])).tolist() == [0, 2]
+
+
+def test_backward_to_chosen_inputs_calls_their_hooks(agrees):
+    def program(torch):
+        weight, seen = torch.ones(1, requires_grad=True), []
+        weight.register_post_accumulate_grad_hook(lambda leaf: seen.append(leaf.grad.item()))
+        (weight * 3).backward(inputs=[weight])
+        return seen
+
+    agrees(program)
+
+
+SLURM = {"SLURM_STEP_NUM_TASKS": "10", "SLURM_STEP_TASKS_PER_NODE": "2(x3),4", "SLURM_LOCALID": "1"}
+OPEN_MPI = {"RANK": "5", "SIZE": "6", "LOCAL_RANK": "2", "LOCAL_SIZE": "3"}
+
+
+@pytest.mark.parametrize(
+    ("variables", "place", "threads"),
+    [
+        ({f"OMPI_COMM_WORLD_{name}": value for name, value in OPEN_MPI.items()}, "5 6 2 3", 5),
+        (SLURM | {"SLURM_PROCID": "5", "SLURM_NODEID": "2"}, "5 10 1 2", 6),
+        (SLURM | {"SLURM_PROCID": "7", "SLURM_NODEID": "3"}, "7 10 1 4", 4),
+        (SLURM | {"SLURM_PROCID": "0", "SLURM_NODEID": "0", "SLURM_STEP_NUM_TASKS": "1"}, "", None),
+        ({"SLURM_PROCID": "0", "SLURM_NTASKS": "8"}, "", None),  # a batch script
+    ],
+)
+def test_other_launchers(monkeypatch, variables, place, threads):
+    monkeypatch.setattr(os, "environ", environment := dict(variables))
+    monkeypatch.setattr(_launchers, "processors", lambda process=0: 16 if process else 6)
+    assert _launchers.export_torchrun_variables() == threads
+    names = "RANK", "WORLD_SIZE", "LOCAL_RANK", "LOCAL_WORLD_SIZE"
+    assert [environment[name] for name in names if name in environment] == place.split()
