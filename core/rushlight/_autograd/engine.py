@@ -19,11 +19,12 @@ def run_backward(
     roots: Iterable[tuple[Edge, Tensor]], targets: Sequence[Edge] | None, *, retain_graph: bool, create_graph: bool
 ) -> list[Tensor | None]:
     """Send gradients down from the roots: into every leaf's `.grad`, or else to `targets`, whose are returned."""
-    outer, mode.grad = mode.grad, create_graph
+    outer = mode.grad, mode.targeted
+    mode.grad, mode.targeted = create_graph, targets is not None
     try:
         return _Pass(list(roots), targets, retain_graph).run()
     finally:
-        mode.grad = outer
+        mode.grad, mode.targeted = outer
 
 
 class _Pass:

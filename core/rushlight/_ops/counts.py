@@ -57,12 +57,12 @@ def _sampled(sample: Callable[..., float], generator: Generator | None, *paramet
     shape = _layout.broadcast_shapes(each._spec.shape for each in parameters)
     stream = stream_for(same_device(each._spec.device for each in parameters), generator)
     columns = [each.expand(shape).reshape(-1).tolist() for each in parameters]
-    with stream.lock, contextlib.closing(_fractions(stream, min(16 * len(columns[0]), 2**14))) as fractions:
+    with stream.lock, contextlib.closing(endless_fractions(stream, min(16 * len(columns[0]), 2**14))) as fractions:
         samples = [sample(fractions.__next__, *row) for row in zip(*columns, strict=True)]
     return placed(from_host(Tensor, np.array(samples, np.float64), CPU), placement({}, parameters[0]), shape)
 
 
-def _fractions(stream: Stream, batch: int) -> abc.Generator[float]:
+def endless_fractions(stream: Stream, batch: int) -> abc.Generator[float]:
     """Endless uniform samples. Once it is closed, the stream has advanced by only those that were taken."""
     while True:
         state, ahead = stream.save(), iter(uniforms(stream, batch).tolist())

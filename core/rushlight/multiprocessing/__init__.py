@@ -47,7 +47,7 @@ def get_sharing_strategy() -> str:
 
 
 def set_sharing_strategy(new_strategy: str) -> None:
-    """Changes nothing: programs choose `file_system` when batches use up their open files, and here batches use none."""
+    """Changes nothing: programs choose `file_system` when batches use up open files, which here they never do."""
     global _strategy
     if new_strategy not in get_all_sharing_strategies():
         raise AssertionError(f"invalid sharing strategy {new_strategy!r}; choose file_descriptor or file_system")

@@ -26,7 +26,7 @@ _Sample = TypeVar("_Sample", covariant=True)
 
 
 class Dataset(Generic[_Sample]):
-    """Samples by index. A subclass defines `__getitem__`, usually `__len__`, and for a list of indices `__getitems__`."""
+    """Samples by index. A subclass defines `__getitem__`, usually `__len__`, and for many at once `__getitems__`."""
 
     def __getitem__(self, index: Any) -> _Sample:
         raise NotImplementedError("Subclasses of Dataset should implement __getitem__.")

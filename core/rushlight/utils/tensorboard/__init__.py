@@ -1,0 +1,5 @@
+"""Logs that TensorBoard displays."""
+
+from rushlight.utils.tensorboard.writer import SummaryWriter
+
+__all__ = ["SummaryWriter"]
