@@ -29,7 +29,7 @@
 typedef enum { EACH_DTYPE(AS_CONSTANT, ) DTYPE_COUNT } DType;
 static const int64_t ITEMSIZE[] = {EACH_DTYPE(AS_BYTES, )};
 
-enum { MAX_OPERANDS = 8, MAX_CONSTANTS = 8, MAX_ATTRIBUTES = 2, CACHE_LINE = 64 };
+enum { MAX_OPERANDS = 11, MAX_CONSTANTS = 8, MAX_ATTRIBUTES = 3, CACHE_LINE = 64 };
 
 static inline bool is_half(DType dtype) { return dtype == FLOAT16 || dtype == BFLOAT16; }
 static inline bool is_complex(DType dtype) { return dtype == COMPLEX64 || dtype == COMPLEX128; }
@@ -122,6 +122,30 @@ typedef struct {
     Strip *strip;
 } Pairs;
 
+enum { QUERY_BYTES = 256, SOFTMAX_BYTES = 3 * QUERY_BYTES };
+
+// A tile of attention's scores. Each array has rows of QUERY_BYTES, with an element for each query.
+typedef struct {
+    void *weights;           // a row for each key, which starts as its products with the queries
+    const void *bias, *keep; // likewise; optional. `keep` is 0 or 1.
+    void *slopes;            // backward: likewise, and starts as the gradients of the weights
+    void *peaks;             // backward: one row, of what `weigh` has subtracted from the scores
+    void *sums;              // forward: a row for each feature, of the values of earlier tiles times their weights
+    void *softmax;           // SOFTMAX_BYTES of state, which the tiles of the same queries share
+    const void *scale, *gain;
+    int64_t keys, queries, features;
+    int64_t diagonal; // query i sees the keys up to i + diagonal
+    bool first;       // of these queries' tiles
+} Scores;
+
+typedef struct {
+    void (*weigh)(const Scores *tile);     // into weights that are not normalised, and rescales `sums` to match
+    void (*normalise)(const Scores *tile); // `sums`, once all tiles are added in
+    // Once all tiles are weighed: into the final weights, and the gradients of the products.
+    void (*differentiate)(const Scores *tile);
+    void (*weigh_row)(void *products, const void *bias, const void *scale, int64_t n); // one query's final weights
+} Attention;
+
 typedef struct {
     int height, width; // of the block of c that stays in registers
     int grain;         // the columns of b must be readable up to a multiple of this
@@ -129,6 +153,9 @@ typedef struct {
     // The same for one row of c, given the transpose of b.
     void (*dots)(void *c, const void *a, View bt, int64_t n, int64_t k, bool add);
     const Pairs *pairs; // optional
+    // For floats only.
+    Strip *column_strip; // a `strip` where the first dimension of a is the dense one
+    const Attention *attention;
 } Product;
 
 // Element i of a lookup is at `at + i * step + index[i] * stride`.
@@ -155,6 +182,7 @@ typedef struct Plan Plan;
 typedef void Driver(Plan *plan); // it declines by leaving the plan without a `run`
 Driver plan_map, plan_copy, plan_reduction, plan_rows, plan_matmul, plan_take, plan_put, plan_search;
 Driver plan_update, plan_joined_rows, plan_layer_norm_backward, plan_sampler, plan_box_muller;
+Driver plan_attention, plan_cross_entropy;
 
 // A kernel of the catalogue for one dtype. The outputs are the first operands.
 typedef struct {

@@ -23,10 +23,15 @@
 #include "loops/moments.h"
 #include "loops/normalising.h"
 #include "loops/optimisers.h"
+#include "loops/attention.h"
 #endif
 #if FOR_float32 && X86 == 512
 #include "loops/pairs.h"
-#define PRODUCT .product = {HEIGHT, WIDTH, GRAIN, multiply_strip, multiply_dots, &PAIRS}
+#define PRODUCT \
+    .product = {HEIGHT, WIDTH, GRAIN, multiply_strip, multiply_dots, &PAIRS, multiply_column_strip, &ATTENTION}
+#elif IS_FLOAT
+#define PRODUCT \
+    .product = {HEIGHT, WIDTH, GRAIN, multiply_strip, multiply_dots, NULL, multiply_column_strip, &ATTENTION}
 #else
 #define PRODUCT .product = {HEIGHT, WIDTH, GRAIN, multiply_strip, multiply_dots}
 #endif
@@ -179,6 +184,12 @@ static const Kernel kernels[] = {
     {"layer_norm", plan_rows, {"n", "n", "n", "n", ""}, {FIVE(DTYPE)}, 8, {"centred"}, .row = {row_layer_norm}},
     {"layer_norm_backward", plan_layer_norm_backward, {"mn", "n", "n", "mn", "mn", "n", ""}, {FIVE(DTYPE), DTYPE, DTYPE},
      14, {"centred"}, .row = {row_layer_norm_backward}, .outputs = 3},
+    {"cross_entropy", plan_cross_entropy, {"", "mn", "mn", "m"}, {DTYPE, DTYPE, DTYPE, INT64}, 12, {"ignore", "mean"},
+     .row = {row_cross_entropy}, .outputs = 2},
+    {"attention", plan_attention, {"lf", "le", "se", "sf", "ls", "ls", "", ""}, {FIVE(DTYPE), BOOL, DTYPE, DTYPE}, 1,
+     {"causal", "biased", "drops"}, PRODUCT},
+    {"attention_backward", plan_attention, {"le", "se", "sf", "lf", "le", "se", "sf", "ls", "ls", "", ""},
+     {FIVE(DTYPE), DTYPE, DTYPE, DTYPE, BOOL, DTYPE, DTYPE}, 3, {"causal", "biased", "drops"}, PRODUCT, .outputs = 3},
     CELL(lstm_cell, 2, four_gates_in, "n", "n", "gn", "n")
     CELL(lstm_cell_backward, 2, four_gates_out, "gn", "n", "n", "n", "n", "gn", "n")
     CELL(gru_cell, 1, three_gates_in, "n", "gn", "gn", "n")

@@ -27,7 +27,7 @@ INLINE void multiply_block(MultiplyAdd *multiply_add, View c, View a, View b, in
         UNROLL
         for (int i = 0; i < height; i++) {
             T left; // a pair of bfloat16 may be misaligned
-            memcpy(&left, a.at + i * a.row + p * SIZE, SIZE);
+            memcpy(&left, a.at + i * a.row + p * a.col, SIZE);
             UNROLL
             for (int j = 0; j < span; j++) sums[i][j] = multiply_add(splat(left), right[j], sums[i][j]);
         }
@@ -72,8 +72,14 @@ INLINE void multiply_strip_by(MultiplyAdd *multiply_add, View c, View a, View b,
 }
 
 static void multiply_strip(View c, View a, View b, int64_t panel, int64_t m, int64_t n, int64_t k, bool add) {
-    multiply_strip_by(fused, c, a, b, panel, m, n, k, add);
+    multiply_strip_by(fused, c, (View){a.at, a.row, SIZE}, b, panel, m, n, k, add);
 }
+
+#if IS_FLOAT
+static void multiply_column_strip(View c, View a, View b, int64_t panel, int64_t m, int64_t n, int64_t k, bool add) {
+    multiply_strip_by(fused, c, (View){a.at, SIZE, a.col}, b, panel, m, n, k, add);
+}
+#endif
 
 INLINE void dot_rows(T *c, const T *a, View bt, int64_t k, bool add, int count) {
     Vec even[DOTS] = {0}, odd[DOTS] = {0};

@@ -101,6 +101,24 @@ static void row_log_softmax(const Row *row) {
     for (int64_t i = 0; i < n; i++) out[i] = (x[i] - peak) - excess;
 }
 
+// The slope and the loss of one row, from its target and from what both are divided by.
+static void row_cross_entropy(const Row *row) {
+    int64_t n = row->n, target = *(const int64_t *)row->others[0];
+    const T *x = row->x, divisor = *(const int64_t *)row->others[1];
+    T *slope = row->out, *loss = row->second_out;
+    if (target == row->attributes[0]) {
+        memset(slope, 0, n * SIZE);
+        *loss = 0 / divisor; // the mean of no rows is NaN
+        return;
+    }
+    T peak = row_max(x, n), total = exponentiate(row, peak), scale = 1 / (total * divisor);
+    T shortfall = (slope[target] / total - 1) / divisor;
+    *loss = (MATH(log)(total) - (x[target] - peak)) / divisor;
+    SIMD
+    for (int64_t i = 0; i < n; i++) slope[i] *= scale;
+    slope[target] = shortfall;
+}
+
 static void row_softmax_backward(const Row *row) {
     int64_t n = row->n;
     const T *grad = row->x, *y = row->others[0];
