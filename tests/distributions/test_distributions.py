@@ -85,7 +85,7 @@ def test_statistics_and_their_gradients(agrees, name):
         values = [p.log_prob(x), p.expand((4, *p.batch_shape)).log_prob(x), attempt(p.entropy)]
         values.append(attempt(torch.distributions.kl_divergence, p, q))
         plain = [attempt(getattr, p, each) for each in ("mean", "mode", "variance", "stddev")]
-        plain += [attempt(p.cdf, x), attempt(p.icdf, p.cdf(x) if name == "normal" else x * 0 + 0.5)]
+        plain += [attempt(p.cdf, x), attempt(p.icdf, x * 0 + 0.3)]
         if name not in ("gamma", "beta", "dirichlet"):
             values.append(attempt(p.rsample))
         return [each if each is None else with_gradients(torch, each, leaves) for each in values], plain

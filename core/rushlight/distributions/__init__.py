@@ -26,10 +26,11 @@ from rushlight.distributions.uniform import *
 if not TYPE_CHECKING:
     __all__ = sorted({*gathered_names(globals())} - {"gathered_names", "lazy_members"})
 
-_MISSING = """Binomial CatTransform Cauchy Chi2 ContinuousBernoulli CorrCholeskyTransform CumulativeDistributionTransform
-ExponentialFamily FisherSnedecor GeneralizedPareto Geometric Gumbel HalfCauchy HalfNormal IndependentTransform
-InverseGamma Kumaraswamy LKJCholesky LogisticNormal LowRankMultivariateNormal LowerCholeskyTransform MixtureSameFamily
-Multinomial NegativeBinomial Pareto PositiveDefiniteTransform RelaxedBernoulli RelaxedOneHotCategorical ReshapeTransform
-StackTransform StickBreakingTransform StudentT VonMises Weibull Wishart biject_to transform_to"""
+_MISSING = """Binomial CatTransform Cauchy Chi2 ContinuousBernoulli CorrCholeskyTransform
+CumulativeDistributionTransform ExponentialFamily FisherSnedecor GeneralizedPareto Geometric Gumbel HalfCauchy
+HalfNormal IndependentTransform InverseGamma Kumaraswamy LKJCholesky LogisticNormal LowRankMultivariateNormal
+LowerCholeskyTransform MixtureSameFamily Multinomial NegativeBinomial Pareto PositiveDefiniteTransform
+RelaxedBernoulli RelaxedOneHotCategorical ReshapeTransform StackTransform StickBreakingTransform StudentT VonMises
+Weibull Wishart biject_to transform_to"""
 
 __getattr__ = lazy_members(__name__, _MISSING)

@@ -53,9 +53,9 @@ class MultivariateNormal(Distribution):
         setattr(self, name, matrix.expand(*batch, -1, -1))
         super().__init__(batch, loc.shape[-1:], validate_args)
         # Without the batch's dimensions where it does not vary, so that it is factorised and applied only once.
-        self._unbroadcasted_scale_tril = {"covariance_matrix": cholesky, "precision_matrix": _factor_of_inverse}.get(
-            name, lambda factor: factor
-        )(matrix)
+        if scale_tril is None:
+            matrix = cholesky(matrix) if precision_matrix is None else _factor_of_inverse(matrix)
+        self._unbroadcasted_scale_tril: Tensor = matrix
 
     def _expanded_member(self, member: Any, shape: Size) -> Any:
         return member if member is self._unbroadcasted_scale_tril else super()._expanded_member(member, shape)

@@ -68,12 +68,12 @@ class TransformedDistribution(Distribution):
             event_dim += transform.domain.event_dim - transform.codomain.event_dim
             stretch.append(_sum_rightmost(transform.log_abs_det_jacobian(x, y), event_dim - transform.domain.event_dim))
             y = x
-        return self.base_dist.log_prob(y) - sum(stretch)
+        return self.base_dist.log_prob(y).sub(sum(stretch))
 
     def _mirrored(self, probs: Tensor) -> Tensor:
         """Probabilities, counted from the other end where the transforms fall."""
         sign = self._whole().sign
-        return probs * sign + (1 - sign) / 2
+        return probs.mul(sign).add((1 - sign) / 2)
 
     def cdf(self, value: Tensor) -> Tensor:
         return self._mirrored(self.base_dist.cdf(self._whole().inv(value)))

@@ -60,7 +60,7 @@ class TensorDataset(Dataset[tuple[Tensor, ...]]):
         return tuple([tensor[index] for tensor in self.tensors])
 
     def __len__(self) -> int:
-        return self.tensors[0].size(0)
+        return self.tensors[0].shape[0]
 
 
 class StackDataset(Dataset[Any]):
@@ -75,7 +75,7 @@ class StackDataset(Dataset[Any]):
         self._length = lengths[0]
 
     def _parts(self) -> Iterable[Any]:
-        return self.datasets.values() if isinstance(self.datasets, dict) else self.datasets  # type: ignore[no-any-return]
+        return self.datasets.values() if isinstance(self.datasets, dict) else self.datasets
 
     def _sample(self, fields: Iterable[Any]) -> Any:
         return dict(zip(self.datasets, fields, strict=True)) if isinstance(self.datasets, dict) else tuple(fields)
