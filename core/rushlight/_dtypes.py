@@ -85,6 +85,7 @@ REALS: Final = BOOLS | INTEGERS | FLOATS
 DTYPES: Final = REALS | COMPLEXES
 
 _BY_NAME: Final = {each.name: each for each in DTYPES}
+_BY_NUMPY: Final = {each.numpy: each for each in DTYPES}  # NumPy takes microseconds to spell a name
 
 
 def is_inexact(of: dtype) -> bool:
@@ -106,7 +107,7 @@ def integer_range(of: dtype) -> range:
 def from_numpy_dtype(source: np.dtype[Any]) -> dtype:
     """The type with the same bits as a NumPy dtype, whose byte order is the caller's concern."""
     try:
-        return _BY_NAME[source.name]
+        return _BY_NUMPY.get(source) or _BY_NAME[source.name]
     except KeyError:
         supported = ", ".join(sorted(_BY_NAME))
         raise TypeError(

@@ -112,7 +112,12 @@ def from_numpy(ndarray: HostArray) -> Tensor:
         raise ValueError("given numpy array is not aligned to the size of its elements; copy() it")
     strides = tuple(abs(stride) // dtype.itemsize for stride in ndarray.strides)
     span = _layout.span(shape, strides)
-    flat = np.lib.stride_tricks.as_strided(ndarray, (span,), (dtype.itemsize,)) if span else np.empty(1, dtype.numpy)
+    if not span:
+        flat = np.empty(1, dtype.numpy)
+    elif ndarray.flags.c_contiguous:
+        flat = np.asarray(ndarray).reshape(-1)  # the same view, made faster
+    else:
+        flat = np.lib.stride_tricks.as_strided(ndarray, (span,), (dtype.itemsize,))
     storage = Storage(
         CPU._backend.adopt(flat.view(dtype.numpy)),
         contiguous_spec(CPU, dtype, (span,)),
