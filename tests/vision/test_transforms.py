@@ -96,6 +96,14 @@ def test_conversions_lose_nothing():
     assert F.convert_image_dtype(torch.tensor([1, 255], dtype=torch.uint8), torch.int16).tolist() == [128, 32640]
 
 
+def test_normalize_passes_gradients_after_a_call_in_inference_mode():
+    normalize, image = transforms.Normalize([1, 2], [4, 8]), torch.ones(2, 1, 1, requires_grad=True)
+    with torch.inference_mode():
+        assert normalize(image).tolist() == [[[0]], [[-0.125]]]
+    normalize(image).sum().backward()
+    assert image.grad.tolist() == [[[0.25]], [[0.125]]]
+
+
 def test_a_crop_outside_the_image_is_zeros_and_a_quarter_turn_is_exact():
     image = torch.arange(1.0, 7).view(1, 2, 3)
     assert F.crop(image, -1, 2, 2, 2).tolist() == [[[0, 0], [3, 0]]]

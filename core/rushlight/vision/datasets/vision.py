@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import os
 from collections.abc import Callable
 from typing import Any
@@ -12,6 +13,10 @@ __all__ = ["VisionDataset"]
 
 _Transform = Callable[[Any], Any] | None
 _Path = str | os.PathLike[str]
+
+
+def _each(first: _Transform, second: _Transform, image: Any, target: Any) -> tuple[Any, Any]:
+    return image if first is None else first(image), target if second is None else second(target)
 
 
 class VisionDataset(Dataset[tuple[Any, Any]]):
@@ -29,13 +34,10 @@ class VisionDataset(Dataset[tuple[Any, Any]]):
             raise ValueError("Only transforms or transform/target_transform can be passed as argument")
         self.root: Any = os.path.expanduser(root) if isinstance(root, str) else root
         self.transform, self.target_transform = transform, target_transform
-        self.transforms = self._transformed if separate else transforms
+        self.transforms = functools.partial(_each, transform, target_transform) if separate else transforms
 
     def _transformed(self, image: Any, target: Any) -> tuple[Any, Any]:
-        return (
-            image if self.transform is None else self.transform(image),
-            target if self.target_transform is None else self.target_transform(target),
-        )
+        return _each(self.transform, self.target_transform, image, target)
 
     def __len__(self) -> int:
         raise NotImplementedError

@@ -50,7 +50,7 @@ class Sometimes(Step):
 
 
 def happens(probability: float) -> bool:
-    return bool(torch.rand(1) < probability)
+    return float(torch.rand(1)) < probability
 
 
 def uniform(low: float, high: float) -> float:

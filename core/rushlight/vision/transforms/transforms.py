@@ -1,4 +1,8 @@
 """Another path to the transforms, which many programs import and torchvision's pickles name."""
 
+import typing as _typing
+
 from rushlight.vision.transforms import *  # noqa: F403
-from rushlight.vision.transforms import __all__ as __all__
+
+if not _typing.TYPE_CHECKING:
+    from rushlight.vision.transforms import __all__, __getattr__  # noqa: F401

@@ -9,6 +9,7 @@ import numpy as np
 from PIL import Image
 
 import rushlight as torch
+from rushlight._memo import memoize
 from rushlight._tensor import Tensor
 from rushlight.vision.transforms.functional._operands import extent, white
 
@@ -71,10 +72,8 @@ def to_tensor(pic: Image.Image | np.ndarray[Any, Any]) -> Tensor:
         raise TypeError(f"pic should be PIL Image or ndarray. Got {type(pic)}")
     if isinstance(pic, Image.Image) and pic.mode == "1":
         pic = pic.convert("L")
-    pixels = _channels_first(pic)
-    if pixels.dtype != np.uint8:
-        return torch.from_numpy(pixels.copy())
-    return torch.from_numpy(pixels.copy()).to(torch.get_default_dtype()).div_(255)
+    pixels = torch.from_numpy(_channels_first(pic).copy())
+    return pixels / 255 if pixels.dtype is torch.uint8 else pixels
 
 
 def pil_to_tensor(pic: Image.Image) -> Tensor:
@@ -136,8 +135,24 @@ def normalize(
         raise TypeError(f"Input tensor should be a float tensor. Got {tensor.dtype}.")
     if tensor.ndim < 3:
         raise ValueError(f"Expected tensor to be a tensor image of size (..., C, H, W). Got {tuple(tensor.shape)}")
-    centre, spread = (torch.as_tensor(each, dtype=tensor.dtype, device=tensor.device) for each in (mean, std))
-    if not spread.all():
-        raise ValueError(f"std evaluated to zero after conversion to {tensor.dtype}: {std}")
-    centre, spread = (each.view(-1, 1, 1) if each.ndim == 1 else each for each in (centre, spread))
+    if isinstance(mean, Sequence) and isinstance(std, Sequence):
+        centre, spread = _constants(tuple(map(float, mean)), tuple(map(float, std)), tensor.dtype, tensor.device)
+    else:
+        centre, spread = _statistics(mean, std, tensor.dtype, tensor.device)
     return (tensor if inplace else tensor.clone()).sub_(centre).div_(spread)
+
+
+def _statistics(mean: Any, std: Any, dtype: torch.dtype, device: torch.device) -> list[Tensor]:
+    centre, spread = (torch.as_tensor(each, dtype=dtype, device=device) for each in (mean, std))
+    if not spread.all():
+        raise ValueError(f"std evaluated to zero after conversion to {dtype}: {std}")
+    return [each.view(-1, 1, 1) if each.ndim == 1 else each for each in (centre, spread)]
+
+
+@memoize
+def _constants(
+    mean: tuple[float, ...], std: tuple[float, ...], dtype: torch.dtype, device: torch.device
+) -> list[Tensor]:
+    """Building these costs more than normalising a small image. A later call may need to save them for backward."""
+    with torch.inference_mode(False):
+        return _statistics(mean, std, dtype, device)

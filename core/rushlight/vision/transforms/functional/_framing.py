@@ -90,8 +90,9 @@ def five_crop(img: Picture, size: Sizes) -> tuple[Picture, ...]:
     (rows, columns), (height, width) = extent(img), pair(size)
     if height > rows or width > columns:
         raise ValueError(f"Requested crop size {(height, width)} is bigger than input size {(rows, columns)}")
-    corners = [crop(img, top, left, height, width) for top in (0, rows - height) for left in (0, columns - width)]
-    return *corners, center_crop(img, size)
+    crops = [crop(img, top, left, height, width) for top in (0, rows - height) for left in (0, columns - width)]
+    crops.append(center_crop(img, size))
+    return tuple(crops)
 
 
 def ten_crop(img: Picture, size: Sizes, vertical_flip: bool = False) -> tuple[Picture, ...]:
