@@ -107,7 +107,9 @@ def load(name: str) -> tuple[GPT2, CompiledTokenizer]:
         return str(Path(name, file)) if Path(name).is_dir() else hf_hub_download(name, file)
 
     model = GPT2(json.loads(Path(find("config.json")).read_text(encoding="utf-8")))
-    weights = {key.removeprefix("transformer."): value for key, value in load_file(find("model.safetensors")).items()}
+    # Read, not mapped: the floats in these files are misaligned.
+    stored = load_file(find("model.safetensors"), backend="pread")
+    weights = {key.removeprefix("transformer."): value for key, value in stored.items()}
     # The files also hold attention masks, which are not needed.
     model.load_state_dict({key: weights[key] for key in model.state_dict()}, assign=True)
     return model.eval(), Tokenizer.from_file(find("tokenizer.json")).compile()
@@ -115,7 +117,9 @@ def load(name: str) -> tuple[GPT2, CompiledTokenizer]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("prompt", nargs="?", default="The history of the electric light begins with")
+    parser.add_argument(
+        "prompt", nargs="?", default="The lighthouse keeper climbed the stairs, and when he reached the top he saw"
+    )
     parser.add_argument("--tokens", type=int, default=50, help="how many tokens to generate")
     parser.add_argument("--model", default="distilbert/distilgpt2", help="a GPT-2 on the hub, or a folder")
     parser.add_argument("--device", default="cpu")
