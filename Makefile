@@ -1,7 +1,10 @@
 PYTHON ?= python3
 NATIVE := pyproject.toml CMakeLists.txt $(shell find backends/c_simd/csrc core/csrc -type f)
 
-.PHONY: demo test lint
+# Where these are set, they keep NumPy's OpenBLAS from choosing its best kernels.
+SPEED := env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE .venv-bench/bin/python benchmarks/speed.py
+
+.PHONY: demo test lint bench bench-report
 .DELETE_ON_ERROR:
 
 demo: .venv-demo/installed
@@ -17,6 +20,14 @@ lint: .venv/installed
 	.venv/bin/mypy
 	.venv/bin/lint-imports
 
+bench: .venv-bench/installed
+	$(SPEED) $(ARGS)
+
+bench-report: .venv-bench/installed
+	$(SPEED) --json build/speed.json
+	$(SPEED) --json build/speed-avx2.json --avx2 --parts overhead kernels models
+	.venv-bench/bin/python benchmarks/report.py build/speed.json build/speed-avx2.json
+
 .venv-demo/installed: $(NATIVE)
 	$(PYTHON) -m venv .venv-demo
 	.venv-demo/bin/pip install --quiet --editable .
@@ -25,4 +36,9 @@ lint: .venv/installed
 .venv/installed: $(NATIVE)
 	$(PYTHON) -m venv .venv
 	.venv/bin/pip install --quiet --editable '.[test]' --editable examples/plugin
+	touch $@
+
+.venv-bench/installed: $(NATIVE)
+	$(PYTHON) -m venv .venv-bench
+	RUSHLIGHT_REQUIRE_C=1 .venv-bench/bin/pip install --quiet --editable '.[bench]'
 	touch $@
