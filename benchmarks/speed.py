@@ -240,6 +240,7 @@ def main() -> None:
     parser.add_argument("--avx2", action="store_true", help="holds every library to AVX2")
     parser.add_argument("--json", type=Path, help="also saves the results here, for report.py")
     options = parser.parse_args()
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # or every import would compile an editable install afresh
     if options.avx2:
         os.environ.update(AVX2)
     on_gpu = options.device.startswith("cuda")
