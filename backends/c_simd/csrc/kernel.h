@@ -29,7 +29,7 @@
 typedef enum { EACH_DTYPE(AS_CONSTANT, ) DTYPE_COUNT } DType;
 static const int64_t ITEMSIZE[] = {EACH_DTYPE(AS_BYTES, )};
 
-enum { MAX_OPERANDS = 11, MAX_CONSTANTS = 8, MAX_ATTRIBUTES = 3, CACHE_LINE = 64 };
+enum { MAX_OPERANDS = 11, MAX_CONSTANTS = 8, MAX_ATTRIBUTES = 4, CACHE_LINE = 64 };
 
 static inline bool is_half(DType dtype) { return dtype == FLOAT16 || dtype == BFLOAT16; }
 static inline bool is_complex(DType dtype) { return dtype == COMPLEX64 || dtype == COMPLEX128; }
@@ -158,6 +158,27 @@ typedef struct {
     const Attention *attention;
 } Product;
 
+enum { MOST_CHANNELS = 256 };
+
+// Rows of batch normalisation's operands, `pitch` elements apart. They are all of one channel; or, if `across`, each
+// column is one of at most MOST_CHANNELS. The coefficients are those of the channels. Forward, `grad` is NULL.
+typedef struct {
+    void *out;
+    const void *x, *grad;
+    int64_t rows, cols, pitch;
+    bool across;
+    const double *pivots, *slopes, *shifts, *gains;
+} Slab;
+
+// With d = x - pivot, and u = grad or else d:
+typedef struct {
+    void (*sum)(const Slab *slab, double *sums, double *products); // adds up u, and u * d
+    void (*map)(const Slab *slab);                                 // out = d * slope + shift + grad * gain
+} Channels;
+
+typedef struct Filtering Filtering; // these two are in windows.h
+typedef struct Pooling Pooling;
+
 // Element i of a lookup is at `at + i * step + index[i] * stride`.
 typedef struct {
     char *at;
@@ -183,6 +204,7 @@ typedef void Driver(Plan *plan); // it declines by leaving the plan without a `r
 Driver plan_map, plan_copy, plan_reduction, plan_rows, plan_matmul, plan_take, plan_put, plan_search;
 Driver plan_update, plan_joined_rows, plan_layer_norm_backward, plan_sampler, plan_box_muller;
 Driver plan_attention, plan_cross_entropy;
+Driver plan_conv, plan_conv_transpose, plan_conv_weight, plan_pool, plan_batch_norm;
 
 // A kernel of the catalogue for one dtype. The outputs are the first operands.
 typedef struct {
@@ -199,9 +221,13 @@ typedef struct {
         RowLoop row;
         Product product;
         Sampler sampler;
+        Channels channels;
+        const Filtering *filtering;
+        const Pooling *pooling;
     };
     int outputs;   // if there are several
     int constants; // further inputs, of types[0]; the call is declined unless they are scalars
+    bool triples;  // each attribute is a tuple of three integers
 } Kernel;
 
 // All that is compiled for one dtype and one instruction set.

@@ -4,8 +4,9 @@
 #include <stdatomic.h>
 
 #include "kernel.h"
+#include "windows.h"
 
-enum { MAP_OPERANDS = 4, MAX_RANK = 64, MAX_CORE = 2, MAX_CAST_STEPS = 5 };
+enum { MAP_OPERANDS = 4, MAX_RANK = 64, MAX_CORE = 5, MAX_CAST_STEPS = 5 };
 
 // A chain of conversions from types[0] to types[steps].
 typedef struct {
@@ -43,12 +44,24 @@ typedef struct {
     int64_t bad_index, bad_size;
 } Launch;
 
+// See drivers/convolution.h. The windows slide over the source, and each gives one of the responses.
+typedef struct {
+    Box source, responses, filters, patch; // without addresses
+    Axis axes[BOX_RANK];
+    bool grouped, unfolded[BOX_RANK];
+    int64_t itemsize, vector, unit, pitch; // bytes: of a number, a vector, a channel of a panel, and its whole row
+    int64_t patch_bytes;
+    int64_t taps, windows;   // of a window, and of a tile
+    int64_t width, block;    // the filters of a panel, and of a task
+    int64_t channels, parts; // for conv_weight: of a task, and into which the windows are divided
+} Convolution;
+
 struct Plan {
     const Kernel *kernel;
     const Loops *const *loops; // by dtype
     int count, outputs;
     Operand operands[MAX_OPERANDS];
-    int64_t attributes[MAX_ATTRIBUTES];
+    int64_t attributes[3 * MAX_ATTRIBUTES];
     bool fresh;    // the output is new, so giving up loses nothing
     int64_t batch; // the product of the batch dimensions
 
@@ -78,6 +91,14 @@ struct Plan {
         struct {
             int split;
         } put;
+        Convolution convolution;
+        struct {
+            Axis axes[BOX_RANK];
+            int64_t volume[BOX_RANK], bytes[3]; // those of each operand's staged tile
+        } pool;
+        struct {
+            int64_t band, blocks;
+        } norm;
     };
     int rank;
     Dim dims[]; // the innermost first; at least two
@@ -121,6 +142,11 @@ static inline View staged(const Cast *cast, View buffer, View view, int64_t rows
     transfer(cast, buffer, view, rows, cols);
     return buffer;
 }
+
+// runtime/boxes.c
+
+// Copies and converts all of `from`, between any two layouts.
+void transfer_box(const Cast *cast, const Box *to, const Box *from);
 
 // runtime/tiles.c
 

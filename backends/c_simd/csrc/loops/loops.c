@@ -24,6 +24,9 @@
 #include "loops/normalising.h"
 #include "loops/optimisers.h"
 #include "loops/attention.h"
+#include "loops/channels.h"
+#include "loops/filtering.h"
+#include "loops/pooling.h"
 #endif
 #if FOR_float32 && X86 == 512
 #include "loops/pairs.h"
@@ -126,6 +129,24 @@ ELEMENT_LOOP(map_dropout, T, a *(((const uint8_t *)bs)[i] ? c : 0), READ(a), REA
      16,                                   \
      .row = {row_##name, .accepts = fits}, \
      .outputs = count},
+#define CONVOLUTION(name, ...)          \
+    {#name,                             \
+     plan_##name,                       \
+     {__VA_ARGS__},                     \
+     {FIVE(DTYPE)},                     \
+     1,                                 \
+     {"stride", "padding", "dilation"}, \
+     .filtering = &FILTERING,           \
+     .triples = true},
+#define POOL(name, cost, Result, Third, ...)      \
+    {#name,                                       \
+     plan_pool,                                   \
+     {__VA_ARGS__},                               \
+     {Result, DTYPE, Third},                      \
+     cost,                                        \
+     {"stride", "padding", "dilation", "window"}, \
+     .pooling = &name##_loop,                     \
+     .triples = true},
 
 // clang-format off
 static const Kernel kernels[] = {
@@ -190,6 +211,18 @@ static const Kernel kernels[] = {
      {"causal", "biased", "drops"}, PRODUCT},
     {"attention_backward", plan_attention, {"le", "se", "sf", "lf", "le", "se", "sf", "ls", "ls", "", ""},
      {FIVE(DTYPE), DTYPE, DTYPE, DTYPE, BOOL, DTYPE, DTYPE}, 3, {"causal", "biased", "drops"}, PRODUCT, .outputs = 3},
+    {"batch_norm", plan_batch_norm, {"ncs", "c", "c", "ncs", "c", "c", ""}, {FIVE(DTYPE), DTYPE, DTYPE}, 3,
+     .channels = {sum_slab, map_slab}, .outputs = 3},
+    {"batch_norm_backward", plan_batch_norm, {"ncs", "c", "c", "ncs", "ncs", "c", "c", "c", ""}, {FIVE(DTYPE), FIVE(DTYPE)},
+     4, .channels = {sum_slab, map_slab}, .outputs = 3},
+    CONVOLUTION(conv, "nozyx", "ncdhw", "ocijk", "o")
+    CONVOLUTION(conv_transpose, "ncdhw", "nozyx", "ocijk", "c")
+    CONVOLUTION(conv_weight, "ocijk", "nozyx", "ncdhw")
+    POOL(max_pool, 3, DTYPE, DTYPE, "zyx", "dhw")
+    POOL(argmax_pool, 4, INT64, DTYPE, "zyx", "dhw")
+    POOL(max_pool_backward, 8, DTYPE, DTYPE, "dhw", "zyx", "dhw")
+    POOL(avg_pool, 3, DTYPE, INT32, "zyx", "dhw", "zyx")
+    POOL(avg_pool_backward, 4, DTYPE, INT32, "dhw", "zyx", "zyx")
     CELL(lstm_cell, 2, four_gates_in, "n", "n", "gn", "n")
     CELL(lstm_cell_backward, 2, four_gates_out, "gn", "n", "n", "n", "n", "gn", "n")
     CELL(gru_cell, 1, three_gates_in, "n", "gn", "gn", "n")

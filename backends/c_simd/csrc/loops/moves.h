@@ -17,11 +17,9 @@ static void move_each(View to, View from, int64_t rows, int64_t cols) {
 // Interleaves the lower or the upper halves of each group.
 #define ZIP(i, upper) ((i) / GROUP * GROUP + (i) % GROUP / 2 + upper * GROUP / 2 + (i) % 2 * LANES)
 
-// Turns GROUP rows of a vector each into columns.
-INLINE void transpose_block(View to, View from) {
-    Vec x[GROUP], zipped[GROUP];
-    UNROLL
-    for (int i = 0; i < GROUP; i++) x[i] = load(element(from, i, 0));
+// Transposes each square of GROUP vectors.
+INLINE void transpose_groups(Vec x[GROUP]) {
+    Vec zipped[GROUP];
     UNROLL
     for (int round = 1; round < GROUP; round *= 2) {
         UNROLL
@@ -32,6 +30,62 @@ INLINE void transpose_block(View to, View from) {
         UNROLL
         for (int i = 0; i < GROUP; i++) x[i] = zipped[i];
     }
+}
+
+// With few lanes, a whole square fits the registers; and with masks, any part of one can be moved.
+#define HAS_SQUARES (HAS_MASKS && (ITEM_BITS == 32 || ITEM_BITS == 64) && !IS_COMPLEX)
+#if HAS_SQUARES
+// Takes the even or the odd groups.
+#define UNZIP(i, odd) (((i) / GROUP * 2 + odd) * GROUP + (i) % GROUP)
+
+INLINE void transpose_square(View to, View from, int64_t rows, int64_t cols, bool whole) {
+    Vec x[LANES], unzipped[LANES];
+    UNROLL
+    for (int i = 0; i < LANES; i++, from.at += whole || i < rows ? from.row : 0)
+        x[i] = whole ? load(from.at) : load_part(from.at, cols);
+    UNROLL
+    for (int i = 0; i < LANES; i += GROUP) transpose_groups(x + i);
+    UNROLL
+    for (int round = GROUP; round < LANES; round *= 2) {
+        UNROLL
+        for (int i = 0; i < LANES / 2; i++) {
+            int even = i / GROUP * 2 * GROUP + i % GROUP;
+            unzipped[i] = SHUFFLE(x[even], x[even + GROUP], UNZIP, 0);
+            unzipped[i + LANES / 2] = SHUFFLE(x[even], x[even + GROUP], UNZIP, 1);
+        }
+        UNROLL
+        for (int i = 0; i < LANES; i++) x[i] = unzipped[i];
+    }
+    UNROLL
+    for (int i = 0; i < LANES; i++) {
+        if (whole)
+            store(to.at + i * to.col, x[i]);
+        else if (i < cols)
+            store_part(to.at + i * to.col, x[i], rows);
+    }
+}
+
+// Like `transpose`, for any size. The side whose lines lie further apart is walked along those lines.
+static void transpose_squares(View to, View from, int64_t rows, int64_t cols) {
+    from.col = to.row = SIZE;
+    bool down = to.col > from.row;
+    for (int64_t outer = 0; outer < (down ? cols : rows); outer += LANES)
+        for (int64_t inner = 0; inner < (down ? rows : cols); inner += LANES) {
+            int64_t r = down ? inner : outer, c = down ? outer : inner;
+            if (rows - r >= LANES && cols - c >= LANES)
+                transpose_square(shifted(to, r, c), shifted(from, r, c), LANES, LANES, true);
+            else
+                transpose_square(shifted(to, r, c), shifted(from, r, c), min(rows - r, LANES), min(cols - c, LANES),
+                                 false);
+        }
+}
+#else
+// Turns GROUP rows of a vector each into columns.
+INLINE void transpose_block(View to, View from) {
+    Vec x[GROUP];
+    UNROLL
+    for (int i = 0; i < GROUP; i++) x[i] = load(element(from, i, 0));
+    transpose_groups(x);
     UNROLL
     for (int piece = 0; piece < VECTOR_BYTES / 16; piece++) {
         UNROLL
@@ -48,6 +102,7 @@ static void transpose(View to, View from, int64_t rows, int64_t cols) {
             transpose_block(shifted(to, r, c), shifted(from, r, c));
         }
 }
+#endif
 #endif
 
 INLINE void copy_row(char *to, const char *from, int64_t bytes) {
@@ -94,7 +149,12 @@ static void move(View to, View from, int64_t rows, int64_t cols) {
         for (int64_t r = 0; r < rows; r++) fill_row(element(to, r, 0), element(from, r, 0), cols);
     } else if (to.col == SIZE && from.col == 2 * SIZE) { // as in pooling, and in the parts of complex numbers
         for (int64_t r = 0; r < rows; r++) copy_alternate(element(to, r, 0), element(from, r, 0), cols);
-#if ITEM_BITS < 128
+#if HAS_SQUARES
+    } else if (from.col == SIZE && to.row == SIZE && rows > 2) {
+        transpose_squares(to, from, rows, cols);
+    } else if (from.row == SIZE && to.col == SIZE && rows > 2) {
+        transpose_squares(transposed(to), transposed(from), cols, rows);
+#elif ITEM_BITS < 128
     } else if (from.col == SIZE && to.row == SIZE && rows >= GROUP && cols >= PER_VECTOR) {
         transpose(to, from, rows, cols);
     } else if (from.row == SIZE && to.col == SIZE && cols >= GROUP && rows >= PER_VECTOR) {

@@ -124,6 +124,9 @@ INLINE void store_part(void *to, Vec x, int64_t count) {
 #endif
 }
 
+// A `load_part` that is mostly of a whole vector.
+INLINE Vec load_some(const void *from, int64_t count) { return count == LANES ? load(from) : load_part(from, count); }
+
 INLINE Vec load_padded(const void *from, int64_t count, Vec padding) {
     return blend(first_lanes(count), load_part(from, count), padding);
 }

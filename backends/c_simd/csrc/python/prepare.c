@@ -113,12 +113,22 @@ static bool read_integer(PyObject *value, int64_t *integer) {
     return valid;
 }
 
+// Likewise.
+static bool read_triple(const Plan *plan, PyObject *value, int64_t integers[3]) {
+    bool valid = value && ((PyTuple_Check(value) && PyTuple_Size(value) == 3) || refuse(plan, "expected a triple"));
+    for (int i = 0; valid && i < 3; i++) valid = parse_integer(PyTuple_GetItem(value, i), &integers[i]);
+    Py_XDECREF(value);
+    return valid;
+}
+
 static bool read_attributes(Plan *plan, PyObject *call) {
     for (int i = 0; i < MAX_ATTRIBUTES && plan->kernel->attributes[i]; i++) {
         PyObject *attributes = PyObject_GetAttr(call, fields[ATTRIBUTES]);
         PyObject *value = attributes ? PyMapping_GetItemString(attributes, plan->kernel->attributes[i]) : NULL;
         Py_XDECREF(attributes);
-        if (!read_integer(value, &plan->attributes[i])) return false;
+        if (plan->kernel->triples ? !read_triple(plan, value, &plan->attributes[3 * i])
+                                  : !read_integer(value, &plan->attributes[i]))
+            return false;
     }
     int64_t fresh = 0;
     bool valid = read_integer(PyObject_GetAttr(call, fields[FRESH]), &fresh);

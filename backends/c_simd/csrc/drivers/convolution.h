@@ -1,0 +1,54 @@
+// What the three kernels of a convolution share. Each is a matrix product in which one factor, the taps of all
+// windows, exists only as two tables of offsets into a padded copy of what one tile of windows covers: the patch.
+//
+// The other factor and the result are held in panels, whose rows are a few vectors long. The lanes are the channels
+// of the responses; or, where a group has too few of those to fill a vector, they are the groups.
+#pragma once
+
+#include "plan.h"
+
+enum { PANEL_BYTES = 64 << 10 }; // of a tile's responses
+
+// Fills in all of plan->convolution but for its blocks, or returns false. The arguments are positions of operands.
+bool fit_convolution(Plan *plan, int source, int responses, int filters, bool transposed);
+
+// Chooses tiles of about so many windows, and lays out a patch for them with so many channels.
+void fit_tiles(Plan *plan, int64_t windows, int64_t channels);
+
+// One of the `operands` of a convolution, for a tile of the groups.
+static inline Box located(const Box *layout, const Tile *groups, int operand) {
+    Box box = *layout;
+    box.at = groups->at[operand];
+    box.size[GROUP_DIM] = groups->cols;
+    return box;
+}
+
+// A panel for the elements of `like`. Its rows lie along the dimension `across`, and the others count the rows.
+Box panel_for(const Convolution *conv, char *at, const Box *like, int across);
+
+// Fills a panel of so many rows, with zeros in the lanes that are left over: anything else could be a slow denormal.
+void fill_panel(const Convolution *conv, const Cast *cast, char *at, const Box *from, int across, int64_t rows);
+
+void fill_patch(const Convolution *conv, const Cast *cast, char *patch, const Box *source,
+                const Interval tile[BOX_RANK]);
+
+// Windows of a tile that have the same taps, along one axis: every `divisor`-th. Mostly, that is all of them.
+typedef struct {
+    Interval windows, taps; // the windows count from the start of the tile
+} Phase;
+
+Phase phase_of(const Axis *axis, Interval tile, int64_t first);
+
+// These list a phase's windows, which are rows of `panel`; and its taps, for each channel. They return how many.
+int64_t list_windows(Offsets *list, const Convolution *conv, const Box *panel, const Phase phase[BOX_RANK]);
+int64_t list_taps(Offsets *list, const Convolution *conv, const Box *panel, const Phase phase[BOX_RANK],
+                  const Interval tile[BOX_RANK]);
+
+// The product for a panel with so many channels.
+void multiply_indirectly(const Plan *plan, Indirect product, int64_t channels);
+
+// Takes the next part of some scratch memory.
+static inline void *carve(char **scratch, int64_t bytes) {
+    *scratch += round_up(bytes, CACHE_LINE);
+    return *scratch - round_up(bytes, CACHE_LINE);
+}

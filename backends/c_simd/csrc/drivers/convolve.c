@@ -1,0 +1,127 @@
+// conv and conv_transpose. A task is a tile of windows and a block of filters. A thread keeps that block packed for
+// as long as its tasks need the same one. No sum depends on the tiles, the blocks or the threads.
+#include "drivers/convolution.h"
+
+enum { OUT, SOURCE, FILTERS, BIAS };
+enum { MOST_PHASES = 16, PACKED_BYTES = 256 << 10, ENOUGH_TASKS = 8, FEWEST_WINDOWS = 96 };
+
+typedef struct {
+    int64_t *block; // which one is packed
+    char *packed, *patch, *sums;
+    Offsets *windows, *taps;
+} Room;
+
+static int64_t term_count(const Convolution *conv) { return conv->taps * conv->source.size[CHANNEL]; }
+
+// The bias follows the filters, as one more row.
+static int64_t panel_bytes(const Convolution *conv) { return (term_count(conv) + 1) * conv->pitch; }
+
+static int64_t block_count(const Convolution *conv) { return ceil_div(conv->responses.size[CHANNEL], conv->block); }
+
+static Room divide_room(const Convolution *conv, char *scratch) {
+    Room room = {carve(&scratch, sizeof(int64_t))};
+    room.packed = carve(&scratch, conv->block / conv->width * panel_bytes(conv));
+    room.patch = carve(&scratch, conv->patch_bytes);
+    room.sums = carve(&scratch, conv->windows * conv->pitch);
+    room.windows = carve(&scratch, conv->windows * sizeof(Offsets));
+    room.taps = carve(&scratch, term_count(conv) * sizeof(Offsets));
+    return room;
+}
+
+static int64_t room_bytes(const Convolution *conv) {
+    int64_t panels = conv->block / conv->width * panel_bytes(conv) + conv->windows * conv->pitch;
+    int64_t lists = (conv->windows + term_count(conv)) * sizeof(Offsets);
+    return round_up(panels + conv->patch_bytes + lists, CACHE_LINE) + sizeof(Room) / sizeof(void *) * CACHE_LINE;
+}
+
+static void pack(const Plan *plan, const Tile *groups, const Box *filters, int64_t first, char *panel) {
+    const Convolution *conv = &plan->convolution;
+    fill_panel(conv, &plan->operands[FILTERS].cast, panel, filters, SAMPLE, term_count(conv));
+    Box bias = {groups->at[BIAS] + first * plan->operands[BIAS].stride[0],
+                {groups->cols, filters->size[SAMPLE], 1, 1, 1, 1},
+                {plan->dims[0].stride[BIAS], plan->operands[BIAS].stride[0]}};
+    fill_panel(conv, &plan->operands[BIAS].cast, panel + term_count(conv) * conv->pitch, &bias, CHANNEL, 1);
+}
+
+typedef struct {
+    const Plan *plan;
+    Room room;
+    Box sums, filters; // both are panels
+    Interval tile[BOX_RANK];
+    Phase phase[BOX_RANK];
+} Work;
+
+static void sum_phases(Work *work, int dim) {
+    const Convolution *conv = &work->plan->convolution;
+    if (dim < BOX_RANK) {
+        for (int64_t first = 0; first < min(conv->axes[dim].divisor, work->tile[dim].count); first++) {
+            work->phase[dim] = phase_of(&conv->axes[dim], work->tile[dim], first);
+            sum_phases(work, dim + 1);
+        }
+        return;
+    }
+    const Room *room = &work->room;
+    const char *panel = work->filters.at, *bias = panel + term_count(conv) * conv->pitch;
+    Indirect product = {room->sums, room->patch, panel, bias, room->windows, room->taps};
+    product.m = list_windows(room->windows, conv, &work->sums, work->phase);
+    product.k = list_taps(room->taps, conv, &work->filters, work->phase, work->tile);
+    multiply_indirectly(work->plan, product, work->sums.size[CHANNEL]);
+}
+
+static void convolve_tiles(Launch *launch, int64_t first, int64_t last, char *scratch) {
+    const Plan *plan = launch->plan;
+    const Convolution *conv = &plan->convolution;
+    int64_t tiles = tile_count(conv->axes), blocks = block_count(conv);
+    Work work = {plan, divide_room(conv, scratch)};
+    for (int64_t task = first; task < last; task++) {
+        int64_t block = task / tiles, start = block % blocks * conv->block;
+        Tile groups;
+        seek_tile(&groups, launch, block / blocks, block / blocks + 1);
+        locate_tile(work.tile, conv->axes, task % tiles);
+        Box source = located(&conv->source, &groups, SOURCE), filters = located(&conv->filters, &groups, FILTERS);
+        Box responses = cropped(located(&conv->responses, &groups, OUT), work.tile);
+        fill_patch(conv, &plan->operands[SOURCE].cast, work.room.patch, &source, work.tile);
+        char *panel = work.room.packed;
+        for (int64_t o = start; o < min(start + conv->block, responses.size[CHANNEL]); o += conv->width) {
+            Box own = narrowed(filters, SAMPLE, o, conv->width), out = narrowed(responses, CHANNEL, o, conv->width);
+            if (*work.room.block != block) pack(plan, &groups, &own, o, panel);
+            work.filters = panel_for(conv, panel, &own, SAMPLE);
+            work.sums = panel_for(conv, work.room.sums, &out, CHANNEL);
+            sum_phases(&work, SAMPLE);
+            transfer_box(&plan->operands[OUT].cast, &out, &work.sums);
+            panel += panel_bytes(conv);
+        }
+        *work.room.block = block;
+    }
+}
+
+static int64_t task_count(const Plan *plan) {
+    return plan->tiles * block_count(&plan->convolution) * tile_count(plan->convolution.axes);
+}
+
+static void run(Launch *launch) {
+    const Plan *plan = launch->plan;
+    for (int thread = 0; thread < launch->threads; thread++)
+        *divide_room(&plan->convolution, launch->scratch + thread * plan->scratch_bytes).block = -1;
+    run_tasks(launch, convolve_tiles, task_count(plan));
+}
+
+static void plan_either(Plan *plan, bool transposed) {
+    Convolution *conv = &plan->convolution;
+    if (!fit_convolution(plan, SOURCE, OUT, FILTERS, transposed)) return;
+    int64_t phases = 1, channels = conv->source.size[CHANNEL];
+    for (int dim = DEPTH_DIM; dim < BOX_RANK; dim++) phases = min(phases * conv->axes[dim].divisor, MOST_PHASES);
+    int64_t windows = max(PANEL_BYTES / conv->pitch, phases * FEWEST_WINDOWS);
+    int64_t panels = ceil_div(conv->responses.size[CHANNEL], conv->width), together = PACKED_BYTES / panel_bytes(conv);
+    for (;; windows /= 2, together /= 2) {
+        fit_tiles(plan, windows, channels);
+        conv->block = even_share(panels, together) * conv->width;
+        if (task_count(plan) >= ENOUGH_TASKS || windows < 2 * phases * FEWEST_WINDOWS) break;
+    }
+    plan->scratch_bytes = room_bytes(conv);
+    plan->max_threads = task_count(plan);
+    plan->run = run;
+}
+
+void plan_conv(Plan *plan) { plan_either(plan, false); }
+void plan_conv_transpose(Plan *plan) { plan_either(plan, true); }
