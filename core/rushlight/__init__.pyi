@@ -12,6 +12,7 @@ from rushlight import compiler as compiler
 from rushlight import cpu as cpu
 from rushlight import cuda as cuda
 from rushlight import distributed as distributed
+from rushlight import distributions as distributions
 from rushlight import fft as fft
 from rushlight import jit as jit
 from rushlight import linalg as linalg
@@ -21,6 +22,7 @@ from rushlight import nn as nn
 from rushlight import optim as optim
 from rushlight import overrides as overrides
 from rushlight import plugin as plugin
+from rushlight import profiler as profiler
 from rushlight import random as random
 from rushlight import return_types as return_types
 from rushlight import serialization as serialization

@@ -8,8 +8,8 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any, NoReturn
 
-NAMESPACES = """_C _dynamo _inductor ao autograd.forward_ad autograd.profiler cuda.nvtx export func futures fx hub jit
-library masked nested nn.attention.flex_attention nn.quantized onnx ops package profiler quantization quasirandom sparse
+NAMESPACES = """_C _dynamo _inductor ao autograd.forward_ad cuda.nvtx export func futures fx hub jit
+library masked nested nn.attention.flex_attention nn.quantized onnx ops package quantization quasirandom sparse
 utils.benchmark utils.cpp_extension utils.flop_counter utils.mobile_optimizer utils.model_zoo vision.io vision.models
 vision.ops""".split()
 NAMESPACES += [

@@ -20,7 +20,8 @@ def from_host(cls: type[ArrayT], values: HostArray, device: Device) -> ArrayT:
     """A contiguous copy, on a device, of a NumPy array in native byte order."""
     array = allocate(cls, contiguous_spec(device, from_numpy_dtype(values.dtype), values.shape))
     if values.size:
-        device._backend.upload(array._storage.handle, 0, np.require(values, requirements=["C", "A"]).reshape(-1))
+        flat = values.ravel()
+        device._backend.upload(array._storage.handle, 0, flat if flat.flags.aligned else flat.copy())
     return array
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Mapping, Sized
+from collections.abc import Mapping, Sequence, Sized
 from functools import reduce
 from typing import Any, Unpack
 
@@ -14,9 +14,9 @@ from rushlight._arguments import fitting
 from rushlight._define import function, method
 from rushlight._dispatch.array import allocate
 from rushlight._dispatch.transfer import HostArray, from_host, to_host
-from rushlight._dtypes import INTEGERS, DType, bool_, complex128, float64, from_numpy_dtype, int64, is_inexact
+from rushlight._dtypes import INTEGERS, DType, bool_, complex128, float32, float64, from_numpy_dtype, int64, is_inexact
 from rushlight._layout import Shape
-from rushlight._ops.allocation import Options, index_dtype, placement
+from rushlight._ops.allocation import Options, constant, index_dtype, placement
 from rushlight._promotion import NUMBER_TYPES, as_number, get_default_dtype, number_dtype, promote_types
 from rushlight._tensor import Tensor
 from rushlight.plugin._call import contiguous_spec
@@ -33,8 +33,13 @@ def tensor(data: Any, **options: Unpack[Options]) -> Tensor:
         return where.finish(data.detach().to(where.device, where.dtype, copy=True))
     where = placement(options)
     wanted = None if options.get("dtype") is None else where.dtype
+    if type(data) in (float, bool) and (wanted is None or wanted in (float32, float64)) and abs(data) < 1e38:
+        return constant(data, where if wanted else placement(options, type(data)), ())
     values = _from_array(data) if isinstance(data, np.ndarray) else _from_sequences(data, wanted, where.device)
     found = from_numpy_dtype(values.dtype)
+    if found is (wanted or found) and found in where.device._backend.dtypes:
+        result = from_host(Tensor, values, where.device)
+        return result.requires_grad_() if where.requires_grad else result
     device = where.device if found in where.device._backend.dtypes else CPU
     return where._replace(dtype=wanted or found).finish(from_host(Tensor, values, device))
 
@@ -52,6 +57,10 @@ def _from_array(array: HostArray) -> HostArray:
 
 def _from_sequences(data: Any, wanted: DType | None, device: Device) -> HostArray:
     """Nested sequences, flattened level by level. The first element of each level says what shape to expect."""
+    flat = data if type(data) in (list, tuple) else (data,)
+    if flat and type(flat[0]) in NUMBER_TYPES and len(kinds := set(map(type, flat))) == 1:  # the usual case
+        values = _packed(flat, wanted or number_dtype(kinds.pop(), index_dtype(device)))
+        return values if flat is data else values.reshape(())
     shape = _first_shape(data)
     allocate(Tensor, contiguous_spec(CPU, wanted or get_default_dtype(), shape))  # refuses an absurd size at once
     level, dtypes = [data], set[DType]()
@@ -118,12 +127,11 @@ def _stacked(arrays: list[HostArray], dtype: DType) -> HostArray:
     return np.array(arrays, dtype.numpy)
 
 
-@np.errstate(over="ignore")
-def _packed(numbers: list[Any], dtype: DType) -> HostArray:
+def _packed(numbers: Sequence[Any], dtype: DType) -> HostArray:
     if is_inexact(dtype) or dtype is bool_:
-        return np.array(numbers, complex128.numpy if dtype.is_complex or dtype is bool_ else float64.numpy).astype(
-            dtype.numpy
-        )
+        exact = np.array(numbers, complex128.numpy if dtype.is_complex or dtype is bool_ else float64.numpy)
+        with np.errstate(over="ignore"):
+            return exact.astype(dtype.numpy, copy=False)
     assert dtype in INTEGERS
     try:
         wide = np.array(numbers, int64.numpy)
@@ -131,6 +139,8 @@ def _packed(numbers: list[Any], dtype: DType) -> HostArray:
         if any(isinstance(number, float) for number in numbers):
             raise RuntimeError(f"value cannot be converted to type {dtype.name} without overflow: {error}") from None
         raise ValueError("Overflow when unpacking long long: an integer does not fit int64") from None
+    if dtype is int64:
+        return wide
     for extreme in (wide.min(initial=0), wide.max(initial=0)):
         fitting(int(extreme), dtype)
     return wide.astype(dtype.numpy)

@@ -6,8 +6,6 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-import ml_dtypes
-
 from rushlight import _layout
 from rushlight._arguments import Ints, as_int, as_ints, as_scalar, fitting, require_same_dtype
 from rushlight._autograd.graph import Gradients
@@ -20,14 +18,12 @@ from rushlight._dispatch.transfer import read_element
 from rushlight._dtypes import HALVES, INTEGERS, bool_
 from rushlight._formats import contiguous_format
 from rushlight._layout import Shape
-from rushlight._ops.allocation import index_dtype
+from rushlight._ops.allocation import index_dtype, largest_float
 from rushlight._ops.comparison import choose
 from rushlight._ops.joining import stack
 from rushlight._ops.lookup import flat, read_at, write_at
 from rushlight._ops.overlaps import exact_out, refuse_overlap, separate_out
 from rushlight._tensor import Operand, Tensor
-
-_LARGEST = {dtype: float(ml_dtypes.finfo(dtype.numpy).max) for dtype in HALVES}
 
 
 def _count(mask: Tensor) -> int:
@@ -134,7 +130,7 @@ def fill_value(name: str, input: Tensor, value: Operand) -> Operand:
             fitting(read_element(value), spec.dtype)
         return value.to(spec.device, spec.dtype)
     number = fitting(as_scalar(value), spec.dtype)
-    if spec.dtype in HALVES and _LARGEST[spec.dtype] < abs(number) < math.inf:
+    if spec.dtype in HALVES and largest_float(spec.dtype) < abs(number) < math.inf:
         raise RuntimeError(f"value cannot be converted to type {spec.dtype.name} without overflow: {number}")
     return number
 
