@@ -215,3 +215,33 @@ def test_programs_agree(agrees, program):
 )
 def test_misuse_raises_as_in_pytorch(agrees, statement):
     agrees(lambda torch: exec(statement, {"torch": torch, "x": torch.ones(2, requires_grad=True)}), raises=True)
+
+
+@pytest.mark.parametrize("name", ["eq_", "ne_", "lt_", "le_", "gt_", "ge_", "sign_", "floor_"])
+@pytest.mark.parametrize("part", [..., slice(1)])
+def test_an_in_place_step_function_stops_the_gradient(name, part):
+    x = torch.tensor([-1.5, 2.5], requires_grad=True)
+    y = x * 1
+    getattr(y if part is ... else y[part], name)(*[0] * (len(name) == 3))
+    y.sum().backward()
+    assert x.grad.tolist() == [0, 0 if part is ... else 1]
+
+
+@pytest.mark.parametrize("name", ["relu", "leaky_relu", "relu6", "hardtanh", "softshrink", "rrelu"])
+def test_a_piecewise_linear_network_has_a_second_derivative_of_zero(name):
+    x = torch.tensor([-0.75, 0.75], requires_grad=True)
+    (slope,) = torch.autograd.grad(getattr(torch.nn.functional, name)(x * 1).sum(), x, create_graph=True)
+    assert torch.autograd.grad(slope.sum(), x)[0].tolist() == [0, 0]
+
+
+def test_retained_gradients_are_kept_by_a_backward_towards_chosen_inputs(agrees):
+    def program(torch):
+        x = torch.ones(2, requires_grad=True)
+        y, z = x * 2, x * 3
+        y.retain_grad()
+        torch.autograd.grad((y * 5).sum(), x, retain_graph=True)
+        torch.autograd.grad((y * 7).sum(), y)
+        (y * z).sum().backward(inputs=[y, z])
+        return x.grad, y.grad, z.grad, z.retains_grad
+
+    agrees(program)

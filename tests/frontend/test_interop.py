@@ -132,3 +132,8 @@ def test_storages_are_the_memory_behind_every_view():
 )
 def test_legacy_types_and_small_classes(agrees, program):
     agrees(program)
+
+
+def test_a_product_with_an_array_promotes():
+    for product in torch.ones(3) @ np.ones(3), np.ones(3) @ torch.ones(3):
+        assert (product.item(), product.dtype) == (3, torch.float64)

@@ -62,7 +62,7 @@ class _Pass:
         edges = node._edges if self._needed is None else self._needed.get(node)
         if grads is not None:
             if hooks is not None or (type(node) is AccumulateGrad and node.variable._backward_hooks):
-                _run_tensor_hooks(node, grads, retain=self._targets is None)
+                _run_tensor_hooks(node, grads)
             if self._captured:
                 self._captured.update(
                     ((node, at), grad) for at, grad in enumerate(grads) if (node, at) in self._captured
@@ -133,14 +133,14 @@ def _conformed(grad: Tensor, spec: Spec, source: Node | None) -> Tensor:
     return grad._converted(spec.dtype, spec.device)
 
 
-def _run_tensor_hooks(node: Node, grads: list[Tensor | None], *, retain: bool) -> None:
+def _run_tensor_hooks(node: Node, grads: list[Tensor | None]) -> None:
     tables = node._hooks.tensors if node._hooks else {}
     if isinstance(node, AccumulateGrad) and node.variable._backward_hooks:
         tables = {0: node.variable._backward_hooks}
     for position, table in tables.items():
         for hook in list(table.values()) if grads[position] is not None else ():
             grads[position] = _replaced(grads[position], hook(grads[position]))
-    for position, reference in node._hooks.retained.items() if retain and node._hooks else ():
+    for position, reference in node._hooks.retained.items() if node._hooks else ():
         if (tensor := reference()) is not None and grads[position] is not None:
             accumulate(tensor, [grads[position]])
 

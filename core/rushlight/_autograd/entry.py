@@ -7,7 +7,7 @@ from typing import Any
 
 from rushlight._autograd.engine import run_backward
 from rushlight._autograd.graph import Edge
-from rushlight._autograd.leaves import AccumulateGrad, accumulate
+from rushlight._autograd.leaves import AccumulateGrad
 from rushlight._autograd.mode import mode, set_grad_enabled
 from rushlight._autograd.recording import edge, requires_grad
 from rushlight._tensor import Tensor
@@ -47,13 +47,13 @@ def _fill_grads(roots: list[tuple[Edge, Tensor]], inputs: Tensors | None, keep: 
         return
     wanted = list({id(each): each for each in _listed(inputs)}.values())
     targets = _targets(wanted)
+    for tensor in wanted:
+        tensor.retain_grad()
     grads = run_backward(roots, targets, retain_graph=keep, create_graph=create_graph)
     with set_grad_enabled(bool(create_graph)):
-        for tensor, (node, _), gradient in zip(wanted, targets, grads, strict=True):
+        for (node, _), gradient in zip(targets, grads, strict=True):
             if gradient is not None and isinstance(node, AccumulateGrad):
                 node._apply([gradient], ())  # which also calls the leaf's hooks
-            elif gradient is not None:
-                accumulate(tensor, [gradient])
 
 
 def grad(
@@ -67,7 +67,7 @@ def grad(
     is_grads_batched: bool = False,
     materialize_grads: bool = False,
 ) -> tuple[Any, ...]:
-    """The gradients of `outputs`, weighted by `grad_outputs`, with respect to `inputs`. No `.grad` changes.
+    """The gradients of `outputs`, weighted by `grad_outputs`, with respect to `inputs`. No leaf's `.grad` changes.
 
     An input that the outputs do not depend on is an error, unless `allow_unused` makes its gradient
     None or `materialize_grads` makes it zeros.

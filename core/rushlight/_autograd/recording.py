@@ -114,6 +114,11 @@ def record_write(name: str, target: Tensor, inputs: Sequence[object], backward: 
     return target
 
 
+def record_constant_write(name: str, target: Tensor) -> Tensor:
+    """`record_write`, for values that have no gradient."""
+    return record_write(name, target, (target,), lambda grad, needed: (grad.new_zeros(grad._spec.shape),))
+
+
 def rebase(target: Tensor, source: Edge) -> None:
     """Note that a tensor now holds the values whose gradient goes along an edge."""
     base = target._base

@@ -16,14 +16,15 @@ from typing import Any, NamedTuple, TypeVar, cast, overload
 
 import numpy as np
 
-from rushlight._autograd.recording import begin_write, edge, rebase, recording
+from rushlight._autograd.recording import begin_write, edge, rebase, record_constant_write
 from rushlight._define.calling import Out, check_cast, public_form
+from rushlight._define.gradients import node_name
 from rushlight._define.interception import DECLINED, ask_overrides, intercept, interceptors
 from rushlight._dispatch.running import may_alias, write
 from rushlight._dispatch.transfer import from_host
 from rushlight._exports import public_module
 from rushlight._formats import MemoryFormat
-from rushlight._promotion import as_number
+from rushlight._promotion import as_number, promote_types
 from rushlight._tensor import Tensor
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
@@ -162,7 +163,11 @@ def _operator(name: str, call: Callable[..., Tensor]) -> Callable[[Tensor, Any],
             if isinstance(other, Tensor) or as_number(other) is not None:
                 raise
         if isinstance(other, np.ndarray):
-            return call(self, from_host(Tensor, other.astype(other.dtype.newbyteorder("=")), self._spec.device))
+            other = from_host(Tensor, other.astype(other.dtype.newbyteorder("=")), self._spec.device)
+            if name in ("__matmul__", "__rmatmul__"):  # NumPy's product promotes
+                dtype = promote_types(self._spec.dtype, other._spec.dtype)
+                self, other = self.to(dtype), other.to(dtype)
+            return call(self, other)
         result = ask_overrides(operator, (self, other), {})
         return NotImplemented if result is DECLINED else result
 
@@ -180,23 +185,26 @@ def in_place_form(definition: Callable[..., Tensor]) -> Callable[..., Tensor]:
 
     def by_a_temporary(input: Tensor, *arguments: Any, **keywords: Any) -> Tensor:
         if not begin_write(input, *arguments, *keywords.values()):
-            return _overwritten(input, definition(input, *arguments, **keywords))
+            return _overwrite(input, definition(input, *arguments, **keywords))
 
         def preserved(value: Any) -> Any:  # the graph may save what the write is about to destroy
             return value.clone() if isinstance(value, Tensor) and may_alias(value, input) else value
 
         keywords = {key: preserved(value) for key, value in keywords.items()}
-        return _overwritten(input, definition(*map(preserved, (input, *arguments)), **keywords))
+        result = definition(*map(preserved, (input, *arguments)), **keywords)
+        _overwrite(input, result)
+        if (source := edge(result.to(input._spec.dtype))) is None:
+            return record_constant_write(node_name(_name_of(definition)), input)
+        rebase(input, source)
+        return input
 
     return directly if "into" in (definition.__kwdefaults__ or ()) else by_a_temporary
 
 
-def _overwritten(target: Tensor, result: Tensor) -> Tensor:
+def _overwrite(target: Tensor, result: Tensor) -> Tensor:
     check_cast(result._spec.dtype, target._spec.dtype)
     if result._spec.shape != target._spec.shape:
         shapes = list(target._spec.shape), list(result._spec.shape)
         raise RuntimeError(f"output with shape {shapes[0]} doesn't match the broadcast shape {shapes[1]}")
     write("copy", target, result)
-    if recording(result) and (source := edge(result.to(target._spec.dtype))):
-        rebase(target, source)
     return target

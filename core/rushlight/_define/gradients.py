@@ -10,7 +10,7 @@ from typing import Any, TypeVar, cast
 
 from rushlight._autograd.graph import Backward, Edge, Gradients
 from rushlight._autograd.mode import mode
-from rushlight._autograd.recording import edge, record_along, recording
+from rushlight._autograd.recording import edge, record, record_along, recording
 from rushlight._tensor import Tensor
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
@@ -126,6 +126,17 @@ def differentiable(name: str, /, *, holomorphic: bool = False, **rules: Rule) ->
         return cast("_Function", recorded)
 
     return decorate
+
+
+def flat_in(x: Tensor, gradient: Tensor) -> Tensor:
+    """A gradient that is a step function of `x`, which it then differentiates to zeros, and not to "unused"."""
+    if not recording(x):
+        return gradient
+    return record("StepBackward0", gradient.detach(), (gradient, x), _flat_backward)
+
+
+def _flat_backward(grad: Tensor, needed: Sequence[object]) -> Gradients:
+    return grad, grad.new_zeros(()).expand(grad._spec.shape) if needed[1] else None
 
 
 def _apart(result: Any, arguments: Sequence[Any]) -> Any:

@@ -8,7 +8,7 @@ from typing import Any, TypeVar, cast
 
 from rushlight._arguments import rounded
 from rushlight._autograd.mode import mode
-from rushlight._autograd.recording import begin_write, edge, named, record_write, recording
+from rushlight._autograd.recording import begin_write, edge, named, record_constant_write, record_write, recording
 from rushlight._define.calling import check_cast
 from rushlight._define.gradients import Derivative, Rule, differentiable, gathered, node_name, parameters_of
 from rushlight._dispatch.planning import new_plan, plan_write, same_device
@@ -275,7 +275,7 @@ class _Primitive:
             return into
         if self._derivative is None:
             write(kernel, into, *inputs, dtype=dtype)
-            return record_write(self._node, into, (into,), lambda grad, needed: (grad.new_zeros(grad.shape),))
+            return record_constant_write(self._node, into)
         sources = [operands[position] for position in self._derivative.positions]
         backward, wanted = self._derivative.prepare(list(map(edge, sources)))
         kept = {at for at, field in wanted if not field}

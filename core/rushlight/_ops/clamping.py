@@ -57,7 +57,10 @@ def _no_bools(common: DType) -> DType:
     return common
 
 
-@elementwise(gradient=lambda grad, y: _relu_backward(grad, y), grad_fn="ThresholdBackwardBackward0")
+@elementwise(
+    gradient={"outer": lambda grad, y: _relu_backward(grad, y), "y": lambda grad: grad.new_zeros(grad._spec.shape)},
+    grad_fn="ThresholdBackwardBackward0",
+)
 def _relu_backward(outer: Tensor, y: Tensor) -> Tensor: ...
 
 

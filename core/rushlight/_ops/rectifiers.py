@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from rushlight._arguments import as_real, require_same_dtype
 from rushlight._define import elementwise, named, op
+from rushlight._define.gradients import flat_in
 from rushlight._dtypes import FLOATS
 from rushlight._ops.comparison import choose
 from rushlight._ops.draws import require_dtype
@@ -12,7 +13,7 @@ from rushlight._tensor import Operand, Tensor
 
 @elementwise(
     gradient={
-        "value": lambda grad, x, slope: leak(grad, x, slope),
+        "value": lambda grad, x, slope: flat_in(x, leak(grad, x, slope)),
         "slope": lambda grad, value, x: choose(x > 0, 0, grad * value),
     },
     grad_fn="LeakyReluBackward0",

@@ -10,6 +10,7 @@ from typing import Any
 from rushlight._arguments import as_dim, as_real, as_scalar, fitting
 from rushlight._define import elementwise, named, pointwise, public
 from rushlight._define.forms import FUNCTIONS, in_place_form
+from rushlight._define.gradients import flat_in
 from rushlight._dtypes import FLOATS, INTEGERS, DType, float64
 from rushlight._generator import Generator, stream_for
 from rushlight._ops.clamping import rectified
@@ -128,7 +129,9 @@ def threshold_(input: Tensor, threshold: float, value: float) -> Tensor:
     return _applied(_threshold, True, input, threshold, value)
 
 
-@elementwise("clamp", gradient=lambda grad, input, low, high: choose((input <= low) | (input >= high), 0, grad))
+@elementwise(
+    "clamp", gradient=lambda grad, input, low, high: flat_in(input, choose((input <= low) | (input >= high), 0, grad))
+)
 def _hardtanh(input: Tensor, low: float, high: float, *, into: Tensor | None = None) -> Tensor: ...
 
 
@@ -329,7 +332,9 @@ def mish(input: Tensor, inplace: bool = False) -> Tensor:
     return _applied(_mish, inplace, input)
 
 
-@pointwise(promotes=floats_only, gradient=lambda grad, input, lambd: choose(input.abs() <= lambd, 0, grad))
+@pointwise(
+    promotes=floats_only, gradient=lambda grad, input, lambd: flat_in(input, choose(input.abs() <= lambd, 0, grad))
+)
 def _softshrink(input: Tensor, lambd: float) -> Tensor:
     return input - input.clamp(-lambd, lambd)
 
