@@ -85,7 +85,7 @@ REALS: Final = BOOLS | INTEGERS | FLOATS
 DTYPES: Final = REALS | COMPLEXES
 
 _BY_NAME: Final = {each.name: each for each in DTYPES}
-_BY_NUMPY: Final = {each.numpy: each for each in DTYPES}  # NumPy takes microseconds to spell a name
+_BY_NUMPY: Final = {each.numpy: each for each in DTYPES - {bfloat16}}  # NumPy takes microseconds to spell a name
 
 
 def is_inexact(of: dtype) -> bool:
