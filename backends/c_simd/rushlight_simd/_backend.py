@@ -16,6 +16,8 @@ if TYPE_CHECKING:
 
 Array = np.ndarray[Any, np.dtype[Any]]
 
+_over: Callable[..., Array] = np.frombuffer  # whose annotations know only the standard library's buffers
+
 try:
     import rushlight_simd._native as _native
 except ModuleNotFoundError:
@@ -60,10 +62,10 @@ class SimdBackend(Backend["Storage"]):
         return _native.allocator(dtype, count)
 
     def upload(self, storage: Storage, offset: int, values: Array) -> None:
-        np.frombuffer(storage, storage.dtype.numpy, values.size, offset * storage.dtype.itemsize)[...] = values
+        _over(storage, storage.dtype.numpy, values.size, offset * storage.dtype.itemsize)[...] = values
 
     def download(self, storage: Storage, offset: int, count: int) -> Array:
-        return np.frombuffer(storage, storage.dtype.numpy, count, offset * storage.dtype.itemsize).copy()
+        return _over(storage, storage.dtype.numpy, count, offset * storage.dtype.itemsize).copy()
 
     def prepare(self, call: Call) -> Launch | None:
         return _native.prepare(call)
@@ -81,7 +83,7 @@ class SimdBackend(Backend["Storage"]):
         return MemoryStats(*_native.memory_stats())
 
     def host_view(self, storage: Storage) -> Array:
-        return np.frombuffer(storage, storage.dtype.numpy)
+        return _over(storage, storage.dtype.numpy)
 
     def adopt(self, values: Array) -> Storage | None:
         # As bytes, because the buffer protocol has no format for bfloat16.

@@ -65,7 +65,7 @@ class _Registrar:
     def __call__(self, definition: _Function, /) -> _Function: ...
     @overload
     def __call__(
-        self, *, name: str = "", aliases: str = "", inplace: bool = False, out: Out = False
+        self, /, *, name: str = "", aliases: str = "", inplace: bool = False, out: Out = False
     ) -> Callable[[_Function], _Function]: ...
     def __call__(self, definition: Any = None, /, **options: Any) -> Any:
         return functools.partial(self._offer, **options) if definition is None else self._offer(definition)

@@ -87,7 +87,8 @@ class Plan:
 
     def run_many(self, cls: type[ArrayT], *arguments: Any) -> tuple[ArrayT, ...]:
         """`run`, for a kernel that has several outputs."""
-        arrays, outputs = [], []
+        arrays = []
+        outputs: list[Any] = []
         for make in self._blanks or map(blank, self.results):
             arrays.append(array := make(cls))
             outputs += array._storage.handle, 0

@@ -16,7 +16,7 @@ class OptimizedModule(Module):
         self.training = mod.training
 
     def forward(self, *arguments: Any, **keywords: Any) -> Any:
-        return self._modules["_orig_mod"](*arguments, **keywords)
+        return self._orig_mod(*arguments, **keywords)
 
     def __getattr__(self, name: str) -> Any:
         if "_orig_mod" not in (modules := vars(self).get("_modules", ())):
