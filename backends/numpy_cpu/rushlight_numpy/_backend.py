@@ -101,7 +101,7 @@ class NumpyBackend(Backend[Array]):
 
 
 def _working_dtype(call: Call, dtype: DType) -> DType:
-    """Inexact kernels work in double precision, to be a better oracle; products and Fourier transforms keep their speed."""
+    """Inexact kernels work in double precision, to be a better oracle; products and FFTs keep their speed."""
     if call.kernel.addresses:
         return dtype
     if call.kernel.ulps and call.kernel.name not in _OWN_PRECISION and (dtype.is_floating_point or dtype.is_complex):
