@@ -150,8 +150,8 @@ typedef struct {
     int height, width; // of the block of c that stays in registers
     int grain;         // the columns of b must be readable up to a multiple of this
     Strip *strip;
-    // The same for one row of c, given the transpose of b.
-    void (*dots)(void *c, const void *a, View bt, int64_t n, int64_t k, bool add);
+    // The same for any number of rows, given the transpose of b.
+    void (*dots)(View c, View a, View bt, int64_t m, int64_t n, int64_t k, bool add);
     const Pairs *pairs; // optional
     // For floats only.
     Strip *column_strip; // a `strip` where the first dimension of a is the dense one

@@ -85,7 +85,7 @@ struct Plan {
             int64_t pitch[MAX_OPERANDS]; // of an operand's staged rows; 0 if they are not staged
         } row;
         struct {
-            bool swapped, dots, direct_b, direct_c, pairs;
+            bool swapped, dots, by_columns, direct_b, direct_c, pairs;
             int64_t height, width, depth, a_bytes, b_bytes;
         } matmul;
         struct {

@@ -189,12 +189,9 @@ static void attend_few(const Head *head) {
     View weights = {head->weights, round_up(keys * size, CACHE_LINE), size};
     Matrix given = input_at(head, QUERY, 0, 0);
     View query = staged(given.cast, head->query, given.view, queries, head->features);
-    for (int64_t key = 0, count; (count = min(KEYS, keys - key)) > 0; key += KEYS) {
-        View rows = read_rows(head, KEY, key, count);
-        for (int64_t i = 0; i < queries; i++)
-            head->product->dots(shifted(weights, i, key).at, shifted(query, i, 0).at, rows, count, head->features,
-                                false);
-    }
+    for (int64_t key = 0, count; (count = min(KEYS, keys - key)) > 0; key += KEYS)
+        head->product->dots(shifted(weights, 0, key), query, read_rows(head, KEY, key, count), queries, count,
+                            head->features, false);
     for (int64_t i = 0; i < queries; i++) {
         int64_t seen = head->plan->attributes[CAUSAL] ? min(i + 1, keys) : keys;
         const void *bias = NULL;

@@ -9,9 +9,12 @@ enum {
     TALLEST = 1536,
     GROUP = 48, // rows of a that are staged at once: whole strips, and whole cache lines if it is transposed
     SKINNY = 4, // with this few rows in c, each element of b is used too seldom to be worth packing
+    FEW = 32,   // or with this few, if b can be read where it lies
     DOT_DEPTH = 2048,
     STREAM_DEPTH = 16, // rows of an unpacked b that the hardware can prefetch side by side
     SMALL_BYTES = 16384,
+    LONGEST_STRIDE =
+        4096, // columns of a that are further apart crowd into too few sets of the cache to be read in place
 };
 
 typedef struct {
@@ -85,7 +88,9 @@ static bool start_rows(const Problem *slice, bool started, int64_t first, int64_
 static void multiply_panels(const Plan *plan, const Problem *slice, bool started, char *a_room, char *b_room) {
     const Product *product = &plan->kernel->product;
     int64_t m = slice->m, n = slice->n, k = slice->pairs ? slice->k / 2 : slice->k, width = product->width;
-    Strip *multiply = slice->pairs ? slice->pairs->strip : product->strip;
+    Strip *multiply = slice->pairs              ? slice->pairs->strip
+                      : plan->matmul.by_columns ? product->column_strip
+                                                : product->strip;
     int64_t direct = plan->matmul.direct_b ? n - n % product->grain : 0;
     View panels = dense(b_room, width, slice->size);
     if (slice->pairs)
@@ -94,7 +99,8 @@ static void multiply_panels(const Plan *plan, const Problem *slice, bool started
         pack(part(slice->b, 0, direct), panels, k, n - direct, product);
     for (int64_t group = 0; group < m; group += GROUP) {
         int64_t rows = min(GROUP, m - group);
-        View a = stage(part(slice->a, group, 0), a_room, rows, slice->k);
+        Matrix rest = part(slice->a, group, 0);
+        View a = plan->matmul.by_columns ? rest.view : stage(rest, a_room, rows, slice->k);
         bool add = start_rows(slice, started, group, rows);
         for (int64_t i = 0; i < rows; i += product->height) {
             View c = shifted(slice->c.view, group + i, 0), strip = shifted(a, i, 0);
@@ -108,12 +114,11 @@ static void multiply_panels(const Plan *plan, const Problem *slice, bool started
 static void multiply_dots(const Plan *plan, const Problem *slice, bool started, char *a_room, char *b_room) {
     bool add = start_rows(slice, started, 0, slice->m);
     View a = stage(slice->a, a_room, slice->m, slice->k);
-    int64_t group = slice->m == 1 && !slice->b.cast->steps && slice->b.view.row == slice->size ? slice->n : SKINNY;
+    int64_t group = !slice->b.cast->steps && slice->b.view.row == slice->size ? slice->n : SKINNY;
     for (int64_t j = 0; j < slice->n; j += group) {
         int64_t n = min(group, slice->n - j);
         View bt = stage((Matrix){transposed(shifted(slice->b.view, 0, j)), slice->b.cast}, b_room, n, slice->k);
-        for (int64_t i = 0; i < slice->m; i++)
-            plan->kernel->product.dots(shifted(slice->c.view, i, j).at, shifted(a, i, 0).at, bt, n, slice->k, add);
+        plan->kernel->product.dots(shifted(slice->c.view, 0, j), a, bt, slice->m, n, slice->k, add);
     }
 }
 
@@ -222,25 +227,36 @@ static void run(Launch *launch) {
     run_tasks(launch, pairs ? multiply_in_pairs : multiply_singly, launch->plan->batch * blocks.down * blocks.across);
 }
 
+// A dot product ends in a sum across a vector, which a long k makes up for.
+static bool is_skinny(const Plan *plan) {
+    const Operand *a = &plan->operands[1], *b = &plan->operands[2];
+    int64_t fewer = min(a->size[0], b->size[1]), size = ITEMSIZE[plan->kernel->types[0]];
+    bool along_k = !a->cast.steps && !b->cast.steps && a->stride[1] == size && b->stride[0] == size;
+    return fewer <= SKINNY || (along_k && fewer <= FEW && a->size[1] >= STREAM_DEPTH * fewer);
+}
+
 void plan_matmul(Plan *plan) {
     sort_dims(plan, 0);
     merge_dims(plan);
     set_tiles(plan, 1, 1);
     const Product *product = &plan->kernel->product;
     const Operand *out = &plan->operands[0];
-    bool skinny = min(out->size[0], out->size[1]) <= SKINNY;
+    bool skinny = is_skinny(plan);
     plan->matmul.swapped = skinny ? out->size[1] < out->size[0] : out->stride[0] < out->stride[1];
     Problem whole = orient(plan, (char *[MAX_OPERANDS]){0});
     int64_t m = whole.m, n = whole.n, k = whole.k, size = whole.size;
 
     View b = whole.b.view;
     bool dots = plan->matmul.dots = skinny && k >= STREAM_DEPTH && (n <= SKINNY || b.row < b.col);
-    bool streams = !dots && m <= product->height && b.col == cast_in_size(whole.b.cast);
+    bool streams = !dots && m <= (whole.b.cast->steps ? product->height : FEW) && b.col == cast_in_size(whole.b.cast);
+    View a = whole.a.view;
+    plan->matmul.by_columns = product->column_strip && !whole.a.cast->steps && a.row == size && a.col <= LONGEST_STRIDE;
     plan->matmul.direct_b = !whole.b.cast->steps && b.col == size && (streams || k * b.row <= SMALL_BYTES);
     plan->matmul.direct_c = !whole.c.cast->steps && (n == 1 || whole.c.view.col == size);
     plan->matmul.pairs = product->pairs && !dots && !streams && layout_suits_pairs(&plan->operands[1]) &&
                          layout_suits_pairs(&plan->operands[2]) && product->pairs->supported();
-    int64_t deepest = dots ? DOT_DEPTH : streams && n >= DEPTH ? STREAM_DEPTH : DEPTH;
+    bool uncached = streams && n >= DEPTH && k * n * size > PACKED_BYTES;
+    int64_t deepest = dots ? DOT_DEPTH : uncached ? min(m, SKINNY) * STREAM_DEPTH : DEPTH;
     int64_t depth = plan->matmul.depth = min(k, round_up(ceil_div(k, ceil_div(k, deepest)), STREAM_DEPTH));
     int64_t widest = PACKED_BYTES / size / (dots ? STREAM_DEPTH : max(depth, m <= product->height ? 32 : DEPTH / 2));
     int64_t width = plan->matmul.width = round_up(min(n, widest / product->width * product->width), product->width);

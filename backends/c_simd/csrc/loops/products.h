@@ -4,7 +4,8 @@
 #include "loops/vector.h"
 
 // A block of c takes three quarters of the registers.
-enum { HEIGHT = 6, SPAN = REGISTERS / 8, WIDTH = SPAN * LANES, GRAIN = HAS_MASKS ? 1 : LANES, DOTS = 4 };
+enum { HEIGHT = 6, SPAN = REGISTERS / 8, WIDTH = SPAN * LANES, GRAIN = HAS_MASKS ? 1 : LANES };
+enum { DOT_ROWS = IS_FLOAT ? REGISTERS / 16 : 1, DOT_COLS = 4 };
 
 typedef Vec MultiplyAdd(Vec a, Vec b, Vec c);
 
@@ -81,28 +82,43 @@ static void multiply_column_strip(View c, View a, View b, int64_t panel, int64_t
 }
 #endif
 
-INLINE void dot_rows(T *c, const T *a, View bt, int64_t k, bool add, int count) {
-    Vec even[DOTS] = {0}, odd[DOTS] = {0};
+// `rows` and `cols` are constants.
+INLINE void dot_block(View c, View a, View bt, int64_t k, bool add, int rows, int cols) {
+    Vec sums[2][DOT_ROWS * DOT_COLS] = {0}; // of the even and of the odd vectors
     int64_t p = 0;
     for (; p + 2 * LANES <= k; p += 2 * LANES) {
         UNROLL
-        for (int j = 0; j < count; j++) {
-            even[j] = fused(load(a + p), load(row_at(bt, j) + p), even[j]);
-            odd[j] = fused(load(a + p + LANES), load(row_at(bt, j) + p + LANES), odd[j]);
+        for (int at = 0; at < 2 * rows * cols; at++) {
+            int odd = at / (rows * cols), s = at % (rows * cols);
+            Vec left = load(row_at(a, s % rows) + p + odd * LANES),
+                right = load(row_at(bt, s / rows) + p + odd * LANES);
+            sums[odd][s] = fused(left, right, sums[odd][s]);
         }
     }
     for (; p < k; p += LANES) {
         int64_t lanes = min(k - p, LANES);
         UNROLL
-        for (int j = 0; j < count; j++)
-            even[j] = fused(load_part(a + p, lanes), load_part(row_at(bt, j) + p, lanes), even[j]);
+        for (int s = 0; s < rows * cols; s++) {
+            Vec left = load_part(row_at(a, s % rows) + p, lanes), right = load_part(row_at(bt, s / rows) + p, lanes);
+            sums[0][s] = fused(left, right, sums[0][s]);
+        }
     }
     UNROLL
-    for (int j = 0; j < count; j++) c[j] = fold(even[j] + odd[j], plus) + (add ? c[j] : 0);
+    for (int s = 0; s < rows * cols; s++) {
+        T *out = (T *)shifted(c, s % rows, 0).at + s / rows;
+        *out = fold(sums[0][s] + sums[1][s], plus) + (add ? *out : 0);
+    }
 }
 
-static void multiply_dots(void *c, const void *a, View bt, int64_t n, int64_t k, bool add) {
+INLINE void dot_columns(View c, View a, View bt, int64_t m, int64_t k, bool add, int cols) {
+    int64_t i = 0;
+    for (; i + DOT_ROWS <= m; i += DOT_ROWS) dot_block(shifted(c, i, 0), shifted(a, i, 0), bt, k, add, DOT_ROWS, cols);
+    if (DOT_ROWS > 1 && i < m) dot_block(shifted(c, i, 0), shifted(a, i, 0), bt, k, add, 1, cols);
+}
+
+static void multiply_dots(View c, View a, View bt, int64_t m, int64_t n, int64_t k, bool add) {
     int64_t j = 0;
-    for (; j + DOTS <= n; j += DOTS) dot_rows((T *)c + j, a, shifted(bt, j, 0), k, add, DOTS);
-    for (; j < n; j++) dot_rows((T *)c + j, a, shifted(bt, j, 0), k, add, 1);
+    c.col = SIZE;
+    for (; j + DOT_COLS <= n; j += DOT_COLS) dot_columns(shifted(c, 0, j), a, shifted(bt, j, 0), m, k, add, DOT_COLS);
+    for (; j < n; j++) dot_columns(shifted(c, 0, j), a, shifted(bt, j, 0), m, k, add, 1);
 }
