@@ -191,18 +191,13 @@ static inline uint64_t table_position(const Table *table, int64_t index) {
     return (uint64_t)(index + (index < 0 && table->wrap ? table->size : 0));
 }
 
-// Element i of a lookup, or NULL if its index is out of bounds.
-static inline void *table_element(const Table *table, int64_t i, int64_t index) {
-    if (__builtin_expect((uint64_t)index >= (uint64_t)table->size, 0)) {
-        if (!table->wrap || index >= 0 || (index += table->size) < 0) return NULL;
-    }
-    return table->at + i * table->step + index * table->stride;
-}
+// What becomes of an element that a value is put on.
+typedef enum { REPLACE, ADD, KEEP_SMALLER, KEEP_LARGER } Merge;
 
 typedef struct Plan Plan;
 typedef void Driver(Plan *plan); // it declines by leaving the plan without a `run`
 Driver plan_map, plan_copy, plan_reduction, plan_rows, plan_matmul, plan_take, plan_put, plan_search;
-Driver plan_update, plan_joined_rows, plan_layer_norm_backward, plan_sampler, plan_box_muller;
+Driver plan_put_extreme, plan_update, plan_joined_rows, plan_layer_norm_backward, plan_sampler, plan_box_muller;
 Driver plan_attention, plan_cross_entropy;
 Driver plan_conv, plan_conv_transpose, plan_conv_weight, plan_pool, plan_batch_norm;
 
@@ -237,8 +232,9 @@ typedef struct {
     MapLoop *from[DTYPE_COUNT]; // casts; those that are missing go by way of another dtype
     MoveLoop *move;
     MapLoop *add;
-    // Both stop at an index that is out of bounds, and return false.
-    bool (*gather)(void *out, Table source, const int64_t *index, int64_t n);
-    bool (*scatter)(Table target, const void *values, const int64_t *index, int64_t n, bool accumulate);
+    // Each of n indices names `width` adjacent elements, for which there is a dense row in the view. Both stop at an
+    // index that is out of bounds, and return false.
+    bool (*gather)(View out, Table source, const int64_t *index, int64_t n, int64_t width);
+    bool (*scatter)(Table target, View values, const int64_t *index, int64_t n, int64_t width, Merge merge);
     void (*stream)(void *to, const void *from, int64_t bytes); // a copy that bypasses the cache
 } Loops;

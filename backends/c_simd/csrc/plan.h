@@ -89,8 +89,10 @@ struct Plan {
             int64_t height, width, depth, a_bytes, b_bytes;
         } matmul;
         struct {
+            bool slices; // each row of a tile has one index, and is dense on both sides
             int split;
-        } put;
+            Merge merge;
+        } lookup;
         Convolution convolution;
         struct {
             Axis axes[BOX_RANK];

@@ -56,6 +56,10 @@ def _put(target: Array, index: Array, value: Array, *, wrap: bool, accumulate: b
         target[positions] = value
 
 
+def _put_extreme(target: Array, index: Array, value: Array, *, wrap: bool, largest: bool) -> None:
+    (np.maximum if largest else np.minimum).at(target, _positions(target, index, wrap), value)
+
+
 def _decompress(values: Array, mask: Array) -> Array:
     result = np.zeros(mask.shape, values.dtype)
     result[mask] = values.reshape(-1)
@@ -100,6 +104,7 @@ FUNCTIONS: Functions = {
     "matmul": np.matmul,
     "take": _take,
     "put": _put,
+    "put_extreme": _put_extreme,
     "iota": lambda *, n: np.arange(n),
     "nonzero": lambda mask, *, k: np.nonzero(mask)[-1].reshape(*mask.shape[:-1], k),
     "compress": lambda x, mask, *, k: x[mask].reshape(*mask.shape[:-1], k),

@@ -161,11 +161,12 @@ def _stacked_shape(dim: int, specs: Sequence[Spec]) -> _layout.Shape:
 
 
 def _joined_shape(dim: int, specs: Sequence[Spec]) -> _layout.Shape:
-    shapes = [(position, spec.shape) for position, spec in enumerate(specs) if spec.shape != _NOTHING]
-    first = shapes[0][1] if shapes else _NOTHING
-    for position, shape in shapes:
+    shapes = [spec.shape for spec in specs]
+    distinct = [shape for shape in dict.fromkeys(shapes) if shape != _NOTHING]
+    first = distinct[0] if distinct else _NOTHING
+    for shape in distinct:
         if not shape:
-            raise RuntimeError(f"zero-dimensional tensor (at position {position}) cannot be concatenated")
+            raise RuntimeError(f"zero-dimensional tensor (at position {shapes.index(shape)}) cannot be concatenated")
         if len(shape) != len(first):
             raise RuntimeError(f"Tensors must have same number of dimensions: got {len(first)} and {len(shape)}")
         if (shape[:dim], shape[dim + 1 :]) != (first[:dim], first[dim + 1 :]):
@@ -174,6 +175,6 @@ def _joined_shape(dim: int, specs: Sequence[Spec]) -> _layout.Shape:
             )
             raise RuntimeError(
                 f"Sizes of tensors must match except in dimension {dim}. Expected size {expected} but got size {got} "
-                f"for tensor number {position} in the list."
+                f"for tensor number {shapes.index(shape)} in the list."
             )
-    return (*first[:dim], sum(shape[dim] for _, shape in shapes), *first[dim + 1 :])
+    return (*first[:dim], sum([shape[dim] for shape in shapes if shape != _NOTHING]), *first[dim + 1 :])

@@ -125,12 +125,19 @@ def put(
         put(scratch, address, indices, read_at("", unwatched, address, *indices))
         put(scratch, address, indices, value, accumulate=True)
         value, accumulate = read_at("", scratch, address, *indices), False
-    table, groups = _table(address, spec)
+    run_at("put", target, address, indices, value, accumulate=accumulate)
+
+
+def run_at(
+    kernel: str, target: Array, address: Address, indices: Sequence[Tensor], value: Array | Number, **attributes: bool
+) -> None:
+    """Run `put`, or a kernel like it, on the selection."""
+    table, groups = _table(address, target._spec)
     index = indices[0] if groups is None else _offsets(address, groups, indices)
     index = wrap(Array, index._storage, _aligned(index._spec, address.trailing), index._offset)
     window = wrap(Array, target._storage, table, target._offset)
     try:
-        write("put", window, index, value, wrap=address.wraps, accumulate=accumulate)
+        write(kernel, window, index, value, wrap=address.wraps, **attributes)
     except IndexError as error:
         raise _out_of_bounds(address, 0, error) from None
 

@@ -2,25 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 from rushlight import _layout
 from rushlight._autograd.graph import Gradients
 from rushlight._define import begin_write, record_write
 from rushlight._dispatch.planning import same_device
 from rushlight._dispatch.running import may_alias, run, run_along
-from rushlight._dtypes import bool_, compute_dtype, is_inexact
+from rushlight._dtypes import REALS, bool_, compute_dtype, int32, is_inexact
 from rushlight._ops.allocation import index_dtype
 from rushlight._ops.comparison import choose
-from rushlight._ops.lookup import Address, along, put, read_at, write_at
+from rushlight._ops.draws import require_dtype
+from rushlight._ops.lookup import Address, along, put, read_at, run_at, write_at
 from rushlight._tensor import Tensor
-
-_Combine = Callable[[Tensor, Tensor], Tensor]
-
-_EXTREMES: dict[str, _Combine] = {
-    "amax": lambda a, b: run(Tensor, "maximum", a, b),
-    "amin": lambda a, b: run(Tensor, "minimum", a, b),
-}
 
 
 def reduce_at(
@@ -39,18 +33,30 @@ def reduce_at(
         return _average(name, target, address, index, source, include_self)
     if reduction == "prod":
         wide = source.to(compute_dtype(source._spec.dtype))
-        sorted_at, keys, totals = _totals(address, index, wide, Tensor.mul, target if include_self else None)
+        sorted_at, keys, totals = _products(address, index, wide, target if include_self else None)
         return write_at(name, target, sorted_at, (keys,), totals.to(target._spec.dtype))
 
     tracked, old, values = begin_write(target, source), target.detach(), source.detach()
-    sorted_at, keys, totals = _totals(address, index, values, _EXTREMES[reduction], old if include_self else None)
     old = old.clone() if tracked else old
-    put(target, sorted_at, (keys,), totals)
+    _put_extreme(target.detach(), address, index, values, reduction == "amax", include_self)
     if tracked:
         new = target.detach()
         winners = old == new, values == read_at(name, new, address, index)
         record_write(name, target, (target, source), _extreme_backward, address, index, include_self, *winners)
     return target
+
+
+def _put_extreme(
+    target: Tensor, address: Address, index: Tensor, values: Tensor, largest: bool, include_self: bool
+) -> None:
+    dtype = target._spec.dtype
+    require_dtype("scatter_reduce", dtype, REALS)
+    wide = target.to(int32 if dtype.itemsize < 4 and not dtype.is_floating_point else compute_dtype(dtype))
+    if not include_self:
+        put(wide, address, (index,), values)  # any one of the values for a place will do as its start
+    run_at("put_extreme", wide, address, (index,), values, largest=largest)
+    if wide is not target:
+        put(target, address, (index,), read_at("", wide, address, index))
 
 
 def _extreme_backward(
@@ -84,10 +90,10 @@ def _average(name: str, target: Tensor, address: Address, index: Tensor, source:
     return write_at(name, target, everything, (counts.new_zeros(()),), means)
 
 
-def _totals(
-    address: Address, index: Tensor, values: Tensor, combine: _Combine, initial: Tensor | None
+def _products(
+    address: Address, index: Tensor, values: Tensor, initial: Tensor | None
 ) -> tuple[Address, Tensor, Tensor]:
-    """An address, an index and values to write, in which all that go to one place are that place's total.
+    """An address, an index and values to write, in which all that go to one place are their product.
 
     Sorting brings them together, and a scan leaves the total at the end of each run. An index that is
     broadcast stays so, and is sorted only once.
@@ -101,29 +107,29 @@ def _totals(
     order = run_along(Tensor, "argsort", index, dim)
     keys = read_at("", index, by_key, order)
     values = read_at("GatherBackward0", values.view(shape), rows, order)
-    running = _scan(keys.transpose(0, dim), values.transpose(0, dim), combine).transpose(0, dim)
+    running = _scan(keys.transpose(0, dim), values.transpose(0, dim)).transpose(0, dim)
     last = keys.transpose(dim, -1)
     ends = run(Tensor, "searchsorted", last.unsqueeze(-2), last, right=True).transpose(dim, -1) - 1
     totals = read_at("GatherBackward0", running, rows, ends)
 
     sorted_at = rows._replace(error=address.error)
     if initial is not None:
-        totals = combine(read_at("GatherBackward0", initial, sorted_at, keys), totals)
+        totals = read_at("GatherBackward0", initial, sorted_at, keys) * totals
     if totals._grad_fn is not None:  # each copy of a total would get the whole gradient
         totals = choose(ends == keys._positions(dim), totals, totals.detach())
     return sorted_at, keys, totals
 
 
-def _scan(keys: Tensor, values: Tensor, combine: _Combine) -> Tensor:
-    """Each prefix along the first dimension, starting afresh where the sorted keys change, from those of the pairs."""
+def _scan(keys: Tensor, values: Tensor) -> Tensor:
+    """Running products along the first dimension, afresh where the sorted keys change, from those of the pairs."""
     if (count := keys._spec.shape[0]) == 1:
         return values
 
     def extended(earlier: Tensor, before: slice, at: slice) -> Tensor:
-        return choose(keys[before].eq(keys[at]), combine(earlier, values[at]), values[at])
+        return choose(keys[before].eq(keys[at]), earlier * values[at], values[at])
 
     evens, odds, later_evens = slice(0, -1, 2), slice(1, None, 2), slice(2, None, 2)
-    pairs = _scan(keys[odds], extended(values[evens], evens, odds), combine)
+    pairs = _scan(keys[odds], extended(values[evens], evens, odds))
     result = values.clone()
     result[odds] = pairs
     result[later_evens] = extended(pairs[: (count - 1) // 2], slice(1, -1, 2), later_evens)

@@ -1,40 +1,41 @@
 // Kernels that find elements by their positions: take, put and searchsorted.
 #include "plan.h"
 
-enum { TILE = 512, WIDEST_ITEM = 16, LONG_TILE = 16384, SPLIT_BYTES = 1024 };
+enum { TILE = 512, WIDEST_ITEM = 16, LONG_TILE = 16384, SPLIT_BYTES = 1024, SHORT_ROW = 16 };
 
-static Table table_at(const Tile *tile, int k, int64_t row, bool wrap) {
-    const Operand *operand = &tile->plan->operands[k];
-    View view = shifted(tile_view(tile, k), row, 0);
-    return (Table){view.at, view.col, operand->stride[0], operand->size[0], wrap};
+// The lookups along the first row of a view of operand k.
+static Table table_along(const Plan *plan, int k, View view, bool wrap) {
+    return (Table){view.at, view.col, plan->operands[k].stride[0], plan->operands[k].size[0], wrap};
 }
 
-// The first elements of a row of an input, dense and in the type of the loops.
-static void *read_row(const Tile *tile, int k, int64_t row, int64_t n, void *buffer) {
-    const Cast *cast = &tile->plan->operands[k].cast;
-    return staged(cast, dense(buffer, n, cast_out_size(cast)), shifted(tile_view(tile, k), row, 0), 1, n).at;
+// The first elements of a view of input k, dense and in the type of the loops.
+static void *read_row(const Plan *plan, int k, View view, int64_t n, void *buffer) {
+    const Cast *cast = &plan->operands[k].cast;
+    return staged(cast, dense(buffer, n, cast_out_size(cast)), view, 1, n).at;
 }
 
-// Whether one index serves a whole row, which can then be moved in one piece.
-static bool shares_index(const Plan *plan, int index) { return !plan->dims[0].stride[index]; }
+static View tile_row(const Tile *tile, int k, int64_t row) { return shifted(tile_view(tile, k), row, 0); }
 
-// The row that one index names, or a view of NULL.
-static View indexed_row(Table table, int64_t index) {
-    uint64_t position = table_position(&table, index);
-    return (View){position < (uint64_t)table.size ? table.at + position * table.stride : NULL, 0, table.step};
+// Without a branch: an index outside the range sets the top bit of one of the differences.
+static bool all_within(const Table *table, const int64_t *index, int64_t n) {
+    int64_t low = table->wrap ? -table->size : 0, high = table->size - 1, signs = 0;
+    for (int64_t i = 0; i < n; i++) signs |= (index[i] - low) | (high - index[i]);
+    return signs >= 0;
 }
 
 // Reports the first index that is out of bounds, whichever thread might have met it.
 static bool check_indices(Launch *launch, int table_operand, int k) {
     const Plan *plan = launch->plan;
+    Table table = table_along(plan, table_operand, (View){0}, plan->attributes[0]);
     int64_t buffer[TILE];
     Tile tile;
     for (seek_tile(&tile, launch, 0, plan->tiles); tile.remaining; next_tile(&tile)) {
-        Table table = table_at(&tile, table_operand, 0, plan->attributes[0]);
-        int64_t rows = plan->dims[1].stride[k] ? tile.rows : 1, n = shares_index(plan, k) ? 1 : tile.cols;
+        View view = tile_view(&tile, k);
+        int64_t rows = view.row ? tile.rows : 1, n = tile.cols;
+        if (!view.col) view = transposed(view), n = rows, rows = 1;
         for (int64_t r = 0; r < rows; r++) {
-            const int64_t *index = read_row(&tile, k, r, n, buffer);
-            for (int64_t i = 0; i < n; i++) {
+            const int64_t *index = read_row(plan, k, shifted(view, r, 0), n, buffer);
+            for (int64_t i = all_within(&table, index, n) ? n : 0; i < n; i++) {
                 if (table_position(&table, index[i]) < (uint64_t)table.size) continue;
                 launch->fault = BAD_INDEX;
                 launch->bad_index = index[i];
@@ -46,9 +47,17 @@ static bool check_indices(Launch *launch, int table_operand, int k) {
     return true;
 }
 
-static void plan_tiles(Plan *plan, int64_t area, double cycles_each) {
-    set_tiles(plan, area / plan->dims[0].size, area);
-    plan->cycles = plan->batch * (cycles_each + 30.0 / plan->cols);
+// Whether the rows of operand k are dense, and in the type of the loops.
+static bool lies_ready(const Plan *plan, int k) {
+    return plan->dims[0].stride[k] == ITEMSIZE[plan->operands[k].dtype] && !plan->operands[k].cast.steps;
+}
+
+// Rows that are too short for a call each become columns, if they may.
+static void plan_tiles(Plan *plan, bool slices, int64_t area, bool may_swap) {
+    if (may_swap && !slices && plan->dims[0].size < min(SHORT_ROW, plan->dims[1].size)) move_dim(plan, 1, 0);
+    set_tiles(plan, min(area / plan->dims[0].size, TILE), area);
+    plan->lookup.slices = slices;
+    plan->cycles = plan->batch * (slices ? 0.3 + 10.0 / plan->cols : 2 + 30.0 / plan->cols);
 }
 
 // take: out, source, index
@@ -58,28 +67,34 @@ static bool take_row(const Tile *tile, int64_t r) {
     int64_t positions[TILE], n = tile->cols;
     const Plan *plan = tile->plan;
     const Operand *source = &plan->operands[1];
-    Table table = table_at(tile, 1, r, plan->attributes[0]);
-    View out = shifted(tile_view(tile, 0), r, 0), from = dense(values, n, ITEMSIZE[source->dtype]);
+    Table table = table_along(plan, 1, tile_row(tile, 1, r), plan->attributes[0]);
+    View out = tile_row(tile, 0, r), from = source->cast.steps ? dense(values, n, ITEMSIZE[source->dtype]) : out;
     // The next row's table, if its indices will hit most of it at random, is fetched faster in order.
     if (!table.step && !tile->index[0] && plan->dims[1].stride[1] && table.size * table.stride <= n * CACHE_LINE / 2)
         prefetch(table.at + plan->dims[1].stride[1], table.size * table.stride);
-    const int64_t *index = read_row(tile, 2, r, shares_index(plan, 2) ? 1 : n, positions);
-    if (shares_index(plan, 2)) {
-        if (!(from = indexed_row(table, *index)).at) return false;
-    } else if (!source->cast.steps && out.col == from.col) {
-        return plan->loops[source->dtype]->gather(out.at, table, index, n);
-    } else if (!plan->loops[source->dtype]->gather(values, table, index, n)) {
-        return false;
+    const int64_t *index = read_row(plan, 2, tile_row(tile, 2, r), n, positions);
+    if (!plan->loops[source->dtype]->gather(transposed(from), table, index, n, 1)) return false;
+    if (source->cast.steps) transfer(&source->cast, out, from, 1, n);
+    return true;
+}
+
+static bool take_tile(const Tile *tile) {
+    const Plan *plan = tile->plan;
+    if (plan->lookup.slices) {
+        int64_t positions[TILE];
+        Table table = table_along(plan, 1, transposed(tile_view(tile, 1)), plan->attributes[0]);
+        const int64_t *index = read_row(plan, 2, transposed(tile_view(tile, 2)), tile->rows, positions);
+        return plan->loops[plan->operands[0].dtype]->gather(tile_view(tile, 0), table, index, tile->rows, tile->cols);
     }
-    transfer(&source->cast, out, from, 1, n);
+    for (int64_t r = 0; r < tile->rows; r++)
+        if (!take_row(tile, r)) return false;
     return true;
 }
 
 static void take_tiles(Launch *launch, int64_t first, int64_t last, char *scratch) {
     Tile tile;
     for (seek_tile(&tile, launch, first, last); tile.remaining; next_tile(&tile))
-        for (int64_t r = 0; r < tile.rows; r++)
-            if (!take_row(&tile, r)) launch->fault = BAD_INDEX;
+        if (!take_tile(&tile)) launch->fault = BAD_INDEX;
 }
 
 static void run_take(Launch *launch) {
@@ -90,50 +105,46 @@ static void run_take(Launch *launch) {
 void plan_take(Plan *plan) {
     sort_dims(plan, 0);
     merge_dims(plan);
-    plan_tiles(plan, shares_index(plan, 2) ? LONG_TILE : TILE, shares_index(plan, 2) ? 0.3 : 3);
+    bool slices = !plan->dims[0].stride[2] && lies_ready(plan, 0) && lies_ready(plan, 1);
+    plan_tiles(plan, slices, slices ? LONG_TILE : TILE, true);
     plan->run = run_take;
 }
 
-// put: target, index, value
+// put and put_extreme: target, index, value
 
-// Bounds are checked again, because another thread may have changed the index since.
-static void put_row(const Tile *tile, int64_t r, int64_t start, int64_t n) {
+// Does a part of a tile. Bounds are checked again, because another thread may have changed the index since.
+static void put_block(const Tile *tile, int64_t row, int64_t col, int64_t rows, int64_t cols) {
     _Alignas(CACHE_LINE) char buffer[TILE * WIDEST_ITEM];
     int64_t positions[TILE];
     const Plan *plan = tile->plan;
-    const Cast *index_cast = &plan->operands[1].cast, *value_cast = &plan->operands[2].cast;
     const Loops *loops = plan->loops[plan->operands[0].dtype];
-    int64_t size = cast_out_size(value_cast);
-    bool accumulate = plan->attributes[1];
-    Table table = table_at(tile, 0, r, plan->attributes[0]);
-    table.at += start * table.step;
-    View indices = shifted(tile_view(tile, 1), r, start), values = shifted(tile_view(tile, 2), r, start);
-    bool whole_row = shares_index(plan, 1) && table.step == size;
-    int64_t *index =
-        (int64_t *)staged(index_cast, dense(positions, n, sizeof *index), indices, 1, whole_row ? 1 : n).at;
-    if (values.col == size && n * size > CACHE_LINE && n <= TILE) prefetch(values.at + values.row, n * size);
-    values = staged(value_cast, dense(buffer, n, size), values, 1, n);
-    char *row = whole_row ? indexed_row(table, *index).at : NULL;
-    if (!whole_row)
-        loops->scatter(table, values.at, index, n, accumulate);
-    else if (row && accumulate)
-        loops->add(row, row, values.at, NULL, n);
-    else if (row)
-        memmove(row, values.at, n * size);
+    const Cast *cast = &plan->operands[2].cast;
+    View targets = shifted(tile_view(tile, 0), row, col), indices = shifted(tile_view(tile, 1), row, col),
+         values = shifted(tile_view(tile, 2), row, col);
+    if (plan->lookup.slices || cast->steps)
+        values = staged(cast, dense(buffer, cols, cast_out_size(cast)), values, rows, cols);
+    if (plan->lookup.slices) {
+        loops->scatter(table_along(plan, 0, transposed(targets), plan->attributes[0]), values,
+                       read_row(plan, 1, transposed(indices), rows, positions), rows, cols, plan->lookup.merge);
+        return;
+    }
+    for (int64_t r = 0; r < rows; r++)
+        loops->scatter(table_along(plan, 0, shifted(targets, r, 0), plan->attributes[0]),
+                       transposed(shifted(values, r, 0)), read_row(plan, 1, shifted(indices, r, 0), cols, positions),
+                       cols, 1, plan->lookup.merge);
 }
 
 // A task is a range of the dimension `split`. It walks all of the tiles in order, and does its part of each.
 static void put_slices(Launch *launch, int64_t first, int64_t last, char *scratch) {
     const Plan *plan = launch->plan;
-    int split = plan->put.split;
+    int split = plan->lookup.split;
     int64_t each = ceil_div(plan->dims[split].size, launch->threads), low = first * each, high = last * each;
     Tile tile;
     for (seek_tile(&tile, launch, 0, plan->tiles); tile.remaining; next_tile(&tile)) {
         int64_t from[3] = {0}, to[3] = {tile.cols, tile.rows, 1}, d = min(split, 2);
         from[d] = max(low - tile.index[split], 0);
         to[d] = min(high - tile.index[split], to[d]);
-        if (from[d] >= to[d]) continue;
-        for (int64_t r = from[1]; r < to[1]; r++) put_row(&tile, r, from[0], to[0] - from[0]);
+        if (from[d] < to[d]) put_block(&tile, from[1], from[0], to[1] - from[1], to[0] - from[0]);
     }
 }
 
@@ -153,19 +164,23 @@ static bool separates(const Plan *plan, int split) {
     return reach < stride;
 }
 
-// The dimensions keep their order, so that among duplicates the last one wins.
-void plan_put(Plan *plan) {
+// The dimensions along which an element may be named twice keep their order, so that the last value wins.
+static void plan_merge(Plan *plan, Merge merge) {
     merge_dims(plan);
-    const int64_t *step = plan->dims[0].stride, size = ITEMSIZE[plan->operands[0].dtype];
-    bool unstaged = shares_index(plan, 1) && step[0] == size && step[2] == size && !plan->operands[2].cast.steps;
-    plan_tiles(plan, unstaged ? LONG_TILE : TILE, shares_index(plan, 1) ? 0.3 : 3);
+    bool slices = !plan->dims[0].stride[1] && lies_ready(plan, 0);
+    plan_tiles(plan, slices, slices && lies_ready(plan, 2) ? LONG_TILE : TILE,
+               separates(plan, 0) || separates(plan, 1));
+    plan->lookup.merge = merge;
     plan->max_threads = 1;
     for (int d = 0; d < plan->rank; d++) {
         int64_t slices = min(plan->dims[d].size, plan->dims[d].size * plan->dims[d].stride[0] / SPLIT_BYTES);
-        if (slices > plan->max_threads && separates(plan, d)) plan->max_threads = slices, plan->put.split = d;
+        if (slices > plan->max_threads && separates(plan, d)) plan->max_threads = slices, plan->lookup.split = d;
     }
     plan->run = run_put;
 }
+
+void plan_put(Plan *plan) { plan_merge(plan, plan->attributes[1] ? ADD : REPLACE); }
+void plan_put_extreme(Plan *plan) { plan_merge(plan, plan->attributes[1] ? KEEP_LARGER : KEEP_SMALLER); }
 
 // searchsorted: out, sequence, value
 
@@ -176,20 +191,20 @@ static void search_row(const Tile *tile, int64_t r) {
     uint8_t before[TILE];
     const Plan *plan = tile->plan;
     const Operand *sequence = &plan->operands[1];
-    const void *values = read_row(tile, 2, r, n, buffer);
+    const void *values = read_row(plan, 2, tile_row(tile, 2, r), n, buffer);
     bool right = plan->attributes[0];
     memset(found, 0, n * sizeof *found);
     for (int64_t remaining = sequence->size[0], half; remaining; remaining -= half) {
         half = max(remaining / 2, 1);
-        Table table = table_at(tile, 1, r, false);
+        Table table = table_along(plan, 1, tile_row(tile, 1, r), false);
         table.at += (half - 1) * table.stride;
-        plan->loops[sequence->dtype]->gather(raw, table, found, n);
+        plan->loops[sequence->dtype]->gather(dense(raw, 1, ITEMSIZE[sequence->dtype]), table, found, n, 1);
         View probes = staged(&sequence->cast, dense(converted, n, cast_out_size(&sequence->cast)),
                              dense(raw, n, ITEMSIZE[sequence->dtype]), 1, n);
         plan->kernel->map(before, right ? values : probes.at, right ? probes.at : values, NULL, n);
         for (int64_t i = 0; i < n; i++) found[i] += (before[i] ^ right) * half;
     }
-    transfer(&plan->operands[0].cast, shifted(tile_view(tile, 0), r, 0), dense(found, n, sizeof *found), 1, n);
+    transfer(&plan->operands[0].cast, tile_row(tile, 0, r), dense(found, n, sizeof *found), 1, n);
 }
 
 static void search_tiles(Launch *launch, int64_t first, int64_t last, char *scratch) {
@@ -203,6 +218,7 @@ static void run_search(Launch *launch) { run_tasks(launch, search_tiles, launch-
 void plan_search(Plan *plan) {
     sort_dims(plan, 0);
     merge_dims(plan);
-    plan_tiles(plan, TILE, 4 * (64 - __builtin_clzll(plan->operands[1].size[0])));
+    set_tiles(plan, TILE / plan->dims[0].size, TILE);
+    plan->cycles = plan->batch * (4 * (64 - __builtin_clzll(plan->operands[1].size[0])) + 30.0 / plan->cols);
     plan->run = run_search;
 }

@@ -23,7 +23,21 @@ INLINE Vec div_of(Vec a, Vec b) { return paired(evens(a) / evens(b), odds(a) / o
 // The hardware traps on the most negative integer divided by -1.
 INLINE bool is_minus_one(T x) { return (int64_t)x == -1; }
 INLINE T quotient(T a, T b) { return is_minus_one(b) ? -a : a / b; }
-INLINE T rest(T a, T b) { return is_minus_one(b) ? 0 : a % b; }
+
+// Whether the truncated quotient q is above the exact one.
+INLINE T rounded_up(T a, T b, T q) { return (a != (T)(q * b)) & ((a < 0) != (b < 0)); }
+
+// No instruction divides vectors of integers. But below 2^53, a quotient is never rounded up to a whole number.
+INLINE T float_quotient(T a, T b) { return (double)a / (double)b; }
+
+// Whether that serves all of these pairs: none has a zero divisor, a rounded operand or a quotient that overflows.
+static bool divisible_as_floats(const T *as, const T *bs, int64_t n) {
+    const T limit = (INT64_C(1) << (ITEM_BITS < 64 ? ITEM_BITS - 1 : 52)) - 1;
+    Word unfit = 0;
+    for (int64_t i = 0; i < n; i++)
+        unfit |= (bs[i] == 0) | (as[i] > limit) | (as[i] < -limit) | (bs[i] > limit) | (bs[i] < -limit);
+    return !unfit;
+}
 
 INLINE bool shifts_out(T count) { return (uint64_t)count >= ITEM_BITS; }
 
@@ -34,13 +48,4 @@ INLINE T integer_power(T base, T exponent) {
         if (exponent & 1) power *= base;
     return power;
 }
-
-INLINE bool opposed(T left, T b) { return left != 0 && (left > 0) != (b > 0); }
-
-INLINE T floored_rest(T a, T b) {
-    T left = rest(a, b);
-    return opposed(left, b) ? left + b : left;
-}
-
-INLINE T floored_quotient(T a, T b) { return quotient(a, b) - opposed(rest(a, b), b); }
 #endif

@@ -1,6 +1,7 @@
 // All of the loops for one dtype and one instruction set, and the table of the kernels that they serve.
 #include "loops/casts.h"
 #include "loops/moves.h"
+#include "loops/lookups.h"
 #include "loops/arithmetic.h"
 #include "loops/compaction.h"
 #if IS_FLOAT
@@ -71,14 +72,23 @@
 #define COMPARISON(name, cost, expression) ELEMENT_LOOP(map_##name, uint8_t, expression, READ(a), READ(b))
 #define VECTOR_UNARY(name, cost) VECTOR_LOOP(map_##name, name##_of(NEXT(as)))
 #define VECTOR_BINARY(name, cost) VECTOR_LOOP(map_##name, name##_of(NEXT(as), NEXT(bs)))
-#define DIVISION(name, cost, expression)  \
-    MAP_LOOP(map_##name) {                \
-        for (int64_t i = 0; i < n; i++) { \
-            T READ(a), READ(b);           \
-            if (b == 0) return false;     \
-            ((T *)to)[i] = expression;    \
-        }                                 \
-        return true;                      \
+#define DIVISION(name, cost, expression)                      \
+    MAP_LOOP(map_##name) {                                    \
+        if (divisible_as_floats(as, bs, n)) {                 \
+            SIMD                                              \
+            for (int64_t i = 0; i < n; i++) {                 \
+                T READ(a), READ(b), q = float_quotient(a, b); \
+                ((T *)to)[i] = expression;                    \
+            }                                                 \
+            return true;                                      \
+        }                                                     \
+        for (int64_t i = 0; i < n; i++) {                     \
+            T READ(a), READ(b);                               \
+            if (b == 0) return false;                         \
+            T q = quotient(a, b);                             \
+            ((T *)to)[i] = expression;                        \
+        }                                                     \
+        return true;                                          \
     }
 #include "loops/elementwise.def"
 
@@ -174,6 +184,7 @@ static const Kernel kernels[] = {
     REDUCE(sum, DTYPE, false)
     REDUCE(prod, DTYPE, false)
     SCAN(cumprod, 32)
+    {"put_extreme", plan_put_extreme, {"n", "", ""}, {DTYPE, INT64, DTYPE}, .attributes = {"wrap", "largest"}},
     {"matmul", plan_matmul, {"mn", "mk", "kn"}, {DTYPE, DTYPE, DTYPE}, IS_FLOAT ? 1 : 4, PRODUCT},
     {"addmm", plan_matmul, {"mn", "mk", "kn", "mn"}, {DTYPE, DTYPE, DTYPE, DTYPE}, IS_FLOAT ? 1 : 4, PRODUCT},
     SCAN(cummax, 16)

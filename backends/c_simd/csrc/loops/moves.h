@@ -1,4 +1,4 @@
-// Loops that only move elements: strided copies, transposes, and lookups.
+// Loops that only move elements: strided copies and transposes.
 #include "loops/vector.h"
 
 // A transpose works on squares of 16-byte rows, because wider vectors shuffle fastest within such groups.
@@ -192,23 +192,5 @@ INLINE T sum_of(T a, T b) {
 MAP_LOOP(add_rows) {
     SIMD
     for (int64_t i = 0; i < n; i++) ((T *)to)[i] = sum_of(((const T *)as)[i], ((const T *)bs)[i]);
-    return true;
-}
-
-static bool gather(void *out, Table source, const int64_t *index, int64_t n) {
-    for (int64_t i = 0; i < n; i++) {
-        T *found = table_element(&source, i, index[i]);
-        if (!found) return false;
-        ((T *)out)[i] = *found;
-    }
-    return true;
-}
-
-static bool scatter(Table target, const void *values, const int64_t *index, int64_t n, bool accumulate) {
-    for (int64_t i = 0; i < n; i++) {
-        T *found = table_element(&target, i, index[i]), value = ((const T *)values)[i];
-        if (!found) return false;
-        *found = accumulate ? sum_of(*found, value) : value;
-    }
     return true;
 }

@@ -4,6 +4,7 @@ import math
 import operator
 from collections.abc import Callable
 
+from rushlight._dispatch.array import restride
 from rushlight._dispatch.decompositions.value import Value, decomposition, where
 from rushlight._dispatch.running import write
 
@@ -99,6 +100,25 @@ def _compress(x: Value, mask: Value, *, k: int, into: Value) -> None:
 def _decompress(values: Value, mask: Value, *, into: Value) -> None:
     into[...] = 0
     write("put", into[..., None, :], mask.nonzero(k=values.shape[-1]), values, wrap=False, accumulate=False)
+
+
+@decomposition
+def _put_extreme(target: Value, index: Value, value: Value, *, wrap: bool, largest: bool) -> None:
+    def picked(source: Value, positions: Value) -> Value:
+        return source[..., None, :].take(positions, wrap=False)
+
+    count, old = math.prod(index.shape), target.take(index, wrap=wrap)
+    *batch_strides, stride = target._spec.strides
+    places = where(index < 0, index + target.shape[-1], index) * stride
+    for trailing, step in enumerate(reversed(batch_strides)):
+        places = places + places[(..., *[0] * trailing)].positions()[(..., *[None] * trailing)] * step
+    places, values = places.reshape(count), (old.maximum(value) if largest else old.minimum(value)).reshape(count)
+    # In the order of the places, and within each in that of the values, the last one for a place is its winner.
+    order = (values if largest else _mirrored(values)).argsort()
+    order = picked(order, picked(places, order).argsort())
+    places = picked(places, order)
+    winners = picked(values, picked(order, places[..., None, :].searchsorted(places, right=True) - 1))
+    write("put", restride(Value, target, (1, target._spec.span), (0, 1)), places, winners, wrap=False, accumulate=False)
 
 
 @decomposition

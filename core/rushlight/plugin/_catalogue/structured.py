@@ -1,6 +1,6 @@
 """Kernels that work along trailing dimensions: reductions, scans, products, lookups and sorting."""
 
-from rushlight._dtypes import BOOLS, COMPLEXES, DTYPES, FLOATS, INTEGERS, REALS, int32, int64
+from rushlight._dtypes import BOOLS, COMPLEXES, DTYPES, FLOATS, INTEGERS, REALS, float32, float64, int32, int64
 from rushlight.plugin._kernel import Kernel
 
 _REDUCTION = "x: T[n] -> out: T"
@@ -77,6 +77,17 @@ KERNELS = (
         ulps=1,
         bound="steps",
         attributes={"wrap": bool, "accumulate": bool},
+        addresses=True,
+        updates=True,
+    ),
+    Kernel(
+        "put_extreme",
+        "index: index, value: T -> target: T[n]",
+        frozenset({int32, int64, float32, float64}),
+        "As `put`, but an element becomes the smallest or, with `largest`, the largest of itself and all of the values "
+        "for it, or NaN if any is. Of +0 and -0, either.",
+        either_zero=True,
+        attributes={"wrap": bool, "largest": bool},
         addresses=True,
         updates=True,
     ),
