@@ -144,3 +144,11 @@ def test_impossible_windows_are_declined(launch, fault):
     steps = {"window": (1, 2, 2), "stride": ONES, "padding": ZEROS, "dilation": ONES} | fault
     with pytest.raises(NotImplementedError):
         launch("max_pool", integers(1, 3, 3), integers(1, 4, 4), **steps, od=1, oh=3, ow=3)
+
+
+@pytest.mark.parametrize("dtype", [np.float16, np.float32])
+def test_a_tile_whose_windows_lie_in_the_padding(run, launch, dtype):
+    x, grad = integers(1, 33, 63, dtype=dtype), integers(2, 18, 20, dtype=dtype)
+    sliding = {"window": (1, 1, 7), "stride": (2, 2, 3), "padding": ONES, "dilation": ONES}
+    expected = launch("max_pool_backward", np.empty_like(x), grad, x, device="numpy", **sliding)
+    assert np.array_equal(run("max_pool_backward", x, grad, x, **sliding)[0], expected)

@@ -47,6 +47,8 @@ static void transfer_steps(const Cast *cast, char *to, char *from, const Step *s
 }
 
 void transfer_box(const Cast *cast, const Box *to, const Box *from) {
+    for (int dim = 0; dim < BOX_RANK; dim++)
+        if (!from->size[dim]) return; // as when a tile's windows lie wholly in the padding
     Step steps[BOX_RANK];
     int rank = order_steps(steps, to, from);
     for (int d = choose_rows(steps, rank); d > 1; d--) {
