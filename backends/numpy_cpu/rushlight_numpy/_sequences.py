@@ -32,7 +32,14 @@ def _attention_backward(*operands: Array, causal: bool, biased: bool, drops: boo
     factor = keep * gain[..., None, None] if drops else 1
     outer = grad @ value.mT * factor
     inner = (outer - (outer * weights).sum(-1, keepdims=True)) * weights * scale[..., None, None]
-    return inner @ key, inner.mT @ query, (weights * factor).mT @ grad
+    return inner @ key, _over_queries(inner, query), _over_queries(weights * factor, grad)
+
+
+def _over_queries(a: Array, b: Array) -> Any:
+    """`a.mT @ b`, summed by halves: NumPy may add the terms of a narrow product one by one."""
+    if (half := a.shape[-2] // 2) < 128:
+        return a.mT @ b
+    return _over_queries(a[..., :half, :], b[..., :half, :]) + _over_queries(a[..., half:, :], b[..., half:, :])
 
 
 def _sigmoid(x: Array) -> Any:
