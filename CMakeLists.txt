@@ -29,9 +29,11 @@ Python_add_library(_native MODULE USE_SABI 3.11 WITH_SOABI ${sources})
 target_link_libraries(_native PRIVATE Threads::Threads m)
 install(TARGETS _native DESTINATION rushlight_simd)
 
-# The frontend's optional accelerator, which serves every backend.
+# The frontend's optional accelerators, which serve every backend.
 Python_add_library(_replay MODULE USE_SABI 3.11 WITH_SOABI core/csrc/replay.c)
 install(TARGETS _replay DESTINATION rushlight/_dispatch)
+Python_add_library(_cache MODULE USE_SABI 3.11 WITH_SOABI core/csrc/cache.c)
+install(TARGETS _cache DESTINATION rushlight)
 
 # The loops are compiled once for each dtype and instruction set.
 set(dtypes float32 float64 float16 bfloat16 bool uint8   int8    int16   int32   int64   complex64 complex128)

@@ -27,6 +27,8 @@ def check_shape(shape: Shape) -> int:
 
 def contiguous_strides(shape: Shape) -> Shape:
     """Row-major strides."""
+    if len(shape) < 3:
+        return (shape[1] or 1, 1) if len(shape) == 2 else (1,) * len(shape)
     strides: Shape = ()
     step = 1
     for size in shape[::-1]:
@@ -46,8 +48,9 @@ def strides_in_order(shape: Shape, order: Sequence[int]) -> Shape:
 
 def is_contiguous(shape: Shape, strides: Shape) -> bool:
     """Whether the elements lie in row-major order without gaps."""
-    step = 1
-    for dim in range(len(shape) - 1, -1, -1):
+    step, dim = 1, len(shape)
+    while dim:
+        dim -= 1
         if strides[dim] != step and shape[dim] != 1:
             return 0 in shape
         step *= shape[dim]

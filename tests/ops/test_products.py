@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import rushlight as torch
+from rushlight._memo import forget_all
 from rushlight._ops import matmul as matrix_product
 from rushlight._ops import products
 from rushlight.autograd import gradcheck, gradgradcheck
@@ -44,7 +45,7 @@ def test_matmul_of_every_pair_of_ranks_and_layouts(device):
 def test_a_batch_and_one_matrix_make_one_product(monkeypatch, left, right, planned):
     seen, plan = [], matrix_product.plan
     monkeypatch.setattr(matrix_product, "plan", lambda *call: seen.extend(call[2]) or plan(*call))
-    matrix_product.plan_product.cache_clear()
+    forget_all()
     torch.ones(left) @ torch.ones(right)
     assert [spec.shape for spec in seen] == planned
 

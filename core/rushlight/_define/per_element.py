@@ -11,12 +11,12 @@ from rushlight._autograd.mode import mode
 from rushlight._autograd.recording import begin_write, edge, named, record_constant_write, record_write, recording
 from rushlight._define.calling import check_cast
 from rushlight._define.gradients import Derivative, Rule, differentiable, gathered, node_name, parameters_of
-from rushlight._dispatch.planning import new_plan, plan_write, same_device
+from rushlight._dispatch.planning import Planner, plan_write, planner, same_device
 from rushlight._dispatch.replay import Plan, WritePlan
 from rushlight._dispatch.running import may_alias, run, write
 from rushlight._dispatch.transfer import read_element
 from rushlight._dtypes import HALVES, DType, bool_, compute_dtype, is_inexact
-from rushlight._memo import memoize
+from rushlight._memo import PER_OP, memoize
 from rushlight._promotion import NUMBER_TYPES, as_number, get_default_dtype, number_dtype, promote_ranks
 from rushlight._tensor import Operand, Tensor
 from rushlight.plugin._call import Spec, contiguous_spec
@@ -217,9 +217,10 @@ class _Primitive:
         self._kernel = (lambda dtype: kernel) if isinstance(kernel, str) else kernel
         self.tensors_only: list[int] = []
         self._first_promoted = 1 if kernel == "where" else 0
-        self._resolve = memoize(self._resolved, entries=1024, typed=False)
-        self.plan = memoize(self._plan, entries=1024, typed=False)
-        self.write_plan = memoize(self._write_plan, entries=1024, typed=False)
+        self._resolve = memoize(self._resolved, entries=1024)
+        self._planner = memoize(self._find_planner)
+        self.plan = memoize(self._plan, entries=PER_OP)
+        self.write_plan = memoize(self._write_plan, entries=1024)
 
     def _resolved(self, *keys: _Key) -> tuple[str, DType, Device, tuple[Callable[[Any], Any] | None, ...]]:
         """The kernel, its T, the device, and what each operand needs done to it first, if anything."""
@@ -246,8 +247,15 @@ class _Primitive:
 
     def _plan(self, *keys: _Key) -> Plan | None:
         """None where the operands need preparing."""
-        kernel, dtype, device, preparations = self._resolve(*map(_kind, keys))
-        return None if any(preparations) else new_plan(kernel, dtype, _inputs(keys), (), device)
+        kinds = []
+        for key in keys:  # _kind(), written out
+            kinds.append(_vector_spec(key.device, key.dtype) if type(key) is Spec and key.shape else key)
+        found = self._planner(*kinds)
+        return found.per_element(keys) if found else None
+
+    def _find_planner(self, *kinds: _Key) -> Planner | None:
+        kernel, dtype, device, preparations = self._resolve(*kinds)
+        return None if any(preparations) else planner(kernel, dtype, device)
 
     def _write_plan(self, *keys: _Key) -> WritePlan | None:
         """That of writing to the first operand; None where the operands need preparing."""

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from types import MappingProxyType
 from typing import Any
 
 from rushlight import _layout
@@ -25,6 +26,8 @@ Inputs = tuple[Spec | None, ...]
 
 Attributes = tuple[tuple[str, Any], ...]
 
+_NO_ATTRIBUTES: Mapping[str, Any] = MappingProxyType({})
+
 
 def same_device(devices: Iterable[Device]) -> Device:
     """The one device that all of the operands are on."""
@@ -37,7 +40,7 @@ def same_device(devices: Iterable[Device]) -> Device:
     return first
 
 
-class _Typed:
+class Planner:
     """What follows from a kernel, its T and the device. A loop that brings ever new sizes still shares this."""
 
     def __init__(self, name: str, dtype: DType, device: Device) -> None:
@@ -50,9 +53,44 @@ class _Typed:
         self.converters: Converters = tuple(map(number_converter, roles))
         self.results = [(operand.dtype(dtype, index_dtype), operand.core) for operand in kernel.outputs]
         self.elementwise = kernel.elementwise
+        self._dtype, self._device, self._result = dtype, device, self.results[0][0]
+        self._single = intern_spec(device, self._result, (), ())
+        self._plain = len(self.results) == 1 and not kernel.divides
+
+    def per_element(self, operands: Sequence[object]) -> Plan:
+        """`new_plan` for an elementwise kernel, with a short way for the usual case: one shape, in row-major order.
+
+        Any operand that is not a spec stands for a number.
+        """
+        inputs: list[Spec | Scalar] = []
+        first, usual = None, self._plain
+        for each in operands:
+            if type(each) is not Spec:
+                inputs.append(self.scalars[len(inputs)])
+                continue
+            inputs.append(each)
+            first = first or each
+            usual &= each.shape == first.shape
+        if not (usual and first and first.numel and _layout.is_descending(first.strides)):
+            specs = tuple([each if type(each) is Spec else None for each in operands])
+            return new_plan(self.kernel.name, self._dtype, specs, (), self._device)
+        result = intern_spec(self._device, self._result, first.shape, _layout.contiguous_strides(first.shape))
+        return self._ready(result, tuple(inputs))
+
+    def of_vector(self, dtype: DType, length: int) -> Plan:
+        """`new_plan` for the reduction of adjacent elements, of which there are some, to one."""
+        return self._ready(self._single, (Spec(self._device, dtype, (length,), (1,)),))
+
+    def _ready(self, result: Spec, inputs: tuple[Spec | Scalar, ...]) -> Plan:
+        call = Call(self.kernel, self._dtype, (result,), inputs, _NO_ATTRIBUTES, True)
+        try:
+            launch = self._device._backend.prepare(call) or lower_declined(call).launch
+        except MemoryError as error:
+            raise out_of_memory(result) from error
+        return Plan(launch, call.outputs, self.converters)
 
 
-_typed = memoize(_Typed, typed=False)
+planner = memoize(Planner)
 
 
 def new_plan(
@@ -69,7 +107,7 @@ def new_plan(
     `device` is needed only where no input is an array. `strides` give the outputs another dense layout.
     """
     device = device or same_device([spec.device for spec in inputs if spec])
-    typed, sizes = _typed(name, dtype, device), dict(attributes)
+    typed, sizes = planner(name, dtype, device), dict(attributes)
     batch = _batch_shape(typed.kernel, typed.kernel.inputs, inputs, sizes)
     broadcast = _broadcast_inputs(typed, inputs, batch)
     if typed.elementwise and strides is None:
@@ -102,7 +140,7 @@ def plan_along(name: str, dtype: DType, input: Spec, dim: int, attributes: Attri
     as one element, and gives 0-dim results.
     """
     device = input.device
-    typed, sizes = _typed(name, dtype, device), dict(attributes)
+    typed, sizes = planner(name, dtype, device), dict(attributes)
     shape, strides = (input.shape, input.strides) if input.shape else ((1,), (1,))
     moved = intern_spec(device, input.dtype, _layout.moved_last(shape, dim), _layout.moved_last(strides, dim))
     batch = _batch_shape(typed.kernel, typed.kernel.inputs, (moved,), sizes)
@@ -121,7 +159,7 @@ def plan_along(name: str, dtype: DType, input: Spec, dim: int, attributes: Attri
 def plan_write(name: str, dtype: DType, target: Spec, inputs: Inputs, attributes: Attributes = ()) -> WritePlan:
     """Plan a kernel whose one output exists. Unless the kernel `updates` it, the output may have any dtype."""
     device = same_device([spec.device for spec in (target, *inputs) if spec])
-    typed = _typed(name, dtype, device)
+    typed = planner(name, dtype, device)
     kernel, (natural, _) = typed.kernel, typed.results[0]
     batch = _batch_shape(kernel, kernel.outputs + kernel.inputs, (target, *inputs), dict(attributes))
     output = _broadcast(target, batch, len(kernel.outputs[0].core))
@@ -144,7 +182,7 @@ def plan_update(name: str, count: int, inputs: Inputs, attributes: Attributes = 
     kernel, device = KERNELS[name], same_device(spec.device for spec in inputs if spec)
     targets = tuple(filter(None, inputs[:count]))
     dtype = targets[0].dtype
-    typed, batch = _typed(name, dtype, device), _batch_shape(kernel, kernel.inputs, inputs, {})
+    typed, batch = planner(name, dtype, device), _batch_shape(kernel, kernel.inputs, inputs, {})
     for target in targets:
         _check_target(target, batch)
         if target.dtype is not dtype:
@@ -166,7 +204,7 @@ def plan_launch(
 ) -> Launch:
     """Prepare a kernel whose outputs the caller lays out. It vouches that they have T first, and overlap nothing."""
     dtype, device = outputs[0].dtype, same_device([spec.device for spec in outputs + inputs if spec])
-    typed = _typed(name, dtype, device)
+    typed = planner(name, dtype, device)
     kernel = typed.kernel
     batch = _batch_shape(kernel, kernel.outputs + kernel.inputs, outputs + inputs, dict(attributes))
     broadcast = _broadcast_inputs(typed, inputs, batch)
@@ -176,7 +214,7 @@ def plan_launch(
 @memoize
 def plan_fill(spec: Spec) -> Plan:
     """Plan a new array of a dense spec, whose elements are all one Python number."""
-    typed = _typed("copy", spec.dtype, spec.device)
+    typed = planner("copy", spec.dtype, spec.device)
     allocator(spec)  # refuses a dtype that the device lacks, before its backend hears of it
     call = Call(typed.kernel, spec.dtype, (spec,), tuple(typed.scalars), {}, fresh=True)
     return Plan(_prepare(call), call.outputs, typed.converters)
@@ -219,7 +257,7 @@ def _broadcast(spec: Spec, batch: Shape, core_rank: int) -> Spec:
     return intern_spec(spec.device, spec.dtype, shape, _layout.broadcast_strides(spec.shape, spec.strides, shape))
 
 
-def _broadcast_inputs(typed: _Typed, inputs: Inputs, batch: Shape) -> tuple[Spec | Scalar, ...]:
+def _broadcast_inputs(typed: Planner, inputs: Inputs, batch: Shape) -> tuple[Spec | Scalar, ...]:
     assert len(inputs) == len(typed.scalars), f"{typed.kernel!r} was given {len(inputs)} inputs"
     operands: list[Spec | Scalar] = []
     for position, spec in enumerate(inputs):

@@ -7,12 +7,12 @@ import operator
 
 from rushlight import _layout
 from rushlight._dispatch.array import Array, ArrayT, allocate, wrap
-from rushlight._dispatch.planning import new_plan, plan
+from rushlight._dispatch.planning import new_plan, plan, planner
 from rushlight._dispatch.replay import Plan
 from rushlight._dispatch.running import write
 from rushlight._dtypes import DType, compute_dtype
 from rushlight._layout import Shape
-from rushlight._memo import memoize
+from rushlight._memo import PER_OP, memoize
 from rushlight.plugin._call import Spec, contiguous_spec, intern_spec
 
 _Walk = list[tuple[int, int]]
@@ -74,12 +74,11 @@ def _walking(spec: Spec, walk: _Walk) -> Spec:
     return intern_spec(spec.device, spec.dtype, tuple(map(_size, walk)), tuple(map(_stride, walk)))
 
 
-@memoize
-def _stages(kernel: str, spec: Spec, dims: Shape | None, keepdim: bool, dtype: DType) -> tuple[Plan, ...]:
+def _plan_stages(kernel: str, spec: Spec, dims: Shape | None, keepdim: bool, dtype: DType) -> tuple[Plan, ...]:
     """The longest run of memory goes first, and whatever else is to go is then contiguous. Nothing is copied."""
     device = spec.device
-    if dims is None and not keepdim and spec.contiguous:
-        return (plan(kernel, dtype, (intern_spec(device, spec.dtype, (spec.numel,), (1,)),), (), device),)
+    if dims is None and not keepdim and spec.numel and _layout.is_contiguous(spec.shape, spec.strides):
+        return (planner(kernel, dtype, device).of_vector(spec.dtype, spec.numel),)
     result = contiguous_spec(device, dtype, reduced_shape(spec.shape, dims, keepdim))
     kept, runs = _partition(spec, dims)
     longest = runs.pop(max(range(len(runs)), key=lambda at: (runs[at][0], at)) if len(runs) > 1 else 0)
@@ -94,3 +93,6 @@ def _stages(kernel: str, spec: Spec, dims: Shape | None, keepdim: bool, dtype: D
     if wide is not dtype:
         stages.append(plan("copy", dtype, stages[-1].results))
     return (*stages[:-1], stages[-1].viewed(result))
+
+
+_stages = memoize(_plan_stages, entries=PER_OP)

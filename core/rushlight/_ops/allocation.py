@@ -138,7 +138,7 @@ def _plan_filling(device: Device, dtype: DType, shape: Shape, strides: Shape | N
     return plan_fill(Placement(dtype, device, False).spec(shape, strides))
 
 
-_filling = memoize(_plan_filling, typed=False)
+_filling = memoize(_plan_filling)
 
 
 def _constant_like(value: Number | None, input: Tensor, memory_format: MemoryFormat | None, options: Options) -> Tensor:

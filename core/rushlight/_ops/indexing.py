@@ -102,7 +102,7 @@ def _copy_plan(target: Spec, value: Spec | None) -> WritePlan | None:
     return plan_write("copy", target.dtype, target, (value,))
 
 
-_copying = memoize(_copy_plan, typed=False)
+_copying = memoize(_copy_plan)
 
 
 def _overwrite(target: Tensor, value: Operand) -> None:

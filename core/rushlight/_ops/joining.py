@@ -135,7 +135,7 @@ def _joining(dim: int, stacks: bool, *specs: Spec) -> _Joining:
     return dim, blank(intern_spec(device, dtype, shape, strides)), steps
 
 
-_remembered = memoize(_joining, typed=False)
+_remembered = memoize(_joining)
 
 
 def _strides(shape: _layout.Shape, format: MemoryFormat, new_dim: int | None) -> _layout.Shape:

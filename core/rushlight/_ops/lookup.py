@@ -137,7 +137,7 @@ def run_at(
     index = wrap(Array, index._storage, _aligned(index._spec, address.trailing), index._offset)
     window = wrap(Array, target._storage, table, target._offset)
     try:
-        write(kernel, window, index, value, wrap=address.wraps, **attributes)
+        write(kernel, window, index, value, dtype=None, wrap=address.wraps, **attributes)
     except IndexError as error:
         raise _out_of_bounds(address, 0, error) from None
 

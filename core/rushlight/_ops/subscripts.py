@@ -10,7 +10,7 @@ from typing import Any
 from rushlight._autograd.graph import Gradients
 from rushlight._define import named, view_of
 from rushlight._layout import Shape
-from rushlight._memo import memoize
+from rushlight._memo import PER_OP, memoize
 from rushlight._tensor import Tensor
 from rushlight.plugin._call import Spec, intern_spec
 
@@ -43,7 +43,7 @@ def _first_dimension(spec: Spec) -> tuple[Spec, int, int]:
     return (_cut(spec, _DROPPED)[0], spec.shape[0], spec.strides[0]) if spec.shape else (spec, 0, 0)
 
 
-_row_geometry = memoize(_first_dimension, typed=False)
+_row_geometry = memoize(_first_dimension)
 
 
 def rows(input: Tensor, index: slice) -> Tensor:
@@ -133,6 +133,12 @@ def _count_dims(items: Sequence[Any], rank: int) -> int | None:
 
 def _cut(spec: Spec, *cuts: _Cut) -> tuple[Spec, str]:
     """The view's spec, and the name of its node: that of the last item that does anything."""
+    if len(cuts) == len(spec.shape) and cuts != spec.shape:
+        for cut in cuts:
+            if type(cut) is not int or cut < 0:
+                break
+        else:  # a length for every dimension
+            return intern_spec(spec.device, spec.dtype, cuts, spec.strides), "SliceBackward0"  # type: ignore[arg-type]
     shape, strides, dim, name = [], [], 0, "AliasBackward0"
     for cut in cuts:
         if cut == _INSERTED:
@@ -152,7 +158,7 @@ def _cut(spec: Spec, *cuts: _Cut) -> tuple[Spec, str]:
     return intern_spec(spec.device, spec.dtype, (*shape, *spec.shape[dim:]), (*strides, *spec.strides[dim:])), name
 
 
-_geometry = memoize(_cut, typed=False)
+_geometry = memoize(_cut, entries=PER_OP)
 
 
 def _backward(grad: Tensor, needed: Sequence[object], shape: Shape, cuts: list[_Cut], starts: list[int]) -> Gradients:

@@ -67,7 +67,7 @@ def accumulation_dtype(input: Tensor, dtype: DType | None) -> DType:
     """The dtype of a sum or product: the one asked for, or else the widest integer for integers and bools."""
     if dtype is not None:
         return as_dtype(dtype)
-    return input._spec.dtype if is_inexact(input._spec.dtype) else index_dtype(input._spec.device)
+    return input._spec.dtype if input._spec.dtype._inexact else index_dtype(input._spec.device)
 
 
 def _sum_backward(grad: Tensor, needed: Sequence[object], shape: Shape, dims: Shape | None) -> Gradients:
@@ -77,7 +77,8 @@ def _sum_backward(grad: Tensor, needed: Sequence[object], shape: Shape, dims: Sh
 @op(out="sets dtype")
 def _sum(input: Tensor, dim: Ints | None = None, keepdim: bool = False, *, dtype: DType | None = None) -> Tensor:
     """The sum over some dimensions, by default all. Its error does not grow with the number of terms."""
-    dims, dtype = reduced_dims(input, dim), accumulation_dtype(input, dtype)
+    dims = None if dim is None else reduced_dims(input, dim)
+    dtype = accumulation_dtype(input, dtype)
     if dtype is bool_:
         return _truth("max", input, dims, keepdim)
     result = reduce(Tensor, "sum", input, dims, bool(keepdim), dtype)

@@ -82,7 +82,6 @@ class Call:
         outputs: tuple[Spec, ...],
         inputs: tuple[Spec | Scalar, ...],
         attributes: Mapping[str, Any],
-        *,
         fresh: bool,
     ) -> None:
         self.kernel: Final = kernel
@@ -121,7 +120,7 @@ class Call:
 
 
 # Plans are keyed on the identity of specs, so the frontend shares equal ones. Nothing else relies on it.
-intern_spec = memoize(Spec, entries=16384, typed=False)
+intern_spec = memoize(Spec, entries=512)
 
 
 @memoize

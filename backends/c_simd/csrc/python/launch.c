@@ -80,9 +80,9 @@ PyObject *launch_plan(PyObject *closure, PyObject *const *args, Py_ssize_t count
     Launch launch = {.plan = plan, .constants = constants, .threads = choose_threads(plan), .scratch = nothing};
     Number numbers[MAX_OPERANDS];
     for (int k = 0; k < MAX_OPERANDS; k++) {
-        const Operand *operand = &plan->operands[k];
         launch.data[k] = (char *)&numbers[k];
         if (k >= plan->count) continue;
+        const Operand *operand = &plan->operands[k];
         if (operand->scalar ? !parse_number(args[2 * k], operand->dtype, &numbers[k])
                             : !locate(plan, k, &args[2 * k], &launch.data[k]))
             return NULL;
