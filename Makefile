@@ -1,5 +1,6 @@
 PYTHON ?= python3
 NATIVE := pyproject.toml CMakeLists.txt $(shell find backends/c_simd/csrc core/csrc -type f)
+CUDA := $(wildcard backends/cupy_cuda/rushlight_cuda/kernels/* tests/cuda/emulator/*.[ch])
 
 # Where these are set, they keep NumPy's OpenBLAS from choosing its best kernels.
 SPEED := env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE .venv-bench/bin/python benchmarks/speed.py
@@ -16,7 +17,7 @@ test: .venv/installed
 lint: .venv/installed
 	.venv/bin/ruff check
 	.venv/bin/ruff format --check
-	.venv/bin/clang-format --dry-run --Werror $(filter %.c %.h,$(NATIVE))
+	.venv/bin/clang-format --dry-run --Werror $(filter %.c %.h,$(NATIVE)) $(CUDA)
 	.venv/bin/mypy
 	.venv/bin/lint-imports
 

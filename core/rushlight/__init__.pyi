@@ -1811,7 +1811,7 @@ def set_default_tensor_type(t: Any, /) -> None:
     """Set the default dtype and device from a legacy type or its name."""
 
 def set_float32_matmul_precision(precision: builtins.str) -> None:
-    """Allow matrix products to use fewer bits: "highest", "high" or "medium"."""
+    """Allow matrix products to use fewer bits: "highest"; or "high" or "medium", which on a GPU are both TF32."""
 
 def set_flush_denormal(mode: builtins.bool, /) -> builtins.bool:
     """False, which says that denormals cannot be flushed to zero."""
@@ -2174,7 +2174,7 @@ def unsqueeze_copy(input: Tensor, dim: builtins.int, *, out: Any = None) -> Tens
     """A view with a new dimension of size 1."""
 
 def use_deterministic_algorithms(mode: builtins.bool, *, warn_only: builtins.bool = False) -> None:
-    """Demand results that are the same in every run, which they are in any case."""
+    """Demand results that are the same in every run, which off a GPU they are in any case."""
 
 def vander(x: Tensor, N: builtins.int | None = None, increasing: builtins.bool = False) -> Tensor:
     """The Vandermonde matrix, whose columns are the powers of a vector from N - 1 down to 0, or up if `increasing`."""

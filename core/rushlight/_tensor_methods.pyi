@@ -35,6 +35,9 @@ class TensorMethods:
     def __complex__(self) -> builtins.complex: ...
     def __contains__(self, element: Any) -> builtins.bool: ...
     def __copy__(self) -> Tensor: ...
+    @property
+    def __cuda_array_interface__(self) -> builtins.dict[builtins.str, Any]:
+        """The memory of a CUDA tensor, and the stream that a consumer must wait for."""
     def __deepcopy__(self, memo: builtins.dict[Any, Any]) -> Tensor: ...
     def __delitem__(self, index: Any) -> None: ...
     def __div__(self, other: Any) -> Tensor: ...
@@ -110,7 +113,9 @@ class TensorMethods:
         """Run an op as on plain tensors, and give the tensors that it returns this class."""
     def __truediv__(self, other: Any) -> Tensor: ...
     def __xor__(self, other: Any) -> Tensor: ...
-    def _converted(self, dtype: DType, device: Device, memory_format: MemoryFormat = ...) -> Tensor:
+    def _converted(
+        self, dtype: DType, device: Device, memory_format: MemoryFormat = ..., non_blocking: builtins.bool = False
+    ) -> Tensor:
         """A copy, always. From complex to real it keeps the real part."""
     @staticmethod
     def _make_subclass(cls: builtins.type[Tensor], data: Tensor, require_grad: builtins.bool = False) -> Tensor:
@@ -728,7 +733,7 @@ class TensorMethods:
     def is_nonzero(self) -> builtins.bool:
         """Whether the one element is not zero."""
     def is_pinned(self, device: builtins.object = None) -> builtins.bool:
-        """False: see `pin_memory`."""
+        """Whether the tensor is in page-locked memory."""
     @property
     def is_quantized(self) -> builtins.bool:
         """False: every tensor is dense."""
@@ -1078,7 +1083,7 @@ class TensorMethods:
     def permute(self, *dims: Any) -> Tensor:
         """A view with the dimensions in the given order."""
     def pin_memory(self, device: builtins.object = None) -> Tensor:
-        """The tensor itself: no backend has use for page-locked memory."""
+        """A copy in page-locked memory. The tensor itself if it is there already, or if there is no GPU."""
     def pinverse(self, rcond: builtins.float = 1e-15) -> Tensor:
         """`linalg.pinv`, with a relative tolerance."""
     def polygamma(self, n: builtins.int) -> Tensor:
@@ -1131,6 +1136,8 @@ class TensorMethods:
         """1 / input."""
     def reciprocal_(self) -> Tensor:
         """1 / input."""
+    def record_stream(self, s: Any) -> None:
+        """Once a CUDA tensor is dropped, keep its memory from reuse until a stream has done what it has by then."""
     def register_hook(self, hook: Callable[[Tensor], Tensor | None]) -> RemovableHandle:
         """Call `hook(grad)` whenever the tensor's gradient is computed. A tensor that it returns replaces that."""
     def register_post_accumulate_grad_hook(self, hook: Callable[[Tensor], Any]) -> RemovableHandle:

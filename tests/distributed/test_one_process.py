@@ -38,8 +38,9 @@ def test_ranks_that_mpi_did_not_start_are_refused():
     assert "world_size is given as 2, but MPI says that this is rank 0 of 1" in output
 
 
+@pytest.mark.skipif(torch.cuda.is_available(), reason="there is a GPU")
 def test_backends():
-    with pytest.raises(RuntimeError, match="doesn't have NCCL built in: rushlight has no CUDA backend"):
+    with pytest.raises(RuntimeError, match=r"doesn't have NCCL built in: .*the device 'cuda'"):
         dist.init_process_group("nccl")
     with pytest.raises(ValueError, match="Invalid backend: 'glue'"):
         dist.init_process_group("glue")

@@ -12,6 +12,7 @@ from rushlight._dispatch.running import run
 from rushlight._dtypes import from_numpy_dtype
 from rushlight.plugin._call import Spec, contiguous_spec, intern_spec
 from rushlight.plugin._device import Device
+from rushlight.plugin._gpu import GpuBackend
 
 HostArray = np.ndarray[Any, np.dtype[Any]]
 
@@ -51,7 +52,7 @@ def read_element(array: Array) -> Any:
     return array._spec.device._backend.download(array._storage.handle, array._offset, 1).item()
 
 
-def to_device(cls: type[ArrayT], array: Array, device: Device) -> ArrayT:
+def to_device(cls: type[ArrayT], array: Array, device: Device, *, non_blocking: bool = False) -> ArrayT:
     """A copy on another device, whose dimensions keep their order in memory."""
     array = _packed(array)
     spec, source = array._spec, array._storage.handle
@@ -63,7 +64,8 @@ def to_device(cls: type[ArrayT], array: Array, device: Device) -> ArrayT:
         return result
     flat = origin.host_view(source)
     values = origin.download(source, array._offset, spec.numel) if flat is None else flat[array._offset :][: spec.numel]
-    backend.upload(handle, 0, values)
+    upload = backend.start_upload if non_blocking and isinstance(backend, GpuBackend) else backend.upload
+    upload(handle, 0, values)
     return result
 
 

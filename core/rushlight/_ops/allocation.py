@@ -22,7 +22,7 @@ from rushlight._promotion import get_default_dtype, number_dtype
 from rushlight._tensor import Tensor
 from rushlight._unsupported import refuse_stand_in
 from rushlight.plugin._call import Spec, contiguous_spec, intern_spec
-from rushlight.plugin._device import Device, DeviceLike, resolve
+from rushlight.plugin._device import CPU, Device, DeviceLike, resolve
 
 _new_tuple = tuple.__new__  # a third of the time of a NamedTuple's own constructor
 _USUAL = frozenset({"dtype", "device", "requires_grad"})
@@ -44,6 +44,7 @@ class Placement(NamedTuple):
     dtype: DType
     device: Device
     requires_grad: bool
+    pinned: bool = False
 
     def spec(self, shape: Shape, strides: Shape | None = None) -> Spec:
         """The spec of a tensor, by default a contiguous one."""
@@ -59,6 +60,8 @@ class Placement(NamedTuple):
         """A new tensor without history as a leaf of the right dtype, on the right device."""
         if tensor._spec.dtype is not self.dtype or tensor._spec.device is not self.device:
             tensor = tensor.to(self.device, self.dtype)
+        if self.pinned:
+            tensor = tensor.pin_memory()
         if tensor._base is not None:
             tensor._base = None
         return tensor.requires_grad_() if self.requires_grad else tensor
@@ -67,7 +70,7 @@ class Placement(NamedTuple):
 def placement(options: Options, default: Tensor | DType | type = float) -> Placement:
     """Resolve options. By default the tensor is like another, has a dtype, or has that of a type of Python number."""
     if not options and isinstance(default, Tensor):
-        return _new_tuple(Placement, (default._spec.dtype, default._spec.device, False))
+        return _new_tuple(Placement, (default._spec.dtype, default._spec.device, False, False))
     if not _USUAL.issuperset(options):
         _check_unusual(options)
     name, dtype = options.get("device"), options.get("dtype")
@@ -80,7 +83,8 @@ def placement(options: Options, default: Tensor | DType | type = float) -> Place
         dtype = number_dtype(default, device._backend.index_dtype)
     else:
         dtype = default._spec.dtype if isinstance(default, Tensor) else default
-    return _new_tuple(Placement, (dtype, device, options.get("requires_grad", False)))
+    pinned = "pin_memory" in options and options["pin_memory"] and device is CPU
+    return _new_tuple(Placement, (dtype, device, options.get("requires_grad", False), pinned))
 
 
 def _check_unusual(options: Options) -> None:
@@ -131,7 +135,7 @@ def constant(value: Number | None, where: Placement, shape: Shape, strides: Shap
             if dtype in HALVES and filling.results[0].numel > 1 and largest_float(dtype) < abs(value) < math.inf:
                 raise RuntimeError(f"value cannot be converted to type {dtype.name} without overflow: {value}")
         tensor = filling.run(Tensor, filling.converters[0](value), 0)
-    return tensor.requires_grad_() if where.requires_grad else tensor
+    return where.finish(tensor) if where.requires_grad or where.pinned else tensor
 
 
 def _plan_filling(device: Device, dtype: DType, shape: Shape, strides: Shape | None) -> Plan:

@@ -10,6 +10,7 @@ from rushlight._arguments import as_dtype, as_int
 from rushlight._define import function, method
 from rushlight._dispatch.transfer import HostArray
 from rushlight._dtypes import DType
+from rushlight._ops.cuda_arrays import from_cuda_array
 from rushlight._ops.data import tensor
 from rushlight._ops.dlpack import from_dlpack
 from rushlight._ops.exchange import from_numpy, numpy
@@ -29,6 +30,8 @@ def as_tensor(data: Any, dtype: DType | None = None, device: DeviceLike | None =
             return from_numpy(data).to(resolve(device), dtype)
         except ValueError:  # a layout that no tensor has, which a copy mends
             pass
+    elif (shared := from_cuda_array(data)) is not None:
+        return shared.to(device, dtype)
     return tensor(data, dtype=dtype, device=device)
 
 
@@ -52,6 +55,8 @@ def asarray(
         shared = from_numpy(obj)
     elif hasattr(obj, "__dlpack__") or type(obj).__name__ == "PyCapsule":
         shared = from_dlpack(obj)
+    elif (on_gpu := from_cuda_array(obj)) is not None:
+        shared = on_gpu
     elif not isinstance(obj, np.generic) and _is_buffer(obj):
         shared = frombuffer(obj, dtype=dtype or get_default_dtype())
     elif copy is False:

@@ -55,21 +55,27 @@ def _copy(input: Array, dtype: DType, memory_format: MemoryFormat = preserve_for
     return result
 
 
-def _moved(input: Array, dtype: DType, device: Device) -> Tensor:
+def _moved(input: Array, dtype: DType, device: Device, non_blocking: bool = False) -> Tensor:
     """A copy on another device, converted on whichever side has both dtypes."""
     if dtype is not input._spec.dtype and dtype in input._spec.device._backend.dtypes:
         input = _copy(input, dtype)
-    result = to_device(Tensor, input, device)
+    result = to_device(Tensor, input, device, non_blocking=non_blocking)
     return result if result._spec.dtype is dtype else _copy(result, dtype)
 
 
 @method(name="_converted")
-def converted(input: Tensor, dtype: DType, device: Device, memory_format: MemoryFormat = preserve_format) -> Tensor:
+def converted(
+    input: Tensor,
+    dtype: DType,
+    device: Device,
+    memory_format: MemoryFormat = preserve_format,
+    non_blocking: bool = False,
+) -> Tensor:
     """A copy, always. From complex to real it keeps the real part."""
     if device is input._spec.device:
         result = _copy(input, dtype, memory_format)
     else:
-        result = _moved(input, dtype, device)
+        result = _moved(input, dtype, device, non_blocking)
         if result._spec.strides != _copy_spec(result._spec, dtype, memory_format).strides:
             result = _copy(result, dtype, memory_format)
     if _dtypes.is_inexact(dtype) and recording(input):
@@ -129,7 +135,8 @@ def to(
     in_format = memory_format is preserve_format or memory_format is suggested_format(spec.shape, spec.strides)
     if dtype is spec.dtype and device is spec.device and in_format and not copy:
         return input
-    return converted(input, dtype, device, memory_format)
+    non_blocking = next((each for each in target if type(each) is bool), non_blocking)
+    return converted(input, dtype, device, memory_format, non_blocking)
 
 
 @method
@@ -151,7 +158,7 @@ def cuda(
     """The tensor on a CUDA device, by default the current one."""
     if Device("cuda" if device is None else device).type != "cuda":
         raise RuntimeError(f"Invalid device, must be cuda device, but got {device!r}")
-    return to(input, "cuda" if device is None else device, memory_format=memory_format)
+    return to(input, "cuda" if device is None else device, non_blocking=non_blocking, memory_format=memory_format)
 
 
 def _offer_conversion(name: str, dtype: DType) -> None:
@@ -186,7 +193,7 @@ def copy_(input: Tensor, other: Operand, non_blocking: bool = False) -> Tensor:
     if not isinstance(other, Tensor):
         return fill_(input, other)
     tracked, spec = begin_write(input, other), input._spec
-    source = other if other._spec.device is spec.device else _moved(other, spec.dtype, spec.device)
+    source = other if other._spec.device is spec.device else _moved(other, spec.dtype, spec.device, non_blocking)
     write("copy", input, source)
     return record_write("CopyBackwards", input, (input, other), _overwritten) if tracked else input
 

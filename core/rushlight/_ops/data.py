@@ -17,17 +17,21 @@ from rushlight._dispatch.transfer import HostArray, from_host, to_host
 from rushlight._dtypes import INTEGERS, DType, bool_, complex128, float32, float64, from_numpy_dtype, int64, is_inexact
 from rushlight._layout import Shape
 from rushlight._ops.allocation import Options, constant, index_dtype, placement
+from rushlight._ops.cuda_arrays import from_cuda_array
 from rushlight._promotion import NUMBER_TYPES, as_number, get_default_dtype, number_dtype, promote_types
 from rushlight._tensor import Tensor
 from rushlight.plugin._call import contiguous_spec
 from rushlight.plugin._device import CPU, Device
 
 _ARRAYS = (Tensor, np.ndarray)
+_PLAIN = frozenset({list, tuple, np.ndarray, *NUMBER_TYPES})
 
 
 @function
 def tensor(data: Any, **options: Unpack[Options]) -> Tensor:
     """A new leaf with a copy of the data: a number, nested sequences, a NumPy array or a tensor."""
+    if type(data) not in _PLAIN and not isinstance(data, Tensor) and (shared := from_cuda_array(data)) is not None:
+        data = shared
     if isinstance(data, Tensor):
         where = placement(options, data)
         return where.finish(data.detach().to(where.device, where.dtype, copy=True))
@@ -37,7 +41,7 @@ def tensor(data: Any, **options: Unpack[Options]) -> Tensor:
         return constant(data, where if wanted else placement(options, type(data)), ())
     values = _from_array(data) if isinstance(data, np.ndarray) else _from_sequences(data, wanted, where.device)
     found = from_numpy_dtype(values.dtype)
-    if found is (wanted or found) and found in where.device._backend.dtypes:
+    if found is (wanted or found) and found in where.device._backend.dtypes and not where.pinned:
         result = from_host(Tensor, values, where.device)
         return result.requires_grad_() if where.requires_grad else result
     device = where.device if found in where.device._backend.dtypes else CPU

@@ -13,7 +13,7 @@ from rushlight._dispatch.transfer import HostArray, host_view
 from rushlight._dtypes import bfloat16
 from rushlight._ops.exchange import from_numpy
 from rushlight._tensor import Tensor
-from rushlight.plugin._call import contiguous_spec, intern_spec
+from rushlight.plugin._call import Spec, contiguous_spec, intern_spec
 from rushlight.plugin._device import DeviceLike, resolve
 
 # From dlpack.h: DLDeviceType and DLDataTypeCode.
@@ -97,7 +97,9 @@ def _imported(source: Any) -> Tensor:
     if isinstance(source, Tensor):
         return source.detach()
     if not hasattr(source, "__dlpack__"):
-        return _from_host_capsule(source)
+        if _open(source)[0].device_type == _CPU:
+            return _from_host_capsule(source)
+        source = _Producer(source)
     kind, index = source.__dlpack_device__()
     if kind == _CPU:
         try:
@@ -107,9 +109,13 @@ def _imported(source: Any) -> Tensor:
     device = resolve(f"cuda:{index}") if kind == _CUDA else None
     if device is None or (adopted := device._backend.from_dlpack(source)) is None:
         raise BufferError(f"no backend takes DLPack memory from a device of type {kind}")
-    handle, spec = adopted
-    storage = Storage(handle, contiguous_spec(device, spec.dtype, (spec.span,)), shared=True)
-    return wrap(Tensor, storage, intern_spec(device, spec.dtype, spec.shape, spec.strides))
+    return borrowed(*adopted)
+
+
+def borrowed(handle: Any, spec: Spec) -> Tensor:
+    """A tensor over a storage of another library's, which starts at its first element."""
+    storage = Storage(handle, contiguous_spec(spec.device, spec.dtype, (spec.span,)), shared=True)
+    return wrap(Tensor, storage, intern_spec(spec.device, spec.dtype, spec.shape, spec.strides))
 
 
 class _Producer:
@@ -118,6 +124,10 @@ class _Producer:
 
     def __dlpack__(self, **_: Any) -> Any:
         return self._capsule
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        header = _open(self._capsule)[0]
+        return header.device_type, header.device_id
 
 
 class _Writable:
@@ -130,8 +140,6 @@ class _Writable:
 
 def _from_host_capsule(capsule: object) -> Tensor:
     header, versioned = _open(capsule)
-    if header.device_type != _CPU:
-        raise BufferError("a bare capsule must hold CPU memory; pass the object that has __dlpack__ instead")
     is_bfloat16 = (header.code, header.bits) == (_BFLOAT, 16)
     if is_bfloat16:
         header.code = _INT

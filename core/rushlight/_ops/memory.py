@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Any
 
 from rushlight import _layout
 from rushlight._arguments import as_int, as_ints
 from rushlight._define import function, method, recording
 from rushlight._dtypes import uint8
+from rushlight._gpus import gpu
 from rushlight._ops.allocation import as_layout
 from rushlight._ops.history import rebind
 from rushlight._storages import StorageView, TypedStorage, UntypedStorage, flat_tensor
@@ -80,14 +82,6 @@ def set_(
 
 
 @method
-def pin_memory(input: Tensor, device: object = None) -> Tensor:
-    """The tensor itself: no backend has use for page-locked memory."""
-    if input._spec.device.type != "cpu":
-        raise RuntimeError(f"cannot pin a tensor on '{input._spec.device}': only dense CPU tensors can be pinned")
-    return input
-
-
-@method
-def is_pinned(input: Tensor, device: object = None) -> bool:
-    """False: see `pin_memory`."""
-    return False
+def record_stream(input: Tensor, s: Any) -> None:
+    """Once a CUDA tensor is dropped, keep its memory from reuse until a stream has done what it has by then."""
+    gpu(input._spec.device).keep_for(input._storage.handle, s._queue)

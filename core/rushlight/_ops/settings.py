@@ -1,4 +1,4 @@
-"""Settings by which programs trade exactness or repeatability for speed. Here neither is ever given up."""
+"""Settings by which programs trade exactness or repeatability for speed. Only a GPU has use for them."""
 
 from __future__ import annotations
 
@@ -7,15 +7,16 @@ from types import SimpleNamespace
 
 from rushlight._arguments import as_int
 from rushlight._define import function
+from rushlight.plugin._preferences import preferences
 
-_settings = SimpleNamespace(precision="highest", deterministic=False, warn_only=False, interop_threads=1)
+_settings = SimpleNamespace(precision="highest", warn_only=False, interop_threads=1)
 
 
 @function
 def set_float32_matmul_precision(precision: str) -> None:
-    """Allow matrix products to use fewer bits: "highest", "high" or "medium"."""
+    """Allow matrix products to use fewer bits: "highest"; or "high" or "medium", which on a GPU are both TF32."""
     if precision in ("highest", "high", "medium"):
-        _settings.precision = precision
+        _settings.precision, preferences.tf32 = precision, precision != "highest"
     else:
         warnings.warn(f"{precision!r} is not one of 'highest', 'high' or 'medium', and is ignored", stacklevel=3)
 
@@ -28,14 +29,14 @@ def get_float32_matmul_precision() -> str:
 
 @function
 def use_deterministic_algorithms(mode: bool, *, warn_only: bool = False) -> None:
-    """Demand results that are the same in every run, which they are in any case."""
-    _settings.deterministic, _settings.warn_only = mode, warn_only
+    """Demand results that are the same in every run, which off a GPU they are in any case."""
+    preferences.deterministic, _settings.warn_only = bool(mode), warn_only
 
 
 @function
 def are_deterministic_algorithms_enabled() -> bool:
     """What `use_deterministic_algorithms` has demanded."""
-    return bool(_settings.deterministic)
+    return preferences.deterministic
 
 
 @function

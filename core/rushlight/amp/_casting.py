@@ -25,6 +25,13 @@ _IN_FLOAT32 = frozenset(
     quantile rfft rfft2 rfftn smooth_l1_loss soft_margin_loss solve stft svd svdvals tensorinv tensorsolve trace
     triangular_solve triplet_margin_loss view_as_complex""".split()
 )
+_IN_HALF_ON_CUDA = frozenset("addmv addr conv_tbc convolution mv".split())
+_IN_FLOAT32_ON_CUDA = frozenset(
+    """__pow__ __rpow__ __rtruediv__ acos asin cosh cosine_similarity cumprod cumsum dist erfinv exp expm1 group_norm
+    gumbel_softmax interpolate layer_norm log log10 log1p log2 log_softmax logsumexp matrix_norm norm normalize pdist
+    pow reciprocal renorm rms_norm rsqrt sinh softmax softmin softplus square sum tan vector_norm""".split()
+)
+_IN_THE_WIDEST_ON_CUDA = frozenset("bilinear cross dot index_put scatter_add vdot".split())
 _BY_THEIR_PARTS = frozenset(
     """gru_cell lstm_cell multi_head_attention_forward rnn_relu_cell rnn_tanh_cell
     triplet_margin_with_distance_loss""".split()
@@ -96,14 +103,30 @@ def _intercept(function: Callable[..., Any], arguments: tuple[Any, ...], keyword
         return DECLINED
     state.dtypes = {}
     try:
-        in_half = name in _IN_HALF or (name == "einsum" and _contracts(*arguments))
-        if (in_half or name in _IN_FLOAT32) and keywords.get("out") is None:
-            wanted = dtypes if in_half else dict.fromkeys(dtypes, float32)
+        if keywords.get("out") is None and (wanted := _precisions(name, dtypes, arguments, keywords)):
             arguments = converted(arguments, wanted)
             keywords = {key: converted(value, wanted) for key, value in keywords.items()}
         return function(*arguments, **keywords)
     finally:
         state.dtypes = dtypes
+
+
+def _precisions(
+    name: str, halves: dict[str, DType], arguments: tuple[Any, ...], keywords: dict[str, Any]
+) -> dict[str, DType]:
+    """What an op runs in on each type of device, where it does not follow its inputs."""
+    if name in _IN_HALF or (name == "einsum" and _contracts(*arguments)):
+        return halves
+    if name in _IN_FLOAT32:
+        return dict.fromkeys(halves, float32)
+    if "cuda" not in halves:
+        return {}
+    if name in _IN_HALF_ON_CUDA:
+        return {"cuda": halves["cuda"]}
+    mixed = name in _IN_THE_WIDEST_ON_CUDA and any(
+        isinstance(each, Tensor) and each._spec.dtype is float32 for each in (*arguments, *keywords.values())
+    )
+    return {"cuda": float32} if mixed or name in _IN_FLOAT32_ON_CUDA else {}
 
 
 def _contracts(equation: object = None, *operands: object) -> bool:

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import functools
-from types import SimpleNamespace
 
-from rushlight.plugin import _registry
+from rushlight._device_types import DeviceType
+from rushlight._ops.settings import set_float32_matmul_precision
+from rushlight.plugin._preferences import preferences
 
 __all__ = [
     "enable_flash_sdp",
@@ -18,12 +19,33 @@ __all__ = [
     "mem_efficient_sdp_enabled",
 ]
 
-matmul = SimpleNamespace(
-    allow_tf32=False,
-    fp32_precision="none",
-    allow_fp16_reduced_precision_reduction=True,
-    allow_bf16_reduced_precision_reduction=True,
-)
+
+class _Matmul:
+    """`allow_tf32` and `fp32_precision` are other spellings of `set_float32_matmul_precision`."""
+
+    # Kept, to no effect: half types are always summed in float32.
+    allow_fp16_reduced_precision_reduction = allow_bf16_reduced_precision_reduction = True
+
+    @property
+    def allow_tf32(self) -> bool:
+        return preferences.tf32
+
+    @allow_tf32.setter
+    def allow_tf32(self, allowed: bool) -> None:
+        set_float32_matmul_precision("high" if allowed else "highest")
+
+    @property
+    def fp32_precision(self) -> str:
+        return "tf32" if preferences.tf32 else "none"
+
+    @fp32_precision.setter
+    def fp32_precision(self, precision: str) -> None:
+        if precision not in ("ieee", "none", "tf32"):
+            raise RuntimeError(f"Unknown precision: {precision!r} is not one of 'ieee', 'none' or 'tf32'")
+        self.allow_tf32 = precision == "tf32"
+
+
+matmul = _Matmul()
 
 _attention = {"flash": True, "math": True, "mem_efficient": True}
 
@@ -36,5 +58,5 @@ flash_sdp_enabled, math_sdp_enabled, mem_efficient_sdp_enabled = (
 
 
 def is_built() -> bool:
-    """Whether a backend for CUDA is installed, be there a GPU or not."""
-    return "cuda" in _registry.device_types()
+    """Whether CUDA can be used. Nothing is built for it before then."""
+    return DeviceType("cuda").is_available()

@@ -1,9 +1,13 @@
-"""PyTorch's names for transports. Here "gloo" and "mpi" both mean MPI, and there is no other."""
+"""PyTorch's names for transports. "gloo" and "mpi" both mean MPI, and "nccl" adds NCCL to that, for CUDA tensors."""
 
 from __future__ import annotations
 
 import importlib.util
 from typing import Self
+
+from rushlight._gpus import gpu_class
+from rushlight.plugin._device import Device, DeviceLike
+from rushlight.plugin._registry import PluginError
 
 __all__ = [
     "Backend",
@@ -31,18 +35,31 @@ class Backend(str):
 
 
 def checked_backend(backend: str) -> Backend:
-    """The name, if MPI can stand for it. Of one such as "cpu:gloo,cuda:nccl", only the host's part matters."""
+    """The name, if it can be served. In one such as "cpu:gloo,cuda:nccl", a part for a missing device is ignored."""
     name = Backend(backend)
     host = next((part.removeprefix("cpu:") for part in name.split(",") if part.startswith("cpu:")), name)
-    if host in (Backend.GLOO, Backend.MPI):
-        return name
-    if host.rpartition(":")[2] in (Backend.NCCL, Backend.UCC, Backend.XCCL):
+    transport = host.rpartition(":")[2]
+    if transport not in (Backend.NCCL, Backend.UCC, Backend.XCCL) and host not in (Backend.GLOO, Backend.MPI):
+        raise ValueError(f'Invalid backend: {backend!r}. Use "gloo", "mpi" or "nccl".')
+    reason = None if host in (Backend.GLOO, Backend.MPI) else "rushlight does not support it"
+    if reason := _why_no_nccl() if transport == Backend.NCCL else reason:
         raise RuntimeError(
-            f"Distributed package doesn't have {host.rpartition(':')[2].upper()} built in: rushlight has no CUDA "
-            'backend and no transport between GPUs. Use backend="gloo" or "mpi", under which the tensors of any '
-            "device travel through the host."
+            f'Distributed package doesn\'t have {transport.upper()} built in: {reason}. Under the backend "gloo" or '
+            '"mpi", the tensors of any device travel through the host.'
         )
-    raise ValueError(f'Invalid backend: {backend!r}. Use "gloo" or "mpi".')
+    return name
+
+
+def _why_no_nccl() -> str | None:
+    try:
+        return gpu_class().collectives_unavailable()
+    except PluginError as error:
+        return str(error)
+
+
+def uses_nccl(backend: Backend) -> bool:
+    """Whether CUDA tensors travel by NCCL under a name."""
+    return not {Backend.NCCL, "cuda:nccl"}.isdisjoint(backend.split(",")) and is_nccl_available()
 
 
 def is_available() -> bool:
@@ -56,12 +73,17 @@ def is_mpi_available() -> bool:
 
 
 def is_nccl_available() -> bool:
+    """Whether there are a GPU and NCCL."""
+    return _why_no_nccl() is None
+
+
+def is_ucc_available() -> bool:
     """False."""
     return False
 
 
 is_gloo_available = is_mpi_available
-is_torchelastic_launched = is_ucc_available = is_xccl_available = is_nccl_available
+is_torchelastic_launched = is_xccl_available = is_ucc_available
 
 
 def is_backend_available(backend: str) -> bool:
@@ -73,6 +95,6 @@ def is_backend_available(backend: str) -> bool:
     return is_mpi_available()
 
 
-def get_default_backend_for_device(device: object) -> str:
-    """The one that serves every device: "gloo"."""
-    return Backend.GLOO
+def get_default_backend_for_device(device: DeviceLike) -> str:
+    """The best one: "nccl" for CUDA if that is available, and otherwise "gloo", which serves every device."""
+    return Backend.NCCL if Device(device).type == "cuda" and is_nccl_available() else Backend.GLOO

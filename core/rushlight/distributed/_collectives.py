@@ -10,6 +10,7 @@ from rushlight._arguments import as_int
 from rushlight._tensor import Tensor
 from rushlight.distributed._agreement import transfers
 from rushlight.distributed._groups import Group, ProcessGroup, participating
+from rushlight.distributed._nccl import link_for
 from rushlight.distributed._staging import Staged, checked_list, checked_multiple, checked_tensors, contents
 from rushlight.distributed._work import Work, concluded, wait_for_collectives
 
@@ -54,10 +55,12 @@ def broadcast(
     if not (members := participating("broadcast", group)):
         return None
     root = members._position(src, group_src)
+    description = f"broadcast of {contents(tensor)} from group rank {root}"
+    if link := link_for(members, tensor):
+        return concluded(link.broadcast(description, [tensor], root), async_op)
     sending = root == members.rank()
     staged = Staged([tensor], load=sending)
     request = members._comm.Ibcast(staged.raw, root)
-    description = f"broadcast of {contents(tensor)} from group rank {root}"
     return concluded(members._track(description, request, (lambda: [tensor]) if sending else staged.store), async_op)
 
 
@@ -65,9 +68,13 @@ def all_gather(tensor_list: list[Tensor], tensor: Tensor, group: Group = None, a
     """Fill the list, on every rank, with the tensor of each. Their sizes may differ from rank to rank."""
     if not (members := participating("all_gather", group)):
         return None
-    into = Staged(checked_list("all_gather", tensor_list, members.size(), members.rank(), tensor), load=False)
+    outputs = checked_list("all_gather", tensor_list, members.size(), members.rank(), tensor)
+    sizes = [each.numel() for each in outputs]
+    description = f"all_gather of {sizes} x {tensor.dtype}"
+    if len(set(sizes)) == 1 and (link := link_for(members, tensor, *outputs)):
+        return concluded(link.all_gather(description, outputs, tensor), async_op)
+    into = Staged(outputs, load=False)
     request = members._comm.Iallgatherv(Staged([tensor]).apart_from(into).raw, (into.raw, into.sizes))
-    description = f"all_gather of {[each.numel() for each in tensor_list]} x {tensor.dtype}"
     return concluded(members._track(description, request, into.store), async_op)
 
 
@@ -78,9 +85,12 @@ def all_gather_single(
     if not (members := participating("all_gather_single", group)):
         return None
     checked_multiple("all_gather_single", output_tensor, input_tensor, members.size())
+    description = f"all_gather_single of {contents(input_tensor)}"
+    if link := link_for(members, input_tensor, output_tensor):
+        return concluded(link.all_gather(description, [output_tensor], input_tensor), async_op)
     into = Staged([output_tensor], load=False)
     request = members._comm.Iallgather(Staged([input_tensor]).apart_from(into).raw, into.raw)
-    return concluded(members._track(f"all_gather_single of {contents(input_tensor)}", request, into.store), async_op)
+    return concluded(members._track(description, request, into.store), async_op)
 
 
 all_gather_into_tensor = all_gather_single

@@ -8,7 +8,7 @@ import weakref
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from datetime import timedelta
-from typing import Any, Final
+from typing import TYPE_CHECKING, Any, Final
 
 import numpy as np
 
@@ -20,6 +20,10 @@ from rushlight.distributed._agreement import Transfers, balance
 from rushlight.distributed._backends import Backend, checked_backend
 from rushlight.distributed._job import MEETING_TAG, job
 from rushlight.distributed._work import Turn, Work, wait_for_collectives
+from rushlight.plugin._device import Device
+
+if TYPE_CHECKING:
+    from rushlight.distributed._nccl import Link
 
 __all__ = [
     "GroupMember",
@@ -59,6 +63,7 @@ class ProcessGroup:
         self._agreements = self._comm.Dup()
         self._world = GroupMember.WORLD
         self._destroyed = False
+        self._links: dict[Device, Link] = {}
         weakref.finalize(self, _free, self._comm, self._agreements)
 
     def rank(self) -> int:

@@ -14,6 +14,7 @@ from types import TracebackType
 from typing import Any, NamedTuple
 
 from rushlight._extras import extra
+from rushlight.plugin._gpu import Communicator
 
 _SPIN_SECONDS = 0.02
 """How long a rank polls flat out. It spans the usual lag between ranks; a longer wait leaves the core to others."""
@@ -54,6 +55,8 @@ class Job:
         self.size: int = self.control.Get_size()
         self.collectives: Counter[Hashable] = Counter()
         """For each group, how many collectives this rank has started."""
+        self.communicators: list[Communicator] = []
+        """Those of GPUs. They last until every rank has left, since closing one may disturb its other ends."""
         self._departures: dict[int, Departure] = {}
         self._process = os.getpid()
         self._report = sys.excepthook
@@ -100,6 +103,8 @@ class Job:
         for _ in polls():
             if len(self.departures()) == self.size and self.mpi.Request.Testall(notices):
                 break
+        for communicator in self.communicators:
+            communicator.close()
         self.mpi.Finalize()
 
 

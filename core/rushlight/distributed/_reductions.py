@@ -13,6 +13,7 @@ from rushlight._dtypes import DType, bool_, is_inexact
 from rushlight._tensor import Tensor
 from rushlight.distributed._groups import Group, ProcessGroup, participating
 from rushlight.distributed._job import job
+from rushlight.distributed._nccl import Link, can_sum, link_for
 from rushlight.distributed._staging import (
     Staged,
     checked_list,
@@ -62,6 +63,15 @@ def _extreme(choose: np.ufunc) -> Any:
     return job().mpi.Op.Create(combine, commute=True)
 
 
+def _summing_link(op: ReduceOp, members: ProcessGroup, *tensors: Tensor) -> Link | None:
+    """NCCL, for the ops in which its results are the same as the host's."""
+    return link_for(members, *tensors) if op in (ReduceOp.SUM, ReduceOp.AVG) and can_sum(tensors[0].dtype) else None
+
+
+def _divisor(op: ReduceOp, members: ProcessGroup) -> int:
+    return members.size() if op is ReduceOp.AVG else 1
+
+
 def _deliver(total: Staged, op: ReduceOp, members: ProcessGroup) -> Sequence[Tensor]:
     if op is ReduceOp.AVG:
         with np.errstate(all="ignore"):
@@ -74,9 +84,11 @@ def all_reduce(tensor: Tensor, op: ReduceOp = ReduceOp.SUM, group: Group = None,
     checked_tensors("all_reduce", tensor)
     if not (members := participating("all_reduce", group)):
         return None
-    operation, total = _operation("all_reduce", op, tensor.dtype), Staged([tensor], summing_dtype(tensor.dtype))
+    operation, description = _operation("all_reduce", op, tensor.dtype), f"all_reduce ({op.name}) of {contents(tensor)}"
+    if link := _summing_link(op, members, tensor):
+        return concluded(link.all_reduce(description, tensor, _divisor(op, members)), async_op)
+    total = Staged([tensor], summing_dtype(tensor.dtype))
     request = members._comm.Iallreduce(job().mpi.IN_PLACE, total.array, operation)
-    description = f"all_reduce ({op.name}) of {contents(tensor)}"
     return concluded(members._track(description, request, lambda: _deliver(total, op, members)), async_op)
 
 
@@ -93,8 +105,11 @@ def reduce(
     if not (members := participating("reduce", group)):
         return None
     root = members._position(dst, group_dst)
-    operation, total = _operation("reduce", op, tensor.dtype), Staged([tensor], summing_dtype(tensor.dtype))
+    operation = _operation("reduce", op, tensor.dtype)
     description = f"reduce ({op.name}) of {contents(tensor)} to group rank {root}"
+    if link := _summing_link(op, members, tensor):
+        return concluded(link.reduce(description, tensor, _divisor(op, members), root), async_op)
+    total = Staged([tensor], summing_dtype(tensor.dtype))
     if root != members.rank():
         request = members._comm.Ireduce(total.array, None, operation, root)
         return concluded(members._track(description, request), async_op)
@@ -129,8 +144,10 @@ def _reduce_scatter(
     output: Tensor, inputs: list[Tensor], counts: list[int], op: ReduceOp, members: ProcessGroup, async_op: bool
 ) -> Work | None:
     operation, dtype = _operation("reduce_scatter", op, output.dtype), summing_dtype(output.dtype)
+    description = f"reduce_scatter ({op.name}) of {counts} x {output.dtype}"
+    if len(set(counts)) == 1 and (link := _summing_link(op, members, output, *inputs)):
+        return concluded(link.reduce_scatter(description, output, inputs, _divisor(op, members)), async_op)
     total = Staged([output], dtype, load=False)
     terms = Staged(inputs, dtype).apart_from(total)
     request = members._comm.Ireduce_scatter(terms.array, total.array, counts, operation)
-    description = f"reduce_scatter ({op.name}) of {counts} x {output.dtype}"
     return concluded(members._track(description, request, lambda: _deliver(total, op, members)), async_op)

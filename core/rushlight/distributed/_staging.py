@@ -10,7 +10,7 @@ from rushlight._dispatch.transfer import HostArray, host_view
 from rushlight._dtypes import DType, bfloat16, float16, float32
 from rushlight._ops.allocation import empty
 from rushlight._tensor import Tensor
-from rushlight.plugin._device import CPU
+from rushlight.plugin._device import CPU, Device
 
 
 def checked_tensors(name: str, *tensors: object) -> None:
@@ -56,13 +56,19 @@ def summing_dtype(dtype: DType) -> DType:
     return float32 if dtype in (float16, bfloat16) else dtype
 
 
-def host_buffer(like: Sequence[Tensor], dtype: DType) -> tuple[HostArray, list[Tensor]]:
-    """Uninitialised room for some tensors, end to end: as one flat array, and as a view in the shape of each."""
+def flat_buffer(like: Sequence[Tensor], dtype: DType, device: Device) -> tuple[Tensor, list[Tensor]]:
+    """Uninitialised room for some tensors, end to end: as a whole, and as a view in the shape of each."""
     sizes = [each.numel() for each in like]
-    flat = empty(sum(sizes), dtype=dtype, device=CPU)
+    flat = empty(sum(sizes), dtype=dtype, device=device)
+    return flat, [part.view(each.shape) for part, each in zip(flat.split(sizes), like, strict=True)]
+
+
+def host_buffer(like: Sequence[Tensor], dtype: DType) -> tuple[HostArray, list[Tensor]]:
+    """`flat_buffer` on the host, with the whole as an array."""
+    flat, parts = flat_buffer(like, dtype, CPU)
     array = host_view(flat)
     assert array is not None
-    return array, [part.view(each.shape) for part, each in zip(flat.split(sizes), like, strict=True)]
+    return array, parts
 
 
 class Staged:

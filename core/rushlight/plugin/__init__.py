@@ -38,8 +38,10 @@ from rushlight.plugin._backend import CONTRACT_VERSION, Backend, Launch, MemoryS
 from rushlight.plugin._call import Call, Scalar, Spec
 from rushlight.plugin._catalogue import KERNELS
 from rushlight.plugin._device import Device
+from rushlight.plugin._gpu import Communicator, GpuBackend, GpuEvent, GpuProperties, GpuStream
 from rushlight.plugin._hooks import hookimpl
 from rushlight.plugin._kernel import Kernel, Operand
+from rushlight.plugin._preferences import preferences
 from rushlight.plugin._registry import PluginError, register
 
 if _typing.TYPE_CHECKING:
@@ -67,8 +69,13 @@ __all__ = [
     "ArrayApiBackend",
     "Backend",
     "Call",
+    "Communicator",
     "DType",
     "Device",
+    "GpuBackend",
+    "GpuEvent",
+    "GpuProperties",
+    "GpuStream",
     "Kernel",
     "Launch",
     "MemoryStats",
@@ -90,6 +97,7 @@ __all__ = [
     "int16",
     "int32",
     "int64",
+    "preferences",
     "register",
     "uint8",
 ]

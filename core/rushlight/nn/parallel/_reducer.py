@@ -15,23 +15,28 @@ import numpy as np
 from rushlight import div
 from rushlight._autograd.graph import RemovableHandle
 from rushlight._autograd.mode import mode, no_grad
-from rushlight._dispatch.transfer import HostArray
+from rushlight._dispatch.transfer import HostArray, host_view
 from rushlight._ops.allocation import empty_like
 from rushlight._tensor import Tensor
 from rushlight.distributed._groups import ProcessGroup
 from rushlight.distributed._job import job
-from rushlight.distributed._staging import host_buffer, summing_dtype
+from rushlight.distributed._nccl import link_for
+from rushlight.distributed._staging import flat_buffer, summing_dtype
 from rushlight.distributed._work import Work, advance
 from rushlight.nn.parallel._replicas import batches
 from rushlight.plugin._call import Spec
+from rushlight.plugin._device import CPU
 
 
 class _Bucket:
     """Parameters whose gradients travel as one message."""
 
-    def __init__(self, parameters: list[Tensor]) -> None:
-        self.parameters = parameters
-        self._array, self._parts = host_buffer(parameters, summing_dtype(parameters[0].dtype))
+    def __init__(self, parameters: list[Tensor], group: ProcessGroup) -> None:
+        self.parameters, self._link = parameters, link_for(group, *parameters)
+        device = parameters[0].device if self._link else CPU
+        self._flat, self._parts = flat_buffer(parameters, summing_dtype(parameters[0].dtype), device)
+        self._array = host_view(self._flat)
+        self._description = f"DDP's averaging of {self._flat.numel()} x {self._flat.dtype.name}"
         self.awaited: set[int] = set()
         """The ids of the parameters that this pass has not reached yet."""
         self.stale = False
@@ -45,8 +50,9 @@ class _Bucket:
                     part.zero_()
                 else:
                     part.copy_(parameter._grad)
-        request = group._comm.Iallreduce(job().mpi.IN_PLACE, self._array)
-        return group._track(f"DDP's averaging of {self._array.size} x {self._array.dtype}", request)
+        if self._link:
+            return self._link.sum_in_place(self._description, self._flat)
+        return group._track(self._description, group._comm.Iallreduce(job().mpi.IN_PLACE, self._array))
 
     def deliver(self, used: Sequence[bool], ranks: int) -> None:
         """Give the mean to each parameter that has a gradient on any rank."""
@@ -67,6 +73,8 @@ class Reducer:
         """`limits` are the sizes of the buckets in bytes, in the order in which they fill; the last one repeats."""
         # A group of its own, since ranks may interleave the buckets of two models differently.
         self._group = ProcessGroup(group._ranks, group._backend, group._timeout)
+        if group.size() > 1:
+            link_for(self._group, *parameters)  # now, while the ranks are together
         self._parameters, self._limits = parameters[::-1], limits  # backward tends to reach the last first
         self._watched: dict[int, Spec] = {}
         self._buckets: list[_Bucket] = []
@@ -93,7 +101,7 @@ class Reducer:
         watched = [each for each in self._parameters if each._requires_grad or id(each) in self._watched]
         self._watched = {id(each): each._spec for each in watched}
         limits = itertools.chain(self._limits, itertools.repeat(self._limits[-1]))
-        self._buckets = [_Bucket(batch) for batch in batches(watched, limits)]
+        self._buckets = [_Bucket(batch, self._group) for batch in batches(watched, limits)]
         _remove(self._hooks)
         reference = weakref.ref(self)  # the parameters may outlive their wrapper
         for position, bucket in enumerate(self._buckets):

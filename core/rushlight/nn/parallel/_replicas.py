@@ -9,6 +9,7 @@ from typing import Any
 from rushlight._dtypes import DType
 from rushlight._tensor import Tensor
 from rushlight.distributed._groups import ProcessGroup
+from rushlight.distributed._nccl import link_for
 from rushlight.distributed._objects import all_gather_object
 from rushlight.distributed._staging import Staged
 
@@ -51,7 +52,9 @@ def copy_from_first_rank(tensors: Iterable[Tensor], group: ProcessGroup) -> None
     """Give the tensors, on every rank, the values that they have on the first."""
     sending = group.rank() == 0
     for batch in batches(tensors, itertools.repeat(_BROADCAST_BYTES)):
-        staged = Staged(batch, load=sending)
-        request = group._comm.Ibcast(staged.raw, 0)
-        description = f"DDP's broadcast of {staged.array.size} x {batch[0].dtype}"
-        group._track(description, request, tuple if sending else staged.store).wait()
+        description = f"DDP's broadcast of {sum(each.numel() for each in batch)} x {batch[0].dtype}"
+        if link := link_for(group, *batch):
+            link.broadcast(description, batch, 0).wait()
+        else:
+            staged = Staged(batch, load=sending)
+            group._track(description, group._comm.Ibcast(staged.raw, 0), tuple if sending else staged.store).wait()

@@ -8,8 +8,8 @@ from collections.abc import Callable, Iterable, Iterator
 from multiprocessing.context import BaseContext
 from typing import Any, Generic, Self, TypeVar
 
-from rushlight import Generator
-from rushlight.utils.data._utils.collate import default_collate, default_convert
+from rushlight import Generator, cuda
+from rushlight.utils.data._utils.collate import default_collate, default_convert, pinned
 from rushlight.utils.data._utils.fetch import Fetcher, Recipe, Stream
 from rushlight.utils.data._utils.pool import Pool
 from rushlight.utils.data._utils.worker import Job, get_worker_info
@@ -44,7 +44,8 @@ class DataLoader(Generic[_Sample]):
     """The batches of a dataset, one epoch to each iteration.
 
     With `batch_size=None` samples come one by one. With `num_workers`, that many processes each keep `prefetch_factor`
-    batches ready, and they end with the epoch unless they are `persistent_workers`. `pin_memory` changes nothing.
+    batches ready, and they end with the epoch unless they are `persistent_workers`. With `pin_memory` and a GPU,
+    they come in page-locked memory.
     """
 
     _initialized = False
@@ -172,6 +173,7 @@ class _BaseDataLoaderIter:
     def __init__(self, loader: DataLoader[Any]) -> None:
         self._index_sampler = loader._index_sampler
         self._sampler_iter = iter(self._index_sampler)
+        self._pins = loader.pin_memory and cuda.is_available()
         self._base_seed = draw_seed(loader.generator)
         self._recipe = Recipe(loader.dataset, loader.collate_fn, loader._auto_collation, loader.drop_last)
 
@@ -184,7 +186,7 @@ class _BaseDataLoaderIter:
     def __next__(self) -> Any:
         if (batch := self._next_data()) is Stream.ENDED:
             raise StopIteration
-        return batch
+        return pinned(batch) if self._pins else batch
 
     def __len__(self) -> int:
         return len(self._index_sampler)

@@ -31,6 +31,17 @@ def default_convert(data: Any) -> Any:
     return data
 
 
+def pinned(data: Any) -> Any:
+    """A batch in which everything that has a method `pin_memory` is replaced by its result."""
+    if hasattr(data, "pin_memory"):
+        return data.pin_memory()
+    if isinstance(data, Mapping):
+        return _mapping_like(data, {key: pinned(data[key]) for key in data})
+    if isinstance(data, Sequence) and not isinstance(data, (str, bytes)):
+        return _sequence_like(data, [pinned(item) for item in data])
+    return data
+
+
 def default_collate(batch: Any) -> Any:
     """Stack the tensors, arrays and numbers that samples have at the same place. Strings stay as they are."""
     return collate(batch, collate_fn_map=default_collate_fn_map)

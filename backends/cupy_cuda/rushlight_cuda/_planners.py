@@ -1,0 +1,23 @@
+"""Finds the planner of a call's kernel."""
+
+from __future__ import annotations
+
+from rushlight.plugin import Call, Launch
+from rushlight_cuda import _elementwise, _fourier, _linalg, _lookup, _products, _reductions, _sampling, _sorting
+from rushlight_cuda._gpu import Gpu, Unsupported
+from rushlight_cuda._packing import takes_scalars
+
+PLANNERS = {
+    name: planner
+    for family in (_elementwise, _fourier, _linalg, _lookup, _products, _reductions, _sampling, _sorting)
+    for name, planner in family.PLANNERS.items()
+}
+
+
+def plan(gpu: Gpu, call: Call) -> Launch | None:
+    """A launch, or None to decline."""
+    planner = PLANNERS.get(call.kernel.name)
+    try:
+        return planner(gpu, call) if planner and takes_scalars(call) else None
+    except Unsupported:
+        return None

@@ -1,0 +1,114 @@
+"""Plans matrix products, which are cuBLAS's wherever it can take them."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+from rushlight.plugin import INTEGERS, Call, DType, Launch, Spec, bfloat16
+from rushlight_cuda._elementwise import copy_rows
+from rushlight_cuda._geometry import Dim, coalesce
+from rushlight_cuda._gpu import Gpu, Planner
+from rushlight_cuda._packing import INT_LIMIT, Row, core_size, rows_of
+
+_BFLOAT16_GENERATION = 8  # the first compute capability for which cuBLAS has it
+
+
+class Matrix(NamedTuple):
+    """A batch of matrices in cuBLAS's terms: columns are contiguous, or if it is `transposed`, rows."""
+
+    transposed: bool
+    leading: int
+    """From one of those to the next."""
+    stride: int
+    """From one matrix to the next."""
+
+
+class Gemm(NamedTuple):
+    """c = a @ b, for a batch of m x k and k x n matrices. c is never transposed."""
+
+    dtype: DType
+    m: int
+    n: int
+    k: int
+    batch: int
+    a: Matrix
+    b: Matrix
+    c: Matrix
+
+
+def as_matrix(rows: int, columns: int, row_stride: int, column_stride: int, stride: int) -> Matrix | None:
+    """A layout as cuBLAS takes it, if it does."""
+    if (rows == 1 or row_stride == 1) and (columns == 1 or column_stride >= rows):
+        return Matrix(False, rows if columns == 1 else column_stride, stride)
+    if (columns == 1 or column_stride == 1) and (rows == 1 or row_stride >= columns):
+        return Matrix(True, columns if rows == 1 else row_stride, stride)
+    return None
+
+
+def as_gemm(out: Spec, a: Spec, b: Spec) -> tuple[Gemm, bool] | None:
+    """A product as one call of cuBLAS, and whether that has a and b exchanged, as in out.T = b.T @ a.T."""
+    dims = coalesce(out.shape[:-2], [spec.strides[:-2] for spec in (out, a, b)])
+    if len(dims) > 1:
+        return None
+    batch, strides = dims[0] if dims else Dim(1, (0, 0, 0))
+    for exchanged in (True, False):
+        rows, columns = (-1, -2) if exchanged else (-2, -1)
+        result, left, right = (
+            as_matrix(spec.shape[rows], spec.shape[columns], spec.strides[rows], spec.strides[columns], stride)
+            for spec, stride in zip((out, a, b), strides, strict=True)
+        )
+        if result and left and right and not result.transposed:
+            sizes = out.shape[rows], out.shape[columns], a.shape[-1], batch
+            # cuBLAS leaves a batch undefined whose results interleave.
+            apart = batch == 1 or result.stride >= result.leading * (sizes[1] - 1) + sizes[0]
+            if apart and max(*sizes, result.leading, left.leading, right.leading) < INT_LIMIT:
+                return Gemm(out.dtype, *sizes, *((right, left) if exchanged else (left, right)), result), exchanged
+    return None
+
+
+def _with_cublas(gpu: Gpu, call: Call, *, accumulate: bool) -> Launch | None:
+    out, a, b = call.outputs[0], *call.inputs[:2]
+    if not (isinstance(a, Spec) and isinstance(b, Spec) and a.dtype is b.dtype is call.dtype):
+        return None
+    if call.dtype in INTEGERS or (call.dtype is bfloat16 and gpu.driver.properties.major < _BFLOAT16_GENERATION):
+        return None
+    if (found := as_gemm(out, a, b)) is None:
+        return None
+    multiply, size = gpu.blas.gemm(found[0], accumulate=accumulate), call.dtype.itemsize
+    positions = (4, 2, 0) if found[1] else (2, 4, 0)
+
+    def launch(*given: Any) -> None:
+        multiply(*[given[at].address + given[at + 1] * size for at in positions])
+
+    return launch
+
+
+def _matmul(gpu: Gpu, call: Call) -> Launch | None:
+    if launch := _with_cublas(gpu, call, accumulate=False):
+        return launch
+    # Floating point is better off with a plainer form for cuBLAS, if there is one.
+    if call.dtype not in INTEGERS and not (call.uniform and call.contiguous and call.dtype.itemsize >= 4):
+        return None
+    (batch, (out, a, b)), k = rows_of(call), core_size(call, "k")
+    rows = [
+        out._replace(strides=(*out.strides, out.step), step=0),
+        a._replace(strides=(*a.strides, 0)),
+        b._replace(strides=(*b.strides[:-1], 0, b.step), step=b.strides[-1]),
+    ]
+    return gpu.for_each_place("matmul", (*batch, *call.outputs[0].shape[-2:]), rows, length=k, settings={"k": k})
+
+
+def _addmm(gpu: Gpu, call: Call) -> Launch | None:
+    out, addend = call.outputs[0], call.inputs[2]
+    if not isinstance(addend, Spec) or (multiply := _with_cublas(gpu, call, accumulate=True)) is None:
+        return None
+    fill = copy_rows(gpu, out.shape, *(Row("", spec.dtype, out.dtype, spec.strides) for spec in (out, addend)))
+
+    def launch(*given: Any) -> None:
+        fill(*given[:2], *given[6:])
+        multiply(*given)
+
+    return launch
+
+
+PLANNERS: dict[str, Planner] = {"matmul": _matmul, "addmm": _addmm}

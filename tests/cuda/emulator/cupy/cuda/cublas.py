@@ -1,0 +1,73 @@
+"""Matrices are column-major."""
+
+from functools import partial
+
+import ml_dtypes
+import numpy as np
+
+from . import _machine
+
+CUBLAS_OP_N, CUBLAS_OP_T = 0, 1
+CUBLAS_FILL_MODE_LOWER, CUBLAS_FILL_MODE_UPPER = 0, 1
+CUBLAS_DIAG_NON_UNIT, CUBLAS_DIAG_UNIT = 0, 1
+CUBLAS_SIDE_LEFT, CUBLAS_GEMM_DEFAULT = 0, -1
+CUBLAS_COMPUTE_32F, CUBLAS_COMPUTE_64F, CUBLAS_COMPUTE_32F_FAST_TF32 = 68, 70, 77
+
+_LETTERS = {"s": np.float32, "d": np.float64, "c": np.complex64, "z": np.complex128}
+_DTYPES = {0: np.float32, 1: np.float64, 2: np.float16, 4: np.complex64, 5: np.complex128, 14: ml_dtypes.bfloat16}
+# For each compute type, the data types that the documentation allows, and the type of alpha and beta with each.
+_SCALES = {
+    CUBLAS_COMPUTE_32F: {0: np.float32, 2: np.float32, 14: np.float32, 4: np.complex64},
+    CUBLAS_COMPUTE_32F_FAST_TF32: {0: np.float32, 4: np.complex64},
+    CUBLAS_COMPUTE_64F: {1: np.float64, 5: np.complex128},
+}
+
+
+def create():
+    return _machine.new_handle()
+
+
+def setMathMode(handle, mode):
+    _machine.check_handle(handle)
+
+
+def gemmStridedBatchedEx(
+    handle, transa, transb, m, n, k, alpha, A, Atype, lda, strideA, B, Btype, ldb, strideB, beta, C, Ctype, ldc,
+    strideC, batchCount, computeType, algo
+):  # fmt: skip
+    _machine.check_handle(handle)
+    _machine.counts.last_compute_type = computeType
+    assert Atype == Btype == Ctype
+    assert 0 < min(m, n, k, batchCount) <= max(m, n, k, batchCount) < 2**31
+    wide = _SCALES[computeType][Ctype]
+    gain, kept = (_machine.view(each, wide, ())[()] for each in (alpha, beta))
+
+    def matrices(address, operation, rows, columns, leading, stride):
+        shape = (rows, columns) if operation == CUBLAS_OP_N else (columns, rows)
+        assert shape[0] <= leading < 2**31, "cuBLAS refuses this leading dimension"
+        stored = _machine.device_view(address, _DTYPES[Ctype], (batchCount, *shape), (stride, 1, leading))
+        return stored if operation == CUBLAS_OP_N else stored.mT
+
+    a, b = matrices(A, transa, m, k, lda, strideA), matrices(B, transb, k, n, ldb, strideB)
+    c = matrices(C, CUBLAS_OP_N, m, n, ldc, strideC)
+    assert gain == 1
+    assert kept in (0, 1)
+
+    def run():
+        product = a.astype(wide) @ b.astype(wide)
+        c[...] = product + c.astype(wide) if kept else product
+
+    _machine.enqueue(run)
+
+
+def _trsm(dtype, handle, side, uplo, trans, diag, m, n, alpha, Aarray, lda, Barray, ldb):
+    from scipy.linalg import get_blas_funcs
+
+    _machine.check_handle(handle)
+    a, b = _machine.matrix(Aarray, dtype, m, m, lda), _machine.matrix(Barray, dtype, m, n, ldb)
+    gain, routine = _machine.view(alpha, dtype, ())[()], get_blas_funcs("trsm", dtype=dtype)
+    lower = uplo == CUBLAS_FILL_MODE_LOWER
+    _machine.enqueue(lambda: np.copyto(b, routine(gain, a, b, side=side, lower=lower, trans_a=trans, diag=diag)))
+
+
+globals().update({f"{letter}trsm": partial(_trsm, dtype) for letter, dtype in _LETTERS.items()})
