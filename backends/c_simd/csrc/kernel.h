@@ -220,9 +220,10 @@ typedef struct {
         const Filtering *filtering;
         const Pooling *pooling;
     };
-    int outputs;   // if there are several
-    int constants; // further inputs, of types[0]; the call is declined unless they are scalars
-    bool triples;  // each attribute is a tuple of three integers
+    MapLoop *map_by_one; // if given, `map` for when one element is all of the second input
+    int outputs;         // if there are several
+    int constants;       // further inputs, of types[0]; the call is declined unless they are scalars
+    bool triples;        // each attribute is a tuple of three integers
 } Kernel;
 
 // All that is compiled for one dtype and one instruction set.

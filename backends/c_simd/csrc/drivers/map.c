@@ -100,14 +100,24 @@ static void run_dense(Launch *launch) {
     if (!launch->plan->map.loop(data[0], data[1], data[2], data[3], launch->plan->batch)) launch->fault = ZERO_DIVISION;
 }
 
+// Whether each call of the loop would see only one element of the second input, which needs no conversion.
+static bool repeats_second(const Plan *plan) {
+    return !plan->dims[0].stride[2] && !(plan->map.flat && plan->dims[1].stride[2]) && !plan->operands[2].cast.steps;
+}
+
 void plan_loop(Plan *plan, MapLoop *loop) {
     sort_dims(plan, 0);
     merge_dims(plan);
     bool transposes = pair_transposed_dims(plan), any_staged = false, rows_adjoin = true;
     int64_t length = plan->dims[0].size, widest = 1, bytes = 0;
-    plan->map.loop = loop;
     plan->map.flat = length < SHORT_ROW;
+    bool by_one = plan->kernel->map_by_one && repeats_second(plan);
+    plan->map.loop = by_one ? plan->kernel->map_by_one : loop;
     for (int k = 0; k < plan->count; k++) {
+        if (by_one && k == 2) {
+            rows_adjoin &= !plan->dims[1].stride[k];
+            continue;
+        }
         const Operand *operand = &plan->operands[k];
         int64_t size = k ? cast_in_size(&operand->cast) : cast_out_size(&operand->cast),
                 rows = plan->map.flat ? plan->dims[1].size : 1;

@@ -146,7 +146,7 @@ void plan_reduction(Plan *plan) {
         joined > 1 || (interleaved ? width >= min(n, SHORT / 2) : n < SHORT && width > n);
     bool direct = !x->cast.steps && (across ? plan->dims[0].stride[1] : x->stride[0]) == size;
     int64_t cols = min(width, PARTIAL_BYTES / state_bytes(plan));
-    if (!across && !interleaved) cols = clamp(BUFFER_BYTES / size / n, 1, cols);
+    if (!across && !interleaved) cols = clamp((direct ? SEGMENT_BYTES : BUFFER_BYTES) / size / n, 1, cols);
     if (across && !direct) cols = min(cols, BUFFER_BYTES / size / min(n, SHORT));
     set_tiles(plan, 1, cols);
 

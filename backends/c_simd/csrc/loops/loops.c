@@ -67,6 +67,17 @@
 
 #define UNARY(name, cost, expression) ELEMENT_LOOP(map_##name, T, expression, READ(a))
 #define BINARY(name, cost, expression) ELEMENT_LOOP(map_##name, T, expression, READ(a), READ(b))
+#define ARITHMETIC(name, cost, expression) \
+    BINARY(name, cost, expression)         \
+    MAP_LOOP(map_##name##_by_one) {        \
+        const T b = *(const T *)bs;        \
+        SIMD                               \
+        for (int64_t i = 0; i < n; i++) {  \
+            T READ(a);                     \
+            ((T *)to)[i] = expression;     \
+        }                                  \
+        return true;                       \
+    }
 #define TERNARY(name, cost, expression) ELEMENT_LOOP(map_##name, T, expression, READ(a), READ(b), READ(c))
 #define PREDICATE(name, cost, expression) ELEMENT_LOOP(map_##name, uint8_t, expression, READ(a))
 #define COMPARISON(name, cost, expression) ELEMENT_LOOP(map_##name, uint8_t, expression, READ(a), READ(b))
@@ -99,6 +110,7 @@ ELEMENT_LOOP(map_dropout, T, a *(((const uint8_t *)bs)[i] ? c : 0), READ(a), REA
 
 #undef UNARY
 #undef BINARY
+#undef ARITHMETIC
 #undef TERNARY
 #undef PREDICATE
 #undef COMPARISON
@@ -112,6 +124,8 @@ ELEMENT_LOOP(map_dropout, T, a *(((const uint8_t *)bs)[i] ? c : 0), READ(a), REA
     {name, plan_map, {"", "", "", ""}, {DTYPE, First, DTYPE, DTYPE}, cost, .map = loop},
 #define UNARY(name, cost, ...) MAP_1(#name, map_##name, cost, DTYPE)
 #define BINARY(name, cost, ...) MAP_2(#name, map_##name, cost, DTYPE)
+#define ARITHMETIC(name, cost, ...) \
+    {#name, plan_map, {"", "", ""}, {DTYPE, DTYPE, DTYPE}, cost, .map = map_##name, .map_by_one = map_##name##_by_one},
 #define TERNARY(name, cost, ...) MAP_3(#name, map_##name, cost, DTYPE)
 #define PREDICATE(name, cost, ...) MAP_1(#name, map_##name, cost, BOOL)
 #define COMPARISON(name, cost, ...) MAP_2(#name, map_##name, cost, BOOL)

@@ -20,7 +20,9 @@ INLINE double deviations(const T *x, int64_t n, T pivot, double *squares) {
         Vec sums[CHAINS] = {0}, powers[CHAINS] = {0};
         int64_t end = min(i + SUM_BLOCK, n);
         for (; i + CHAINS * LANES <= end; i += CHAINS * LANES) {
-            prefetch_chains(x + i);
+            UNROLL
+            for (int line = 0; line < CHAINS * VECTOR_BYTES; line += CACHE_LINE)
+                __builtin_prefetch((const char *)(x + i) + line + AHEAD);
             UNROLL
             for (int c = 0; c < CHAINS; c++) {
                 Vec d = load(x + i + c * LANES) - pivot;

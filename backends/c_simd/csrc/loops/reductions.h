@@ -1,7 +1,8 @@
 // Reductions of a dense row (`along`), and of the rows of a matrix into one (`across`).
 #include "loops/vector.h"
 
-enum { CHAINS = 4, SUM_BLOCK = 16 * CHAINS * LANES, AHEAD = 8192 /* bytes */ };
+enum { CHAINS = 4, SUM_BLOCK = 32 * CHAINS * LANES };
+enum { AHEAD = 8192 }; // bytes to prefetch across the pause between two rows; a plain stream is faster without
 
 INLINE T added(T a, T b) { return a + b; }
 INLINE T multiplied(T a, T b) { return a * b; }
@@ -11,13 +12,6 @@ INLINE Vec plus_square(Vec a, Vec b) { return fused(b, b, a); }
 INLINE T itself(T x) { return x; }
 INLINE T squared(T x) { return x * x; }
 
-// Far enough ahead to span the work between two rows.
-INLINE void prefetch_chains(const T *x) {
-    UNROLL
-    for (int line = 0; line < CHAINS * VECTOR_BYTES; line += CACHE_LINE)
-        __builtin_prefetch((const char *)x + line + AHEAD);
-}
-
 // `absorb` takes elements into a partial result, and `combine` joins two of those. `neutral` fills up the last vector.
 // `nans` collects the lanes that have seen one.
 INLINE T reduce_row(const T *x, int64_t n, T neutral, Vec (*absorb)(Vec, Vec), Vec (*combine)(Vec, Vec), Bits *nans) {
@@ -26,7 +20,6 @@ INLINE T reduce_row(const T *x, int64_t n, T neutral, Vec (*absorb)(Vec, Vec), V
     UNROLL
     for (int c = 0; c < CHAINS; c++) chains[c] = splat(neutral);
     for (; i + CHAINS * LANES <= n; i += CHAINS * LANES) {
-        prefetch_chains(x + i);
         Vec next[CHAINS];
         UNROLL
         for (int c = 0; c < CHAINS; c++) chains[c] = absorb(chains[c], next[c] = load(x + i + c * LANES));
@@ -130,7 +123,6 @@ INLINE int64_t locate(const T *x, int64_t n, T *value, Vec (*combine)(Vec, Vec))
     Bits nans = {0};
     int64_t i = 0;
     for (; i + STEP <= n; i += STEP, step += 1) {
-        prefetch_chains(x + i);
         Vec a = load(x + i), b = load(x + i + LANES), c = load(x + i + 2 * LANES), d = load(x + i + 3 * LANES);
         Vec next = combine(combine(combine(a, b), combine(c, d)), best);
         nans |= either_nan(a, b) | either_nan(c, d);
