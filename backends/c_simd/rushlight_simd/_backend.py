@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from rushlight.plugin import DTYPES, Backend, Device, DType, MemoryStats, from_numpy_dtype
+from rushlight.plugin import DTYPES, Backend, Call, Device, DType, Launch, MemoryStats, from_numpy_dtype
 
 if TYPE_CHECKING:
     from rushlight_simd._native import Storage
