@@ -109,7 +109,8 @@ def _put_extreme(target: Value, index: Value, value: Value, *, wrap: bool, large
 
     count, old = math.prod(index.shape), target.take(index, wrap=wrap)
     *batch_strides, stride = target._spec.strides
-    places = where(index < 0, index + target.shape[-1], index) * stride
+    # `take` has refused a bad index, but an asynchronous device goes on until it is next waited for.
+    places = where(index < 0, index + target.shape[-1], index).maximum(0).minimum(target.shape[-1] - 1) * stride
     for trailing, step in enumerate(reversed(batch_strides)):
         places = places + places[(..., *[0] * trailing)].positions()[(..., *[None] * trailing)] * step
     places, values = places.reshape(count), (old.maximum(value) if largest else old.minimum(value)).reshape(count)
