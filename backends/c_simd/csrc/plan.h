@@ -60,7 +60,7 @@ struct Plan {
     const Kernel *kernel;
     const Loops *const *loops; // by dtype
     int count, outputs;
-    Operand *operands;
+    Operand *operands; // and then a blank one, which stands for the input of a kernel that has none
     int64_t attributes[3 * MAX_ATTRIBUTES];
     bool fresh;    // the output is new, so giving up loses nothing
     int64_t batch; // the product of the batch dimensions

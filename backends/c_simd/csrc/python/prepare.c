@@ -182,13 +182,14 @@ PyObject *prepare(PyObject *module, PyObject *const *args, Py_ssize_t count) {
 
     _Alignas(Plan) char room[sizeof(Plan) + (MAX_RANK + 1) * sizeof(Dim)]; // a driver may add a dimension
     Plan *plan = memset(room, 0, sizeof(Plan));
-    Operand operands[MAX_OPERANDS];
+    Operand operands[MAX_OPERANDS + 1];
     plan->operands = operands;
     plan->kernel = kernel;
     plan->outputs = max(kernel->outputs, 1);
     plan->loops = current_target->loops;
     while (plan->count < MAX_OPERANDS && kernel->cores[plan->count]) plan->count++;
-    memset(operands, 0, plan->count * sizeof *operands);
+    size_t operand_bytes = (plan->count + 1) * sizeof *operands;
+    memset(operands, 0, operand_bytes);
     if (!read_operands(plan, args[0]) || !read_attributes(plan, args[0]) || !choose_casts(plan, dtype, computes_in))
         return PyErr_Occurred() ? NULL : Py_NewRef(Py_None);
     drop_unit_dims(plan);
@@ -196,8 +197,8 @@ PyObject *prepare(PyObject *module, PyObject *const *args, Py_ssize_t count) {
     if (!plan->run) Py_RETURN_NONE;
 
     size_t bytes = sizeof(Plan) + plan->rank * sizeof(Dim);
-    Plan *kept = PyMem_Malloc(bytes + plan->count * sizeof *operands);
+    Plan *kept = PyMem_Malloc(bytes + operand_bytes);
     if (!kept) return PyErr_NoMemory();
-    plan->operands = memcpy((char *)kept + bytes, operands, plan->count * sizeof *operands);
+    plan->operands = memcpy((char *)kept + bytes, operands, operand_bytes);
     return make_closure(&function, memcpy(kept, plan, bytes));
 }
