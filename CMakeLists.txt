@@ -20,7 +20,7 @@ add_compile_options(-Wall -Wextra -Wno-unused-parameter -Wno-psabi -Wno-type-lim
                     -ffp-contract=off -fno-math-errno -fno-trapping-math -fopenmp-simd
                     $<$<C_COMPILER_ID:Clang,AppleClang>:-Wno-pass-failed>)
 if(RUSHLIGHT_SANITIZE)
-  add_compile_options(-O1 -g1 -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all -DSANITIZE)
+  add_compile_options(-Og -g1 -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all -DSANITIZE)
   add_link_options(-fsanitize=address,undefined)
 endif()
 
