@@ -124,4 +124,6 @@ def allocate(cls: type[ArrayT], spec: Spec) -> ArrayT:
 def out_of_memory(spec: Spec) -> OutOfMemoryError:
     """The error for a result that there was no room for."""
     size = spec.numel * spec.dtype.itemsize
-    return OutOfMemoryError(f"out of memory on '{spec.device}': can't allocate memory for a result of {size} bytes")
+    # Programs that retry with a smaller batch look for PyTorch's words.
+    start = "CUDA out of memory. Failed" if spec.device.type == "cuda" else "out of memory"
+    return OutOfMemoryError(f"{start} on '{spec.device}': can't allocate memory for a result of {size} bytes")

@@ -79,3 +79,15 @@ def test_a_seed_repeats_the_stream_and_leaves_the_hosts_alone():
     cuda.manual_seed(3)
     assert torch.rand(5, device="cuda").tolist() == first.tolist()
     assert torch.get_rng_state().equal(host)
+
+
+def test_recomputation_draws_the_same_numbers():
+    x = torch.ones(32, device="cuda", requires_grad=True)
+    y = torch.utils.checkpoint.checkpoint(lambda x: x * torch.rand_like(x), x, use_reentrant=False)
+    y.backward(torch.ones_like(y))
+    assert x.grad.tolist() == y.tolist()
+
+
+def test_data_parallel_takes_inputs_from_the_host():
+    model = torch.nn.DataParallel(torch.nn.Linear(2, 1)).cuda()
+    assert model(torch.ones(3, 2)).is_cuda

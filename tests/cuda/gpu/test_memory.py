@@ -21,7 +21,7 @@ def test_the_figures_follow_the_tensors():
 
 
 def test_the_device_outlives_running_out_of_memory():
-    with pytest.raises(cuda.OutOfMemoryError, match="out of memory on 'cuda:0'"):
+    with pytest.raises(cuda.OutOfMemoryError, match=r"CUDA out of memory\. Failed on 'cuda:0'"):
         torch.empty(2**42, device="cuda")
     assert torch.ones(2, device="cuda").tolist() == [1, 1]
 

@@ -1,4 +1,4 @@
-"""Parallelism within one process, which with no GPUs to spread over is a plain call of the module."""
+"""Parallelism within one process, which here is a plain call of the module: `distributed` spreads over GPUs."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from rushlight.nn.modules.module import Module
+from rushlight.nn.parallel.distributed import _moved
 
 __all__ = ["DataParallel", "data_parallel"]
 
@@ -19,7 +20,9 @@ class DataParallel(Module):
         self.device_ids: list[int] = []
 
     def forward(self, *inputs: Any, **kwargs: Any) -> Any:
-        """Call the module."""
+        """Call the module. If it is on a GPU, the tensors among the arguments are first moved there."""
+        if (first := next(self.module.parameters(), None)) is not None and first.is_cuda:
+            inputs, kwargs = _moved((inputs, kwargs), first.device)
         return self.module(*inputs, **kwargs)
 
 
