@@ -16,6 +16,8 @@ MODULES = "cuda cuda.runtime cuda.driver cuda.nvrtc cuda.cublas cuda.cusolver cu
 @pytest.fixture(scope="module")
 def cupy():
     cupy = pytest.importorskip("cupy", reason="it needs CuPy, from the extra `cuda12` or `cuda13`")
+    if hasattr(cupy, "EMULATED"):
+        pytest.skip("the emulator is on the path")
     spec = importlib.util.spec_from_file_location("stand_in", Path(__file__).parent / "emulator/cupy/__init__.py")
     spec.loader.exec_module(sys.modules.setdefault("stand_in", importlib.util.module_from_spec(spec)))
     return cupy
