@@ -34,6 +34,19 @@ FAMILIES = {
     "beta": lambda d, a, b: d.Beta(a, b),
     "dirichlet": lambda d, a, b: d.Dirichlet(a * b),
     "poisson": lambda d, a, b: d.Poisson(5 * a * b),
+    "gumbel": lambda d, a, b: d.Gumbel(a, b),
+    "cauchy": lambda d, a, b: d.Cauchy(a, b),
+    "half normal": lambda d, a, b: d.HalfNormal(a * b),
+    "half cauchy": lambda d, a, b: d.HalfCauchy(a * b),
+    "chi2": lambda d, a, b: d.Chi2(a + b),
+    "student": lambda d, a, b: d.StudentT(1.5 * a, -b, b),
+    "geometric": lambda d, a, b: d.Geometric(a / (a + b)),
+    "binomial": lambda d, a, b: d.Binomial(7, logits=a - b),
+    "multinomial": lambda d, a, b: d.Multinomial(5, a * b),
+    "relaxed bernoulli": lambda d, a, b: d.RelaxedBernoulli(b[0] + 1, logits=a - b),
+    "relaxed categorical": lambda d, a, b: d.RelaxedOneHotCategorical(b[0] + 1, a * b),
+    "mixture": lambda d, a, b: d.MixtureSameFamily(d.Categorical(a), d.Normal(a, b)),
+    "vector mixture": lambda d, a, b: d.MixtureSameFamily(d.Categorical(b[:2]), d.Independent(d.Laplace(a, b), 1)),
     "squashed": lambda d, a, b: d.TransformedDistribution(
         d.Normal(a, b), [d.TanhTransform(1), d.AffineTransform(1, -2, cache_size=1)]
     ),
@@ -86,7 +99,7 @@ def test_statistics_and_their_gradients(agrees, name):
         values.append(attempt(torch.distributions.kl_divergence, p, q))
         plain = [attempt(getattr, p, each) for each in ("mean", "mode", "variance", "stddev")]
         plain += [attempt(p.cdf, x), attempt(p.icdf, x * 0 + 0.3)]
-        if name not in ("gamma", "beta", "dirichlet"):
+        if name not in ("gamma", "beta", "dirichlet", "chi2", "student"):
             values.append(attempt(p.rsample))
         return [each if each is None else with_gradients(torch, each, leaves) for each in values], plain
 

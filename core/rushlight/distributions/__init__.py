@@ -6,19 +6,31 @@ from typing import TYPE_CHECKING
 from rushlight._exports import gathered_names, lazy_members
 from rushlight.distributions.bernoulli import *
 from rushlight.distributions.beta import *
+from rushlight.distributions.binomial import *
 from rushlight.distributions.categorical import *
+from rushlight.distributions.cauchy import *
+from rushlight.distributions.chi2 import *
 from rushlight.distributions.dirichlet import *
 from rushlight.distributions.distribution import *
 from rushlight.distributions.exponential import *
 from rushlight.distributions.gamma import *
+from rushlight.distributions.geometric import *
+from rushlight.distributions.gumbel import *
+from rushlight.distributions.half_cauchy import *
+from rushlight.distributions.half_normal import *
 from rushlight.distributions.independent import *
 from rushlight.distributions.kl import *
 from rushlight.distributions.laplace import *
 from rushlight.distributions.log_normal import *
+from rushlight.distributions.mixture_same_family import *
+from rushlight.distributions.multinomial import *
 from rushlight.distributions.multivariate_normal import *
 from rushlight.distributions.normal import *
 from rushlight.distributions.one_hot_categorical import *
 from rushlight.distributions.poisson import *
+from rushlight.distributions.relaxed_bernoulli import *
+from rushlight.distributions.relaxed_categorical import *
+from rushlight.distributions.studentT import *
 from rushlight.distributions.transformed_distribution import *
 from rushlight.distributions.transforms import *
 from rushlight.distributions.uniform import *
@@ -26,11 +38,9 @@ from rushlight.distributions.uniform import *
 if not TYPE_CHECKING:
     __all__ = sorted({*gathered_names(globals())} - {"gathered_names", "lazy_members"})
 
-_MISSING = """Binomial CatTransform Cauchy Chi2 ContinuousBernoulli CorrCholeskyTransform
-CumulativeDistributionTransform ExponentialFamily FisherSnedecor GeneralizedPareto Geometric Gumbel HalfCauchy
-HalfNormal IndependentTransform InverseGamma Kumaraswamy LKJCholesky LogisticNormal LowRankMultivariateNormal
-LowerCholeskyTransform MixtureSameFamily Multinomial NegativeBinomial Pareto PositiveDefiniteTransform
-RelaxedBernoulli RelaxedOneHotCategorical ReshapeTransform StackTransform StickBreakingTransform StudentT VonMises
-Weibull Wishart biject_to transform_to"""
+_MISSING = """CatTransform ContinuousBernoulli CorrCholeskyTransform CumulativeDistributionTransform ExponentialFamily
+FisherSnedecor GeneralizedPareto IndependentTransform InverseGamma Kumaraswamy LKJCholesky LogisticNormal
+LowRankMultivariateNormal LowerCholeskyTransform NegativeBinomial Pareto PositiveDefiniteTransform ReshapeTransform
+StackTransform StickBreakingTransform VonMises Weibull Wishart biject_to transform_to"""
 
 __getattr__ = lazy_members(__name__, _MISSING)

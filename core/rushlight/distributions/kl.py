@@ -11,11 +11,17 @@ import rushlight as torch
 from rushlight import Tensor
 from rushlight.distributions.bernoulli import Bernoulli
 from rushlight.distributions.beta import Beta
+from rushlight.distributions.binomial import Binomial
 from rushlight.distributions.categorical import Categorical
+from rushlight.distributions.cauchy import Cauchy
 from rushlight.distributions.dirichlet import Dirichlet
 from rushlight.distributions.distribution import Distribution
 from rushlight.distributions.exponential import Exponential
 from rushlight.distributions.gamma import Gamma
+from rushlight.distributions.geometric import Geometric
+from rushlight.distributions.gumbel import _EULER, Gumbel
+from rushlight.distributions.half_cauchy import HalfCauchy
+from rushlight.distributions.half_normal import HalfNormal
 from rushlight.distributions.independent import Independent
 from rushlight.distributions.laplace import Laplace
 from rushlight.distributions.multivariate_normal import MultivariateNormal, _whitened
@@ -161,4 +167,34 @@ def _independent(p: Independent, q: Independent) -> Tensor:
 def _transformed(p: TransformedDistribution, q: TransformedDistribution) -> Tensor:
     if p.transforms != q.transforms or p.event_shape != q.event_shape:
         raise NotImplementedError(f"No KL(p || q) is implemented for the transforms {p.transforms} and {q.transforms}")
+    return kl_divergence(p.base_dist, q.base_dist)
+
+
+@register_kl(Binomial, Binomial)
+def _binomials(p: Binomial, q: Binomial) -> Tensor:
+    if (p.total_count < q.total_count).any():
+        raise NotImplementedError("No KL(p || q) is implemented for Binomials of which q has more trials")
+    each = kl_divergence(Bernoulli(logits=p.logits), Bernoulli(logits=q.logits))
+    return (p.total_count * each).where(p.total_count == q.total_count, math.inf)
+
+
+@register_kl(Geometric, Geometric)
+def _geometrics(p: Geometric, q: Geometric) -> Tensor:
+    return -p.entropy() - q.probs.log() - torch.special.xlog1py(p.mean, -q.probs)
+
+
+@register_kl(Cauchy, Cauchy)
+def _cauchys(p: Cauchy, q: Cauchy) -> Tensor:
+    return (((p.scale - q.scale).square() + (p.loc - q.loc).square()) / (4 * p.scale * q.scale)).log1p()
+
+
+@register_kl(Gumbel, Gumbel)
+def _gumbels(p: Gumbel, q: Gumbel) -> Tensor:
+    ratio, shift = p.scale / q.scale, (p.loc - q.loc) / q.scale
+    return shift + _EULER * (ratio - 1) - ratio.log() + ((ratio + 1).lgamma() - shift).expm1()
+
+
+@register_kl(HalfCauchy, HalfCauchy)
+@register_kl(HalfNormal, HalfNormal)
+def _folded(p: HalfCauchy | HalfNormal, q: HalfCauchy | HalfNormal) -> Tensor:
     return kl_divergence(p.base_dist, q.base_dist)

@@ -1,0 +1,76 @@
+"""The distribution of the successes in some trials."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import rushlight as torch
+from rushlight import Tensor
+from rushlight._tensor import Operand
+from rushlight.distributions import constraints
+from rushlight.distributions._chances import Chances, the_one_given
+from rushlight.distributions.utils import broadcast_all
+from rushlight.nn.functional import logsigmoid
+
+__all__ = ["Binomial"]
+
+
+class Binomial(Chances):
+    """Binomial distributions by the number of trials, and the probability or log-odds of success in each."""
+
+    arg_constraints = {
+        "total_count": constraints.nonnegative_integer,
+        "probs": constraints.unit_interval,
+        "logits": constraints.real,
+    }
+    _is_binary = True
+
+    def __init__(
+        self,
+        total_count: Operand = 1,
+        probs: Operand | None = None,
+        logits: Operand | None = None,
+        validate_args: bool | None = None,
+    ) -> None:
+        self._param, count = broadcast_all(the_one_given(probs, logits), total_count)
+        self._param = self._param if self._param.is_floating_point() else self._param * 1.0
+        self.total_count = count.type_as(self._param)
+        setattr(self, "logits" if probs is None else "probs", self._param)
+        super().__init__(self._param.shape, validate_args=validate_args)
+
+    @constraints.dependent_property(is_discrete=True)
+    def support(self) -> constraints.Constraint:
+        return constraints.integer_interval(0, self.total_count)
+
+    @property
+    def mean(self) -> Tensor:
+        return self.total_count * self.probs
+
+    @property
+    def mode(self) -> Tensor:
+        return (self.mean + self.probs).floor().minimum(self.total_count)
+
+    @property
+    def variance(self) -> Tensor:
+        return self.mean * (1 - self.probs)
+
+    def sample(self, sample_shape: Sequence[int] = ()) -> Tensor:
+        shape = self._extended_shape(sample_shape)
+        return torch.binomial(self.total_count.detach().expand(shape), self.probs.detach().expand(shape))
+
+    def log_prob(self, value: Tensor) -> Tensor:
+        failures = self.total_count - self._checked(value)
+        ways = (self.total_count + 1).lgamma() - (value + 1).lgamma() - (failures + 1).lgamma()
+        limit = torch.finfo(self.logits.dtype).max  # keeps 0 times an infinite logit from being NaN
+        logits = self.logits.clamp(-limit, limit)
+        return ways + value * logsigmoid(logits) + failures * logsigmoid(-logits)
+
+    def entropy(self) -> Tensor:
+        logs = self.log_prob(self.enumerate_support(False))
+        return -(logs.exp() * logs).sum(0)
+
+    def enumerate_support(self, expand: bool = True) -> Tensor:
+        most = int(self.total_count.max())
+        if self.total_count.min() != most:
+            raise NotImplementedError("the outcomes can be enumerated only if every total_count is the same")
+        return self._enumerated(torch.arange(most + 1, device=self._param.device).type_as(self._param), expand)
