@@ -233,3 +233,17 @@ def test_an_optimiser_and_its_schedule_need_no_cycle_collector():
         assert survivor() is None
     finally:
         gc.enable()
+
+
+@pytest.mark.parametrize("options", [{}, {"nesterov": False, "adjust_lr_fn": "match_rms_adamw"}])
+def test_muon(agrees, options):
+    def program(torch):
+        matrices = [torch.randn(shape, requires_grad=True) for shape in [(3, 8), (8, 3)]]
+        optimiser = torch.optim.Muon(matrices, 0.1, **options)
+        for _ in range(3):
+            for each in matrices:
+                each.grad = torch.randn_like(each)
+            optimiser.step()
+        return matrices, optimiser.state_dict()
+
+    agrees(program, atol=5e-3)  # the directions are worked out in bfloat16

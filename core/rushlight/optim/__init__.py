@@ -1,6 +1,8 @@
 """Optimisers, and schedules for their learning rates."""
 
+from rushlight._exports import lazy_members
 from rushlight.optim import lr_scheduler, swa_utils
+from rushlight.optim._muon import Muon
 from rushlight.optim.adadelta import Adadelta
 from rushlight.optim.adagrad import Adagrad
 from rushlight.optim.adam import Adam
@@ -24,6 +26,7 @@ __all__ = [
     "Adam",
     "AdamW",
     "Adamax",
+    "Muon",
     "NAdam",
     "Optimizer",
     "RAdam",
@@ -32,3 +35,5 @@ __all__ = [
     "lr_scheduler",
     "swa_utils",
 ]
+
+__getattr__ = lazy_members(__name__, "Adafactor SparseAdam")
