@@ -8,21 +8,27 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any, NoReturn
 
-NAMESPACES = """_C _dynamo _inductor ao autograd.forward_ad cuda.nvtx export func futures fx hub jit
-library masked nested nn.attention.flex_attention nn.quantized onnx ops package quantization quasirandom sparse
-utils.benchmark utils.cpp_extension utils.flop_counter utils.mobile_optimizer utils.model_zoo vision.io vision.models
-vision.ops""".split()
+NAMESPACES = """_C _dynamo _inductor ao autograd.forward_ad cuda.nvtx export futures fx hub jit library masked
+nested nn.attention.flex_attention nn.grad nn.intrinsic nn.qat nn.quantized nn.utils.prune onnx ops package quantization
+quasirandom sparse utils.benchmark utils.cpp_extension utils.flop_counter utils.mobile_optimizer utils.model_zoo
+vision.io vision.models vision.ops""".split()
 NAMESPACES += [
     f"distributed.{name}"
     for name in """_composable _functional_collectives _shard _tensor algorithms autograd checkpoint constants
     device_mesh elastic fsdp launch launcher nn optim pipelining rpc run tensor utils""".split()
 ]
+NAMESPACES += [
+    f"distributions.{name}"
+    for name in """constraint_registry continuous_bernoulli exp_family fishersnedecor generalized_pareto inverse_gamma
+    kumaraswamy lkj_cholesky logistic_normal lowrank_multivariate_normal negative_binomial pareto von_mises weibull
+    wishart""".split()
+]
 """Every submodule of one of these is left out too. Some have a module here, with the few functions that do work."""
 
 NAMES = """Event ScriptModule Stream SymBool SymFloat SymInt chalf complex32 cond float8_e4m3fn float8_e4m3fnuz
 float8_e5m2 float8_e5m2fnuz jagged lobpcg qint32 qint8 quantize_per_channel quantize_per_tensor quint8 sparse_bsc
-sparse_bsr sparse_coo sparse_coo_tensor sparse_csc sparse_csc_tensor sparse_csr sparse_csr_tensor uint16 uint32 uint64
-vmap"""
+sparse_bsr sparse_coo sparse_coo_tensor sparse_csc sparse_csc_tensor sparse_csr sparse_csr_tensor uint16 uint32
+uint64"""
 """Classes, functions, dtypes and layouts of the top level."""
 
 
