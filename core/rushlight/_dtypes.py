@@ -111,5 +111,6 @@ def from_numpy_dtype(source: np.dtype[Any]) -> dtype:
     except KeyError:
         supported = ", ".join(sorted(_BY_NAME))
         raise TypeError(
-            f"can't convert np.ndarray of type numpy.{source.type.__name__}. The supported types are: {supported}."
+            f"can't convert np.ndarray of type numpy.{source.type.__name__}. The supported types are: {supported}. "
+            "Convert the array with astype()."
         ) from None

@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 
 import rushlight as torch
@@ -33,3 +34,61 @@ def test_ops_on_lists(agrees):
 def test_what_is_left_out_is_named(call, name):
     with pytest.raises(NotImplementedError, match=f"{name} is not supported"):
         call()
+
+
+def test_the_paths_that_programs_import_from():
+    from rushlight.distributions.weibull import Weibull
+
+    from rushlight.autograd.grad_mode import no_grad
+    from rushlight.autograd.variable import Variable
+    from rushlight.functional import F, einsum
+    from rushlight.nn.common_types import _size_2_t
+    from rushlight.nn.functional import Tensor
+    from rushlight.nn.utils import prune
+
+    assert (no_grad, Variable, einsum, Tensor) == (torch.no_grad, torch.autograd.Variable, torch.einsum, torch.Tensor)
+    assert (F, _size_2_t) == (torch.nn.functional, int | tuple[int, int])
+    for left_out in Weibull, prune.l1_unstructured, torch.optim.SparseAdam:
+        with pytest.raises(NotImplementedError, match="is not supported"):
+            left_out()
+
+
+def test_hints_to_compilers_leave_a_function_as_it_is():
+    def double(x):
+        return 2 * x
+
+    assert torch.jit.script(double) is torch.fx.wrap(double) is double
+    assert not torch.onnx.is_in_onnx_export()
+    with pytest.raises(NotImplementedError, match="except on functions"):
+        torch.jit.script(torch.nn.ReLU())
+    with pytest.raises(RuntimeError, match="too long"):
+        torch._check(False, lambda: "too long")
+
+
+@pytest.mark.parametrize("kind", [np.uint16, np.uint32, np.uint64])
+def test_unsigned_arrays_convert_to_a_given_dtype(agrees, kind):
+    ids = np.array([1, 50256], kind)
+    agrees(lambda torch: [torch.tensor(ids, dtype=torch.long), torch.as_tensor(ids, dtype=torch.float)])
+    assert torch.LongTensor([ids, list(ids)]).tolist() == [[1, 50256]] * 2
+    with pytest.raises(TypeError, match="astype"):
+        torch.as_tensor(ids)
+
+
+def test_filling_with_an_element_of_the_tensor(agrees):
+    def program(torch):
+        leaf = torch.randn(2, 3, requires_grad=True)
+        x = leaf * 2
+        x.fill_(x[1, 1]).square().sum().backward()
+        return x, leaf.grad
+
+    agrees(program)
+
+
+def test_losses_print_pytorchs_node(agrees):
+    def program(torch):
+        scores, classes = torch.randn(2, 3, 2, 2, requires_grad=True), torch.ones(2, 2, 2, dtype=torch.long)
+        loss = torch.nn.functional.cross_entropy
+        losses = loss(scores, classes), loss(scores, classes, label_smoothing=0.1), loss(scores, scores.detach().exp())
+        return [type(each.grad_fn).__name__ for each in losses]
+
+    agrees(program)

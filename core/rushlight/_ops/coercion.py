@@ -28,7 +28,7 @@ def as_tensor(data: Any, dtype: DType | None = None, device: DeviceLike | None =
     if isinstance(data, np.ndarray):
         try:
             return from_numpy(data).to(resolve(device), dtype)
-        except ValueError:  # a layout that no tensor has, which a copy mends
+        except (TypeError, ValueError):  # a dtype or layout that no tensor has, which a copy may mend
             pass
     elif (shared := from_cuda_array(data)) is not None:
         return shared.to(device, dtype)

@@ -215,8 +215,10 @@ def fill_(input: Tensor, value: Operand) -> Tensor:
         raise RuntimeError(
             f"fill_ only supports 0-dimension value tensor but got tensor with {value.dim()} dimensions."
         )
-    else:
-        write("copy", target, value if value._spec.device is spec.device else _moved(value, spec.dtype, spec.device))
+    elif value._spec.device is not spec.device:
+        write("copy", target, _moved(value, spec.dtype, spec.device))
+    else:  # the value may be one of the elements that it overwrites
+        write("copy", target, clone(value.detach()) if value._storage.handle is input._storage.handle else value)
     return record_write("FillBackward2", input, (input, value), _overwritten) if tracked else input
 
 

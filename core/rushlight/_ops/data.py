@@ -13,7 +13,7 @@ from rushlight import _layout
 from rushlight._arguments import fitting
 from rushlight._define import function, method
 from rushlight._dispatch.array import allocate
-from rushlight._dispatch.transfer import HostArray, from_host, to_host
+from rushlight._dispatch.transfer import HostArray, from_host, read_element, to_host
 from rushlight._dtypes import INTEGERS, DType, bool_, complex128, float32, float64, from_numpy_dtype, int64, is_inexact
 from rushlight._layout import Shape
 from rushlight._ops.allocation import Options, constant, index_dtype, placement
@@ -39,7 +39,8 @@ def tensor(data: Any, **options: Unpack[Options]) -> Tensor:
     wanted = None if options.get("dtype") is None else where.dtype
     if type(data) in (float, bool) and (wanted is None or wanted in (float32, float64)) and abs(data) < 1e38:
         return constant(data, where if wanted else placement(options, type(data)), ())
-    values = _from_array(data) if isinstance(data, np.ndarray) else _from_sequences(data, wanted, where.device)
+    is_array = isinstance(data, np.ndarray)
+    values = _from_array(data, wanted) if is_array else _from_sequences(data, wanted, where.device)
     found = from_numpy_dtype(values.dtype)
     if found is (wanted or found) and found in where.device._backend.dtypes and not where.pinned:
         result = from_host(Tensor, values, where.device)
@@ -55,8 +56,13 @@ def new_tensor(input: Tensor, data: Any, **options: Unpack[Options]) -> Tensor:
     return tensor(data, dtype=where.dtype, device=where.device, requires_grad=where.requires_grad)
 
 
-def _from_array(array: HostArray) -> HostArray:
-    return np.asarray(array, from_numpy_dtype(array.dtype).numpy)
+def _from_array(array: HostArray, wanted: DType | None) -> HostArray:
+    return np.asarray(array, _dtype_of(array, wanted).numpy)
+
+
+def _dtype_of(array: HostArray, wanted: DType | None) -> DType:
+    """No tensor is of uint16 or wider, but token ids and labels often are, and can be converted as they are read."""
+    return wanted if wanted and array.dtype.kind == "u" and array.itemsize > 1 else from_numpy_dtype(array.dtype)
 
 
 def _from_sequences(data: Any, wanted: DType | None, device: Device) -> HostArray:
@@ -71,7 +77,7 @@ def _from_sequences(data: Any, wanted: DType | None, device: Device) -> HostArra
     for dim, size in enumerate(shape):
         kinds = set(map(type, level))
         if any(issubclass(kind, _ARRAYS) for kind in kinds):
-            level = [_host_array(item, dtypes) if isinstance(item, _ARRAYS) else item for item in level]
+            level = [_host_array(item, dtypes, wanted) if isinstance(item, _ARRAYS) else item for item in level]
             if all(isinstance(item, np.ndarray) and item.shape == shape[dim:] for item in level):
                 return _stacked(level, wanted or reduce(promote_types, dtypes)).reshape(shape)
             level = [item.tolist() if isinstance(item, np.ndarray) else item for item in level]
@@ -84,7 +90,7 @@ def _from_sequences(data: Any, wanted: DType | None, device: Device) -> HostArra
     if (kinds := set(map(type, level))) <= NUMBER_TYPES:
         dtypes.update(number_dtype(kind, index_dtype(device)) for kind in kinds)
     else:
-        level = [_number(item, dtypes) for item in level]
+        level = [_number(item, dtypes, wanted) for item in level]
     return _packed(level, wanted or (reduce(promote_types, dtypes) if dtypes else get_default_dtype())).reshape(shape)
 
 
@@ -104,17 +110,20 @@ def _first_shape(data: Any) -> Shape:
     return (*shape, *(data.shape if isinstance(data, np.ndarray) else ()))  # a tensor stands for one number
 
 
-def _host_array(item: Tensor | HostArray, dtypes: set[DType]) -> HostArray:
+def _host_array(item: Tensor | HostArray, dtypes: set[DType], wanted: DType | None) -> HostArray:
     if isinstance(item, Tensor) and item._spec.numel != 1:
         raise ValueError("only one element tensors can be converted to Python scalars; join tensors with stack()")
     array = to_host(item) if isinstance(item, Tensor) else item
-    dtypes.add(from_numpy_dtype(array.dtype))
+    dtypes.add(_dtype_of(array, wanted))
     return array
 
 
-def _number(item: Any, dtypes: set[DType]) -> Any:
+def _number(item: Any, dtypes: set[DType], wanted: DType | None) -> Any:
+    if isinstance(item, Tensor) and item._spec.numel == 1:
+        dtypes.add(item._spec.dtype)
+        return read_element(item)
     if isinstance(item, (*_ARRAYS, np.generic)) and not isinstance(item, (np.str_, np.bytes_)):
-        array = _host_array(item if isinstance(item, Tensor) else np.asarray(item), dtypes)
+        array = _host_array(item if isinstance(item, Tensor) else np.asarray(item), dtypes, wanted)
         if array.size != 1:
             raise ValueError(f"expected a number, but got an array of shape {list(array.shape)}")
         return array.item()

@@ -44,3 +44,10 @@ def assertion(condition: object, message: str) -> None:
     """`assert condition, message`."""
     if not condition:
         raise AssertionError(message)
+
+
+@function(name="_check")
+def check(cond: object, message: Callable[[], str] | None = None) -> None:
+    """Raise RuntimeError, with the text that `message` returns, unless a condition holds."""
+    if not cond:
+        raise RuntimeError("Expected cond to be True, but got False." if message is None else message())

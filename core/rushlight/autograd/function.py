@@ -45,6 +45,8 @@ class FunctionCtx(Node):
         """What `save_for_backward` was given."""
         return tuple(self._unpacked())
 
+    saved_variables = saved_tensors
+
     def mark_dirty(self, *tensors: Tensor) -> None:
         """Name the inputs that `forward` has changed in place. It must return them."""
         self._dirty = tensors

@@ -1,12 +1,23 @@
-"""TorchScript is left out: `script`, `trace`, `save` and `load` raise. What only marks code for it has no effect."""
+"""TorchScript is left out: scripting a module, `trace`, `save` and `load` raise. Marking code for it has no effect."""
 
 from __future__ import annotations
 
+import inspect
 from typing import Any, Final, TypeVar
 
 from rushlight._unsupported import members_of
 
-__all__ = ["Final", "annotate", "export", "ignore", "is_scripting", "is_tracing", "unused"]
+__all__ = [
+    "Final",
+    "annotate",
+    "export",
+    "ignore",
+    "is_scripting",
+    "is_tracing",
+    "script",
+    "script_if_tracing",
+    "unused",
+]
 
 _Value = TypeVar("_Value")
 
@@ -26,7 +37,14 @@ def export(fn: _Value) -> _Value:
     return fn
 
 
-unused = export
+unused = script_if_tracing = export
+
+
+def script(obj: _Value, *arguments: Any, **options: Any) -> _Value:
+    """A Python function itself, to run eagerly. Anything else is refused: a module is scripted to be exported."""
+    if not inspect.isfunction(obj):
+        raise NotImplementedError("torch.jit.script is not supported by rushlight, except on functions")
+    return obj
 
 
 def ignore(drop: Any = False, **options: Any) -> Any:

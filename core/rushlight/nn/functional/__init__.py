@@ -28,3 +28,5 @@ from rushlight.nn.functional._shuffles import *
 
 if not _typing.TYPE_CHECKING:
     __all__ = _gathered_names(globals())
+
+from rushlight._tensor import Tensor as Tensor

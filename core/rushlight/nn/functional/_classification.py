@@ -108,7 +108,8 @@ def _likelihood_loss(
         spread = choose(counts, weighted.sum(1), 0)
         spread = spread if reduction == "none" else spread.sum()
         losses = losses * (1 - smoothing) - spread * (smoothing / spec.shape[1]) / divisor
-    return losses.to(spec.dtype)
+    node = "AddBackward0" if smoothing > 0 else "NllLoss2DBackward0" if len(spec.shape) > 2 else "NllLossBackward0"
+    return named(node, losses.to(spec.dtype))
 
 
 @public()
@@ -167,7 +168,9 @@ def _soft_cross_entropy(
         terms = terms * per_channel(weight, len(spec.shape))
     if reduction == "mean" and not spec.numel:
         return terms.sum() * math.nan
-    return reduced(-widened(terms).sum(dim), reduction, terms)
+    return reduced(
+        -widened(terms).sum(dim), reduction, terms, node="DivBackward1" if reduction == "mean" else "NegBackward0"
+    )
 
 
 @public()

@@ -93,4 +93,4 @@ def pad(input: Tensor, pad: Sequence[int], mode: str = "constant", value: float 
     # What is cropped can still be mirrored or repeated, but does not wrap around.
     result = _extended(constant_pad_nd(input, cut) if any(cut) and mode == "circular" else input, mode, added)
     result = constant_pad_nd(result, cut) if any(cut) and mode != "circular" else result
-    return named(_NODES[mode].format(rank), result)
+    return named(_NODES[mode].format(rank), result.contiguous() if mode == "circular" else result)

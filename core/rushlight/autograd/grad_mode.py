@@ -1,0 +1,5 @@
+"""The contexts that turn recording on and off, where editors import them from."""
+
+from rushlight._autograd.mode import enable_grad, inference_mode, no_grad, set_grad_enabled
+
+__all__ = ["enable_grad", "inference_mode", "no_grad", "set_grad_enabled"]
