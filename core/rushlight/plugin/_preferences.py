@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import Final
 
 
-@dataclass(slots=True)
 class _Preferences:
     """The frontend changes these at any time, and plans stay. So read them in a launch, and not in `prepare`."""
 

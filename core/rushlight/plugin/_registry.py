@@ -6,8 +6,9 @@ import inspect
 import re
 import threading
 import warnings
-from functools import cache
-from importlib.metadata import EntryPoint, entry_points
+from collections.abc import Callable
+from functools import cache, partial
+from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 import pluggy
@@ -17,6 +18,8 @@ from rushlight.plugin import _hooks
 from rushlight.plugin._backend import CONTRACT_VERSION, Backend
 
 if TYPE_CHECKING:
+    from importlib.metadata import EntryPoint
+
     from rushlight.plugin._device import Device
 
 GROUP = "rushlight"
@@ -50,7 +53,10 @@ def backend_class(device_type: str) -> type[Backend[Any]]:
     """The backend of a device type, ready to run; otherwise a PluginError that says why not."""
     if device_type == "cpu":
         return _cpu_backend()
-    backend = _registered.get(device_type) or _load(device_type)
+    return _available(device_type, _registered.get(device_type) or _load(device_type))
+
+
+def _available(device_type: str, backend: type[Backend[Any]]) -> type[Backend[Any]]:
     try:
         reason = backend.unavailable() or (backend.device_count() < 1 and "no device was found")
     except Exception as error:
@@ -106,6 +112,8 @@ def rejected_claims() -> list[str]:
 
 @cache
 def _claims() -> dict[str, list[EntryPoint]]:
+    from importlib.metadata import entry_points
+
     claims: dict[str, list[EntryPoint]] = {}
     for claim in entry_points(group=GROUP):
         claims.setdefault(claim.name, []).append(claim)
@@ -114,20 +122,26 @@ def _claims() -> dict[str, list[EntryPoint]]:
 
 @cache
 def _cpu_backend() -> type[Backend[Any]]:
-    for message in rejected_claims():
-        warnings.warn(f"{message}; it is ignored", stacklevel=1)
+    """No other plugin can take these two names, and searching the entry points would add a quarter to start-up."""
+
+    def built_in(name: str) -> type[Backend[Any]]:
+        module = f"rushlight_{name}"
+        return _available(name, _ask(partial(import_module, module), f"the plugin '{name} = {module}'"))
+
     try:
-        return backend_class("simd")
+        return built_in("simd")
     except PluginError as error:
         warnings.warn(f"rushlight runs on NumPy, which is slower, because {error}", stacklevel=1)
-        return backend_class("numpy")
+        return built_in("numpy")
 
 
 @cache
 def _load(device_type: str) -> type[Backend[Any]]:
     claims = _claims().get(device_type, [])
-    if len(claims) > 1:
-        claims = [claim for claim in claims if _is_built_in(claim)] or claims
+    if len(claims) > 1 and any(map(_is_built_in, claims)):
+        for message in rejected_claims():
+            warnings.warn(f"{message}; it is ignored", stacklevel=1)
+        claims = list(filter(_is_built_in, claims))
     if not claims:
         raise PluginError(
             f"no backend is installed for the device '{device_type}': rushlight has none of its own, and no plugin "
@@ -136,18 +150,23 @@ def _load(device_type: str) -> type[Backend[Any]]:
     if len(claims) > 1:
         rivals = " and ".join(map(_describe, claims))
         raise PluginError(f"{rivals} claim the same device type '{device_type}'; uninstall all but one")
+    return _ask(claims[0].load, _describe(claims[0]))
+
+
+def _ask(load: Callable[[], object], subject: str) -> type[Backend[Any]]:
+    """The backend that a plugin's hook gives."""
     manager = pluggy.PluginManager(GROUP)
     manager.add_hookspecs(_hooks)
     try:
-        manager.register(claims[0].load(), device_type)
+        manager.register(load())
         manager.check_pending()
         backend = manager.hook.rushlight_backend()
     except (Exception, SystemExit) as error:
-        raise PluginError(f"{_describe(claims[0])} failed to load: {type(error).__name__}: {error}") from error
-    return _checked(backend, claims[0])
+        raise PluginError(f"{subject} failed to load: {type(error).__name__}: {error}") from error
+    return _checked(backend, subject)
 
 
-def _checked(backend: Any, origin: EntryPoint | str) -> type[Backend[Any]]:
+def _checked(backend: Any, subject: str) -> type[Backend[Any]]:
     if not (isinstance(backend, type) and issubclass(backend, Backend)):
         fault = f"must give a subclass of rushlight.plugin.Backend from its rushlight_backend hook, not {backend!r}"
     elif not hasattr(backend, "contract"):
@@ -158,7 +177,7 @@ def _checked(backend: Any, origin: EntryPoint | str) -> type[Backend[Any]]:
         fault = f"lacks the required methods {', '.join(sorted(backend.__abstractmethods__))}"
     else:
         return backend
-    raise PluginError(f"{origin if isinstance(origin, str) else _describe(origin)} {fault}")
+    raise PluginError(f"{subject} {fault}")
 
 
 def _is_built_in(claim: EntryPoint) -> bool:
