@@ -292,7 +292,13 @@ def addcmul(
     """input + value * tensor1 * tensor2."""
 
 def addmm(
-    input: Tensor, mat1: Tensor, mat2: Tensor, *, beta: Number | Tensor = 1, alpha: Number | Tensor = 1, out: Any = None
+    input: Tensor,
+    mat1: Tensor,
+    mat2: Tensor,
+    *deprecated: Tensor,
+    beta: Number | Tensor = 1,
+    alpha: Number | Tensor = 1,
+    out: Any = None,
 ) -> Tensor:
     """beta * input + alpha * mm(mat1, mat2). If beta is 0, input is ignored."""
 

@@ -164,9 +164,13 @@ class TensorMethods:
         """input + value * tensor1 * tensor2."""
     def addcmul_(self, tensor1: Tensor, tensor2: Tensor, *deprecated: Tensor, value: Number | Tensor = 1) -> Tensor:
         """input + value * tensor1 * tensor2."""
-    def addmm(self, mat1: Tensor, mat2: Tensor, *, beta: Number | Tensor = 1, alpha: Number | Tensor = 1) -> Tensor:
+    def addmm(
+        self, mat1: Tensor, mat2: Tensor, *deprecated: Tensor, beta: Number | Tensor = 1, alpha: Number | Tensor = 1
+    ) -> Tensor:
         """beta * input + alpha * mm(mat1, mat2). If beta is 0, input is ignored."""
-    def addmm_(self, mat1: Tensor, mat2: Tensor, *, beta: Number | Tensor = 1, alpha: Number | Tensor = 1) -> Tensor:
+    def addmm_(
+        self, mat1: Tensor, mat2: Tensor, *deprecated: Tensor, beta: Number | Tensor = 1, alpha: Number | Tensor = 1
+    ) -> Tensor:
         """beta * input + alpha * mm(mat1, mat2). If beta is 0, input is ignored."""
     def addmv(self, mat: Tensor, vec: Tensor, *, beta: Number | Tensor = 1, alpha: Number | Tensor = 1) -> Tensor:
         """beta * input + alpha * mv(mat, vec). If beta is 0, input is ignored."""

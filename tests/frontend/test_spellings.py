@@ -92,3 +92,17 @@ def test_losses_print_pytorchs_node(agrees):
         return [type(each.grad_fn).__name__ for each in losses]
 
     agrees(program)
+
+
+def test_addmm_with_its_factors_first(agrees):
+    with pytest.warns(UserWarning, match="deprecated"):
+        agrees(lambda torch: torch.randn(2, 2).addmm_(3, -2, torch.randn(2, 3), torch.randn(3, 2)))
+    agrees(lambda torch: torch.eye(2).addmm(torch.eye(2), torch.eye(2), 2), raises=True)
+
+
+def test_circular_padding_can_be_viewed(agrees):
+    def program(torch):
+        images = torch.randn(1, 2, 3, 3).to(memory_format=torch.channels_last)
+        return torch.nn.functional.pad(images, (1, 1, 1, 1), "circular").view(-1)
+
+    agrees(program)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import itertools
+import warnings
 from collections.abc import Sequence
 
 from rushlight._arguments import as_dim, as_scalar, fitting, require_dims, require_same_dtype
@@ -100,9 +101,19 @@ def _add_product(
 
 @op(inplace=True, out=True)
 def addmm(
-    input: Tensor, mat1: Tensor, mat2: Tensor, *, beta: Number | Tensor = 1, alpha: Number | Tensor = 1
+    input: Tensor,
+    mat1: Tensor,
+    mat2: Tensor,
+    *deprecated: Tensor,
+    beta: Number | Tensor = 1,
+    alpha: Number | Tensor = 1,
 ) -> Tensor:
     """beta * input + alpha * mm(mat1, mat2). If beta is 0, input is ignored."""
+    if deprecated:
+        if len(deprecated) != 2 or not all(isinstance(each, Tensor) for each in deprecated):
+            raise TypeError("addmm() received an invalid combination of arguments: pass beta= and alpha= by name")
+        warnings.warn("This overload of addmm is deprecated: pass the factors last, as beta= and alpha=", stacklevel=3)
+        beta, alpha, (mat1, mat2) = mat1, mat2, deprecated
     if not len(mat1._spec.shape) == len(mat2._spec.shape) == 2:
         require_dims("addmm", 2, mat1=mat1, mat2=mat2)
     return _add_product("AddmmBackward0", input, mat1, mat2, beta, alpha)
