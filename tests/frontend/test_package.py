@@ -44,4 +44,5 @@ def test_a_first_op_loads_no_namespace_and_no_extra():
     program = "import sys, rushlight; print(rushlight.ones(2) + 1, *sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", program], check=True, capture_output=True, text=True).stdout.split()
     heavy = "torch scipy ml_dtypes packaging hypothesis cupy PIL array_api_compat rushlight.nn rushlight.linalg"
+    heavy += " importlib.metadata"
     assert set(heavy.split()).intersection(loaded) == set()
