@@ -212,3 +212,18 @@ def test_positions_past_2_to_the_32(launch):
     assert launch("argmax", np.empty((), np.int64), x) == position
     assert launch("take", np.empty(1, np.int8), x[None], position, wrap=False) == 5
     assert launch("copy", np.empty(2, np.float32), x[:: x.size - 7]).tolist() == [0, 5]
+
+
+@pytest.mark.parametrize("threads", [1, 2, 3])
+@pytest.mark.parametrize("accumulate", [False, True])
+def test_rows_are_put_in_order_on_any_number_of_threads(launch, native, threads, accumulate):
+    native.set_num_threads(threads)
+    rng = np.random.default_rng(0)
+    values, rows = rng.standard_normal((500, 1001), np.float32), rng.integers(-50, 50, 500)
+    table, expected = np.zeros((2, 50, 1001), np.float32)
+    for row, value in zip(rows, values, strict=True):
+        expected[row] = expected[row] * accumulate + value
+    target, index = np.broadcast_to(table.T, (500, 1001, 50)), np.broadcast_to(rows[:, None], values.shape)
+    target.flags.writeable = True
+    launch("put", target, index, values, wrap=True, accumulate=accumulate)
+    assert np.array_equal(table, expected)

@@ -1,7 +1,7 @@
 // Kernels that find elements by their positions: take, put and searchsorted.
 #include "plan.h"
 
-enum { TILE = 512, WIDEST_ITEM = 16, LONG_TILE = 16384, SPLIT_BYTES = 1024, SHORT_ROW = 16 };
+enum { TILE = 512, WIDEST_ITEM = 16, LONG_TILE = 16384, SPLIT_BYTES = 1024, SHORT_ROW = 16, ROWS_EACH = 8 };
 
 // The lookups along the first row of a view of operand k.
 static Table table_along(const Plan *plan, int k, View view, bool wrap) {
@@ -148,8 +148,33 @@ static void put_slices(Launch *launch, int64_t first, int64_t last, char *scratc
     }
 }
 
+// Tasks own bands of the target in turn. Memory delivers whole rows of values faster than a part of each.
+static void put_owned_rows(Launch *launch, int64_t first, int64_t last, char *scratch) {
+    const Plan *plan = launch->plan;
+    Table table = table_along(plan, 0, (View){0}, plan->attributes[0]);
+    int64_t buffer[TILE];
+    Tile tile;
+    for (seek_tile(&tile, launch, 0, plan->tiles); tile.remaining; next_tile(&tile)) {
+        const int64_t *index = read_row(plan, 1, transposed(tile_view(&tile, 1)), tile.rows, buffer);
+        for (int64_t r = 0; r < tile.rows; r++) {
+            int64_t owner = table_position(&table, index[r]) / ROWS_EACH % launch->threads;
+            if (first <= owner && owner < last) put_block(&tile, r, 0, 1, tile.cols);
+        }
+    }
+}
+
+// Whether many rows of the target lie apart, and are what threads would otherwise have to share by columns.
+static bool can_own_rows(const Launch *launch) {
+    const Plan *plan = launch->plan;
+    const Operand *target = &plan->operands[0];
+    return launch->threads > 1 && plan->lookup.slices && plan->rank == 2 && !plan->dims[1].stride[0] &&
+           target->stride[0] >= plan->dims[0].size * plan->dims[0].stride[0] &&
+           target->size[0] >= ROWS_EACH * launch->threads;
+}
+
 static void run_put(Launch *launch) {
-    if (check_indices(launch, 0, 1)) run_tasks(launch, put_slices, launch->threads);
+    if (!check_indices(launch, 0, 1)) return;
+    run_tasks(launch, can_own_rows(launch) ? put_owned_rows : put_slices, launch->threads);
 }
 
 // Whether different positions along a dimension never name the same element of the target.
