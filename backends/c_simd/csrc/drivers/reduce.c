@@ -150,7 +150,8 @@ void plan_reduction(Plan *plan) {
     if (across && !direct) cols = min(cols, BUFFER_BYTES / size / min(n, SHORT));
     set_tiles(plan, 1, cols);
 
-    int64_t leaf = !across  ? BUFFER_BYTES / size
+    bool read_once = direct && plan->kernel->reduction.value_bytes == size; // so it need not fit the nearest cache
+    int64_t leaf = !across  ? (read_once ? SEGMENT_BYTES : BUFFER_BYTES) / size
                    : direct ? LEAF_ROWS * joined
                             : min(LEAF_ROWS, BUFFER_BYTES / size / cols);
     int64_t shortest = max(SEGMENT_BYTES / size / cols, 2 * LEAF_ROWS);
