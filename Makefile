@@ -25,8 +25,8 @@ bench: .venv-bench/installed
 	$(SPEED) $(ARGS)
 
 bench-report: .venv-bench/installed
-	$(SPEED) --json build/speed.json
-	$(SPEED) --json build/speed-avx2.json --avx2 --parts overhead kernels models
+	$(SPEED) --rounds 9 --json build/speed.json
+	$(SPEED) --rounds 9 --json build/speed-avx2.json --avx2 --parts overhead kernels models
 	.venv-bench/bin/python benchmarks/report.py build/speed.json build/speed-avx2.json
 
 .venv-demo/installed: $(NATIVE)
