@@ -17,4 +17,5 @@ def test_the_gpu_tests_pass_on_the_emulator(tmp_path):
     command = [sys.executable, "-m", "pytest", "-q", "-rsf", "-p", "no:cacheprovider", HERE / "gpu"]
     run = subprocess.run(command, env=environment, capture_output=True, text=True)
     assert run.returncode == 0, run.stdout + run.stderr
-    assert all("the emulator will not do" in line for line in run.stdout.splitlines() if line.startswith("SKIPPED"))
+    reasons = {line.partition(": ")[2] for line in run.stdout.splitlines() if line.startswith("SKIPPED")}
+    assert reasons <= {"the emulator will not do", "the differential tests need PyTorch"}
