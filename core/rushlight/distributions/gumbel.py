@@ -7,10 +7,7 @@ from collections.abc import Sequence
 
 import rushlight as torch
 from rushlight import Tensor
-from rushlight._tensor import Operand
-from rushlight.distributions import constraints
-from rushlight.distributions.distribution import Distribution
-from rushlight.distributions.utils import broadcast_all
+from rushlight.distributions._location_scale import LocationScale
 
 __all__ = ["Gumbel"]
 
@@ -18,16 +15,8 @@ __all__ = ["Gumbel"]
 _EULER = 0.5772156649015329  # Euler and Mascheroni's constant
 
 
-class Gumbel(Distribution):
+class Gumbel(LocationScale):
     """Gumbel distributions by their mode and scale."""
-
-    arg_constraints = {"loc": constraints.real, "scale": constraints.positive}
-    support = constraints.real
-    has_rsample = True
-
-    def __init__(self, loc: Operand, scale: Operand, validate_args: bool | None = None) -> None:
-        self.loc, self.scale = broadcast_all(loc, scale)
-        super().__init__(self.loc.shape, validate_args=validate_args)
 
     @property
     def mean(self) -> Tensor:
