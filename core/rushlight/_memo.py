@@ -16,7 +16,7 @@ _forgetters: list[Callable[[], None]] = []
 
 
 def remembering(function: Callable[..., Any], entries: int, /) -> tuple[Callable[..., Any], Callable[[], None]]:
-    """The function behind a cache, and what empties that. `core/csrc/cache.c` does the same in a third of the time."""
+    """The function behind a cache, and what empties that. `core/csrc/cache.c` does the same, faster."""
     cached = lru_cache(entries, typed=True)(function)
     return cached, cached.cache_clear
 

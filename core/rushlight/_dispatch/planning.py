@@ -83,11 +83,7 @@ class Planner:
 
     def _ready(self, result: Spec, inputs: tuple[Spec | Scalar, ...]) -> Plan:
         call = Call(self.kernel, self._dtype, (result,), inputs, _NO_ATTRIBUTES, True)
-        try:
-            launch = self._device._backend.prepare(call) or lower_declined(call).launch
-        except MemoryError as error:
-            raise out_of_memory(result) from error
-        return Plan(launch, call.outputs, self.converters)
+        return Plan(_launch(call), call.outputs, self.converters)
 
 
 planner = memoize(Planner)
@@ -273,11 +269,15 @@ def _prepare(call: Call) -> Launch:
     for spec in call.outputs + call.inputs:
         if type(spec) is Spec and not spec.numel:
             return _prepare_empty(call)
+    launch = _launch(call)
+    return _reporting_zero_division(launch) if kernel.divides and call.dtype in INTEGERS else launch
+
+
+def _launch(call: Call) -> Launch:
     try:
-        launch = call.outputs[0].device._backend.prepare(call) or lower_declined(call).launch
+        return call.outputs[0].device._backend.prepare(call) or lower_declined(call).launch
     except MemoryError as error:
         raise out_of_memory(call.outputs[0]) from error
-    return _reporting_zero_division(launch) if kernel.divides and call.dtype in INTEGERS else launch
 
 
 def _prepare_empty(call: Call) -> Launch:
