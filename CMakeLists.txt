@@ -33,7 +33,7 @@ install(TARGETS _native DESTINATION rushlight_simd)
 Python_add_library(_replay MODULE USE_SABI 3.11 WITH_SOABI core/csrc/replay.c)
 install(TARGETS _replay DESTINATION rushlight/_dispatch)
 Python_add_library(_cache MODULE USE_SABI 3.11 WITH_SOABI core/csrc/cache.c)
-install(TARGETS _cache DESTINATION rushlight)
+install(TARGETS _cache DESTINATION rushlight/_base)
 
 # The loops are compiled once for each dtype and instruction set.
 set(dtypes float32 float64 float16 bfloat16 bool uint8   int8    int16   int32   int64   complex64 complex128)

@@ -129,7 +129,7 @@ def formatted(text: str, path: Path) -> str:
 def main() -> int:
     for path, text in {
         PACKAGE / "__init__.pyi": functions_stub(),
-        PACKAGE / "_tensor_methods.pyi": methods_stub(),
+        PACKAGE / "_tensor" / "methods.pyi": methods_stub(),
     }.items():
         text = formatted(text, path)
         if "--check" not in sys.argv:

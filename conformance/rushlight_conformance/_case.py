@@ -10,9 +10,9 @@ from typing import Any, Final
 
 import numpy as np
 
-from rushlight import _layout
-from rushlight._dtypes import Number
-from rushlight._layout import Shape
+from rushlight._base import layout
+from rushlight._base.dtypes import Number
+from rushlight._base.layout import Shape
 from rushlight.plugin import DTYPES, KERNELS, DType, Kernel, from_numpy_dtype
 
 HostArray = np.ndarray[Any, np.dtype[Any]]
@@ -47,11 +47,11 @@ class View:
 
     @cached_property
     def _strides(self) -> Shape:
-        return _layout.contiguous_strides(self.shape) if self.strides is None else self.strides
+        return layout.contiguous_strides(self.shape) if self.strides is None else self.strides
 
     @cached_property
     def _stored_shape(self) -> Shape:
-        return _layout.unexpanded(self.shape, self._strides)
+        return layout.unexpanded(self.shape, self._strides)
 
 
 Given = View | Number | str

@@ -14,8 +14,8 @@ from random import Random
 from typing import Any, TypeVar
 
 import rushlight as torch
-from rushlight import _layout
-from rushlight._layout import Shape
+from rushlight._base import layout
+from rushlight._base.layout import Shape
 from rushlight.plugin import bool_
 from rushlight_conformance._sketch import Target
 
@@ -116,7 +116,7 @@ class _Author:
             writes += [(f"{name}[{distinct}] = {rows}", 1), (f"{name}.index_put_(({repeated},), {rows}, True)", 3)]
         statement, growth = self._pick([each for each in writes if self._ceiling * each[1] <= _LARGEST_VALUE])
         # Where an element is in a view twice, the last write wins, and any may be the last.
-        if _layout.is_disjoint(shape, tensor.stride()) and self._run(statement):
+        if layout.is_disjoint(shape, tensor.stride()) and self._run(statement):
             self._ceiling *= growth
 
     def _lookup(self, name: str, tensor: Any) -> None:

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from rushlight import _layout
-from rushlight._layout import Shape
+from rushlight._base import layout
+from rushlight._base.layout import Shape
 from rushlight.plugin import KERNELS, Call, Device, DType, Scalar, Spec, int64
 from rushlight_conformance._case import Case, HostArray, View, dtype_of
 
@@ -47,9 +47,9 @@ def convert(array: HostArray, dtype: DType) -> HostArray:
 
 
 def _spec(array: HostArray, shape: Shape) -> Spec:
-    strides = _layout.contiguous_strides(array.shape)
+    strides = layout.contiguous_strides(array.shape)
     if array.shape != shape:
-        strides = _layout.broadcast_strides(array.shape, strides, shape)
+        strides = layout.broadcast_strides(array.shape, strides, shape)
     return Spec(_HOST, dtype_of(array), shape, strides)
 
 

@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from rushlight._layout import Shape
+from rushlight._base.layout import Shape
 from rushlight_conformance._case import Case, View
 from rushlight_conformance._sketch import Form, Sketch
 from rushlight_conformance._values import fill

@@ -10,9 +10,9 @@ from itertools import cycle
 from random import Random
 from typing import Any, Literal, NamedTuple
 
-from rushlight import _layout
-from rushlight._dtypes import is_inexact
-from rushlight._layout import Shape
+from rushlight._base import layout
+from rushlight._base.dtypes import is_inexact
+from rushlight._base.layout import Shape
 from rushlight.plugin import INTEGERS, DType, Kernel, Operand, int32
 from rushlight_conformance import _values
 from rushlight_conformance._case import DTYPES_BY_NAME, Case, Given, View
@@ -193,7 +193,7 @@ def _operands(
         views[operand.name] = View(
             (_source(kernel, operand, role, form, target) if is_input else role).name,
             shape,
-            strides=None if strides == _layout.contiguous_strides(shape) else strides,
+            strides=None if strides == layout.contiguous_strides(shape) else strides,
             offset=form.offset,
             values=_distribution(sketch, kernel, operand, role) if is_input or kernel.updates else None,
         )
@@ -268,4 +268,4 @@ def _affordable(sketch: Sketch, kernel: Kernel, operands: dict[str, Given], work
 def _fills_storage(kernel: Kernel, output: Given) -> bool:
     if kernel.updates or not isinstance(output, View):
         return False
-    return not output.offset and _layout.is_dense(output.shape, output._strides)
+    return not output.offset and layout.is_dense(output.shape, output._strides)

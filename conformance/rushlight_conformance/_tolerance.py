@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from rushlight._dtypes import is_inexact
-from rushlight._layout import Shape
+from rushlight._base.dtypes import is_inexact
+from rushlight._base.layout import Shape
 from rushlight.plugin import DType, compute_dtype
 from rushlight_conformance._case import Case, HostArray, View, dtype_of
 from rushlight_conformance._reference import convert, evaluate

@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from rushlight import _layout
+from rushlight._base import layout
+from rushlight._base.dtypes import is_inexact
 from rushlight._dispatch.lowering import Route, lower
-from rushlight._dtypes import is_inexact
 from rushlight.plugin import Backend, Call, Device, Launch, Scalar, Spec, compute_dtype
 from rushlight.plugin._device import resolve
 from rushlight_conformance import _required
@@ -58,7 +58,7 @@ class _Buffer:
     def __init__(self, backend: Backend[Any], view: View, values: HostArray, *, is_output: bool, guard: int) -> None:
         self._backend, self._view, self.is_output = backend, view, is_output
         dtype = DTYPES_BY_NAME[view.dtype]
-        count = view.offset + _layout.span(view.shape, view._strides) + guard
+        count = view.offset + layout.span(view.shape, view._strides) + guard
         # What is read by mistake should spoil the result, and what is written by mistake should show.
         filler = np.nan if is_inexact(dtype) and not is_output else 93
         self.before = np.full(count, filler, dtype.numpy)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 
-from rushlight import _layout
+from rushlight._base import layout
 from rushlight.plugin import KERNELS, Operand, int32, int64
 from rushlight_conformance._case import DTYPES_BY_NAME, Case, View
 from rushlight_conformance._values import DISTRIBUTIONS, SPECIAL_DISTRIBUTIONS
@@ -48,7 +48,7 @@ def _fits(case: Case, operand: Operand, view: View) -> bool:
     if operand in case.kernel.inputs:
         return True
     has_its_dtype = view.dtype in (operand.dtype(case.dtype, index).name for index in (int32, int64))
-    may_be_written = case.kernel.updates or _layout.is_disjoint(shape, view._strides)
+    may_be_written = case.kernel.updates or layout.is_disjoint(shape, view._strides)
     return has_its_dtype and may_be_written and not (case.fresh and view.offset)
 
 

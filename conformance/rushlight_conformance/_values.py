@@ -13,8 +13,8 @@ from typing import Any, Final
 import numpy as np
 from numpy.random import Generator
 
-from rushlight._dtypes import integer_range, is_inexact
-from rushlight._layout import Shape
+from rushlight._base.dtypes import integer_range, is_inexact
+from rushlight._base.layout import Shape
 from rushlight.plugin import INTEGERS, DType, Operand, bfloat16, bool_, compute_dtype, float64, int64
 from rushlight_conformance._case import DTYPES_BY_NAME, Case, HostArray, View
 from rushlight_conformance._reference import convert

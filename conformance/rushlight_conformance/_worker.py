@@ -18,7 +18,7 @@ from typing import Any, Literal, TypeVar, cast
 
 import numpy as np
 
-from rushlight._layout import Shape
+from rushlight._base.layout import Shape
 from rushlight.plugin import PluginError, _registry, float32, uint8
 from rushlight.plugin._device import resolve
 from rushlight_conformance._sketch import Target

@@ -1,4 +1,4 @@
-// `remembering` of rushlight/_memo.py, which works without this file. Unlike lru_cache, a hit allocates nothing.
+// `remembering` of rushlight/_base/memo.py, which works without this file. Unlike lru_cache, a hit allocates nothing.
 #include <Python.h>
 #include <stdbool.h>
 #include <string.h>
@@ -147,7 +147,7 @@ static PyObject *remembering(PyObject *module, PyObject *args) {
 
 PyMODINIT_FUNC PyInit__cache(void) {
     static PyType_Slot slots[] = {{Py_tp_dealloc, deallocate}, {0}};
-    static PyType_Spec spec = {"rushlight._cache.Cache", sizeof(Cache), 0, Py_TPFLAGS_DISALLOW_INSTANTIATION, slots};
+    static PyType_Spec spec = {"rushlight._base._cache.Cache", sizeof(Cache), 0, Py_TPFLAGS_DISALLOW_INSTANTIATION, slots};
     static PyMethodDef functions[] = {{"remembering", remembering, METH_VARARGS, NULL}, {0}};
     static PyModuleDef module = {PyModuleDef_HEAD_INIT, .m_name = "_cache", .m_size = -1, .m_methods = functions};
     if (!(cache_class = (PyTypeObject *)PyType_FromSpec(&spec))) return NULL;

@@ -6,7 +6,9 @@ The functions are registered by the modules of `_ops`; type checkers read them f
 import importlib as _importlib
 import sys as _sys
 
-from rushlight import _exports, _namespace, _ops, _unsupported, torch_version  # noqa: F401
+from rushlight import _namespace, _ops, torch_version  # noqa: F401
+from rushlight._base import exports as _exports
+from rushlight._compat import left_out as _unsupported
 from rushlight._define.forms import FUNCTIONS as _FUNCTIONS
 
 __version__ = torch_version.TorchVersion("0.1.0")

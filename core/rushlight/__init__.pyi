@@ -40,10 +40,10 @@ from rushlight import utils as utils
 from rushlight import version as version
 from rushlight import vision as vision
 from rushlight import xpu as xpu
-from rushlight._arguments import Ints
+from rushlight._base.dtypes import DType, Number
+from rushlight._base.formats import MemoryFormat
+from rushlight._define.arguments import Ints
 from rushlight._dispatch.transfer import HostArray
-from rushlight._dtypes import DType, Number
-from rushlight._formats import MemoryFormat
 from rushlight._namespace import BFloat16Storage as BFloat16Storage
 from rushlight._namespace import BFloat16Tensor as BFloat16Tensor
 from rushlight._namespace import BoolStorage as BoolStorage
@@ -128,7 +128,7 @@ from rushlight._namespace import set_rng_state as set_rng_state
 from rushlight._namespace import short as short
 from rushlight._namespace import strided as strided
 from rushlight._namespace import uint8 as uint8
-from rushlight._ops.allocation import Options
+from rushlight._ops.creation.allocation import Options
 from rushlight._tensor import Operand
 from rushlight.amp import GradScaler as GradScaler
 from rushlight.amp import autocast as autocast

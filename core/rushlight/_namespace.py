@@ -11,8 +11,7 @@ from rushlight._autograd.mode import (
     no_grad,
     set_grad_enabled,
 )
-from rushlight._dispatch.array import OutOfMemoryError
-from rushlight._dtypes import (
+from rushlight._base.dtypes import (
     bfloat16,
     complex64,
     complex128,
@@ -26,8 +25,8 @@ from rushlight._dtypes import (
     int64,
     uint8,
 )
-from rushlight._dtypes import bool_ as bool
-from rushlight._formats import (
+from rushlight._base.dtypes import bool_ as bool
+from rushlight._base.formats import (
     channels_last,
     channels_last_3d,
     contiguous_format,
@@ -36,7 +35,13 @@ from rushlight._formats import (
     preserve_format,
     strided,
 )
-from rushlight._generator import (
+from rushlight._base.promotion import can_cast, get_default_dtype, promote_types, set_default_dtype
+from rushlight._base.size import Size
+from rushlight._dispatch.array import OutOfMemoryError
+from rushlight._ops.creation import legacy as _legacy
+from rushlight._ops.limits import finfo, iinfo
+from rushlight._ops.memory.storages import TypedStorage, UntypedStorage
+from rushlight._runtime.generator import (
     Generator,
     default_generator,
     get_rng_state,
@@ -45,11 +50,6 @@ from rushlight._generator import (
     seed,
     set_rng_state,
 )
-from rushlight._limits import finfo, iinfo
-from rushlight._ops import legacy as _legacy
-from rushlight._promotion import can_cast, get_default_dtype, promote_types, set_default_dtype
-from rushlight._size import Size
-from rushlight._storages import TypedStorage, UntypedStorage
 from rushlight._tensor import Tensor
 from rushlight.plugin._device import device, get_default_device, set_default_device
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TypeVar
 
-from rushlight._unsupported import members_of
+from rushlight._compat.left_out import members_of
 
 __all__ = ["wrap"]
 __path__: list[str] = []  # so that its submodules can be imported

@@ -1,6 +1,6 @@
 """The profiler is left out, but for its labels."""
 
-from rushlight._unsupported import members_of
+from rushlight._compat.left_out import members_of
 from rushlight.autograd.profiler import record_function
 
 __all__ = ["record_function"]

@@ -6,7 +6,15 @@ import contextlib
 from collections.abc import Iterable, Iterator
 
 from rushlight import cuda
-from rushlight._generator import Generator, generator_of, get_rng_state, initial_seed, manual_seed, seed, set_rng_state
+from rushlight._runtime.generator import (
+    Generator,
+    generator_of,
+    get_rng_state,
+    initial_seed,
+    manual_seed,
+    seed,
+    set_rng_state,
+)
 from rushlight.plugin._device import CPU, Device, DeviceLike, resolve
 
 __all__ = ["fork_rng", "get_rng_state", "initial_seed", "manual_seed", "seed", "set_rng_state"]

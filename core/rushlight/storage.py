@@ -1,5 +1,5 @@
 """The memory behind tensors."""
 
-from rushlight._storages import TypedStorage, UntypedStorage
+from rushlight._ops.memory.storages import TypedStorage, UntypedStorage
 
 __all__ = ["TypedStorage", "UntypedStorage"]

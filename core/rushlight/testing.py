@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from rushlight._base.dtypes import DType, bfloat16, float16, float32, float64
+from rushlight._base.promotion import as_number, promote_types
 from rushlight._dispatch.transfer import HostArray, to_host
-from rushlight._dtypes import DType, bfloat16, float16, float32, float64
-from rushlight._ops.data import tensor
-from rushlight._promotion import as_number, promote_types
+from rushlight._ops.creation.data import tensor
 from rushlight._tensor import Tensor
 
 __all__ = ["assert_close"]

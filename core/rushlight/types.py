@@ -1,6 +1,6 @@
 """Types for annotations."""
 
-from rushlight._storages import StorageView as Storage
+from rushlight._ops.memory.storages import StorageView as Storage
 from rushlight.plugin._device import DeviceLike
 
 __all__ = ["Device", "Number", "Storage"]

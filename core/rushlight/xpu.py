@@ -1,6 +1,6 @@
 """The devices of type `xpu`."""
 
-from rushlight._device_types import DeviceType
+from rushlight._runtime.device_types import DeviceType
 
 __all__ = ["device_count", "empty_cache", "is_available", "manual_seed", "synchronize"]
 

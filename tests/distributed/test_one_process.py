@@ -9,7 +9,7 @@ import pytest
 
 import rushlight as torch
 import rushlight.distributed as dist
-from rushlight import _launchers
+from rushlight._runtime import launchers
 
 
 def python(source, **variables):
@@ -100,7 +100,7 @@ OPEN_MPI = {"RANK": "5", "SIZE": "6", "LOCAL_RANK": "2", "LOCAL_SIZE": "3"}
 )
 def test_other_launchers(monkeypatch, variables, place, threads):
     monkeypatch.setattr(os, "environ", environment := dict(variables))
-    monkeypatch.setattr(_launchers, "processors", lambda process=0: 16 if process else 6)
-    assert _launchers.export_torchrun_variables() == threads
+    monkeypatch.setattr(launchers, "processors", lambda process=0: 16 if process else 6)
+    assert launchers.export_torchrun_variables() == threads
     names = "RANK", "WORLD_SIZE", "LOCAL_RANK", "LOCAL_WORLD_SIZE"
     assert [environment[name] for name in names if name in environment] == place.split()

@@ -4,12 +4,12 @@ import weakref
 
 import pytest
 
-from rushlight import _memo
+from rushlight._base import memo
 
 
 @pytest.fixture(params=["python", "c"])
 def remembering(request):
-    return (_memo if request.param == "python" else pytest.importorskip("rushlight._cache")).remembering
+    return (memo if request.param == "python" else pytest.importorskip("rushlight._base._cache")).remembering
 
 
 class Result:

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 import rushlight as torch
-from rushlight._memo import forget_all
-from rushlight._ops import matmul as matrix_product
-from rushlight._ops import products
+from rushlight._base.memo import forget_all
+from rushlight._ops.products import matmul as matrix_product
+from rushlight._ops.products import named as products
 from rushlight.autograd import gradcheck, gradgradcheck
 
 DEVICES = ["cpu", "numpy", "example"]

@@ -7,7 +7,7 @@ import pytest
 
 import rushlight as torch
 from rushlight._dispatch.running import run
-from rushlight._streams import Philox
+from rushlight._runtime.streams import Philox
 
 FLOATS = ["float16", "bfloat16", "float32", "float64"]
 LAYOUTS = {

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import rushlight as torch
-from rushlight._ops import distances
+from rushlight._ops.reductions import distances
 
 NAN, INF = math.nan, math.inf
 

@@ -7,10 +7,10 @@ import math
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from rushlight import _layout
 from rushlight._autograd.graph import Edge, Gradients, Hooks, HookTable, Node
 from rushlight._autograd.leaves import AccumulateGrad, accumulate
 from rushlight._autograd.mode import mode
+from rushlight._base import layout
 from rushlight._tensor import Tensor
 from rushlight.plugin._call import Spec
 
@@ -122,7 +122,7 @@ def _conformed(grad: Tensor, spec: Spec, source: Node | None) -> Tensor:
     """A gradient in the shape, dtype and device of its tensor, which the op may have broadcast or converted."""
     given = grad._spec
     if given.shape != spec.shape:
-        if not _layout.broadcasts_to(spec.shape, given.shape):
+        if not layout.broadcasts_to(spec.shape, given.shape):
             raise RuntimeError(
                 f"Function {source and source.name()} returned an invalid gradient - got {list(given.shape)} but "
                 f"expected shape compatible with {list(spec.shape)}"

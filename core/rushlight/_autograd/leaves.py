@@ -6,11 +6,11 @@ import threading
 import weakref
 from collections.abc import Iterable, Sequence
 
-from rushlight import _layout
 from rushlight._autograd.graph import Gradients, Node
 from rushlight._autograd.mode import mode
+from rushlight._base import layout
+from rushlight._base.memo import memoize
 from rushlight._dispatch.array import Storage, wrap
-from rushlight._memo import memoize
 from rushlight._tensor import Tensor
 from rushlight.plugin._call import Spec, intern_spec
 
@@ -77,7 +77,7 @@ def clear_gradients(leaves: Iterable[Tensor], set_to_none: bool) -> None:
 def _gradient_spec(leaf: Spec, given: Spec) -> Spec:
     """The layout of a leaf's gradient, which is the leaf's own if that is dense; `given` itself if it will do."""
     shape = leaf.shape
-    strides = leaf.strides if _layout.is_dense(shape, leaf.strides) else _layout.contiguous_strides(shape)
+    strides = leaf.strides if layout.is_dense(shape, leaf.strides) else layout.contiguous_strides(shape)
     if all(size == 1 or ours == theirs for size, ours, theirs in zip(shape, strides, given.strides, strict=True)):
         return given
     return intern_spec(leaf.device, leaf.dtype, shape, strides)

@@ -9,7 +9,7 @@ from rushlight._autograd.graph import Backward, Edge, Node, Packed, Saved, node_
 from rushlight._autograd.leaves import accumulator
 from rushlight._autograd.mode import mode
 from rushlight._autograd.windows import overwrite_backward, window_backward, windows
-from rushlight._dtypes import is_inexact
+from rushlight._base.dtypes import is_inexact
 from rushlight._tensor import Tensor
 
 _Result = TypeVar("_Result", bound=Tensor | Sequence[Tensor])

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from rushlight import _layout
 from rushlight._autograd.graph import Gradients
-from rushlight._formats import contiguous_format
-from rushlight._layout import Shape
+from rushlight._base import layout
+from rushlight._base.formats import contiguous_format
+from rushlight._base.layout import Shape
 from rushlight._tensor import Tensor
 
 
@@ -57,7 +57,7 @@ class _Canvas:
 
     def __init__(self, like: Tensor, *windows: Window) -> None:
         self._start = min(window.offset for window in windows)
-        stop = max(window.offset + _layout.span(window.shape, window.strides) for window in windows)
+        stop = max(window.offset + layout.span(window.shape, window.strides) for window in windows)
         dtype = like.dtype.to_real() if any(window.split for window in windows) else like.dtype
         self._flat = like.new_zeros(stop - self._start, dtype=dtype)
 
@@ -72,16 +72,16 @@ class _Canvas:
     def share_of(self, window: Window) -> Tensor:
         """A window's gradient. Elements that share an address share its gradient evenly."""
         grad = self.part(window)
-        if not _layout.is_disjoint(window.shape, window.strides):
+        if not layout.is_disjoint(window.shape, window.strides):
             counts = grad.new_zeros(self._flat.shape)
             self._spread(counts, window, grad.new_ones(()).expand(window.shape))
             grad = grad / self.part(window, counts)
         return grad.clone(memory_format=contiguous_format)._view_as_complex() if window.split else grad
 
     def _spread(self, flat: Tensor, window: Window, values: Tensor) -> None:
-        window = window._replace(shape=_layout.unexpanded(window.shape, window.strides))
+        window = window._replace(shape=layout.unexpanded(window.shape, window.strides))
         values = values.sum_to_size(window.shape)
-        if _layout.is_disjoint(window.shape, window.strides):
+        if layout.is_disjoint(window.shape, window.strides):
             self.part(window, flat).copy_(values)
         else:
             addresses = self.part(window, flat._positions(0))

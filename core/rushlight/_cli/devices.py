@@ -5,7 +5,7 @@ from __future__ import annotations
 import warnings
 from collections.abc import Iterator
 
-from rushlight._dtypes import float32, int32
+from rushlight._base.dtypes import float32, int32
 from rushlight.plugin import _registry
 from rushlight.plugin._call import Call, Spec, contiguous_spec
 from rushlight.plugin._catalogue import KERNELS

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NoReturn
 
-from rushlight import _launchers, _startup
+from rushlight._runtime import launchers, startup
 
 USAGE = """usage: rushlight run (SCRIPT | -m MODULE | -c CODE) [ARGUMENT ...]
 
@@ -25,10 +25,10 @@ def run(arguments: Sequence[str]) -> NoReturn:
     if not arguments or (arguments[0].startswith("-") and arguments[0][:2] not in ("-", "-m", "-c")):
         print(USAGE, file=sys.stderr)
         raise SystemExit(2)
-    startup, paths = str(Path(_startup.__file__).parent), os.environ.get("PYTHONPATH", "")
-    os.environ["PYTHONPATH"] = os.pathsep.join([startup, paths]) if paths else startup
-    if threads := _launchers.export_torchrun_variables():
+    aliases, paths = str(Path(startup.__file__).parent), os.environ.get("PYTHONPATH", "")
+    os.environ["PYTHONPATH"] = os.pathsep.join([aliases, paths]) if paths else aliases
+    if threads := launchers.export_torchrun_variables():
         os.environ.setdefault("OMP_NUM_THREADS", str(threads))
-    if _launchers.launched_by_mpich():  # for sitecustomize
+    if launchers.launched_by_mpich():  # for sitecustomize
         os.environ.setdefault("_RUSHLIGHT_RANK_PROCESS", str(os.getpid()))
     os.execv(sys.executable, [sys.executable, *arguments])

@@ -9,11 +9,11 @@ from collections.abc import Callable, Sequence
 from typing import Any, Literal
 
 from rushlight._autograd.recording import recording, requires_grad
+from rushlight._base.dtypes import DType
+from rushlight._base.promotion import can_cast
 from rushlight._define.interception import DECLINED, ask_overrides, intercept, interceptors
 from rushlight._dispatch.planning import same_device
 from rushlight._dispatch.running import write
-from rushlight._dtypes import DType
-from rushlight._promotion import can_cast
 from rushlight._tensor import Tensor
 
 Out = bool | Literal["sets dtype"] | Callable[[str, Tensor, Tensor, Sequence[Any]], None]

@@ -17,14 +17,14 @@ from typing import Any, NamedTuple, TypeVar, cast, overload
 import numpy as np
 
 from rushlight._autograd.recording import begin_write, edge, rebase, record_constant_write
+from rushlight._base.exports import public_module
+from rushlight._base.formats import MemoryFormat
+from rushlight._base.promotion import as_number, promote_types
 from rushlight._define.calling import Out, check_cast, public_form
 from rushlight._define.gradients import node_name
 from rushlight._define.interception import DECLINED, ask_overrides, intercept, interceptors
 from rushlight._dispatch.running import may_alias, write
 from rushlight._dispatch.transfer import from_host
-from rushlight._exports import public_module
-from rushlight._formats import MemoryFormat
-from rushlight._promotion import as_number, promote_types
 from rushlight._tensor import Tensor
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])

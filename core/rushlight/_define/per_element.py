@@ -6,18 +6,18 @@ import functools
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeVar, cast
 
-from rushlight._arguments import rounded
 from rushlight._autograd.mode import mode
 from rushlight._autograd.recording import begin_write, edge, named, record_constant_write, record_write, recording
+from rushlight._base.dtypes import HALVES, DType, bool_, compute_dtype, is_inexact
+from rushlight._base.memo import PER_OP, memoize
+from rushlight._base.promotion import NUMBER_TYPES, as_number, get_default_dtype, number_dtype, promote_ranks
+from rushlight._define.arguments import rounded
 from rushlight._define.calling import check_cast
 from rushlight._define.gradients import Derivative, Rule, differentiable, gathered, node_name, parameters_of
 from rushlight._dispatch.planning import Planner, plan_write, planner, same_device
 from rushlight._dispatch.replay import Plan, WritePlan
 from rushlight._dispatch.running import may_alias, run, write
 from rushlight._dispatch.transfer import read_element
-from rushlight._dtypes import HALVES, DType, bool_, compute_dtype, is_inexact
-from rushlight._memo import PER_OP, memoize
-from rushlight._promotion import NUMBER_TYPES, as_number, get_default_dtype, number_dtype, promote_ranks
 from rushlight._tensor import Operand, Tensor
 from rushlight.plugin._call import Spec, contiguous_spec
 from rushlight.plugin._catalogue import KERNELS

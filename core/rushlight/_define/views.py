@@ -6,11 +6,11 @@ import functools
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
-from rushlight._arguments import as_int
 from rushlight._autograd.graph import Backward, Gradients
 from rushlight._autograd.recording import ONE_OF_MANY, record_views
-from rushlight._layout import Shape
-from rushlight._memo import memoize
+from rushlight._base.layout import Shape
+from rushlight._base.memo import memoize
+from rushlight._define.arguments import as_int
 from rushlight._tensor import Tensor
 from rushlight.plugin._call import Spec, intern_spec
 

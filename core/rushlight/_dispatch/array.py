@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any, Literal, TypeVar
 
-from rushlight import _layout
-from rushlight._dtypes import DType
-from rushlight._layout import Shape
+from rushlight._base import layout
+from rushlight._base.dtypes import DType
+from rushlight._base.layout import Shape
 from rushlight.plugin._call import Spec, contiguous_spec, intern_spec
 
 
@@ -108,7 +108,7 @@ def allocator(spec: Spec) -> Callable[[], Any]:
     if spec.dtype not in backend.dtypes:
         held = ", ".join(sorted(each.name for each in backend.dtypes))
         raise TypeError(f"the device '{spec.device}' does not support {spec.dtype}; it has {held}")
-    if spec.numel * spec.dtype.itemsize > _layout.MAX_SIZE:
+    if spec.numel * spec.dtype.itemsize > layout.MAX_SIZE:
         raise RuntimeError(f"Storage size calculation overflowed with sizes={list(spec.shape)}")
     return backend.allocator(spec.dtype, spec.numel or 1)
 

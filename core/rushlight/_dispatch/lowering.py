@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
-from rushlight import _layout
+from rushlight._base import layout
+from rushlight._base.dtypes import DType, float32, int32
 from rushlight._dispatch.fallback import on_host
 from rushlight._dispatch.staging import missing_kernel, staged
-from rushlight._dtypes import DType, float32, int32
 from rushlight.plugin._backend import Launch
 from rushlight.plugin._call import Call, Scalar, Spec, contiguous_spec, intern_spec
 
@@ -108,6 +108,6 @@ def _restaged(spec: Spec, dtype: DType, strides: bool) -> Spec:
         return contiguous_spec(spec.device, dtype, spec.shape)
     if spec.dtype is dtype:
         return spec
-    core = _layout.unexpanded(spec.shape, spec.strides)
-    packed = _layout.broadcast_strides(core, _layout.preserved_strides(core, spec.strides), spec.shape)
+    core = layout.unexpanded(spec.shape, spec.strides)
+    packed = layout.broadcast_strides(core, layout.preserved_strides(core, spec.strides), spec.shape)
     return intern_spec(spec.device, dtype, spec.shape, packed)

@@ -6,15 +6,15 @@ from collections.abc import Iterable, Mapping, Sequence
 from types import MappingProxyType
 from typing import Any
 
-from rushlight import _layout
+from rushlight._base import layout
+from rushlight._base.dtypes import INTEGERS, DType, compute_dtype
+from rushlight._base.layout import Shape
+from rushlight._base.memo import memoize
+from rushlight._base.promotion import number_converter
 from rushlight._dispatch.array import allocator, out_of_memory
 from rushlight._dispatch.lowering import lower_declined
 from rushlight._dispatch.replay import Converters, Plan, WritePlan
 from rushlight._dispatch.staging import staged
-from rushlight._dtypes import INTEGERS, DType, compute_dtype
-from rushlight._layout import Shape
-from rushlight._memo import memoize
-from rushlight._promotion import number_converter
 from rushlight.plugin._backend import Launch
 from rushlight.plugin._call import Call, Scalar, Spec, contiguous_spec, intern_spec
 from rushlight.plugin._catalogue import KERNELS
@@ -71,10 +71,10 @@ class Planner:
             inputs.append(each)
             first = first or each
             usual &= each.shape == first.shape
-        if not (usual and first and first.numel and _layout.is_descending(first.strides)):
+        if not (usual and first and first.numel and layout.is_descending(first.strides)):
             specs = tuple([each if type(each) is Spec else None for each in operands])
             return new_plan(self.kernel.name, self._dtype, specs, (), self._device)
-        result = intern_spec(self._device, self._result, first.shape, _layout.contiguous_strides(first.shape))
+        result = intern_spec(self._device, self._result, first.shape, layout.contiguous_strides(first.shape))
         return self._ready(result, tuple(inputs))
 
     def of_vector(self, dtype: DType, length: int) -> Plan:
@@ -111,7 +111,7 @@ def new_plan(
     outputs = []
     for result, core in typed.results:
         shape = batch + tuple([sizes[dim] for dim in core]) if core else batch
-        outputs.append(intern_spec(device, result, shape, strides or _layout.contiguous_strides(shape)))
+        outputs.append(intern_spec(device, result, shape, strides or layout.contiguous_strides(shape)))
     call = Call(typed.kernel, dtype, tuple(outputs), broadcast, dict(attributes), fresh=True)
     return Plan(_prepare(call), call.outputs, typed.converters)
 
@@ -123,9 +123,9 @@ plan = memoize(new_plan)
 def _elementwise_strides(shape: Shape, given: Inputs, broadcast: Sequence[Spec | Scalar]) -> Shape | None:
     """A result's strides, where they are not simply row-major."""
     layouts = [spec.strides for spec in broadcast if isinstance(spec, Spec)]
-    if not layouts or _layout.is_descending(layouts[0]) or all(spec.contiguous for spec in given if spec):
+    if not layouts or layout.is_descending(layouts[0]) or all(spec.contiguous for spec in given if spec):
         return None
-    return _layout.strides_in_order(shape, _layout.memory_order(shape, layouts))
+    return layout.strides_in_order(shape, layout.memory_order(shape, layouts))
 
 
 @memoize
@@ -138,13 +138,13 @@ def plan_along(name: str, dtype: DType, input: Spec, dim: int, attributes: Attri
     device = input.device
     typed, sizes = planner(name, dtype, device), dict(attributes)
     shape, strides = (input.shape, input.strides) if input.shape else ((1,), (1,))
-    moved = intern_spec(device, input.dtype, _layout.moved_last(shape, dim), _layout.moved_last(strides, dim))
+    moved = intern_spec(device, input.dtype, layout.moved_last(shape, dim), layout.moved_last(strides, dim))
     batch = _batch_shape(typed.kernel, typed.kernel.inputs, (moved,), sizes)
     results, outputs = [], []
     for result_dtype, names in typed.results:
         core = tuple([sizes[each] for each in names])
         result = contiguous_spec(device, result_dtype, batch[:dim] + core + batch[dim:])
-        output_strides = _layout.moved_last(result.strides, dim) if core else result.strides
+        output_strides = layout.moved_last(result.strides, dim) if core else result.strides
         outputs.append(intern_spec(device, result_dtype, batch + core, output_strides))
         results.append(result if input.shape or result.numel != 1 else contiguous_spec(device, result_dtype, ()))
     call = Call(typed.kernel, dtype, tuple(outputs), (moved,), dict(attributes), fresh=True)
@@ -164,7 +164,7 @@ def plan_write(name: str, dtype: DType, target: Spec, inputs: Inputs, attributes
     broadcast = _broadcast_inputs(typed, inputs, batch)
     call = Call(kernel, dtype, (output,), broadcast, dict(attributes), fresh=False)
     may_fail = kernel.divides and dtype in INTEGERS
-    overlaps_itself = not (kernel.addresses or _layout.is_disjoint(target.shape, target.strides))
+    overlaps_itself = not (kernel.addresses or layout.is_disjoint(target.shape, target.strides))
     if target.numel and (may_fail or overlaps_itself or natural is not target.dtype):
         scratch = contiguous_spec(device, natural, target.shape)
         direct = Call(kernel, dtype, (scratch,), broadcast, call.attributes, fresh=True)
@@ -185,7 +185,7 @@ def plan_update(name: str, count: int, inputs: Inputs, attributes: Attributes = 
             raise RuntimeError(
                 f"{name}: expected its tensors to have the same dtype, but got {dtype} and {target.dtype}"
             )
-        if not _layout.is_disjoint(target.shape, target.strides):
+        if not layout.is_disjoint(target.shape, target.strides):
             raise RuntimeError(
                 f"{name}: elements of the written-to tensor may share memory, with strides {target.strides}"
             )
@@ -219,7 +219,7 @@ def plan_fill(spec: Spec) -> Plan:
 def _check_target(target: Spec, shape: Shape) -> None:
     if target.shape != shape:
         raise RuntimeError(f"output with shape {list(target.shape)} doesn't match the broadcast shape {list(shape)}")
-    if target.numel and _layout.is_expanded(target.shape, target.strides):
+    if target.numel and layout.is_expanded(target.shape, target.strides):
         raise RuntimeError(
             "unsupported operation: more than one element of the written-to tensor refers to a single memory "
             f"location (shape {list(target.shape)}, strides {list(target.strides)}). Write to a clone() instead."
@@ -242,7 +242,7 @@ def _batch_shape(kernel: Kernel, operands: Sequence[Operand], specs: Inputs, siz
                     shapes = " and ".join(str(list(each.shape)) for each in specs if each)
                     raise RuntimeError(f"{kernel.name}: the shapes {shapes} do not fit {kernel.signature}")
                 shape = shape[:-1]
-        batch = shape if not batch or shape == batch else _layout.broadcast_shapes((batch, shape))
+        batch = shape if not batch or shape == batch else layout.broadcast_shapes((batch, shape))
     return batch
 
 
@@ -250,7 +250,7 @@ def _broadcast(spec: Spec, batch: Shape, core_rank: int) -> Spec:
     shape = batch + spec.shape[len(spec.shape) - core_rank :]
     if shape == spec.shape:
         return spec
-    return intern_spec(spec.device, spec.dtype, shape, _layout.broadcast_strides(spec.shape, spec.strides, shape))
+    return intern_spec(spec.device, spec.dtype, shape, layout.broadcast_strides(spec.shape, spec.strides, shape))
 
 
 def _broadcast_inputs(typed: Planner, inputs: Inputs, batch: Shape) -> tuple[Spec | Scalar, ...]:

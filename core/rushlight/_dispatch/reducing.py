@@ -5,14 +5,14 @@ from __future__ import annotations
 import math
 import operator
 
-from rushlight import _layout
+from rushlight._base import layout
+from rushlight._base.dtypes import DType, compute_dtype
+from rushlight._base.layout import Shape
+from rushlight._base.memo import PER_OP, memoize
 from rushlight._dispatch.array import Array, ArrayT, allocate, wrap
 from rushlight._dispatch.planning import new_plan, plan, planner
 from rushlight._dispatch.replay import Plan
 from rushlight._dispatch.running import write
-from rushlight._dtypes import DType, compute_dtype
-from rushlight._layout import Shape
-from rushlight._memo import PER_OP, memoize
 from rushlight.plugin._call import Spec, contiguous_spec, intern_spec
 
 _Walk = list[tuple[int, int]]
@@ -67,7 +67,7 @@ def _partition(spec: Spec, dims: Shape | None) -> tuple[_Walk, _Walk]:
     if not spec.numel:
         return kept, [(math.prod(size for size, _ in reduced), 1)]
     reduced.sort(key=_stride, reverse=True)
-    return kept, _layout.coalesce(*zip(*reduced, strict=True)) or [(1, 1)] if reduced else [(1, 1)]
+    return kept, layout.coalesce(*zip(*reduced, strict=True)) or [(1, 1)] if reduced else [(1, 1)]
 
 
 def _walking(spec: Spec, walk: _Walk) -> Spec:
@@ -77,7 +77,7 @@ def _walking(spec: Spec, walk: _Walk) -> Spec:
 def _plan_stages(kernel: str, spec: Spec, dims: Shape | None, keepdim: bool, dtype: DType) -> tuple[Plan, ...]:
     """The longest run of memory goes first, and whatever else is to go is then contiguous. Nothing is copied."""
     device = spec.device
-    if dims is None and not keepdim and spec.numel and _layout.is_contiguous(spec.shape, spec.strides):
+    if dims is None and not keepdim and spec.numel and layout.is_contiguous(spec.shape, spec.strides):
         return (planner(kernel, dtype, device).of_vector(spec.dtype, spec.numel),)
     result = contiguous_spec(device, dtype, reduced_shape(spec.shape, dims, keepdim))
     kept, runs = _partition(spec, dims)

@@ -8,8 +8,8 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any, NoReturn, Protocol
 
+from rushlight._base.dtypes import Number
 from rushlight._dispatch.array import Array, ArrayT, Storage, allocator, out_of_memory, wrap
-from rushlight._dtypes import Number
 from rushlight.plugin._backend import Launch
 from rushlight.plugin._call import Spec
 

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from rushlight import _layout
+from rushlight._base import layout
+from rushlight._base.dtypes import DType, Number
 from rushlight._dispatch.array import Array, ArrayT, restride
 from rushlight._dispatch.planning import Inputs, plan, plan_along, plan_update, plan_write
 from rushlight._dispatch.replay import Converters
-from rushlight._dtypes import DType, Number
 from rushlight.plugin._catalogue import KERNELS
 from rushlight.plugin._device import Device
 
@@ -117,7 +117,7 @@ def _conflicts(target: Array, operand: Array, kernel: str) -> bool:
         return False
     if elementwise and ours == theirs and written.dtype is read.dtype and _same_walk(target, operand):
         return False
-    if elementwise and same_storage and all(_layout.is_dense(each.shape, each.strides) for each in (written, read)):
+    if elementwise and same_storage and all(layout.is_dense(each.shape, each.strides) for each in (written, read)):
         raise RuntimeError(
             "unsupported operation: some elements of the input tensor and the written-to tensor refer to a single "
             "memory location. Pass a clone() of the input instead."
@@ -128,9 +128,9 @@ def _conflicts(target: Array, operand: Array, kernel: str) -> bool:
 def _copy(array: Array) -> Array:
     """A copy that stays broadcast where the array is."""
     shape, strides = array._spec.shape, array._spec.strides
-    core = _layout.unexpanded(shape, strides)
+    core = layout.unexpanded(shape, strides)
     copy = run(Array, "copy", restride(Array, array, core, strides))
-    return restride(Array, copy, shape, _layout.broadcast_strides(core, copy._spec.strides, shape))
+    return restride(Array, copy, shape, layout.broadcast_strides(core, copy._spec.strides, shape))
 
 
 def _bytes(array: Array, origin: int) -> range:
@@ -140,5 +140,5 @@ def _bytes(array: Array, origin: int) -> range:
 
 def _same_walk(target: Array, operand: Array) -> bool:
     shape, read = target._spec.shape, operand._spec
-    strides = zip(shape, target._spec.strides, _layout.broadcast_strides(read.shape, read.strides, shape), strict=True)
+    strides = zip(shape, target._spec.strides, layout.broadcast_strides(read.shape, read.strides, shape), strict=True)
     return all(size == 1 or ours == theirs for size, ours, theirs in strides)

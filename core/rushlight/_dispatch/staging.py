@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from rushlight import _layout
+from rushlight._base import layout
+from rushlight._base.promotion import number_converter
 from rushlight._dispatch.array import allocator
-from rushlight._promotion import number_converter
 from rushlight.plugin._backend import Launch
 from rushlight.plugin._call import Call, Scalar, Spec, contiguous_spec, intern_spec
 from rushlight.plugin._catalogue import KERNELS
@@ -67,7 +67,7 @@ def _stage_input(old: Spec | Scalar, new: Spec | Scalar) -> _Stage:
     if isinstance(old, Scalar):
         return _upload_scalar(old, new)
     # What stays broadcast is copied once, not once for each repeat.
-    core = _layout.unexpanded(new.shape, new.strides)
+    core = layout.unexpanded(new.shape, new.strides)
     target = intern_spec(new.device, new.dtype, core, new.strides)
     allocate, copy = allocator(target), _copy(target, intern_spec(old.device, old.dtype, core, old.strides), fresh=True)
 

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from rushlight import _layout
+from rushlight._base import layout
+from rushlight._base.dtypes import from_numpy_dtype
 from rushlight._dispatch.array import Array, ArrayT, allocate
 from rushlight._dispatch.running import run
-from rushlight._dtypes import from_numpy_dtype
 from rushlight.plugin._call import Spec, contiguous_spec, intern_spec
 from rushlight.plugin._device import Device
 from rushlight.plugin._gpu import GpuBackend
@@ -70,7 +70,7 @@ def to_device(cls: type[ArrayT], array: Array, device: Device, *, non_blocking: 
 
 
 def _packed(array: Array) -> Array:
-    return array if _layout.is_dense(array._spec.shape, array._spec.strides) else run(Array, "copy", array)
+    return array if layout.is_dense(array._spec.shape, array._spec.strides) else run(Array, "copy", array)
 
 
 def _strided(flat: HostArray, spec: Spec, offset: int) -> HostArray:

@@ -2,8 +2,8 @@
 
 from types import SimpleNamespace
 
+from rushlight._compat.left_out import members_of
 from rushlight._dynamo.eval_frame import OptimizedModule
-from rushlight._unsupported import members_of
 from rushlight.compiler import allow_in_graph, disable, is_compiling, reset
 
 __all__ = ["OptimizedModule", "allow_in_graph", "config", "disable", "is_compiling", "reset"]

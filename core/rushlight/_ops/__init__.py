@@ -1,84 +1,57 @@
-"""Every op of the `rushlight` namespace and of Tensor, one module per family. Importing a module registers its ops."""
+"""Every op of the `rushlight` namespace and of Tensor, one package per family. Importing a module registers its ops."""
 
-from rushlight._ops import (  # noqa: F401
-    absent,
-    advanced,
-    allocation,
+# ruff: noqa: F401
+from rushlight._ops import linalg_spellings, pickling, settings, short_time, threads
+from rushlight._ops.creation import allocation, data, grids, legacy, ranges, windows
+from rushlight._ops.elementwise import (
     arithmetic,
     bessel,
     bits,
-    calculus,
     clamping,
-    coercion,
     comparison,
     complex_parts,
-    copying,
-    counts,
-    covariance,
-    cuda_arrays,
-    data,
-    diagonals,
-    distances,
-    distinct,
-    dlpack,
-    einsum,
     error_function,
-    exchange,
-    extremes,
     gamma,
-    gathering,
-    grids,
-    histograms,
-    history,
-    indexing,
-    joining,
-    legacy,
-    linalg_spellings,
     logarithmic,
-    masking,
-    matmul,
-    memory,
-    metadata,
-    moments,
-    normal,
-    norms,
-    patching,
-    pickling,
-    pinning,
     powers,
-    printing,
-    products,
-    ragged,
-    ranges,
     rectifiers,
+    representation,
+    rounding,
+    signs,
+    trigonometry,
+)
+from rushlight._ops.indexing import gathering, items, masking, scattering
+from rushlight._ops.memory import coercion, copying, cuda_arrays, dlpack, exchange, pinning, sharing, storage_methods
+from rushlight._ops.objects import absent, history, metadata, printing, subclasses
+from rushlight._ops.ordering import distinct, searching, selection, sorting
+from rushlight._ops.products import einsum, matmul, named
+from rushlight._ops.reductions import (
+    calculus,
+    covariance,
+    distances,
+    extremes,
+    histograms,
+    moments,
+    norms,
+    ragged,
+    scans,
+    softmax,
+    sums,
+)
+from rushlight._ops.sampling import counts, normal, trials, uniform
+from rushlight._ops.shapes import (
+    diagonals,
+    joining,
+    patching,
     reinterpreting,
     reordering,
     repeating,
-    representation,
     resizing,
-    rounding,
-    scans,
-    scattering,
-    searching,
-    selection,
-    settings,
-    sharing,
-    short_time,
-    signs,
     slices,
-    softmax,
-    sorting,
     splitting,
-    subclasses,
-    sums,
-    threads,
-    trials,
-    trigonometry,
-    uniform,
     view_copies,
     views,
-    windows,
 )
 
 # isort: split
-from rushlight._ops import spellings  # noqa: F401
+from rushlight._ops import spellings

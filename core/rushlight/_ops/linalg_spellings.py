@@ -6,7 +6,7 @@ import math
 from typing import Any
 
 from rushlight._define import function, named, named_result, op
-from rushlight._ops.comparison import choose
+from rushlight._ops.elementwise.comparison import choose
 from rushlight._tensor import Tensor
 
 _Geqrf = named_result("geqrf", "a tau")

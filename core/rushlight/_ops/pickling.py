@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from rushlight import _layout
+from rushlight._base import layout
+from rushlight._base.dtypes import DType
+from rushlight._base.layout import Shape
 from rushlight._define import method
 from rushlight._dispatch.array import Array, restride, wrap
 from rushlight._dispatch.transfer import from_host, to_host
-from rushlight._dtypes import DType
-from rushlight._layout import Shape
-from rushlight._storages import copied_storage
+from rushlight._ops.memory.storages import copied_storage
 from rushlight._tensor import Tensor
 from rushlight.plugin._device import resolve
 
@@ -54,11 +54,11 @@ def __deepcopy__(input: Tensor, memo: dict[Any, Any]) -> Tensor:
 def __reduce_ex__(input: Tensor, protocol: Any) -> tuple[Any, ...]:
     # Only the tensor's own elements travel, in their order in memory, and each of them once.
     spec = input._spec
-    core = _layout.unexpanded(spec.shape, spec.strides)
-    order = _layout.memory_order(core, [spec.strides])
+    core = layout.unexpanded(spec.shape, spec.strides)
+    order = layout.memory_order(core, [spec.strides])
     ordered = restride(Array, input, tuple(core[dim] for dim in order), tuple(spec.strides[dim] for dim in order))
     data = to_host(ordered).ravel().view(np.uint8)
-    strides = _layout.broadcast_strides(core, _layout.strides_in_order(core, order), spec.shape)
+    strides = layout.broadcast_strides(core, layout.strides_in_order(core, order), spec.shape)
     fields = type(input), data, spec.dtype, spec.shape, strides, str(spec.device), input.requires_grad
     return rebuild, fields, attributes(input) or None
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 import warnings
 from types import SimpleNamespace
 
-from rushlight._arguments import as_int
 from rushlight._define import function
+from rushlight._define.arguments import as_int
 from rushlight.plugin._preferences import preferences
 
 _settings = SimpleNamespace(precision="highest", warn_only=False, interop_threads=1)

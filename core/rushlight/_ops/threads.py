@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from rushlight._arguments import as_int
 from rushlight._define import function
+from rushlight._define.arguments import as_int
 from rushlight.plugin._device import CPU
 
 

@@ -6,8 +6,8 @@ import threading
 from collections.abc import Callable
 from typing import Any
 
+from rushlight._base.dtypes import DType, bfloat16, float16, float32, float64
 from rushlight._define.interception import DECLINED, interceptors
-from rushlight._dtypes import DType, bfloat16, float16, float32, float64
 from rushlight._tensor import Tensor
 
 _IN_HALF = frozenset(

@@ -8,8 +8,8 @@ import warnings
 from collections.abc import Callable
 from typing import Any, Self
 
-from rushlight._device_types import DeviceType
-from rushlight._dtypes import HALVES, DType
+from rushlight._base.dtypes import HALVES, DType
+from rushlight._runtime.device_types import DeviceType
 from rushlight.amp import _casting
 from rushlight.amp._casting import get_autocast_dtype, is_autocast_enabled
 from rushlight.plugin._device import Device

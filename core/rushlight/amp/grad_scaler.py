@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from rushlight._autograd.mode import no_grad
-from rushlight._device_types import DeviceType
-from rushlight._dtypes import float16
-from rushlight._ops.data import tensor
+from rushlight._base.dtypes import float16
+from rushlight._ops.creation.data import tensor
+from rushlight._runtime.device_types import DeviceType
 from rushlight._tensor import Tensor
 from rushlight.plugin._device import Device
 

@@ -10,8 +10,8 @@ from typing import Any, ClassVar
 from rushlight._autograd.graph import Gradients, Node, set_history
 from rushlight._autograd.mode import mode, no_grad
 from rushlight._autograd.recording import begin_write, edge, rebase, record, recording, requires_grad, save
+from rushlight._base.dtypes import is_inexact
 from rushlight._dispatch.array import wrap
-from rushlight._dtypes import is_inexact
 from rushlight._tensor import Tensor
 
 __all__ = ["Function", "FunctionCtx", "once_differentiable"]

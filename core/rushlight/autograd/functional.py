@@ -11,7 +11,7 @@ from typing import Any
 
 from rushlight._autograd.entry import grad
 from rushlight._autograd.mode import enable_grad
-from rushlight._ops.joining import stack
+from rushlight._ops.shapes.joining import stack
 from rushlight._tensor import Tensor
 
 __all__ = ["hessian", "hvp", "jacobian", "jvp", "vhp", "vjp"]

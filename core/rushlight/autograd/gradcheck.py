@@ -10,8 +10,8 @@ import numpy as np
 
 from rushlight._autograd.entry import grad
 from rushlight._autograd.mode import enable_grad
+from rushlight._base.dtypes import float64, is_inexact
 from rushlight._dispatch.transfer import HostArray, to_host
-from rushlight._dtypes import float64, is_inexact
 from rushlight._tensor import Tensor
 
 __all__ = ["GradcheckError", "gradcheck", "gradgradcheck"]

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 from typing import Self
 
-from rushlight._unsupported import members_of
+from rushlight._compat.left_out import members_of
 
 __all__ = ["record_function"]
 

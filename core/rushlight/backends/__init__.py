@@ -3,7 +3,7 @@
 Each is a permission, to be less exact or less repeatable in return for speed, and none is needed here.
 """
 
-from rushlight._exports import lazy_members
+from rushlight._base.exports import lazy_members
 
 __all__: list[str] = []
 

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import functools
 
-from rushlight._device_types import DeviceType
 from rushlight._ops.settings import set_float32_matmul_precision
+from rushlight._runtime.device_types import DeviceType
 from rushlight.plugin._preferences import preferences
 
 __all__ = [

@@ -1,7 +1,7 @@
 """The devices of type `cpu`."""
 
-from rushlight._device_types import DeviceType
-from rushlight._exports import lazy_members
+from rushlight._base.exports import lazy_members
+from rushlight._runtime.device_types import DeviceType
 
 __all__ = ["device_count", "is_available", "synchronize"]
 

@@ -1,7 +1,7 @@
 """The older spelling of `amp` for the CPU."""
 
 from rushlight import amp
-from rushlight._dtypes import DType
+from rushlight._base.dtypes import DType
 
 __all__ = ["autocast"]
 

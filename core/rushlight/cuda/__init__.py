@@ -3,10 +3,10 @@
 # ruff: noqa: F403
 import typing as _typing
 
-from rushlight import _dtypes
-from rushlight._exports import gathered_names as _gathered_names
-from rushlight._exports import lazy_members as _lazy_members
-from rushlight._ops.legacy import tensor_type as _tensor_type
+from rushlight._base import dtypes as _dtypes
+from rushlight._base.exports import gathered_names as _gathered_names
+from rushlight._base.exports import lazy_members as _lazy_members
+from rushlight._ops.creation.legacy import tensor_type as _tensor_type
 from rushlight.cuda._devices import *
 from rushlight.cuda._streams import *
 from rushlight.cuda.memory import *

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from rushlight._device_types import DeviceType
 from rushlight._dispatch.array import OutOfMemoryError
-from rushlight._gpus import cuda_device, gpu, gpu_class, started_gpus
+from rushlight._runtime.device_types import DeviceType
+from rushlight._runtime.gpus import cuda_device, gpu, gpu_class, started_gpus
 from rushlight._tensor import Tensor
 from rushlight.plugin._device import DeviceLike
 from rushlight.plugin._gpu import GpuProperties

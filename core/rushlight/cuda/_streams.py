@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from typing import Self
 
-from rushlight._arguments import as_int
-from rushlight._gpus import cuda_device, gpu
+from rushlight._define.arguments import as_int
+from rushlight._runtime.gpus import cuda_device, gpu
 from rushlight.cuda._devices import current_device, set_device
 from rushlight.plugin._device import Device, DeviceLike
 from rushlight.plugin._gpu import GpuEvent, GpuStream

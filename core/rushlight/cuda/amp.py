@@ -6,7 +6,7 @@ import functools
 from typing import Any
 
 from rushlight import amp
-from rushlight._dtypes import DType
+from rushlight._base.dtypes import DType
 
 __all__ = ["GradScaler", "autocast", "custom_bwd", "custom_fwd"]
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from rushlight._gpus import gpu, started_gpus
+from rushlight._runtime.gpus import gpu, started_gpus
 from rushlight.plugin._backend import MemoryStats
 from rushlight.plugin._device import DeviceLike
 

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from rushlight import _generator
-from rushlight._gpus import cuda_device
+from rushlight._runtime import generator as _generator
+from rushlight._runtime.gpus import cuda_device
 from rushlight._tensor import Tensor
 from rushlight.cuda._devices import _type, device_count, is_available
 from rushlight.plugin._device import DeviceLike

@@ -9,7 +9,7 @@ from __future__ import annotations
 import hashlib
 from collections.abc import Iterable
 
-from rushlight._memo import memoize
+from rushlight._base.memo import memoize
 
 Transfers = tuple[tuple[int, int], ...]
 """Pairs of a peer's position and a number of bytes."""

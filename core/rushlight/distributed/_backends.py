@@ -5,7 +5,7 @@ from __future__ import annotations
 import importlib.util
 from typing import Self
 
-from rushlight._gpus import gpu_class
+from rushlight._runtime.gpus import gpu_class
 from rushlight.plugin._device import Device, DeviceLike
 from rushlight.plugin._registry import PluginError
 

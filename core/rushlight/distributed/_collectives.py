@@ -6,7 +6,7 @@ import math
 from collections.abc import Sequence
 from datetime import timedelta
 
-from rushlight._arguments import as_int
+from rushlight._define.arguments import as_int
 from rushlight._tensor import Tensor
 from rushlight.distributed._agreement import transfers
 from rushlight.distributed._groups import Group, ProcessGroup, participating

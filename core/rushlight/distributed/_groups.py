@@ -12,9 +12,9 @@ from typing import TYPE_CHECKING, Any, Final
 
 import numpy as np
 
-from rushlight._arguments import as_int
-from rushlight._launchers import export_torchrun_variables, processors
+from rushlight._define.arguments import as_int
 from rushlight._ops.threads import get_num_threads, set_num_threads
+from rushlight._runtime.launchers import export_torchrun_variables, processors
 from rushlight._tensor import Tensor
 from rushlight.distributed._agreement import Transfers, balance
 from rushlight.distributed._backends import Backend, checked_backend

@@ -13,7 +13,7 @@ from contextlib import suppress
 from types import TracebackType
 from typing import Any, NamedTuple
 
-from rushlight._extras import extra
+from rushlight._base.extras import extra
 from rushlight.plugin._gpu import Communicator
 
 _SPIN_SECONDS = 0.02

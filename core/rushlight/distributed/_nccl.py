@@ -11,8 +11,8 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from rushlight._autograd.mode import no_grad
-from rushlight._dtypes import DType, int32, int64, is_inexact
-from rushlight._gpus import gpu
+from rushlight._base.dtypes import DType, int32, int64, is_inexact
+from rushlight._runtime.gpus import gpu
 from rushlight._tensor import Tensor
 from rushlight.distributed._backends import uses_nccl
 from rushlight.distributed._groups import ProcessGroup

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from rushlight._dispatch.transfer import host_view
-from rushlight._ops.exchange import from_numpy
+from rushlight._ops.memory.exchange import from_numpy
 from rushlight._tensor import Tensor
 from rushlight.distributed._collectives import all_gather, all_gather_single, broadcast, checked_root, gather, scatter
 from rushlight.distributed._groups import Group, ProcessGroup, participating

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from rushlight._dtypes import DType, bool_, is_inexact
+from rushlight._base.dtypes import DType, bool_, is_inexact
 from rushlight._tensor import Tensor
 from rushlight.distributed._groups import Group, ProcessGroup, participating
 from rushlight.distributed._job import job

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from rushlight._base.dtypes import DType, bfloat16, float16, float32
 from rushlight._dispatch.transfer import HostArray, host_view
-from rushlight._dtypes import DType, bfloat16, float16, float32
-from rushlight._ops.allocation import empty
+from rushlight._ops.creation.allocation import empty
 from rushlight._tensor import Tensor
 from rushlight.plugin._device import CPU, Device
 

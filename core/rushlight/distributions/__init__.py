@@ -3,7 +3,7 @@
 # ruff: noqa: F403
 from typing import TYPE_CHECKING
 
-from rushlight._exports import gathered_names, lazy_members
+from rushlight._base.exports import gathered_names, lazy_members
 from rushlight.distributions.bernoulli import *
 from rushlight.distributions.beta import *
 from rushlight.distributions.binomial import *

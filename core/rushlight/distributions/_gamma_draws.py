@@ -12,9 +12,9 @@ from typing import Any
 
 import rushlight as torch
 from rushlight import Tensor
-from rushlight._generator import stream_for
-from rushlight._ops.counts import endless_fractions
-from rushlight._streams import MersenneTwister
+from rushlight._ops.sampling.counts import endless_fractions
+from rushlight._runtime.generator import stream_for
+from rushlight._runtime.streams import MersenneTwister
 from rushlight.autograd.function import Function, once_differentiable
 
 _SQUEEZE = 0.0331

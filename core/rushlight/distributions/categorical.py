@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 import rushlight as torch
 from rushlight import Tensor
-from rushlight._ops.allocation import index_dtype
+from rushlight._ops.creation.allocation import index_dtype
 from rushlight.distributions import constraints
 from rushlight.distributions._chances import Chances, the_one_given
 

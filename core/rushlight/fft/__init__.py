@@ -9,11 +9,11 @@ from __future__ import annotations
 
 from typing import Unpack
 
-from rushlight._arguments import Ints, as_dims, as_int, as_scalar
+from rushlight._base.dtypes import is_inexact
 from rushlight._define import public
-from rushlight._dtypes import is_inexact
-from rushlight._ops.allocation import Options, placement, widest_float
-from rushlight._ops.ranges import arange
+from rushlight._define.arguments import Ints, as_dims, as_int, as_scalar
+from rushlight._ops.creation.allocation import Options, placement, widest_float
+from rushlight._ops.creation.ranges import arange
 from rushlight._tensor import Tensor
 from rushlight.fft._transforms import from_half, full, to_half, valid_length
 

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from rushlight._arguments import as_int
-from rushlight._dtypes import is_inexact
-from rushlight._ops.joining import cat, stack
+from rushlight._base.dtypes import is_inexact
+from rushlight._define.arguments import as_int
+from rushlight._ops.shapes.joining import cat, stack
 from rushlight._tensor import Tensor
 from rushlight.fft._transforms import from_half, full, resized, to_half
 

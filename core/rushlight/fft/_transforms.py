@@ -5,12 +5,12 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
-from rushlight._arguments import Ints, as_dims, as_ints
+from rushlight._base.dtypes import HALVES, is_inexact
+from rushlight._base.promotion import get_default_dtype
 from rushlight._define import differentiable, named
+from rushlight._define.arguments import Ints, as_dims, as_ints
 from rushlight._dispatch.running import run_along
-from rushlight._dtypes import HALVES, is_inexact
-from rushlight._ops.joining import cat
-from rushlight._promotion import get_default_dtype
+from rushlight._ops.shapes.joining import cat
 from rushlight._tensor import Tensor
 
 _NORMS = (None, "backward", "forward", "ortho")

@@ -9,7 +9,7 @@ from rushlight._autograd import entry
 from rushlight._autograd.leaves import AccumulateGrad
 from rushlight._autograd.mode import enable_grad, is_grad_enabled
 from rushlight._autograd.recording import edge
-from rushlight._ops.joining import stack
+from rushlight._ops.shapes.joining import stack
 from rushlight._tensor import Tensor
 from rushlight.func._trees import leaves, mapped, refilled
 

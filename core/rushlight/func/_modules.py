@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from rushlight._ops.joining import stack
+from rushlight._ops.shapes.joining import stack
 from rushlight._tensor import Tensor
 from rushlight.nn.modules.module import Module
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import inspect
 from typing import Any, Final, TypeVar
 
-from rushlight._unsupported import members_of
+from rushlight._compat.left_out import members_of
 
 __all__ = [
     "Final",

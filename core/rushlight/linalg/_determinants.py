@@ -7,7 +7,7 @@ from typing import Any
 
 from rushlight._define import differentiable, named_result, public
 from rushlight._dispatch.running import run, run_many
-from rushlight._ops.joining import cat
+from rushlight._ops.shapes.joining import cat
 from rushlight._tensor import Tensor
 from rushlight.linalg._operands import require_square
 from rushlight.linalg._solvers import inverse

@@ -7,9 +7,9 @@ from typing import Any
 
 from rushlight._autograd.graph import Gradients
 from rushlight._autograd.mode import no_grad
+from rushlight._base.dtypes import INTEGERS, int32
 from rushlight._define import differentiable, named, named_result, public, record, recording
 from rushlight._dispatch.running import run, run_many
-from rushlight._dtypes import INTEGERS, int32
 from rushlight._tensor import Tensor
 from rushlight.linalg._operands import (
     diagonal_of,

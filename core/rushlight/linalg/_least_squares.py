@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from rushlight._arguments import as_scalar, require_same_dtype
 from rushlight._autograd.graph import Gradients
 from rushlight._define import differentiable, named, named_result, public, record, recording
-from rushlight._limits import finfo
-from rushlight._ops.allocation import index_dtype
-from rushlight._ops.comparison import choose
+from rushlight._define.arguments import as_scalar, require_same_dtype
+from rushlight._ops.creation.allocation import index_dtype
+from rushlight._ops.elementwise.comparison import choose
+from rushlight._ops.limits import finfo
 from rushlight._tensor import Tensor
 from rushlight.linalg._operands import is_vectors, matrix_shape, require_matrices
 from rushlight.linalg._spectra import eigh, eigvalsh, svd, svdvals

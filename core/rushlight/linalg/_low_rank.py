@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from rushlight._arguments import as_int
+from rushlight._define.arguments import as_int
 from rushlight._tensor import Tensor
 from rushlight.linalg._operands import require_matrices
 from rushlight.linalg._qr import qr

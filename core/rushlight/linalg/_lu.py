@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from rushlight import _layout
+from rushlight._base import layout
+from rushlight._base.dtypes import float32, int32
 from rushlight._define import differentiable, named, named_result, public
 from rushlight._dispatch.running import run, run_many
-from rushlight._dtypes import float32, int32
-from rushlight._ops.allocation import index_dtype
-from rushlight._ops.joining import cat
-from rushlight._ops.ranges import arange
+from rushlight._ops.creation.allocation import index_dtype
+from rushlight._ops.creation.ranges import arange
+from rushlight._ops.shapes.joining import cat
 from rushlight._tensor import Tensor
 from rushlight.linalg._operands import identity_like, raise_on_failure, require_matrices, require_system
 from rushlight.linalg._solvers import substitute
@@ -31,7 +31,7 @@ def _row_order(pivots: Tensor, rows: int) -> Tensor:
 
 def _rows(matrices: Tensor, order: Tensor) -> Tensor:
     """The rows in a given order. The batch dimensions broadcast."""
-    shape = _layout.broadcast_shapes((matrices._spec.shape, (*order._spec.shape, 1)))
+    shape = layout.broadcast_shapes((matrices._spec.shape, (*order._spec.shape, 1)))
     return matrices.expand(shape).gather(-2, order.unsqueeze(-1).expand(shape))
 
 

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import math
 
-from rushlight._arguments import Ints, as_dims, as_ints
+from rushlight._base.dtypes import DType
 from rushlight._define import public
-from rushlight._dtypes import DType
-from rushlight._ops import norms
-from rushlight._ops.comparison import choose
+from rushlight._define.arguments import Ints, as_dims, as_ints
+from rushlight._ops.elementwise.comparison import choose
+from rushlight._ops.reductions import norms
 from rushlight._tensor import Tensor
 from rushlight.linalg._operands import matrix_shape, require_inexact, require_matrices, square_size
 from rushlight.linalg._solvers import inverse

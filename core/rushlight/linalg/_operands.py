@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from rushlight import _layout
-from rushlight._arguments import require_same_dtype
+from rushlight._base import layout
+from rushlight._base.dtypes import HALVES, is_inexact
+from rushlight._base.layout import Shape
+from rushlight._define.arguments import require_same_dtype
 from rushlight._define.gradients import Rule
-from rushlight._dtypes import HALVES, is_inexact
-from rushlight._layout import Shape
 from rushlight._tensor import Tensor
 
 
@@ -68,7 +68,7 @@ def require_system(name: str, A: Tensor, B: Tensor, left: bool = True) -> None:
 
 def batch_shape(*matrices: Tensor) -> Shape:
     """The dimensions before the last two, broadcast."""
-    return _layout.broadcast_shapes([each._spec.shape[:-2] for each in matrices])
+    return layout.broadcast_shapes([each._spec.shape[:-2] for each in matrices])
 
 
 def is_vectors(B: Tensor, A: Tensor) -> bool:

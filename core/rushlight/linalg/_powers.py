@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import math
 
-from rushlight._arguments import as_int
+from rushlight._base.dtypes import float64
 from rushlight._define import named, public
-from rushlight._dtypes import float64
-from rushlight._ops.comparison import choose
-from rushlight._ops.sums import widened
+from rushlight._define.arguments import as_int
+from rushlight._ops.elementwise.comparison import choose
+from rushlight._ops.reductions.sums import widened
 from rushlight._tensor import Tensor
 from rushlight.linalg._operands import identity_like, require_inexact, square_size
 from rushlight.linalg._solvers import inv

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from rushlight._arguments import as_int, require_same_dtype
 from rushlight._define import public
-from rushlight._ops import grids
-from rushlight._ops import matmul as matrix_product
-from rushlight._ops.joining import tensor_list
-from rushlight._ops.products import chain_product, cross_product
+from rushlight._define.arguments import as_int, require_same_dtype
+from rushlight._ops.creation import grids
+from rushlight._ops.products import matmul as matrix_product
+from rushlight._ops.products.named import chain_product, cross_product
+from rushlight._ops.shapes.joining import tensor_list
 from rushlight._tensor import Tensor
 from rushlight.linalg._operands import require_inexact
 

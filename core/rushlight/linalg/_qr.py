@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from rushlight._arguments import require_same_dtype
 from rushlight._define import differentiable, named, named_result, public, recording
+from rushlight._define.arguments import require_same_dtype
 from rushlight._dispatch.running import run_many
-from rushlight._ops.joining import cat
+from rushlight._ops.shapes.joining import cat
 from rushlight._tensor import Tensor
 from rushlight.linalg._hermitian import from_lower
 from rushlight.linalg._operands import identity_like, matrix_shape, no_derivative, require_matrices

@@ -6,12 +6,12 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from rushlight._arguments import as_dims, as_int
 from rushlight._autograd.graph import Gradients
+from rushlight._base.dtypes import int32
+from rushlight._base.promotion import can_cast
 from rushlight._define import differentiable, named, named_result, public, record, recording
+from rushlight._define.arguments import as_dims, as_int
 from rushlight._dispatch.running import run, run_many
-from rushlight._dtypes import int32
-from rushlight._promotion import can_cast
 from rushlight._tensor import Tensor
 from rushlight.linalg._operands import (
     batch_shape,

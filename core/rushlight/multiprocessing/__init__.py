@@ -9,7 +9,7 @@ from multiprocessing import *  # noqa: F403
 from typing import TYPE_CHECKING
 
 import rushlight.nn.parameter  # noqa: F401 (its classes must exist to be registered)
-from rushlight._ops.sharing import register_reductions
+from rushlight._ops.memory.sharing import register_reductions
 from rushlight.multiprocessing.spawn import (
     ProcessContext,
     ProcessExitedException,

@@ -13,8 +13,8 @@ from multiprocessing.connection import wait
 from multiprocessing.process import BaseProcess
 from typing import Any
 
-from rushlight._processes import POLL_SECONDS, end, follow_parent, signal_name
-from rushlight._shared_memory import SharedFile
+from rushlight._runtime.processes import POLL_SECONDS, end, follow_parent, signal_name
+from rushlight._runtime.shared_memory import SharedFile
 
 __all__ = [
     "ProcessContext",

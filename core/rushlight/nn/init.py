@@ -11,7 +11,7 @@ from typing import Any, TypeVar, cast
 
 import rushlight as torch
 from rushlight._autograd.mode import no_grad
-from rushlight._generator import Generator
+from rushlight._runtime.generator import Generator
 from rushlight._tensor import Tensor
 
 __all__ = [

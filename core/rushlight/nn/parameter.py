@@ -5,9 +5,9 @@ from __future__ import annotations
 import copy
 from typing import Any, NoReturn, Self, cast
 
-from rushlight._arguments import Ints
+from rushlight._define.arguments import Ints
 from rushlight._dispatch.array import wrap
-from rushlight._ops.allocation import empty
+from rushlight._ops.creation.allocation import empty
 from rushlight._ops.pickling import attributes
 from rushlight._tensor import Tensor
 

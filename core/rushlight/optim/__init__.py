@@ -1,6 +1,6 @@
 """Optimisers, and schedules for their learning rates."""
 
-from rushlight._exports import lazy_members
+from rushlight._base.exports import lazy_members
 from rushlight.optim import lr_scheduler, swa_utils
 from rushlight.optim._muon import Muon
 from rushlight.optim.adadelta import Adadelta

@@ -11,7 +11,7 @@ from typing import Any
 
 from rushlight._autograd.graph import HookTable, RemovableHandle
 from rushlight._autograd.leaves import clear_gradients
-from rushlight._ops.legacy import typename
+from rushlight._ops.creation.legacy import typename
 from rushlight._tensor import Tensor
 
 __all__ = ["Optimizer", "register_optimizer_step_post_hook", "register_optimizer_step_pre_hook"]

@@ -10,7 +10,7 @@ type, that implements one hook:
 
 import typing as _typing
 
-from rushlight._dtypes import (
+from rushlight._base.dtypes import (
     BOOLS,
     COMPLEXES,
     DTYPES,

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING, Any, ClassVar, Final, Generic, NamedTuple, TypeVar
 
-from rushlight._dtypes import DType, int64
+from rushlight._base.dtypes import DType, int64
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Final, final
 
-from rushlight import _layout
-from rushlight._dtypes import DType
-from rushlight._layout import Shape
-from rushlight._memo import memoize
+from rushlight._base import layout
+from rushlight._base.dtypes import DType
+from rushlight._base.layout import Shape
+from rushlight._base.memo import memoize
 
 if TYPE_CHECKING:
     from rushlight.plugin._device import Device
@@ -29,17 +29,17 @@ class Spec:
         self.dtype: Final = dtype
         self.shape: Final = shape
         self.strides: Final = strides
-        self.numel: Final = _layout.check_shape(shape)
+        self.numel: Final = layout.check_shape(shape)
 
     @property
     def contiguous(self) -> bool:
         """Whether the elements lie in row-major order without gaps."""
-        return _layout.is_contiguous(self.shape, self.strides)
+        return layout.is_contiguous(self.shape, self.strides)
 
     @property
     def span(self) -> int:
         """How many elements of storage lie from the first element to the last, both included."""
-        return _layout.span(self.shape, self.strides)
+        return layout.span(self.shape, self.strides)
 
     def __repr__(self) -> str:
         return f"Spec({str(self.device)!r}, {self.dtype.name}, shape={self.shape}, strides={self.strides})"
@@ -126,4 +126,4 @@ intern_spec = memoize(Spec, entries=512)
 @memoize
 def contiguous_spec(device: Device, dtype: DType, shape: Shape) -> Spec:
     """The interned row-major spec of a shape."""
-    return intern_spec(device, dtype, shape, _layout.contiguous_strides(shape))
+    return intern_spec(device, dtype, shape, layout.contiguous_strides(shape))

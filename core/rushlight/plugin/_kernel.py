@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from typing import Any, Final, Literal, NamedTuple
 
-from rushlight._dtypes import DType, bool_, int32
+from rushlight._base.dtypes import DType, bool_, int32
 
 Bound = Literal["result", "unit", "exponential", "factors", "terms", "steps", "norm", "fused"]
 """In whose last place an error is counted.

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 import pluggy
 
-from rushlight._dtypes import bool_, float32, int32, int64
+from rushlight._base.dtypes import bool_, float32, int32, int64
 from rushlight.plugin import _hooks
 from rushlight.plugin._backend import CONTRACT_VERSION, Backend
 

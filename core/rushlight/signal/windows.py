@@ -6,10 +6,10 @@ import math
 from collections.abc import Iterable
 from typing import Unpack
 
-from rushlight._arguments import as_int, as_real
-from rushlight._dtypes import float32, float64
-from rushlight._ops import windows as _shapes
-from rushlight._ops.allocation import Options, Placement, placement
+from rushlight._base.dtypes import float32, float64
+from rushlight._define.arguments import as_int, as_real
+from rushlight._ops.creation import windows as _shapes
+from rushlight._ops.creation.allocation import Options, Placement, placement
 from rushlight._tensor import Tensor
 
 __all__ = [

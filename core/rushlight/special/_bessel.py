@@ -5,8 +5,8 @@ from __future__ import annotations
 import math
 
 from rushlight._define import elementwise, pointwise, public, to_float, to_real_float
-from rushlight._ops.bessel import i0, i1
-from rushlight._ops.comparison import choose
+from rushlight._ops.elementwise.bessel import i0, i1
+from rushlight._ops.elementwise.comparison import choose
 from rushlight._tensor import Tensor
 
 

@@ -9,8 +9,8 @@ from collections.abc import Callable
 from typing import cast
 
 from rushlight._define import pointwise, public, to_real_float
-from rushlight._ops.allocation import widest_float
-from rushlight._ops.comparison import choose
+from rushlight._ops.creation.allocation import widest_float
+from rushlight._ops.elementwise.comparison import choose
 from rushlight._tensor import Operand, Tensor
 
 _MAX_DEGREE = 100_000

@@ -5,8 +5,8 @@ from __future__ import annotations
 import math
 
 from rushlight._define import elementwise, pointwise, public, to_float, to_real_float
-from rushlight._ops.comparison import choose
-from rushlight._ops.logarithmic import weighted
+from rushlight._ops.elementwise.comparison import choose
+from rushlight._ops.elementwise.logarithmic import weighted
 from rushlight._tensor import Operand, Tensor
 
 _ROOT_HALF, _ROOT_PI, _ROOT_TAU = math.sqrt(0.5), math.sqrt(math.pi), math.sqrt(math.tau)

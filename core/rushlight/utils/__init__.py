@@ -1,6 +1,6 @@
 """Tools around tensors and models, each of which is imported when it is first named."""
 
-from rushlight._exports import lazy_members
+from rushlight._base.exports import lazy_members
 
 __all__: list[str] = []
 

@@ -14,7 +14,7 @@ from rushlight import Tensor, autocast, enable_grad, get_autocast_dtype, is_auto
 from rushlight._autograd.graph import Saved, node_class
 from rushlight._autograd.mode import mode
 from rushlight._autograd.recording import save
-from rushlight._generator import Generator, generator_of
+from rushlight._runtime.generator import Generator, generator_of
 from rushlight.autograd import Function, backward
 from rushlight.autograd.graph import saved_tensors_hooks
 from rushlight.plugin._device import CPU, Device

@@ -7,8 +7,8 @@ from typing import Any
 import PIL.Image
 
 import rushlight as torch
+from rushlight._compat.left_out import members_of
 from rushlight._tensor import Tensor
-from rushlight._unsupported import members_of
 from rushlight.vision.transforms.functional import pil_to_tensor
 
 __all__ = ["Image"]

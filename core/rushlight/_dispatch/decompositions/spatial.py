@@ -7,11 +7,11 @@ import math
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
+from rushlight._base.dtypes import Number, integer_range
+from rushlight._base.layout import Shape
 from rushlight._dispatch.array import restride
 from rushlight._dispatch.decompositions.value import Value, decomposition
 from rushlight._dispatch.running import write
-from rushlight._dtypes import Number, integer_range
-from rushlight._layout import Shape
 
 _TILE_ELEMENTS = 2**20  # of scratch: enough to hide the cost of the launches, and it still fits a large cache
 

@@ -10,11 +10,11 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike
 
+from rushlight._base.dtypes import DType, bool_
+from rushlight._base.layout import Shape
 from rushlight._dispatch.array import Array, allocate, restride
 from rushlight._dispatch.running import Operand, run, write
 from rushlight._dispatch.transfer import from_host
-from rushlight._dtypes import DType, bool_
-from rushlight._layout import Shape
 from rushlight.plugin._call import contiguous_spec
 from rushlight.plugin._catalogue import KERNELS
 

@@ -6,7 +6,7 @@ import contextlib
 import enum
 from collections.abc import Iterator, Sequence
 
-from rushlight._exports import lazy_members
+from rushlight._base.exports import lazy_members
 from rushlight.backends.cuda import _attention as _enabled
 
 __all__ = ["SDPBackend", "sdpa_kernel"]

@@ -7,17 +7,17 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from rushlight._arguments import as_dim, as_real, as_scalar, fitting
+from rushlight._base.dtypes import FLOATS, INTEGERS, DType, float64
 from rushlight._define import elementwise, named, pointwise, public
+from rushlight._define.arguments import as_dim, as_real, as_scalar, fitting
 from rushlight._define.forms import FUNCTIONS, in_place_form
 from rushlight._define.gradients import flat_in
-from rushlight._dtypes import FLOATS, INTEGERS, DType, float64
-from rushlight._generator import Generator, stream_for
-from rushlight._ops.clamping import rectified
-from rushlight._ops.comparison import choose
-from rushlight._ops.draws import require_dtype, uniforms
-from rushlight._ops.rectifiers import leak
-from rushlight._ops.sums import widened
+from rushlight._ops.elementwise.clamping import rectified
+from rushlight._ops.elementwise.comparison import choose
+from rushlight._ops.elementwise.rectifiers import leak
+from rushlight._ops.reductions.sums import widened
+from rushlight._ops.sampling.draws import require_dtype, uniforms
+from rushlight._runtime.generator import Generator, stream_for
 from rushlight._tensor import Tensor
 from rushlight.plugin._catalogue.activations import TANH_CUBIC, TANH_LINEAR
 

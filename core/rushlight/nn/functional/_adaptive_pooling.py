@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from rushlight._arguments import Ints, as_int
+from rushlight._base.layout import Shape
 from rushlight._define import named, public
+from rushlight._define.arguments import Ints, as_int
 from rushlight._dispatch.transfer import from_host
-from rushlight._layout import Shape
-from rushlight._ops.allocation import index_dtype
-from rushlight._ops.ranges import iota
-from rushlight._ops.sums import widened
-from rushlight._ops.uniform import rand
+from rushlight._ops.creation.allocation import index_dtype
+from rushlight._ops.creation.ranges import iota
+from rushlight._ops.reductions.sums import widened
+from rushlight._ops.sampling.uniform import rand
 from rushlight._tensor import Tensor
 from rushlight.nn.functional._pooling import avg_pool, max_pool
 from rushlight.nn.functional._selecting import index_table, selected, tabulated

@@ -6,19 +6,19 @@ import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from rushlight import _layout
-from rushlight._arguments import as_real, require_same_dtype
 from rushlight._autograd.graph import Gradients
 from rushlight._autograd.mode import mode
 from rushlight._autograd.recomputing import recomputed_gradients
+from rushlight._base import layout
+from rushlight._base.dtypes import bool_, float32
+from rushlight._base.layout import Shape
+from rushlight._base.memo import memoize
 from rushlight._define import public, record, recording
+from rushlight._define.arguments import as_real, require_same_dtype
 from rushlight._dispatch.array import allocate
 from rushlight._dispatch.planning import Attributes, Inputs, plan_launch, same_device
 from rushlight._dispatch.replay import Plan
-from rushlight._dtypes import bool_, float32
-from rushlight._layout import Shape
-from rushlight._memo import memoize
-from rushlight._ops.sums import widened
+from rushlight._ops.reductions.sums import widened
 from rushlight._tensor import Tensor
 from rushlight.plugin._call import Spec, contiguous_spec, intern_spec
 
@@ -56,8 +56,8 @@ def _laid_out_like(model: Spec, shape: Shape) -> Spec:
     """A dense spec with contiguous rows, whose other dimensions keep the order in memory that a model's have."""
     if shape[:-1] != model.shape[:-1]:
         return contiguous_spec(model.device, model.dtype, shape)
-    order = _layout.memory_order(shape[:-1], [model.strides[:-1]])
-    return _respecified(model, shape, _layout.strides_in_order(shape, [*order, len(order)]))
+    order = layout.memory_order(shape[:-1], [model.strides[:-1]])
+    return _respecified(model, shape, layout.strides_in_order(shape, [*order, len(order)]))
 
 
 def _check(query: Spec, key: Spec, value: Spec, grouped: bool) -> None:
@@ -82,17 +82,17 @@ def _geometry(
     _check(query, key, value, grouped)
     device = same_device(each.device for each in (query, key, value, mask) if each)
     outer = [each.shape[:-3] + query.shape[-3:-2] if grouped else each.shape[:-2] for each in (key, value)]
-    scores = (*_layout.broadcast_shapes((query.shape[:-2], outer[0])), query.shape[-2], key.shape[-2])
-    shape = (*_layout.broadcast_shapes((scores[:-2], outer[1])), query.shape[-2], value.shape[-1])
-    if mask and not _layout.broadcasts_to(mask.shape, scores):
+    scores = (*layout.broadcast_shapes((query.shape[:-2], outer[0])), query.shape[-2], key.shape[-2])
+    shape = (*layout.broadcast_shapes((scores[:-2], outer[1])), query.shape[-2], value.shape[-1])
+    if mask and not layout.broadcasts_to(mask.shape, scores):
         raise RuntimeError(
             f"attn_mask with shape {list(mask.shape)} doesn't match the broadcast shape {list(scores)} of the scores"
         )
     if not (query.numel and key.numel and value.numel) or (grouped and key.shape[-3] != value.shape[-3]):
         return _Geometry(scores, 1, (), (), None)
     groups, nowhere = query.shape[-3] // key.shape[-3] if grouped else 1, (0,) * len(scores)
-    bias = _layout.broadcast_strides(mask.shape, mask.strides, scores) if mask else nowhere
-    keep = _layout.contiguous_strides(scores) if drops else nowhere
+    bias = layout.broadcast_strides(mask.shape, mask.strides, scores) if mask else nowhere
+    keep = layout.contiguous_strides(scores) if drops else nowhere
     inputs = (
         _grouped(query, groups),
         _grouped(key, groups, shared=True),
@@ -167,7 +167,7 @@ def _as_bias(mask: Tensor, query: Tensor) -> Tensor:
     """What a mask adds to the scores."""
     spec, dtype = mask._spec, query._spec.dtype
     if spec.dtype is bool_:
-        core = _layout.unexpanded(spec.shape, spec.strides)
+        core = layout.unexpanded(spec.shape, spec.strides)
         bias = mask.new_full(core, -math.inf, dtype=dtype)
         return bias.masked_fill_(mask.as_strided(core, spec.strides), 0).expand(spec.shape)
     if spec.dtype not in (dtype, float32):

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import warnings
 
-from rushlight._arguments import as_int
+from rushlight._base.dtypes import DType, int64
 from rushlight._define import public
-from rushlight._dtypes import DType, int64
-from rushlight._ops import softmax as ops
-from rushlight._ops.allocation import index_dtype
+from rushlight._define.arguments import as_int
+from rushlight._ops.creation.allocation import index_dtype
+from rushlight._ops.reductions import softmax as ops
 from rushlight._tensor import Tensor
 
 __all__ = ["gumbel_softmax", "log_softmax", "one_hot", "softmax", "softmin"]

@@ -5,19 +5,19 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
-from rushlight._arguments import as_int, as_real
 from rushlight._autograd.graph import Gradients
+from rushlight._base.dtypes import FLOATS, compute_dtype, int64, integer_range, uint8
+from rushlight._base.layout import Shape
+from rushlight._base.memo import memoize
 from rushlight._define import differentiable, named, public, record, recording
+from rushlight._define.arguments import as_int, as_real
 from rushlight._dispatch.planning import plan, same_device
 from rushlight._dispatch.replay import Plan
-from rushlight._dtypes import FLOATS, compute_dtype, int64, integer_range, uint8
-from rushlight._layout import Shape
-from rushlight._memo import memoize
-from rushlight._ops.allocation import index_dtype
-from rushlight._ops.comparison import choose
-from rushlight._ops.draws import require_dtype
-from rushlight._ops.lookup import Address, read_at, write_at
-from rushlight._ops.sums import as_result, widened
+from rushlight._ops.creation.allocation import index_dtype
+from rushlight._ops.elementwise.comparison import choose
+from rushlight._ops.indexing.lookup import Address, read_at, write_at
+from rushlight._ops.reductions.sums import as_result, widened
+from rushlight._ops.sampling.draws import require_dtype
 from rushlight._tensor import Operand, Tensor
 from rushlight.nn.functional._linear import linear
 from rushlight.nn.functional._reduction import checked_reduction, reduced

@@ -10,18 +10,18 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from rushlight._arguments import Ints, as_int, as_ints
 from rushlight._autograd.graph import Gradients
 from rushlight._autograd.recording import requires_grad
+from rushlight._base.formats import MemoryFormat, contiguous_format, format_strides, suggested_format
+from rushlight._base.layout import Shape
+from rushlight._base.memo import memoize
 from rushlight._define import public, record, recording
+from rushlight._define.arguments import Ints, as_int, as_ints
 from rushlight._dispatch.array import Array
 from rushlight._dispatch.planning import new_plan, same_device
 from rushlight._dispatch.replay import Plan
 from rushlight._dispatch.running import run
-from rushlight._formats import MemoryFormat, contiguous_format, format_strides, suggested_format
-from rushlight._layout import Shape
-from rushlight._memo import memoize
-from rushlight._ops.complex_parts import conj
+from rushlight._ops.elementwise.complex_parts import conj
 from rushlight._tensor import Tensor
 from rushlight.nn.functional._sliding import as_volumes, extent, per_axis, triple, window_count
 from rushlight.plugin._call import Spec, intern_spec

@@ -9,13 +9,13 @@ import math
 from collections.abc import Sequence
 from typing import NoReturn
 
-from rushlight._arguments import as_int, as_ints
+from rushlight._base.dtypes import FLOATS, INTEGERS
 from rushlight._define import differentiable, public
-from rushlight._dtypes import FLOATS, INTEGERS
-from rushlight._ops.allocation import index_dtype
-from rushlight._ops.comparison import choose
-from rushlight._ops.draws import require_dtype
-from rushlight._ops.sums import widened
+from rushlight._define.arguments import as_int, as_ints
+from rushlight._ops.creation.allocation import index_dtype
+from rushlight._ops.elementwise.comparison import choose
+from rushlight._ops.reductions.sums import widened
+from rushlight._ops.sampling.draws import require_dtype
 from rushlight._tensor import Tensor
 from rushlight.nn.functional._reduction import checked_reduction, reduced
 

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from rushlight._arguments import as_real
+from rushlight._base.dtypes import compute_dtype
+from rushlight._base.layout import broadcast_shapes
 from rushlight._define import common_dtype, public
+from rushlight._define.arguments import as_real
 from rushlight._define.forms import FUNCTIONS
-from rushlight._dtypes import compute_dtype
-from rushlight._layout import broadcast_shapes
-from rushlight._ops.norms import vector_norm
+from rushlight._ops.reductions.norms import vector_norm
 from rushlight._tensor import Tensor
 
 __all__ = ["cosine_similarity", "pairwise_distance", "pdist"]

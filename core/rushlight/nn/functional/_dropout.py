@@ -5,10 +5,10 @@ from __future__ import annotations
 import math
 import warnings
 
+from rushlight._base.dtypes import FLOATS
 from rushlight._define import elementwise, public
-from rushlight._dtypes import FLOATS
-from rushlight._ops.draws import require_dtype
-from rushlight._ops.trials import successes
+from rushlight._ops.sampling.draws import require_dtype
+from rushlight._ops.sampling.trials import successes
 from rushlight._tensor import Tensor
 from rushlight.nn.functional._activation import SELU_ALPHA, SELU_SCALE
 

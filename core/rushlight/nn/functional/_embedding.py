@@ -4,18 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from rushlight._arguments import as_int, as_real, require_same_dtype
 from rushlight._autograd.graph import Gradients
+from rushlight._base.dtypes import int32, int64
+from rushlight._base.layout import Shape
+from rushlight._base.memo import memoize
 from rushlight._define import named, public, record, recording
-from rushlight._dtypes import int32, int64
-from rushlight._layout import Shape
-from rushlight._memo import memoize
-from rushlight._ops.comparison import choose
-from rushlight._ops.gathering import as_index, out_of_range
-from rushlight._ops.lookup import Address, read_at, write_at
-from rushlight._ops.norms import vector_norm
-from rushlight._ops.ranges import iota
-from rushlight._ops.sums import widened
+from rushlight._define.arguments import as_int, as_real, require_same_dtype
+from rushlight._ops.creation.ranges import iota
+from rushlight._ops.elementwise.comparison import choose
+from rushlight._ops.indexing.gathering import as_index, out_of_range
+from rushlight._ops.indexing.lookup import Address, read_at, write_at
+from rushlight._ops.reductions.norms import vector_norm
+from rushlight._ops.reductions.sums import widened
 from rushlight._tensor import Tensor
 from rushlight.plugin._call import Spec
 

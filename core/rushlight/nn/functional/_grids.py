@@ -6,13 +6,13 @@ import warnings
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from rushlight._arguments import as_ints, require_same_dtype
 from rushlight._define import named, public
-from rushlight._ops.allocation import index_dtype, widest_float
-from rushlight._ops.joining import stack
-from rushlight._ops.ranges import linspace
-from rushlight._ops.sums import widened
-from rushlight._ops.views import broadcast_tensors
+from rushlight._define.arguments import as_ints, require_same_dtype
+from rushlight._ops.creation.allocation import index_dtype, widest_float
+from rushlight._ops.creation.ranges import linspace
+from rushlight._ops.reductions.sums import widened
+from rushlight._ops.shapes.joining import stack
+from rushlight._ops.shapes.views import broadcast_tensors
 from rushlight._tensor import Tensor
 from rushlight.nn.functional._resampling import cubic_weights
 from rushlight.nn.functional._sliding import require_floating

@@ -7,10 +7,10 @@ import warnings
 from collections.abc import Sequence
 from typing import Any
 
-from rushlight._arguments import Ints, as_int, as_real
+from rushlight._base.dtypes import compute_dtype, float32, int32, uint8
+from rushlight._base.formats import contiguous_format
 from rushlight._define import named, public
-from rushlight._dtypes import compute_dtype, float32, int32, uint8
-from rushlight._formats import contiguous_format
+from rushlight._define.arguments import Ints, as_int, as_real
 from rushlight._tensor import Tensor
 from rushlight.nn.functional._adaptive_pooling import adaptive_avg_pool
 from rushlight.nn.functional._resampling import Resize, nearest_places, weighted_places

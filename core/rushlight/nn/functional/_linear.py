@@ -4,16 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from rushlight._arguments import require_same_dtype
 from rushlight._autograd.graph import Gradients
 from rushlight._autograd.recording import requires_grad
+from rushlight._base.memo import memoize
 from rushlight._define import public, record, recording
+from rushlight._define.arguments import require_same_dtype
 from rushlight._dispatch.replay import Plan
-from rushlight._memo import memoize
-from rushlight._ops.complex_parts import conj
-from rushlight._ops.matmul import matmul, matmul_add, plan_product, plan_with_addend
-from rushlight._ops.sums import widened
-from rushlight._ops.views import reshape, transpose
+from rushlight._ops.elementwise.complex_parts import conj
+from rushlight._ops.products.matmul import matmul, matmul_add, plan_product, plan_with_addend
+from rushlight._ops.reductions.sums import widened
+from rushlight._ops.shapes.views import reshape, transpose
 from rushlight._tensor import Tensor
 from rushlight.plugin._call import Spec, intern_spec
 

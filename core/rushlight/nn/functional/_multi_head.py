@@ -5,9 +5,9 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
+from rushlight._base.dtypes import DType, bool_
 from rushlight._define import public
-from rushlight._dtypes import DType, bool_
-from rushlight._ops.joining import cat
+from rushlight._ops.shapes.joining import cat
 from rushlight._tensor import Tensor
 from rushlight.nn.functional._attention import scaled_dot_product_attention
 from rushlight.nn.functional._dropout import dropout

@@ -5,18 +5,18 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 
-from rushlight._arguments import Ints, as_int, as_ints, as_real
+from rushlight._base.dtypes import FLOATS, compute_dtype
+from rushlight._base.formats import contiguous_format, suggested_format
+from rushlight._base.layout import Shape
+from rushlight._base.memo import memoize
 from rushlight._define import differentiable, named, public, recording
+from rushlight._define.arguments import Ints, as_int, as_ints, as_real
 from rushlight._dispatch.running import write
-from rushlight._dtypes import FLOATS, compute_dtype
-from rushlight._formats import contiguous_format, suggested_format
-from rushlight._layout import Shape
-from rushlight._limits import finfo
-from rushlight._memo import memoize
-from rushlight._ops.allocation import index_dtype
-from rushlight._ops.draws import require_dtype
-from rushlight._ops.joining import cat
-from rushlight._ops.sums import as_result, widened
+from rushlight._ops.creation.allocation import index_dtype
+from rushlight._ops.limits import finfo
+from rushlight._ops.reductions.sums import as_result, widened
+from rushlight._ops.sampling.draws import require_dtype
+from rushlight._ops.shapes.joining import cat
 from rushlight._tensor import Tensor
 from rushlight.nn.functional._standardising import per_channel, standardised_channels, standardised_rows
 from rushlight.plugin._call import Spec

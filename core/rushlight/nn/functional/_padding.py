@@ -6,10 +6,10 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from rushlight._arguments import as_ints
+from rushlight._base.layout import Shape
 from rushlight._define import differentiable, named, public
-from rushlight._layout import Shape
-from rushlight._ops.reordering import constant_pad_nd
+from rushlight._define.arguments import as_ints
+from rushlight._ops.shapes.reordering import constant_pad_nd
 from rushlight._tensor import Tensor
 from rushlight.nn.functional._selecting import index_table, selected, tabulated
 from rushlight.nn.functional._sliding import require_spatial

@@ -5,12 +5,12 @@ from __future__ import annotations
 import itertools
 from typing import NamedTuple
 
-from rushlight._arguments import Ints
+from rushlight._base.dtypes import compute_dtype
+from rushlight._base.layout import Shape
 from rushlight._define import differentiable, public
+from rushlight._define.arguments import Ints
 from rushlight._dispatch.array import restride
-from rushlight._dtypes import compute_dtype
-from rushlight._layout import Shape
-from rushlight._ops.reordering import constant_pad_nd
+from rushlight._ops.shapes.reordering import constant_pad_nd
 from rushlight._tensor import Tensor
 from rushlight.nn.functional._sliding import per_axis, require_spatial, window_count
 

@@ -9,19 +9,19 @@ from typing import Any
 
 import numpy as np
 
-from rushlight._arguments import Ints, as_int, as_ints, fitting
 from rushlight._autograd.graph import Gradients
 from rushlight._autograd.mode import mode
+from rushlight._base.dtypes import INTEGERS, int32, integer_range
+from rushlight._base.formats import MemoryFormat, format_strides
+from rushlight._base.layout import Shape, broadcast_strides
+from rushlight._base.memo import memoize
 from rushlight._define import public, record, recording
+from rushlight._define.arguments import Ints, as_int, as_ints, fitting
 from rushlight._dispatch.array import restride
 from rushlight._dispatch.planning import new_plan
 from rushlight._dispatch.replay import Plan
 from rushlight._dispatch.transfer import from_host
-from rushlight._dtypes import INTEGERS, int32, integer_range
-from rushlight._formats import MemoryFormat, format_strides
-from rushlight._layout import Shape, broadcast_strides
-from rushlight._memo import memoize
-from rushlight._ops.allocation import index_dtype
+from rushlight._ops.creation.allocation import index_dtype
 from rushlight._tensor import Tensor
 from rushlight.nn.functional._selecting import tabulated
 from rushlight.nn.functional._sliding import as_volumes, kept_format, per_axis, require_spatial, triple, window_count

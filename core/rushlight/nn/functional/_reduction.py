@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import warnings
 
+from rushlight._base.dtypes import HALVES
 from rushlight._define import common_dtype, named
-from rushlight._dtypes import HALVES
 from rushlight._tensor import Tensor
 
 

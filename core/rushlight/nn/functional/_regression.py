@@ -5,13 +5,13 @@ from __future__ import annotations
 import math
 import warnings
 
-from rushlight._arguments import as_real, require_same_dtype
+from rushlight._base.dtypes import FLOATS
 from rushlight._define import differentiable, pointwise, public
-from rushlight._dtypes import FLOATS
-from rushlight._ops.comparison import choose
-from rushlight._ops.draws import require_dtype
-from rushlight._ops.norms import sum_of_squares
-from rushlight._ops.sums import widened
+from rushlight._define.arguments import as_real, require_same_dtype
+from rushlight._ops.elementwise.comparison import choose
+from rushlight._ops.reductions.norms import sum_of_squares
+from rushlight._ops.reductions.sums import widened
+from rushlight._ops.sampling.draws import require_dtype
 from rushlight._tensor import Operand, Tensor
 from rushlight.nn.functional._activation import floats_only, log_sigmoid_of, logsigmoid
 from rushlight.nn.functional._distance import floored

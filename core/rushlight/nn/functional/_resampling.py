@@ -11,8 +11,8 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from rushlight._base.dtypes import DType
 from rushlight._dispatch.transfer import from_host
-from rushlight._dtypes import DType
 from rushlight._tensor import Tensor
 from rushlight.nn.functional._selecting import index_table, tabulated
 from rushlight.plugin._device import Device

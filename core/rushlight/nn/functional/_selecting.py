@@ -8,10 +8,10 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from rushlight._base.memo import memoize
 from rushlight._dispatch.transfer import from_host
-from rushlight._memo import memoize
-from rushlight._ops.allocation import index_dtype
-from rushlight._ops.lookup import along, read_at
+from rushlight._ops.creation.allocation import index_dtype
+from rushlight._ops.indexing.lookup import along, read_at
 from rushlight._tensor import Tensor
 from rushlight.plugin._device import Device
 

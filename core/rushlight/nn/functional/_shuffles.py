@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from rushlight._arguments import as_int
+from rushlight._base.formats import suggested_format
+from rushlight._base.layout import Shape
 from rushlight._define import differentiable, public
-from rushlight._formats import suggested_format
-from rushlight._layout import Shape
-from rushlight._ops.allocation import empty
+from rushlight._define.arguments import as_int
+from rushlight._ops.creation.allocation import empty
 from rushlight._tensor import Tensor
 
 __all__ = ["channel_shuffle", "native_channel_shuffle", "pixel_shuffle", "pixel_unshuffle"]

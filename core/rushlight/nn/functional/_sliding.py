@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import Any
 
-from rushlight._arguments import as_ints
-from rushlight._formats import MemoryFormat, contiguous_format, suggested_format
-from rushlight._layout import Shape
+from rushlight._base.formats import MemoryFormat, contiguous_format, suggested_format
+from rushlight._base.layout import Shape
+from rushlight._define.arguments import as_ints
 from rushlight._tensor import Tensor
 from rushlight.plugin._call import Spec, intern_spec
 

@@ -7,15 +7,15 @@ from collections.abc import Sequence
 
 from rushlight._autograd.graph import Gradients
 from rushlight._autograd.mode import mode
+from rushlight._base.formats import MemoryFormat, contiguous_format, format_strides, suggested_format
+from rushlight._base.layout import Shape
+from rushlight._base.memo import memoize
 from rushlight._define import record, recording
 from rushlight._dispatch.array import Array, wrap
 from rushlight._dispatch.planning import plan
 from rushlight._dispatch.replay import Plan
 from rushlight._dispatch.running import run_many
-from rushlight._formats import MemoryFormat, contiguous_format, format_strides, suggested_format
-from rushlight._layout import Shape
-from rushlight._memo import memoize
-from rushlight._ops.sums import widened
+from rushlight._ops.reductions.sums import widened
 from rushlight._tensor import Tensor
 from rushlight.plugin._call import Spec, contiguous_spec, intern_spec
 

@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from rushlight._base.memo import memoize
 from rushlight._dispatch.array import out_of_memory
 from rushlight._dispatch.planning import plan_launch
 from rushlight._dispatch.transfer import from_host
-from rushlight._memo import memoize
 from rushlight._tensor import Tensor
 from rushlight.plugin._backend import Launch
 from rushlight.plugin._call import Spec, intern_spec

@@ -3,7 +3,7 @@
 # ruff: noqa: F403
 import typing as _typing
 
-from rushlight._exports import gathered_names as _gathered_names
+from rushlight._base.exports import gathered_names as _gathered_names
 from rushlight.nn.modules.activation import *
 from rushlight.nn.modules.adaptive import *
 from rushlight.nn.modules.batchnorm import *

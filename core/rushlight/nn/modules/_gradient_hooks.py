@@ -9,7 +9,7 @@ from typing import Any
 from rushlight._autograd.graph import Gradients
 from rushlight._autograd.recording import grad_fn, record, recording
 from rushlight._dispatch.array import wrap
-from rushlight._ops.allocation import zeros
+from rushlight._ops.creation.allocation import zeros
 from rushlight._tensor import Tensor
 from rushlight.plugin._call import Spec
 

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any, cast
 
 from rushlight._autograd.graph import HookTable, RemovableHandle
-from rushlight._ops.legacy import typename
+from rushlight._ops.creation.legacy import typename
 from rushlight._tensor import Tensor
 from rushlight.nn.parameter import Buffer, Parameter
 

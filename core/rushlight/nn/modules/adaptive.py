@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from itertools import pairwise
 from typing import Any, NamedTuple
 
-from rushlight._ops.joining import cat
+from rushlight._ops.shapes.joining import cat
 from rushlight._tensor import Tensor
 from rushlight.nn import functional as F
 from rushlight.nn.modules.container import ModuleList, Sequential

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 from typing import Any, ClassVar
 
-from rushlight._ops.allocation import empty, index_dtype
+from rushlight._ops.creation.allocation import empty, index_dtype
 from rushlight._tensor import Tensor
 from rushlight.nn import functional as F
 from rushlight.nn.functional._normalization import joint_batch_norm

@@ -6,9 +6,9 @@ import math
 from collections.abc import Sequence
 from typing import Any, ClassVar
 
-from rushlight._arguments import Ints
-from rushlight._layout import Shape
-from rushlight._ops.allocation import empty
+from rushlight._base.layout import Shape
+from rushlight._define.arguments import Ints
+from rushlight._ops.creation.allocation import empty
 from rushlight._tensor import Tensor
 from rushlight.nn import functional as F
 from rushlight.nn import init

@@ -8,10 +8,10 @@ from typing import Any, ClassVar, Self
 
 from rushlight._autograd.leaves import clear_gradients
 from rushlight._autograd.mode import no_grad
-from rushlight._dtypes import is_inexact
-from rushlight._ops.allocation import empty_like
-from rushlight._ops.copying import parse_target
-from rushlight._ops.sharing import share_tensors
+from rushlight._base.dtypes import is_inexact
+from rushlight._ops.creation.allocation import empty_like
+from rushlight._ops.memory.copying import parse_target
+from rushlight._ops.memory.sharing import share_tensors
 from rushlight._tensor import Tensor
 from rushlight.nn.modules._calling import (
     Calling,

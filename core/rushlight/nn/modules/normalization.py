@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from rushlight._arguments import Ints, as_ints
-from rushlight._ops.allocation import empty
+from rushlight._define.arguments import Ints, as_ints
+from rushlight._ops.creation.allocation import empty
 from rushlight._tensor import Tensor
 from rushlight.nn import functional as F
 from rushlight.nn import init

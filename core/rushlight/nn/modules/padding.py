@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import ClassVar
 
-from rushlight._arguments import Ints
+from rushlight._define.arguments import Ints
 from rushlight._tensor import Tensor
 from rushlight.nn import functional as F
 from rushlight.nn.modules._settings import printed

@@ -8,8 +8,8 @@ import warnings
 from collections.abc import Callable
 from typing import Any
 
-from rushlight._ops.allocation import empty
-from rushlight._ops.joining import cat, stack
+from rushlight._ops.creation.allocation import empty
+from rushlight._ops.shapes.joining import cat, stack
 from rushlight._tensor import Tensor
 from rushlight.nn import functional as F
 from rushlight.nn import init

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import Any, ClassVar
 
 from rushlight._autograd.recording import recording
-from rushlight._ops.allocation import full
+from rushlight._ops.creation.allocation import full
 from rushlight._tensor import Tensor
 from rushlight.nn import functional as F
 from rushlight.nn import init

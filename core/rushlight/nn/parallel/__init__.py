@@ -1,6 +1,6 @@
 """Data parallelism: each process trains a replica of one model on its own part of the batch."""
 
-from rushlight._exports import lazy_members as _lazy_members
+from rushlight._base.exports import lazy_members as _lazy_members
 from rushlight.nn.parallel.data_parallel import DataParallel, data_parallel
 from rushlight.nn.parallel.distributed import DistributedDataParallel
 

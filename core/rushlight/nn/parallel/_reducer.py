@@ -16,7 +16,7 @@ from rushlight import div
 from rushlight._autograd.graph import RemovableHandle
 from rushlight._autograd.mode import mode, no_grad
 from rushlight._dispatch.transfer import HostArray, host_view
-from rushlight._ops.allocation import empty_like
+from rushlight._ops.creation.allocation import empty_like
 from rushlight._tensor import Tensor
 from rushlight.distributed._groups import ProcessGroup
 from rushlight.distributed._job import job

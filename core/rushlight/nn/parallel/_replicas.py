@@ -6,7 +6,7 @@ import itertools
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
-from rushlight._dtypes import DType
+from rushlight._base.dtypes import DType
 from rushlight._tensor import Tensor
 from rushlight.distributed._groups import ProcessGroup
 from rushlight.distributed._nccl import link_for

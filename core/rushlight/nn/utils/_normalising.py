@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TypeVar
 
 from rushlight._autograd.mode import no_grad
-from rushlight._ops.norms import norm_except_dim, vector_norm
+from rushlight._ops.reductions.norms import norm_except_dim, vector_norm
 from rushlight._tensor import Tensor
 from rushlight.nn.modules.module import Module
 

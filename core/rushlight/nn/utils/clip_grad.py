@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 import rushlight as torch
 from rushlight._autograd.mode import no_grad
-from rushlight._ops.norms import vector_norm
+from rushlight._ops.reductions.norms import vector_norm
 from rushlight._tensor import Tensor
 
 __all__ = ["clip_grad_norm", "clip_grad_norm_", "clip_grad_value_", "clip_grads_with_norm_", "get_total_norm"]

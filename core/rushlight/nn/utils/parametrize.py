@@ -8,7 +8,7 @@ from contextvars import ContextVar
 from typing import Any, TypeVar
 
 from rushlight._autograd.mode import no_grad
-from rushlight._memo import memoize
+from rushlight._base.memo import memoize
 from rushlight._tensor import Tensor
 from rushlight.nn.modules.container import ModuleDict, ModuleList
 from rushlight.nn.modules.module import Module

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from rushlight._dtypes import float16, float32, float64, int8, int16, int32, int64, uint8
-from rushlight._ops.data import tensor
-from rushlight._ops.joining import cat
+from rushlight._base.dtypes import float16, float32, float64, int8, int16, int32, int64, uint8
+from rushlight._ops.creation.data import tensor
+from rushlight._ops.shapes.joining import cat
 from rushlight._tensor import Tensor
 from rushlight.nn.functional._stepping import Steps, indices, steps_of
 

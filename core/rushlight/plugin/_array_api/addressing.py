@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from rushlight import _layout
+from rushlight._base import layout
 from rushlight.plugin._array_api.kernels import Array, Namespace, add
 from rushlight.plugin._call import Spec
 
@@ -29,14 +29,14 @@ class Window:
     def __init__(self, xp: Namespace, spec: Spec, zero: Array) -> None:
         """`zero` is any array with the device and dtype of indices."""
         self._xp, self._zero, self._shape = xp, zero, spec.shape
-        distinct = _layout.unexpanded(spec.shape, spec.strides)
+        distinct = layout.unexpanded(spec.shape, spec.strides)
         moving = [dim for dim, size in enumerate(distinct) if size > 1]
         by_stride = iter(sorted(moving, key=lambda dim: -spec.strides[dim]))
         self._order = tuple(next(by_stride) if size > 1 else dim for dim, size in enumerate(distinct))
         self._permuted = self._order != tuple(range(len(distinct)))
         self._inverse = tuple(map(self._order.index, range(len(distinct))))
         self._stored = tuple(distinct[dim] for dim in self._order)
-        self._runs = _layout.coalesce(self._stored, tuple(spec.strides[dim] for dim in self._order)) or [(1, 1)]
+        self._runs = layout.coalesce(self._stored, tuple(spec.strides[dim] for dim in self._order)) or [(1, 1)]
 
     def key(self, offset: int) -> slice | Array:
         """A slice of the storage if one will do, and otherwise a flat array of indices."""

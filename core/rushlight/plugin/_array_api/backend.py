@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import array_api_compat
 import numpy as np
 
-from rushlight._dtypes import DTYPES, DType, bool_, int32, int64
+from rushlight._base.dtypes import DTYPES, DType, bool_, int32, int64
 from rushlight.plugin._array_api import addressing, kernels
 from rushlight.plugin._array_api.addressing import Window
 from rushlight.plugin._array_api.kernels import Array, Namespace

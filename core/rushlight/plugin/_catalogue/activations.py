@@ -2,7 +2,7 @@
 
 import math
 
-from rushlight._dtypes import FLOATS
+from rushlight._base.dtypes import FLOATS
 from rushlight.plugin._kernel import Kernel
 
 # (1 + tanh(u)) / 2 is sigmoid(2 u), so GELU's approximation is x * sigmoid(TANH_LINEAR * x + TANH_CUBIC * x**3).

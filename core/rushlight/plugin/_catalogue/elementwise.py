@@ -6,7 +6,7 @@ zeros, infinities and NaN), the sign and payload of a NaN are unspecified, and i
 
 import math
 
-from rushlight._dtypes import BOOLS, COMPLEXES, DTYPES, FLOATS, INTEGERS, REALS, DType
+from rushlight._base.dtypes import BOOLS, COMPLEXES, DTYPES, FLOATS, INTEGERS, REALS, DType
 from rushlight.plugin._kernel import Kernel
 
 _UNARY = "x: T -> out: T"

@@ -1,6 +1,6 @@
 """Discrete Fourier transforms, of any length, in time proportional to n log n. None of them divides by n."""
 
-from rushlight._dtypes import COMPLEXES, float32, float64
+from rushlight._base.dtypes import COMPLEXES, float32, float64
 from rushlight.plugin._kernel import Kernel
 
 _REALS = frozenset({float32, float64})

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from rushlight._dtypes import COMPLEXES, float32, float64
+from rushlight._base.dtypes import COMPLEXES, float32, float64
 from rushlight.plugin._kernel import Kernel
 
 _DTYPES = COMPLEXES | {float32, float64}

@@ -1,6 +1,6 @@
 """Layers that normalise: by a mean and a variance, or by a sum of exponentials."""
 
-from rushlight._dtypes import FLOATS
+from rushlight._base.dtypes import FLOATS
 from rushlight.plugin._kernel import Kernel
 
 _EPS = (1e-3, 1.0)

@@ -1,6 +1,6 @@
 """An optimiser's update of one parameter and its state, in one pass."""
 
-from rushlight._dtypes import FLOATS
+from rushlight._base.dtypes import FLOATS
 from rushlight.plugin._kernel import Kernel
 
 _IN_PLACE = (

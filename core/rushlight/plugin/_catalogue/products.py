@@ -1,6 +1,6 @@
 """Kernels that fuse further work into a matrix product."""
 
-from rushlight._dtypes import COMPLEXES, FLOATS, INTEGERS
+from rushlight._base.dtypes import COMPLEXES, FLOATS, INTEGERS
 from rushlight.plugin._kernel import Kernel
 
 KERNELS = (

@@ -3,7 +3,7 @@
 Two kernels make random words, which are the bits of int32 elements. The others turn words into samples.
 """
 
-from rushlight._dtypes import float32, float64, int32, int64
+from rushlight._base.dtypes import float32, float64, int32, int64
 from rushlight.plugin._kernel import Kernel
 
 _WIDE_FLOATS = frozenset({float32, float64})

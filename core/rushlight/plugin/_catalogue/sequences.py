@@ -1,6 +1,6 @@
 """Attention, and the part of a recurrent step that is not a matrix product."""
 
-from rushlight._dtypes import FLOATS
+from rushlight._base.dtypes import FLOATS
 from rushlight.plugin._kernel import Expectation, Kernel
 
 _ATTENDED = "query: T[l,e], key: T[s,e], value: T[s,f], bias: T[l,s], keep: bool[l,s], scale: T, gain: T"

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from rushlight._dtypes import COMPLEXES, FLOATS, INTEGERS, int32, int64
-from rushlight._layout import Shape
+from rushlight._base.dtypes import COMPLEXES, FLOATS, INTEGERS, int32, int64
+from rushlight._base.layout import Shape
 from rushlight.plugin._kernel import Expectation, Kernel
 
 _NUMBERS = INTEGERS | FLOATS | COMPLEXES

@@ -2,7 +2,7 @@
 
 import math
 
-from rushlight._dtypes import FLOATS, INTEGERS
+from rushlight._base.dtypes import FLOATS, INTEGERS
 from rushlight.plugin._kernel import Bound, Kernel
 
 _UNARY = "x: T -> out: T"

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from rushlight._dtypes import COMPLEXES, FLOATS, REALS
+from rushlight._base.dtypes import COMPLEXES, FLOATS, REALS
 from rushlight.plugin._kernel import Kernel
 
 _REDUCTION = "x: T[n] -> out: T"

@@ -1,6 +1,6 @@
 """Kernels that work along trailing dimensions: reductions, scans, products, lookups and sorting."""
 
-from rushlight._dtypes import BOOLS, COMPLEXES, DTYPES, FLOATS, INTEGERS, REALS, float32, float64, int32, int64
+from rushlight._base.dtypes import BOOLS, COMPLEXES, DTYPES, FLOATS, INTEGERS, REALS, float32, float64, int32, int64
 from rushlight.plugin._kernel import Kernel
 
 _REDUCTION = "x: T[n] -> out: T"

@@ -1,6 +1,6 @@
 """Datasets, the order in which their samples are drawn, and the loader that makes batches of them."""
 
-from rushlight._exports import lazy_members
+from rushlight._base.exports import lazy_members
 from rushlight.utils.data._utils.collate import default_collate, default_convert
 from rushlight.utils.data._utils.worker import get_worker_info
 from rushlight.utils.data.dataloader import DataLoader

@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
+from rushlight._base.dtypes import HALVES
+from rushlight._base.extras import extra
 from rushlight._dispatch.transfer import HostArray, to_host
-from rushlight._dtypes import HALVES
-from rushlight._extras import extra
 from rushlight._tensor import Tensor
 
 

@@ -2,7 +2,7 @@
 
 import typing as _typing
 
-from rushlight._exports import lazy_members as _lazy_members
+from rushlight._base.exports import lazy_members as _lazy_members
 from rushlight.vision.datasets.cifar import CIFAR10, CIFAR100
 from rushlight.vision.datasets.fakedata import FakeData
 from rushlight.vision.datasets.folder import DatasetFolder, ImageFolder

@@ -17,8 +17,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import IO
 
-from rushlight._checkpoints.files import replacing
-from rushlight._extras import extra
+from rushlight._base.extras import extra
+from rushlight.serialization._files import replacing
 from rushlight.vision.datasets.vision import _Path
 
 __all__ = ["calculate_md5", "check_integrity", "download_and_extract_archive", "download_url", "extract_archive"]

@@ -13,14 +13,14 @@ from typing import Any
 
 import numpy as np
 
-from rushlight import _layout
+from rushlight._base import layout
+from rushlight._base.dtypes import DType, uint8
+from rushlight._base.layout import Shape
 from rushlight._dispatch.array import Storage, wrap
 from rushlight._dispatch.transfer import HostArray
-from rushlight._dtypes import DType, uint8
-from rushlight._layout import Shape
+from rushlight._ops.memory.sharing import require_sendable
 from rushlight._ops.pickling import attributes
-from rushlight._ops.sharing import require_sendable
-from rushlight._shared_memory import SharedFile
+from rushlight._runtime.shared_memory import SharedFile
 from rushlight._tensor import Tensor
 from rushlight.plugin._call import contiguous_spec, intern_spec
 from rushlight.plugin._device import CPU
@@ -87,7 +87,7 @@ class _Pickler(pickle.Pickler):
         spec, storage = value._spec, value._storage
         plain = type(value) is Tensor and not value.requires_grad and not attributes(value) and storage.writable
         large = spec.device is CPU and spec.numel * spec.dtype.itemsize >= _LARGE
-        if not (plain and large and _layout.is_dense(spec.shape, spec.strides)):
+        if not (plain and large and layout.is_dense(spec.shape, spec.strides)):
             return NotImplemented
         elements: Any = CPU._backend.host_view(storage.handle)
         return _adopted, (elements[value._offset :][: spec.numel].view(np.uint8), spec.dtype, spec.shape, spec.strides)

@@ -17,8 +17,8 @@ from collections.abc import Iterator
 from multiprocessing.connection import wait
 from typing import Any
 
-from rushlight._ops.sharing import register_reductions, smallest_shared_argument
-from rushlight._processes import POLL_SECONDS, end, signal_name
+from rushlight._ops.memory.sharing import register_reductions, smallest_shared_argument
+from rushlight._runtime.processes import POLL_SECONDS, end, signal_name
 from rushlight.utils.data._utils.fetch import Stream
 from rushlight.utils.data._utils.mailbox import Mailbox
 from rushlight.utils.data._utils.worker import FETCH, RESTART, STOP, Failure, Job, Parcel, serve

@@ -18,7 +18,7 @@ from typing import Any
 import numpy as np
 
 from rushlight import manual_seed, set_num_threads
-from rushlight._processes import follow_parent
+from rushlight._runtime.processes import follow_parent
 from rushlight.utils.data._utils.fetch import Fetcher, Recipe
 from rushlight.utils.data._utils.mailbox import Mailbox
 

@@ -3,8 +3,8 @@
 # ruff: noqa: F403
 import typing as _typing
 
-from rushlight._exports import gathered_names as _gathered_names
-from rushlight._exports import lazy_members as _lazy_members
+from rushlight._base.exports import gathered_names as _gathered_names
+from rushlight._base.exports import lazy_members as _lazy_members
 from rushlight.vision.transforms.functional._colour import *
 from rushlight.vision.transforms.functional._conversion import *
 from rushlight.vision.transforms.functional._framing import *

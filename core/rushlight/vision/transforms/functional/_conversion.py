@@ -9,7 +9,7 @@ import numpy as np
 from PIL import Image
 
 import rushlight as torch
-from rushlight._memo import memoize
+from rushlight._base.memo import memoize
 from rushlight._tensor import Tensor
 from rushlight.vision.transforms.functional._operands import extent, white
 

@@ -3,8 +3,8 @@
 # ruff: noqa: F403
 import typing as _typing
 
-from rushlight._exports import gathered_names as _gathered_names
-from rushlight._exports import lazy_members as _lazy_members
+from rushlight._base.exports import gathered_names as _gathered_names
+from rushlight._base.exports import lazy_members as _lazy_members
 from rushlight.vision.transforms._step import LEFT_OUT as _LEFT_OUT
 from rushlight.vision.transforms.functional import InterpolationMode as InterpolationMode
 from rushlight.vision.transforms.v2._combining import *

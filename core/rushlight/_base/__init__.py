@@ -1,0 +1,1 @@
+"""What knows nothing of tensors or backends: dtypes, layouts, caches and trees."""

@@ -1,1 +1,0 @@
-"""PyTorch's checkpoint files: a pickle that names PyTorch's classes, and beside it the bytes of each storage."""

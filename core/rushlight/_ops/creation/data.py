@@ -1,0 +1,169 @@
+"""Tensors from Python's numbers and nested sequences, and from anything else that holds data."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Mapping, Sequence, Sized
+from functools import reduce
+from typing import Any, Unpack
+
+import numpy as np
+
+from rushlight._base import layout
+from rushlight._base.dtypes import (
+    INTEGERS,
+    DType,
+    bool_,
+    complex128,
+    float32,
+    float64,
+    from_numpy_dtype,
+    int64,
+    is_inexact,
+)
+from rushlight._base.layout import Shape
+from rushlight._base.promotion import NUMBER_TYPES, as_number, get_default_dtype, number_dtype, promote_types
+from rushlight._define import function, method
+from rushlight._define.arguments import fitting
+from rushlight._dispatch.array import allocate
+from rushlight._dispatch.transfer import HostArray, from_host, read_element, to_host
+from rushlight._ops.creation.allocation import Options, constant, index_dtype, placement
+from rushlight._ops.memory.cuda_arrays import from_cuda_array
+from rushlight._tensor import Tensor
+from rushlight.plugin._call import contiguous_spec
+from rushlight.plugin._device import CPU, Device
+
+_ARRAYS = (Tensor, np.ndarray)
+_PLAIN = frozenset({list, tuple, np.ndarray, *NUMBER_TYPES})
+
+
+@function
+def tensor(data: Any, **options: Unpack[Options]) -> Tensor:
+    """A new leaf with a copy of the data: a number, nested sequences, a NumPy array or a tensor."""
+    if type(data) not in _PLAIN and not isinstance(data, Tensor) and (shared := from_cuda_array(data)) is not None:
+        data = shared
+    if isinstance(data, Tensor):
+        where = placement(options, data)
+        return where.finish(data.detach().to(where.device, where.dtype, copy=True))
+    where = placement(options)
+    wanted = None if options.get("dtype") is None else where.dtype
+    if type(data) in (float, bool) and (wanted is None or wanted in (float32, float64)) and abs(data) < 1e38:
+        return constant(data, where if wanted else placement(options, type(data)), ())
+    is_array = isinstance(data, np.ndarray)
+    values = _from_array(data, wanted) if is_array else _from_sequences(data, wanted, where.device)
+    found = from_numpy_dtype(values.dtype)
+    if found is (wanted or found) and found in where.device._backend.dtypes and not where.pinned:
+        result = from_host(Tensor, values, where.device)
+        return result.requires_grad_() if where.requires_grad else result
+    device = where.device if found in where.device._backend.dtypes else CPU
+    return where._replace(dtype=wanted or found).finish(from_host(Tensor, values, device))
+
+
+@method
+def new_tensor(input: Tensor, data: Any, **options: Unpack[Options]) -> Tensor:
+    """`tensor(data)`, by default with this tensor's dtype and device."""
+    where = placement(options, input)
+    return tensor(data, dtype=where.dtype, device=where.device, requires_grad=where.requires_grad)
+
+
+def _from_array(array: HostArray, wanted: DType | None) -> HostArray:
+    return np.asarray(array, _dtype_of(array, wanted).numpy)
+
+
+def _dtype_of(array: HostArray, wanted: DType | None) -> DType:
+    """No tensor is of uint16 or wider, but token ids and labels often are, and can be converted as they are read."""
+    return wanted if wanted and array.dtype.kind == "u" and array.itemsize > 1 else from_numpy_dtype(array.dtype)
+
+
+def _from_sequences(data: Any, wanted: DType | None, device: Device) -> HostArray:
+    """Nested sequences, flattened level by level. The first element of each level says what shape to expect."""
+    flat = data if type(data) in (list, tuple) else (data,)
+    if flat and type(flat[0]) in NUMBER_TYPES and len(kinds := set(map(type, flat))) == 1:  # the usual case
+        values = _packed(flat, wanted or number_dtype(kinds.pop(), index_dtype(device)))
+        return values if flat is data else values.reshape(())
+    shape = _first_shape(data)
+    allocate(Tensor, contiguous_spec(CPU, wanted or get_default_dtype(), shape))  # refuses an absurd size at once
+    level, dtypes = [data], set[DType]()
+    for dim, size in enumerate(shape):
+        kinds = set(map(type, level))
+        if any(issubclass(kind, _ARRAYS) for kind in kinds):
+            level = [_host_array(item, dtypes, wanted) if isinstance(item, _ARRAYS) else item for item in level]
+            if all(isinstance(item, np.ndarray) and item.shape == shape[dim:] for item in level):
+                return _stacked(level, wanted or reduce(promote_types, dtypes)).reshape(shape)
+            level = [item.tolist() if isinstance(item, np.ndarray) else item for item in level]
+            kinds = set(map(type, level))
+        if strays := [kind for kind in kinds if not _is_sequence(kind)]:
+            raise TypeError(f"not a sequence: expected one at dim {dim}, but got {strays[0].__name__}")
+        if lengths := set(map(len, level)) - {size}:
+            raise ValueError(f"expected sequence of length {size} at dim {dim} (got {lengths.pop()})")
+        level = list(itertools.chain.from_iterable(level))
+    if (kinds := set(map(type, level))) <= NUMBER_TYPES:
+        dtypes.update(number_dtype(kind, index_dtype(device)) for kind in kinds)
+    else:
+        level = [_number(item, dtypes, wanted) for item in level]
+    return _packed(level, wanted or (reduce(promote_types, dtypes) if dtypes else get_default_dtype())).reshape(shape)
+
+
+def _is_sequence(kind: type) -> bool:
+    return issubclass(kind, Sized) and hasattr(kind, "__getitem__") and not issubclass(kind, (str, bytes, Mapping))
+
+
+def _first_shape(data: Any) -> Shape:
+    shape: list[int] = []
+    while not isinstance(data, _ARRAYS) and _is_sequence(type(data)):
+        if len(shape) == layout.MAX_DIMS:
+            raise ValueError(f"too many dimensions '{type(data).__name__}': over {len(shape)}, or it contains itself")
+        shape.append(len(data))
+        data = next(iter(data), None)
+        if isinstance(data, str):
+            raise ValueError(f"too many dimensions 'str': a tensor holds numbers, not text such as {data[:20]!r}")
+    return (*shape, *(data.shape if isinstance(data, np.ndarray) else ()))  # a tensor stands for one number
+
+
+def _host_array(item: Tensor | HostArray, dtypes: set[DType], wanted: DType | None) -> HostArray:
+    if isinstance(item, Tensor) and item._spec.numel != 1:
+        raise ValueError("only one element tensors can be converted to Python scalars; join tensors with stack()")
+    array = to_host(item) if isinstance(item, Tensor) else item
+    dtypes.add(_dtype_of(array, wanted))
+    return array
+
+
+def _number(item: Any, dtypes: set[DType], wanted: DType | None) -> Any:
+    if isinstance(item, Tensor) and item._spec.numel == 1:
+        dtypes.add(item._spec.dtype)
+        return read_element(item)
+    if isinstance(item, (*_ARRAYS, np.generic)) and not isinstance(item, (np.str_, np.bytes_)):
+        array = _host_array(item if isinstance(item, Tensor) else np.asarray(item), dtypes, wanted)
+        if array.size != 1:
+            raise ValueError(f"expected a number, but got an array of shape {list(array.shape)}")
+        return array.item()
+    if (number := as_number(item)) is not None:
+        dtypes.add(number_dtype(type(number)))
+        return number
+    if isinstance(item, (str, bytes)) or _is_sequence(type(item)):
+        raise TypeError(f"invalid data type '{type(item).__name__}' where a number was expected")
+    raise RuntimeError(f"Could not infer dtype of {type(item).__name__}")
+
+
+@np.errstate(all="ignore")
+def _stacked(arrays: list[HostArray], dtype: DType) -> HostArray:
+    return np.array(arrays, dtype.numpy)
+
+
+def _packed(numbers: Sequence[Any], dtype: DType) -> HostArray:
+    if is_inexact(dtype) or dtype is bool_:
+        exact = np.array(numbers, complex128.numpy if dtype.is_complex or dtype is bool_ else float64.numpy)
+        with np.errstate(over="ignore"):
+            return exact.astype(dtype.numpy, copy=False)
+    assert dtype in INTEGERS
+    try:
+        wide = np.array(numbers, int64.numpy)
+    except (OverflowError, ValueError) as error:
+        if any(isinstance(number, float) for number in numbers):
+            raise RuntimeError(f"value cannot be converted to type {dtype.name} without overflow: {error}") from None
+        raise ValueError("Overflow when unpacking long long: an integer does not fit int64") from None
+    if dtype is int64:
+        return wide
+    for extreme in (wide.min(initial=0), wide.max(initial=0)):
+        fitting(int(extreme), dtype)
+    return wide.astype(dtype.numpy)

@@ -1,0 +1,1 @@
+"""Copies, storages, and memory that is shared with other libraries and processes."""

@@ -1,0 +1,40 @@
+"""Memory shared with other libraries by `__cuda_array_interface__`."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from rushlight._base.dtypes import bfloat16
+from rushlight._define import attribute
+from rushlight._ops.memory.dlpack import borrowed
+from rushlight._runtime.gpus import cuda_device, gpu, gpu_class
+from rushlight._tensor import Tensor
+
+_LEGACY_DEFAULT_STREAM = 1  # the interface forbids 0
+
+
+@attribute
+def __cuda_array_interface__(input: Tensor) -> dict[str, Any]:
+    """The memory of a CUDA tensor, and the stream that a consumer must wait for."""
+    spec = input._spec
+    if spec.device.type != "cuda":
+        raise AttributeError(f"Can't get __cuda_array_interface__ on a tensor on '{spec.device}'. Call cuda() first.")
+    if input.requires_grad:
+        raise RuntimeError("Can't get __cuda_array_interface__ on a tensor that requires grad. Use tensor.detach().")
+    input._storage.shared = True
+    return {
+        "version": 3,
+        "data": (input.data_ptr(), False),
+        "typestr": "<V2" if spec.dtype is bfloat16 else spec.dtype.numpy.str,
+        "shape": spec.shape,
+        "strides": None if spec.contiguous else tuple(stride * spec.dtype.itemsize for stride in spec.strides),
+        "stream": gpu(spec.device).current_stream().handle or _LEGACY_DEFAULT_STREAM,
+    }
+
+
+def from_cuda_array(source: object) -> Tensor | None:
+    """A tensor over the memory of an object, if that has the interface."""
+    if (interface := getattr(source, "__cuda_array_interface__", None)) is None:
+        return None
+    device = cuda_device(None if 0 in interface["shape"] else gpu_class().device_of(interface["data"][0]))
+    return borrowed(*gpu(device).from_cuda_array(interface, source))

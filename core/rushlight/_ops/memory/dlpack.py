@@ -1,0 +1,149 @@
+"""Memory shared with other libraries by DLPack. For host memory NumPy makes and reads the capsules."""
+
+from __future__ import annotations
+
+import ctypes
+from typing import Any
+
+import numpy as np
+
+from rushlight._base.dtypes import bfloat16
+from rushlight._define import function, method
+from rushlight._dispatch.array import Storage, wrap
+from rushlight._dispatch.transfer import HostArray, host_view
+from rushlight._ops.memory.exchange import from_numpy
+from rushlight._tensor import Tensor
+from rushlight.plugin._call import Spec, contiguous_spec, intern_spec
+from rushlight.plugin._device import DeviceLike, resolve
+
+# From dlpack.h: DLDeviceType and DLDataTypeCode.
+_CPU, _CUDA = 1, 2
+_INT, _BFLOAT = 0, 4
+
+
+class _Header(ctypes.Structure):
+    """The start of a DLTensor."""
+
+    _fields_ = (
+        ("data", ctypes.c_void_p),
+        ("device_type", ctypes.c_int32),
+        ("device_id", ctypes.c_int32),
+        ("ndim", ctypes.c_int32),
+        ("code", ctypes.c_uint8),
+        ("bits", ctypes.c_uint8),
+    )
+
+
+# Where the DLTensor starts in a DLManagedTensor and in a DLManagedTensorVersioned.
+_OFFSETS = {b"dltensor": 0, b"dltensor_versioned": 16 + 2 * ctypes.sizeof(ctypes.c_void_p)}
+
+
+def _open(capsule: object) -> tuple[_Header, bool]:
+    """The header in a capsule, and whether the capsule is of the versioned kind."""
+    is_valid = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.py_object, ctypes.c_char_p)(
+        ("PyCapsule_IsValid", ctypes.pythonapi)
+    )
+    pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
+        ("PyCapsule_GetPointer", ctypes.pythonapi)
+    )
+    for name, offset in _OFFSETS.items():
+        if is_valid(capsule, name):
+            return _Header.from_address(pointer(capsule, name) + offset), bool(offset)
+    raise RuntimeError("from_dlpack received an invalid capsule. A DLPack capsule can be consumed only once.")
+
+
+def _exporter(input: Tensor) -> Any:
+    """An object with `__dlpack__` over the tensor's memory. NumPy lacks bfloat16, so that goes as int16."""
+    spec = input._spec
+    if (exporter := spec.device._backend.to_dlpack(input._storage.handle, input._offset, spec)) is not None:
+        input._storage.shared = True
+        return exporter
+    if (view := host_view(input)) is None:
+        raise BufferError(f"the device '{spec.device}' cannot share its memory by DLPack. Call cpu() first.")
+    return view.view(np.int16) if spec.dtype is bfloat16 else view
+
+
+@method
+def __dlpack__(input: Tensor, **request: Any) -> Any:
+    if input.requires_grad:
+        raise BufferError("Can't export tensors that require gradient, use tensor.detach()")
+    capsule = _exporter(input).__dlpack__(**request)
+    if input._spec.dtype is bfloat16:
+        _open(capsule)[0].code = _BFLOAT
+    return capsule
+
+
+@method
+def __dlpack_device__(input: Tensor) -> tuple[int, int]:
+    return _exporter(input).__dlpack_device__()  # type: ignore[no-any-return]
+
+
+@function
+def to_dlpack(tensor: Tensor) -> Any:
+    """A DLPack capsule over a tensor's memory."""
+    return __dlpack__(tensor.detach())
+
+
+@function
+def from_dlpack(ext_tensor: Any, *, device: DeviceLike | None = None, copy: bool | None = None) -> Tensor:
+    """A tensor over the memory of an object with `__dlpack__`, or of a DLPack capsule."""
+    shared = _imported(ext_tensor)
+    if copy is False and device is not None and resolve(device) is not shared._spec.device:
+        raise ValueError(f"cannot move a tensor from '{shared.device}' to '{device}' with copy=False")
+    return shared.to(device, copy=bool(copy))
+
+
+def _imported(source: Any) -> Tensor:
+    if isinstance(source, Tensor):
+        return source.detach()
+    if not hasattr(source, "__dlpack__"):
+        if _open(source)[0].device_type == _CPU:
+            return _from_host_capsule(source)
+        source = _Producer(source)
+    kind, index = source.__dlpack_device__()
+    if kind == _CPU:
+        try:
+            return _from_host_capsule(source.__dlpack__(max_version=(1, 0)))
+        except TypeError:  # the protocol's way to recognise a producer from before version 1
+            return _from_host_capsule(source.__dlpack__())
+    device = resolve(f"cuda:{index}") if kind == _CUDA else None
+    if device is None or (adopted := device._backend.from_dlpack(source)) is None:
+        raise BufferError(f"no backend takes DLPack memory from a device of type {kind}")
+    return borrowed(*adopted)
+
+
+def borrowed(handle: Any, spec: Spec) -> Tensor:
+    """A tensor over a storage of another library's, which starts at its first element."""
+    storage = Storage(handle, contiguous_spec(spec.device, spec.dtype, (spec.span,)), shared=True)
+    return wrap(Tensor, storage, intern_spec(spec.device, spec.dtype, spec.shape, spec.strides))
+
+
+class _Producer:
+    def __init__(self, capsule: object) -> None:
+        self._capsule = capsule
+
+    def __dlpack__(self, **_: Any) -> Any:
+        return self._capsule
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        header = _open(self._capsule)[0]
+        return header.device_type, header.device_id
+
+
+class _Writable:
+    """An array's memory without the read-only flag."""
+
+    def __init__(self, array: HostArray) -> None:
+        self._array = array
+        self.__array_interface__ = {**array.__array_interface__, "data": (array.ctypes.data, False)}
+
+
+def _from_host_capsule(capsule: object) -> Tensor:
+    header, versioned = _open(capsule)
+    is_bfloat16 = (header.code, header.bits) == (_BFLOAT, 16)
+    if is_bfloat16:
+        header.code = _INT
+    array = np.from_dlpack(_Producer(capsule))
+    if not versioned:  # such a capsule cannot say whether it may be written to; NumPy assumes not, PyTorch that it may
+        array = np.asarray(_Writable(array))
+    return from_numpy(array.view(bfloat16.numpy) if is_bfloat16 else array)

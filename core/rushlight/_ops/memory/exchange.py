@@ -1,0 +1,127 @@
+"""Tensors as Python's numbers and lists, and memory shared with NumPy."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from rushlight._base import layout
+from rushlight._base.dtypes import bfloat16, from_numpy_dtype, is_inexact
+from rushlight._define import function, method, op, recording
+from rushlight._dispatch.array import Storage, wrap
+from rushlight._dispatch.transfer import HostArray, host_view, read_element, to_host
+from rushlight._tensor import Tensor
+from rushlight.plugin._call import contiguous_spec, intern_spec
+from rushlight.plugin._device import CPU
+
+
+@method
+def item(input: Tensor) -> Any:
+    """The one element, as a Python number."""
+    if input._spec.numel != 1:
+        raise RuntimeError(f"a Tensor with {input._spec.numel} elements cannot be converted to Scalar")
+    return read_element(input)
+
+
+@method
+def tolist(input: Tensor) -> Any:
+    """The elements as nested lists of Python numbers."""
+    return to_host(input).tolist()
+
+
+def _scalar(input: Tensor) -> Any:
+    if input._spec.numel != 1:
+        raise ValueError(f"only one element tensors can be converted to Python scalars, not one of {input._spec.numel}")
+    return read_element(input)
+
+
+def _real_scalar(input: Tensor) -> Any:
+    if (value := _scalar(input)).imag:
+        raise RuntimeError(f"value cannot be converted to a real number without overflow: {value}")
+    return value.real
+
+
+@method
+def __float__(input: Tensor) -> float:
+    return float(_real_scalar(input))
+
+
+@method
+def __int__(input: Tensor) -> int:
+    return int(_real_scalar(input))
+
+
+@method
+def __complex__(input: Tensor) -> complex:
+    return complex(_scalar(input))
+
+
+@method
+def __index__(input: Tensor) -> int:
+    if input._spec.numel != 1 or is_inexact(input._spec.dtype):
+        raise TypeError("only integer tensors of a single element can be converted to an index")
+    return int(read_element(input))
+
+
+@method(name="__bool__")
+@op
+def is_nonzero(input: Tensor) -> bool:
+    """Whether the one element is not zero."""
+    if input._spec.numel != 1:
+        amount = "more than one value" if input._spec.numel else "no values"
+        raise RuntimeError(f"Boolean value of Tensor with {amount} is ambiguous")
+    return bool(read_element(input))
+
+
+@method
+def __len__(input: Tensor) -> int:
+    if not input._spec.shape:
+        raise TypeError("len() of a 0-d tensor")
+    return input._spec.shape[0]
+
+
+@method
+def numpy(input: Tensor, *, force: bool = False) -> HostArray:
+    """A NumPy array over the same memory. With `force`, a copy where that is the only way, and no history check."""
+    if not force and recording(input):
+        raise RuntimeError("Can't call numpy() on Tensor that requires grad. Use tensor.detach().numpy() instead.")
+    if input._spec.dtype is bfloat16:
+        raise TypeError("Got unsupported ScalarType BFloat16: NumPy has no such dtype. Call float() first.")
+    if (view := host_view(input)) is not None:
+        return view
+    if not force:
+        raise TypeError(
+            f"can't convert {input._spec.device} device type tensor to numpy. Use Tensor.cpu() to copy the tensor to "
+            "host memory first."
+        )
+    return to_host(input)
+
+
+@function
+def from_numpy(ndarray: HostArray) -> Tensor:
+    """A CPU tensor over an array's memory. It is read-only if the array is."""
+    if not isinstance(ndarray, np.ndarray):
+        raise TypeError(f"expected np.ndarray (got {type(ndarray).__name__})")
+    dtype, shape = from_numpy_dtype(ndarray.dtype), ndarray.shape
+    if not ndarray.dtype.isnative:
+        raise ValueError("given numpy array has byte order different from the native byte order; convert it first")
+    if any(stride < 0 for size, stride in zip(shape, ndarray.strides, strict=True) if size > 1):
+        raise ValueError("At least one stride in the given numpy array is negative, which tensors cannot be; copy() it")
+    if not ndarray.flags.aligned or any(stride % dtype.itemsize for stride in ndarray.strides):
+        raise ValueError("given numpy array is not aligned to the size of its elements; copy() it")
+    strides = tuple(abs(stride) // dtype.itemsize for stride in ndarray.strides)
+    span = layout.span(shape, strides)
+    if not span:
+        flat = np.empty(1, dtype.numpy)
+    elif ndarray.flags.c_contiguous:
+        flat = np.asarray(ndarray).reshape(-1)  # the same view, made faster
+    else:
+        flat = np.lib.stride_tricks.as_strided(ndarray, (span,), (dtype.itemsize,))
+    storage = Storage(
+        CPU._backend.adopt(flat.view(dtype.numpy)),
+        contiguous_spec(CPU, dtype, (span,)),
+        writable=ndarray.flags.writeable,
+        shared=True,
+    )
+    return wrap(Tensor, storage, intern_spec(CPU, dtype, shape, strides))

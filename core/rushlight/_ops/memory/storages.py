@@ -1,0 +1,187 @@
+"""Storages as users see them: the whole memory behind a tensor, as bytes or as elements."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator, Sequence
+from typing import Any, Literal, Self
+
+import numpy as np
+
+from rushlight._base.dtypes import DType, uint8
+from rushlight._base.promotion import get_default_dtype
+from rushlight._define.arguments import as_dtype, as_int
+from rushlight._dispatch.array import Storage, wrap
+from rushlight._ops.creation.allocation import empty
+from rushlight._ops.creation.data import tensor
+from rushlight._ops.memory.exchange import from_numpy
+from rushlight._tensor import Tensor
+from rushlight.plugin._call import contiguous_spec
+from rushlight.plugin._device import Device, DeviceLike
+
+
+def flat_tensor(storage: Storage, dtype: DType) -> Tensor:
+    """All of a storage as a vector of a dtype."""
+    if (retyped := storage.reinterpreted(dtype)) is None:
+        raise RuntimeError(
+            f"the device '{storage.spec.device}' cannot view a storage of {storage.spec.dtype} as {dtype}"
+        )
+    return wrap(Tensor, retyped, contiguous_spec(storage.spec.device, dtype, (retyped.spec.numel,)))
+
+
+class StorageView:
+    """What the two kinds of storage have in common. It reads and writes through a flat tensor."""
+
+    _storage: Storage
+    _dtype: DType
+
+    def __init__(self, data: int | Sequence[Any], dtype: DType, device: DeviceLike | None) -> None:
+        make = tensor if isinstance(data, Sequence) else empty
+        self._storage, self._dtype = make(data, dtype=dtype, device=device)._storage, dtype
+
+    @classmethod
+    def _over(cls, storage: Storage, dtype: DType) -> Self:
+        view = object.__new__(cls)
+        view._storage, view._dtype = storage, dtype
+        return view
+
+    def _flat(self) -> Tensor:
+        return flat_tensor(self._storage, self._dtype)
+
+    @property
+    def device(self) -> Device:
+        """Where the memory is."""
+        return self._storage.spec.device
+
+    @property
+    def is_cuda(self) -> bool:
+        """Whether the memory is on a CUDA device."""
+        return self.device.type == "cuda"
+
+    def nbytes(self) -> int:
+        """The size in bytes."""
+        return self._storage.spec.numel * self._storage.spec.dtype.itemsize
+
+    def element_size(self) -> int:
+        """The bytes of one element."""
+        return self._dtype.itemsize
+
+    def size(self) -> int:
+        """The number of elements."""
+        return self.nbytes() // self._dtype.itemsize
+
+    __len__ = size
+
+    def data_ptr(self) -> int:
+        """The address of the first byte; on a device without addresses, a number that stands for it."""
+        address = self._storage.address() if self._storage.spec.numel else 0
+        return id(self._storage.handle) if address is None else address
+
+    def untyped(self) -> UntypedStorage:
+        """The same memory as bytes."""
+        return UntypedStorage._over(self._storage, uint8)
+
+    def tolist(self) -> list[Any]:
+        """The elements as Python numbers."""
+        return self._flat().tolist()  # type: ignore[no-any-return]
+
+    def clone(self) -> Self:
+        """A copy."""
+        return self.to(device=self.device, copy=True)
+
+    def to(self, *, device: DeviceLike, non_blocking: bool = False, copy: bool = False) -> Self:
+        """The storage itself if it is on the device, and otherwise a copy there."""
+        elements = flat_tensor(self._storage, self._storage.spec.dtype)
+        moved = elements.to(device, copy=copy)
+        return self if moved is elements else self._over(moved._storage, self._dtype)
+
+    def cpu(self) -> Self:
+        """The storage on the CPU."""
+        return self.to(device="cpu")
+
+    def copy_(self, source: StorageView, non_blocking: bool = False) -> Self:
+        """Overwrite the storage with one of the same size."""
+        if source.size() != self.size():
+            raise RuntimeError(f"size does not match, self was {self.size()} elements but src was {source.size()}")
+        self._flat().copy_(source._flat())
+        return self
+
+    def fill_(self, value: Any) -> Self:
+        """Set every element to a value."""
+        self._flat().fill_(value)
+        return self
+
+    def __getitem__(self, index: int | slice) -> Any:
+        if isinstance(index, slice):
+            part = self._flat()[index]
+            if not part.is_contiguous() or part.device.type != "cpu":
+                raise RuntimeError("only a storage on the CPU can be sliced, and only with a step of 1")
+            return self._over(from_numpy(part.view(uint8).numpy())._storage, self._dtype)
+        return self._flat()[as_int(index)].item()
+
+    def __setitem__(self, index: int | slice, value: Any) -> None:
+        self._flat()[index] = value
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self.tolist())
+
+    def __deepcopy__(self, memo: dict[Any, Any]) -> Self:
+        return self._over(copied_storage(self._storage, memo), self._dtype)
+
+    def __repr__(self) -> str:
+        dtype = f"dtype={self._dtype}, " if isinstance(self, TypedStorage) else ""
+        kind = "TypedStorage" if dtype else "UntypedStorage"
+        elements = "".join(f" {element}\n" for element in self)
+        return f"{elements}[torch.storage.{kind}({dtype}device={self.device}) of size {self.size()}]"
+
+
+class UntypedStorage(StorageView):
+    """Memory as bytes: so many uninitialised ones, or those given."""
+
+    __module__ = "rushlight"
+
+    def __init__(self, data: int | Sequence[int] = 0, /, *, device: DeviceLike | None = None) -> None:
+        super().__init__(data, uint8, device)
+
+    @classmethod
+    def from_file(cls, filename: str | os.PathLike[str], shared: bool = False, nbytes: int = 0) -> Self:
+        """The first bytes of a file, mapped into memory. Writes reach the file only if it is `shared`."""
+        if not nbytes:
+            return cls()
+        mode: Literal["r+", "w+", "c"] = ("r+" if os.path.exists(filename) else "w+") if shared else "c"
+        return cls._over(from_numpy(np.memmap(filename, np.uint8, mode, shape=as_int(nbytes)))._storage, uint8)
+
+
+class TypedStorage(StorageView):
+    """Memory as elements of a dtype: so many uninitialised ones, those given, or those of `wrap_storage`."""
+
+    __module__ = "rushlight"
+
+    def __init__(
+        self,
+        data: int | Sequence[Any] = 0,
+        /,
+        *,
+        dtype: DType | None = None,
+        device: DeviceLike | None = None,
+        wrap_storage: UntypedStorage | None = None,
+    ) -> None:
+        dtype = get_default_dtype() if dtype is None else as_dtype(dtype)
+        if wrap_storage is None:
+            super().__init__(data, dtype, device)
+        else:
+            self._storage, self._dtype = wrap_storage._storage, dtype
+
+    @property
+    def dtype(self) -> DType:
+        """The type of the elements."""
+        return self._dtype
+
+
+def copied_storage(storage: Storage, memo: dict[Any, Any]) -> Storage:
+    """The one copy that a `deepcopy` makes of some memory, however many tensors share it."""
+    origin = getattr(storage, "origin", storage)
+    key = (Storage, id(origin.handle))
+    if key not in memo:
+        memo[key] = origin, flat_tensor(origin, origin.spec.dtype).clone()._storage  # keeps the id in use
+    return flat_tensor(memo[key][1], storage.spec.dtype)._storage

@@ -1,0 +1,1 @@
+"""The tensor as a Python object: its attributes, history, text and subclasses."""

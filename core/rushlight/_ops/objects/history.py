@@ -1,0 +1,203 @@
+"""A tensor's side of autograd: whether it wants a gradient, where it came from, and what has arrived for it."""
+
+from __future__ import annotations
+
+import warnings
+import weakref
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from rushlight._autograd import recording as graph
+from rushlight._autograd.entry import backward as run_backward
+from rushlight._autograd.graph import Node, RemovableHandle
+from rushlight._base.dtypes import is_inexact
+from rushlight._define import attribute, method, op
+from rushlight._define.forms import Form, register_method
+from rushlight._dispatch.array import Storage, wrap
+from rushlight._tensor import Tensor
+from rushlight.plugin._call import Spec
+
+
+def requires_grad(input: Tensor) -> bool:
+    """Whether gradients are computed for the tensor."""
+    return graph.requires_grad(input)
+
+
+def _set_requires_grad(input: Tensor, wanted: bool) -> None:
+    if not isinstance(wanted, bool):
+        raise RuntimeError(f"requires_grad must be a bool, not {type(wanted).__name__}")
+    if graph.grad_fn(input) is not None:
+        if wanted:
+            return
+        raise RuntimeError("you can only change requires_grad flags of leaf variables; use detach() on any other")
+    if wanted and not is_inexact(input._spec.dtype):
+        raise RuntimeError(
+            f"only Tensors of floating point and complex dtype can require gradients, but got {input._spec.dtype}"
+        )
+    input._requires_grad = wanted
+    if wanted:
+        input._storage.watched = True
+        _forget_base(input)  # a leaf is the base of its own views
+
+
+attribute(requires_grad, _set_requires_grad)
+
+
+@method
+def requires_grad_(input: Tensor, requires_grad: bool = True) -> Tensor:
+    """Set whether gradients are computed for this leaf."""
+    _set_requires_grad(input, requires_grad)
+    return input
+
+
+@attribute
+def grad_fn(input: Tensor) -> Node | None:
+    """The node of the op that made the tensor; None for a leaf."""
+    return graph.grad_fn(input)
+
+
+@attribute
+def is_leaf(input: Tensor) -> bool:
+    """Whether the tensor has no recorded history."""
+    return graph.grad_fn(input) is None
+
+
+@attribute
+def output_nr(input: Tensor) -> int:
+    """Which of its node's outputs the tensor is."""
+    return input._output_nr
+
+
+def _version(input: Tensor) -> int:
+    return input._storage.version
+
+
+register_method("_version", Form(property(_version), _version))
+
+
+def grad(input: Tensor) -> Tensor | None:
+    """The sum of the gradients that `backward` has computed for this leaf."""
+    if input._grad is None and input._grad_fn is not None and not input._retains_grad:
+        warnings.warn(
+            "The .grad attribute of a Tensor that is not a leaf Tensor is being accessed. It stays None unless "
+            "retain_grad() is called before backward().",
+            stacklevel=2,
+        )
+    return input._grad
+
+
+def _set_grad(input: Tensor, value: Tensor | None) -> None:
+    if value is not None:
+        if not isinstance(value, Tensor):
+            raise TypeError(
+                f"assigned grad expected to be a Tensor or None but got grad of type {type(value).__name__}"
+            )
+        if value is input:
+            raise RuntimeError("can't assign Variable as its own grad")
+        for field in ("dtype", "device", "shape"):
+            if (theirs := getattr(value._spec, field)) != (ours := getattr(input._spec, field)):
+                raise RuntimeError(f"attempting to assign a gradient of {field} {theirs} to a tensor of {field} {ours}")
+    input._grad = value
+
+
+register_method("grad", Form(property(grad, _set_grad, lambda input: _set_grad(input, None)), grad))
+
+
+def data(input: Tensor) -> Tensor:
+    """The same memory without history. Unlike with `detach()`, autograd does not notice writes to it."""
+    return wrap(Tensor, input._storage.twin(), input._spec, input._offset)
+
+
+def _set_data(input: Tensor, value: Tensor) -> None:
+    if not isinstance(value, Tensor):
+        raise TypeError(f"Variable data has to be a tensor, but got {type(value).__name__}")
+    if input._requires_grad and not is_inexact(value._spec.dtype):
+        raise RuntimeError("data set to a tensor that requires gradients must be floating point or complex dtype")
+    storage = value._storage.twin()
+    storage.version = input._storage.version
+    rebind(input, storage, value._spec, value._offset)
+
+
+def rebind(input: Tensor, storage: Storage, spec: Spec, offset: int) -> None:
+    """Make a tensor a window on other memory. It keeps its history, but is no longer a view."""
+    graph.grad_fn(input)  # brings that history up to date while the base is still known
+    old = input._spec
+    storage.watched |= input._requires_grad
+    input._storage, input._spec, input._offset = storage, spec, offset
+    _forget_base(input)
+    if (old.dtype, old.device, old.shape) != (spec.dtype, spec.device, spec.shape):
+        input._accumulator = None
+
+
+attribute(data, _set_data)
+
+
+def _forget_base(input: Tensor) -> None:
+    if input._base is not None:
+        input._base = input._base_grad_fn = input._sealed = None
+
+
+@op
+def detach(input: Tensor) -> Tensor:
+    """The same memory without history."""
+    return wrap(Tensor, input._storage, input._spec, input._offset)
+
+
+@op
+def detach_(input: Tensor) -> Tensor:
+    """Cut the tensor off from its history, which makes it a leaf."""
+    if input._base is not None and graph.requires_grad(input._base):
+        raise RuntimeError("Can't detach views in-place. Use detach() instead.")
+    _forget_base(input)
+    input._requires_grad, input._grad_fn, input._output_nr, input._retains_grad = False, None, 0, False
+    return input
+
+
+@method
+def backward(
+    input: Tensor,
+    gradient: Tensor | None = None,
+    retain_graph: bool | None = None,
+    create_graph: bool = False,
+    inputs: Tensor | Sequence[Tensor] | None = None,
+) -> None:
+    """Add the tensor's gradients with respect to the leaves, or to `inputs`, to their `.grad`."""
+    run_backward(input, gradient, retain_graph, create_graph, inputs=inputs)
+
+
+@method
+def retain_grad(input: Tensor) -> None:
+    """Have `backward` fill in `.grad` although the tensor is not a leaf."""
+    if not graph.requires_grad(input):
+        raise RuntimeError("can't retain_grad on Tensor that has requires_grad=False")
+    if (node := graph.grad_fn(input)) is not None:
+        input._retains_grad = True
+        node._own_hooks().retained[input._output_nr] = weakref.ref(input)
+
+
+@attribute
+def retains_grad(input: Tensor) -> bool:
+    """Whether `retain_grad` has been called on this tensor, which is not a leaf."""
+    return input._retains_grad
+
+
+@method
+def register_hook(input: Tensor, hook: Callable[[Tensor], Tensor | None]) -> RemovableHandle:
+    """Call `hook(grad)` whenever the tensor's gradient is computed. A tensor that it returns replaces that."""
+    if not graph.requires_grad(input):
+        raise RuntimeError("cannot register a hook on a tensor that doesn't require gradient")
+    if (node := graph.grad_fn(input)) is not None:
+        return RemovableHandle(node._own_hooks().tensors.setdefault(input._output_nr, {}), hook)
+    if input._backward_hooks is None:
+        input._backward_hooks = {}
+    return RemovableHandle(input._backward_hooks, hook)
+
+
+@method
+def register_post_accumulate_grad_hook(input: Tensor, hook: Callable[[Tensor], Any]) -> RemovableHandle:
+    """Call `hook(tensor)` whenever `backward` has added to this leaf's `.grad`."""
+    if not input._requires_grad or graph.grad_fn(input) is not None:
+        raise RuntimeError("post accumulate grad hooks can only be registered on leaf tensors that require gradient")
+    if input._post_accumulate_hooks is None:
+        input._post_accumulate_hooks = {}
+    return RemovableHandle(input._post_accumulate_hooks, hook)

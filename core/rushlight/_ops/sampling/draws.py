@@ -1,0 +1,167 @@
+"""Turns a stream's words into flat tensors of samples, using the same words as PyTorch, and puts them in place.
+
+Samples are made on the stream's device, and fill a tensor in the order of its memory.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from rushlight._base.dtypes import HALVES, DType, compute_dtype, float64, int32, int64
+from rushlight._base.formats import MemoryFormat, format_strides, preserve_format
+from rushlight._base.layout import Shape
+from rushlight._base.memo import memoize
+from rushlight._define import named
+from rushlight._define.arguments import as_scalar
+from rushlight._dispatch.array import Array, Storage, allocate, restride, wrap
+from rushlight._dispatch.planning import plan, plan_write
+from rushlight._dispatch.replay import Plan, WritePlan
+from rushlight._dispatch.running import run
+from rushlight._ops.creation.allocation import Placement
+from rushlight._ops.shapes.reinterpreting import view_as_complex
+from rushlight._runtime.streams import MersenneTwister, Stream
+from rushlight._tensor import Tensor
+from rushlight.plugin._call import Spec, contiguous_spec, intern_spec
+from rushlight.plugin._device import CPU, Device
+
+_BLOCK = 16  # normal samples are made in blocks: 8 radii, then 8 angles
+_NARROW_RANGE = 2**28  # below it, an integer takes one word
+
+
+def require_dtype(name: str, dtype: DType, allowed: frozenset[DType]) -> None:
+    """Refuse a dtype that a sampler has no samples in."""
+    if dtype not in allowed:
+        raise NotImplementedError(f'"{name}" not implemented for {dtype}')
+
+
+def as_real(value: object) -> float:
+    """A parameter of a distribution."""
+    number = value if type(value) is float else as_scalar(value)
+    if isinstance(number, complex):
+        raise TypeError(f"expected a real number, but got {number}")
+    return float(number)
+
+
+def placed(samples: Tensor, where: Placement, shape: Shape, strides: Shape | None = None) -> Tensor:
+    """A new leaf whose memory holds the samples."""
+    device, dtype = samples._spec.device, samples._spec.dtype
+    samples._spec = intern_spec(device, dtype, shape, strides) if strides else contiguous_spec(device, dtype, shape)
+    return where.finish(samples)
+
+
+@memoize
+def layout_like(spec: Spec, memory_format: MemoryFormat | None = None) -> tuple[Shape, Shape]:
+    """The shape and strides of the result of a `*_like` function."""
+    return spec.shape, format_strides(spec.shape, memory_format or preserve_format, spec.strides)
+
+
+def overwritten(node: str, input: Tensor, samples: Tensor) -> Tensor:
+    """A tensor, with its memory overwritten by samples."""
+    before = input._grad_fn
+    input.copy_(restride(Tensor, samples, *layout_like(input._spec)))
+    return input if input._grad_fn is before else named(node, input)
+
+
+def zero_gradient(grad: Tensor) -> Tensor:
+    """The gradient of a sample with respect to a parameter of its distribution."""
+    return grad.new_zeros(grad._spec.shape)
+
+
+def words_per_fraction(dtype: DType) -> int:
+    """How many words a fraction takes that has the precision of a dtype."""
+    return 2 if dtype is float64 else 1
+
+
+@memoize
+def _transform(kernel: str, device: Device, dtype: DType, count: int, width: int, scalars: int) -> Plan:
+    return plan(kernel, dtype, (contiguous_spec(device, int32, (count, width)), *[None] * scalars))
+
+
+def transformed(kernel: str, stream: Stream, dtype: DType, count: int, width: int, *parameters: float) -> Tensor:
+    """The samples that a kernel makes of `width` words each, and of numbers that suit its dtype."""
+    found = _transform(kernel, stream.device, dtype, count, width, len(parameters))
+    return found.run(Tensor, *stream.take(count * width), *[part for each in parameters for part in (each, 0)])
+
+
+def words(stream: Stream, *shape: int) -> Array:
+    """The next words as an array."""
+    spec = contiguous_spec(stream.device, int32, shape)
+    handle, offset = stream.take(spec.numel)
+    return wrap(Array, Storage(handle, spec, writable=False), spec, offset)
+
+
+def uniforms(stream: Stream, count: int, dtype: DType = float64, low: float = 0.0, high: float = 1.0) -> Tensor:
+    """Samples from low up to, but without, high."""
+    if dtype.is_complex:
+        return _paired(uniforms(stream, 2 * count, dtype.to_real(), low, high))
+    samples = transformed("uniform", stream, compute_dtype(dtype), count, words_per_fraction(dtype), low, high)
+    if dtype not in HALVES:
+        return samples
+    samples = samples.to(dtype)
+    return run(Tensor, "where", samples == high, low, samples, dtype=dtype)
+
+
+def integers(stream: Stream, count: int, low: int, last: int, *, wide: bool | None = None) -> Tensor:
+    """int64 samples from low to last, both included; from 0 to -1 means all. If `wide`, each takes two words."""
+    if wide is None:
+        wide = not 0 < last - low + 1 < _NARROW_RANGE
+    return transformed("uniform_integer", stream, int64, count, 2 if wide else 1, low, last)
+
+
+def normals(stream: Stream, count: int, dtype: DType, mean: float, std: float, *, contiguous: bool = True) -> Tensor:
+    """Normal samples, in at least the precision of the dtype. Which they are depends on the layout that they fill."""
+    if dtype.is_complex:
+        parts = normals(stream, 2 * count, dtype.to_real(), mean, std * 0.5**0.5, contiguous=contiguous)
+        return _paired(parts)
+    if isinstance(stream, MersenneTwister) and (count < _BLOCK or not contiguous):
+        samples = _normals_in_pairs(stream, count)
+        samples = samples if std == 1 else samples.mul_(std)
+    else:
+        samples = _normals_in_blocks(stream, count, dtype, std)
+    return samples.add_(mean) if mean or not std else samples  # adding 0 clears the sign of a zero
+
+
+@memoize
+def _box_muller(device: Device, dtype: DType, rows: int, half: int) -> WritePlan:
+    """Fills rows of twice `half` samples, from rows of as many fractions, whose halves are the radii and the angles."""
+    width = words_per_fraction(dtype)
+    fractions = intern_spec(device, int32, (rows, half, width), (2 * half * width, width, 1))
+    target = contiguous_spec(device, dtype, (rows, 2 * half))
+    return plan_write("box_muller", dtype, target, (fractions, fractions, None), (("n", 2 * half),))
+
+
+def _normals_in_blocks(stream: Stream, count: int, dtype: DType, std: float) -> Tensor:
+    wide, width = compute_dtype(dtype), words_per_fraction(dtype)
+    size = count if isinstance(stream, MersenneTwister) else count + -count % _BLOCK
+    blocks, rest = divmod(size, _BLOCK)
+    # Where blocks do not fill it, the last 16 are drawn again, after words that only the half types do not waste.
+    redrawn = size - rest if dtype in HALVES else size
+    samples = allocate(Tensor, contiguous_spec(stream.device, wide, (size,)))
+    source, start = stream.take((redrawn + _BLOCK if rest else size) * width)
+    for rows, first, target in [(blocks, 0, 0), (1, redrawn, size - _BLOCK)][: 1 + bool(rest)]:
+        radii = start + first * width
+        arguments = samples._storage.handle, target, source, radii, source, radii + _BLOCK // 2 * width, std, 0
+        _box_muller(stream.device, wide, rows, _BLOCK // 2).run(*arguments)
+    return samples if size == count else restride(Tensor, samples, (count,), (1,))
+
+
+def _normals_in_pairs(stream: MersenneTwister, count: int) -> Tensor:
+    """Standard samples in float64, each pair from an angle and then a radius. One left over is the next to be used."""
+    samples = allocate(Tensor, contiguous_spec(CPU, float64, (count + 1,)))
+    backend, handle = CPU._backend, samples._storage.handle
+    with stream.lock:
+        kept = int(count > 0 and stream.spare is not None)
+        if kept:
+            backend.upload(handle, 0, np.array([stream.spare]))
+            stream.spare = None
+        pairs = (count - kept + 1) // 2
+        source, start = stream.take(4 * pairs)
+        _box_muller(CPU, float64, pairs, 1).run(handle, kept, source, start + 2, source, start, 1.0, 0)
+        if (count - kept) % 2:
+            stream.spare = backend.download(handle, count, 1).item()
+    samples._spec = contiguous_spec(CPU, float64, (count,))
+    return samples
+
+
+def _paired(parts: Tensor) -> Tensor:
+    return view_as_complex(parts.view(len(parts) // 2, 2)).clone()  # a reinterpreted storage could not be resized

@@ -1,0 +1,1 @@
+"""Views, and copies that only move elements."""

@@ -1,0 +1,91 @@
+"""Views of a tensor's bytes as another dtype, among them a complex tensor as pairs of real numbers."""
+
+from __future__ import annotations
+
+from rushlight._autograd.graph import Backward
+from rushlight._base.dtypes import DType, float32, float64
+from rushlight._base.formats import contiguous_format
+from rushlight._base.layout import Shape
+from rushlight._define import function, method, view_of
+from rushlight._dispatch.array import Storage, wrap
+from rushlight._tensor import Tensor
+from rushlight.plugin._call import intern_spec
+
+
+def _reinterpreted(input: Tensor, dtype: DType) -> Storage:
+    if (storage := input._storage.reinterpreted(dtype)) is None:
+        spec = input._spec
+        raise RuntimeError(f"the device '{spec.device}' cannot view {spec.dtype} as {dtype} without a copy")
+    return storage
+
+
+def view_dtype(input: Tensor, dtype: DType) -> Tensor:
+    """The same bytes as another dtype, without history. If the sizes of the two differ, the last dimension adapts."""
+    spec, offset = input._spec, input._offset
+    shape, strides, old, new = spec.shape, spec.strides, spec.dtype.itemsize, dtype.itemsize
+    if old != new:
+        subject = f"to view {spec.dtype} as {dtype} (different element sizes)"
+        if not shape or strides[-1] != 1:
+            raise RuntimeError(f"the last dimension must have stride 1 {subject}, but the strides are {list(strides)}")
+        if any(count * old % new for count in (shape[-1], offset, *strides[:-1])):
+            raise RuntimeError(
+                f"the last size, the offset and the other strides must be divisible by {new // old} {subject}, but "
+                f"they are {shape[-1]}, {offset} and {list(strides[:-1])}"
+            )
+        shape, strides = (*shape[:-1], shape[-1] * old // new), (*(each * old // new for each in strides[:-1]), 1)
+    return wrap(
+        Tensor, _reinterpreted(input, dtype), intern_spec(spec.device, dtype, shape, strides), offset * old // new
+    )
+
+
+def _retyped(
+    input: Tensor, dtype: DType, shape: Shape, strides: Shape, offset: int, name: str, backward: Backward
+) -> Tensor:
+    storage = _reinterpreted(input, dtype)
+    view = view_of(
+        input, intern_spec(input._spec.device, dtype, shape, strides), offset - input._offset, name, backward
+    )
+    view._storage = storage
+    return view
+
+
+@method(name="_view_as_real")
+@function
+def view_as_real(input: Tensor) -> Tensor:
+    """A view of a complex tensor with a last dimension for the real and the imaginary part."""
+    spec = input._spec
+    if not spec.dtype.is_complex:
+        raise RuntimeError(f"view_as_real is only supported for complex tensors, but got {spec.dtype}")
+    strides = (*(2 * stride for stride in spec.strides), 1)
+    return _retyped(
+        input,
+        spec.dtype.to_real(),
+        (*spec.shape, 2),
+        strides,
+        2 * input._offset,
+        "ViewAsRealBackward0",
+        lambda grad, needed: (view_as_complex(grad.clone(memory_format=contiguous_format)),),
+    )
+
+
+@method(name="_view_as_complex")
+@function
+def view_as_complex(input: Tensor) -> Tensor:
+    """A view of pairs of real numbers, which lie side by side along the last dimension, as complex numbers."""
+    spec = input._spec
+    if spec.dtype not in (float32, float64):
+        raise RuntimeError(f"view_as_complex is only supported for float and double tensors, but got {spec.dtype}")
+    if spec.shape[-1:] != (2,) or spec.strides[-1] != 1:
+        raise RuntimeError(f"Tensor must have a last dimension of size 2 with stride 1, but got {spec}")
+    outer = zip(spec.shape[:-1], spec.strides[:-1], strict=True)
+    if input._offset % 2 or any(stride % 2 for size, stride in outer if size > 1):
+        raise RuntimeError(f"Tensor must have a storage_offset and outer strides divisible by 2, but got {spec}")
+    return _retyped(
+        input,
+        spec.dtype.to_complex(),
+        spec.shape[:-1],
+        tuple(stride // 2 for stride in spec.strides[:-1]),
+        input._offset // 2,
+        "ViewAsComplexBackward0",
+        lambda grad, needed: (view_as_real(grad),),
+    )

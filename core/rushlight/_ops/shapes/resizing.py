@@ -1,0 +1,102 @@
+"""Methods that change a tensor's own shape and strides, and the storage under it if that is too small."""
+
+from __future__ import annotations
+
+import functools
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+from rushlight._autograd.graph import set_history
+from rushlight._autograd.recording import requires_grad
+from rushlight._base.formats import MemoryFormat, contiguous_format, format_strides, preserve_format, suggested_format
+from rushlight._define import begin_write, method, named, op
+from rushlight._dispatch.array import Array, Storage, allocate, restride, wrap
+from rushlight._dispatch.running import write
+from rushlight._ops.creation.allocation import as_shape
+from rushlight._ops.shapes import views
+from rushlight._tensor import Tensor
+from rushlight.plugin._call import contiguous_spec, intern_spec
+
+
+def reserve(storage: Storage, count: int) -> None:
+    """Make a storage hold at least `count` elements. It keeps its own, and every tensor over it follows."""
+    spec = storage.spec
+    if count <= spec.numel:
+        return
+    if storage.shared is True:
+        raise RuntimeError(
+            f"Trying to resize storage that is not resizable, from {spec.numel} to {count} elements: its memory is "
+            "shared, as with NumPy. Resize a clone() instead."
+        )
+    grown = allocate(Array, contiguous_spec(spec.device, spec.dtype, (count,)))
+    kept = restride(Array, grown, (spec.numel,), (1,))
+    write("copy", kept, wrap(Array, storage, kept._spec))
+    storage.handle, storage.spec = grown._storage.handle, grown._spec
+
+
+@method
+def resize_(input: Tensor, *size: Any, memory_format: MemoryFormat | None = None) -> Tensor:
+    """Lay a new shape over the storage, from the same offset. Elements that are added are uninitialised."""
+    shape, spec = as_shape(size), input._spec
+    if requires_grad(input):
+        raise RuntimeError("cannot resize variables that require grad")
+    if shape == spec.shape and memory_format is None:
+        return input
+    resized = intern_spec(spec.device, spec.dtype, shape, format_strides(shape, memory_format or contiguous_format))
+    if resized.numel:
+        reserve(input._storage, input._offset + resized.numel)
+    input._spec = resized
+    input._storage.version += 1
+    return input
+
+
+@op
+def resize_as_(input: Tensor, the_template: Tensor, *, memory_format: MemoryFormat | None = None) -> Tensor:
+    """`resize_` to the shape of another tensor."""
+    spec = the_template._spec
+    if memory_format is preserve_format:
+        memory_format = suggested_format(spec.shape, spec.strides)
+    return resize_(input, spec.shape, memory_format=memory_format)
+
+
+@method
+def resize(input: Tensor, *sizes: Any) -> Tensor:
+    """A contiguous `reshape`. Deprecated."""
+    warnings.warn("non-inplace resize is deprecated; use reshape instead", stacklevel=3)
+    return named("ResizeBackward", views.view(input.contiguous(), as_shape(sizes)))
+
+
+@method
+def resize_as(input: Tensor, tensor: Tensor) -> Tensor:
+    """`resize` to the shape of another tensor. Deprecated."""
+    return resize(input, tensor._spec.shape)
+
+
+def _in_place_name(node: str) -> str:
+    """PyTorch numbers the nodes of an op's in-place forms after those of its other forms."""
+    return f"{node[:-1]}{int(node[-1]) + (3 if node.startswith('Squeeze') else 1)}"
+
+
+def _offer_in_place(definition: Callable[..., Tensor], aliases: str = "") -> None:
+    @functools.wraps(definition)
+    def in_place(input: Tensor, *arguments: Any, **keywords: Any) -> Tensor:
+        begin_write(input)
+        view = definition(input, *arguments, **keywords)
+        input._spec, input._offset = view._spec, view._offset
+        input._storage.version += 1
+        if view._grad_fn is not None:
+            set_history(input, view._grad_fn)
+            named(_in_place_name(type(view._grad_fn).__name__), input)
+        elif input._requires_grad:
+            input._accumulator = None  # it knows the old shape
+        return input
+
+    in_place.__doc__ = f"Make the tensor itself what `{definition.__name__}` would return."
+    method(name=f"{definition.__name__}_", aliases=aliases)(in_place)
+
+
+for _view in (views.t, views.squeeze, views.unsqueeze, views.swapaxes):
+    _offer_in_place(_view)
+_offer_in_place(views.transpose, aliases="swapdims_")
+_offer_in_place(views.as_strided)

@@ -1,0 +1,161 @@
+"""The sequences of random words behind generators, and the bytes in which their states are saved."""
+
+from __future__ import annotations
+
+import struct
+import threading
+from abc import ABC, abstractmethod
+from typing import Any, Final
+
+import numpy as np
+
+from rushlight._base.dtypes import int64
+from rushlight._base.layout import Shape
+from rushlight._dispatch.array import Array
+from rushlight._dispatch.running import run, run_many
+from rushlight._dispatch.transfer import from_host, to_host
+from rushlight.plugin._device import CPU, Device
+
+_BLOCK = 624
+_BUFFERED = 16 * _BLOCK  # words made at a time for small draws
+
+
+class Stream(ABC):
+    """Random words on one device. Hold the lock around draws that must not be interleaved with another thread's."""
+
+    layout: struct.Struct
+    """That of a saved state, which is the same as PyTorch's."""
+
+    def __init__(self, device: Device, seed: int) -> None:
+        self.device: Final = device
+        self.lock: Final = threading.RLock()
+        self.restart(seed)
+
+    def restart(self, seed: int) -> None:
+        """Go to the start of the sequence that belongs to an unsigned 64-bit seed."""
+        self.seed = seed
+
+    def take(self, count: int) -> tuple[Any, int]:
+        """The next words: the handle of an int32 storage, which must not be written to, and their offset in it."""
+        if not count:
+            return None, 0
+        with self.lock:
+            source, start = self._advance(count)
+        return source._storage.handle, start
+
+    @abstractmethod
+    def _advance(self, count: int) -> tuple[Array, int]:
+        """An array that holds the next words, and where in it they start."""
+
+    @abstractmethod
+    def save(self) -> bytes:
+        """The state."""
+
+    @abstractmethod
+    def load(self, state: bytes) -> None:
+        """Go to a state of the right length, or raise and stay."""
+
+
+class MersenneTwister(Stream):
+    """PyTorch's stream on the CPU."""
+
+    # The seed; the words left in the block, plus 1; whether it is seeded; the position; the block's state, 64 bits to
+    # a word; and between fields that are no longer used, the spare normal sample and whether there is one.
+    layout = struct.Struct(f"<QiiQ{8 * _BLOCK}s8xd8xi12x")
+
+    def __init__(self, seed: int) -> None:
+        super().__init__(CPU, seed)
+
+    def restart(self, seed: int) -> None:
+        super().restart(seed)
+        self.spare: float | None = None
+        """The second of a pair of standard normal samples, if only the first has been used."""
+        self._go_to(None, _BLOCK, started=False)
+
+    def _go_to(self, state: Array | None, position: int, *, started: bool = True) -> None:
+        self._state = state
+        """That of the block from whose start the position counts. None until the seed is expanded."""
+        self._position = position
+        self._started = started
+        """PyTorch saves a position of 0 until the first draw."""
+        self._buffer: tuple[Array, ...] = ()
+        """The words from that block on, and the state of their last block."""
+
+    def _advance(self, count: int) -> tuple[Array, int]:
+        if not self._buffer or self._position + count > self._buffer[0]._spec.numel:
+            state, position = self._current_block()
+            length = max(_BUFFERED, -(-(position + count) // _BLOCK) * _BLOCK)
+            buffer = run_many(Array, "mt19937", state, n=length)
+            if length > _BUFFERED:  # too large to keep
+                self._go_to(buffer[1], position + count - (length - _BLOCK))
+                return buffer[0], position
+            self._go_to(state, position)
+            self._buffer = buffer
+        start = self._position
+        self._position = start + count
+        return self._buffer[0], start
+
+    def _current_block(self) -> tuple[Array, int]:
+        """The state of the block that the last word came from, and how many of its words are used."""
+        if self._state is None:
+            self._state = from_host(Array, _expanded(self.seed), CPU)
+        skipped = max(self._position - 1, 0) // _BLOCK * _BLOCK
+        state = self._state
+        if skipped:
+            in_last = skipped + _BLOCK == self._buffer[0]._spec.numel
+            state = (self._buffer if in_last else run_many(Array, "mt19937", state, n=skipped + _BLOCK))[1]
+        return state, self._position - skipped
+
+    def save(self) -> bytes:
+        state, used = self._current_block()
+        block = to_host(state).view(np.uint32).astype("<u8").tobytes()
+        position = used if self._started else 0
+        has_spare = self.spare is not None
+        return self.layout.pack(self.seed, _BLOCK + 1 - used, True, position, block, self.spare or 0.0, has_spare)
+
+    def load(self, state: bytes) -> None:
+        seed, left, seeded, position, block, spare, has_spare = self.layout.unpack(state)
+        if not (seeded and 0 < left <= _BLOCK and position <= _BLOCK):
+            raise RuntimeError("Invalid mt19937 state: expected a tensor that get_state() or get_rng_state() returned")
+        words = from_host(Array, np.frombuffer(block, "<u8").astype(np.int32), CPU)
+        self._go_to(words, _BLOCK + 1 - left, started=position > 0)
+        self.seed, self.spare = seed, spare if has_spare else None
+
+
+def _expanded(seed: int) -> np.ndarray[Shape, np.dtype[np.int32]]:
+    """The state for the low 32 bits of a seed, by Matsumoto and Nishimura's initialisation of 2002."""
+    state = [seed % 2**32]
+    for index in range(1, _BLOCK):
+        state.append((1812433253 * (state[-1] ^ state[-1] >> 30) + index) % 2**32)
+    return np.array(state, np.uint32).view(np.int32)
+
+
+class Philox(Stream):
+    """The stream of a device that draws for itself: repeatable, but not PyTorch's."""
+
+    layout = struct.Struct("<QQ")  # the seed and the offset
+
+    def restart(self, seed: int) -> None:
+        super().restart(seed)
+        self.offset = 0
+        """How many words have been used or passed over: a multiple of 4."""
+
+    def seek(self, offset: int) -> None:
+        """Go to a position in the sequence."""
+        if offset % 4 or not 0 <= offset < 2**64:
+            raise RuntimeError(f"offset must be a multiple of 4 that fits uint64, but got {offset}")
+        self.offset = offset
+
+    def _advance(self, count: int) -> tuple[Array, int]:
+        key = self.seed - 2**64 if self.seed >= 2**63 else self.seed
+        words = run(Array, "philox", key, self.offset // 4, dtype=int64, device=self.device, n=count)
+        self.offset = (self.offset + count + -count % 4) % 2**64
+        return words, 0
+
+    def save(self) -> bytes:
+        return self.layout.pack(self.seed, self.offset)
+
+    def load(self, state: bytes) -> None:
+        seed, offset = self.layout.unpack(state)
+        self.seek(offset)
+        self.seed = seed

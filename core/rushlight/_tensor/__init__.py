@@ -1,0 +1,48 @@
+"""The tensor: an array, and its place in the autograd graph. Its methods come from the ops."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from rushlight._base.dtypes import Number
+from rushlight._dispatch.array import Array
+from rushlight._tensor.methods import TensorMethods
+
+if TYPE_CHECKING:
+    from weakref import ReferenceType
+
+    from rushlight._autograd.graph import Node
+    from rushlight._autograd.leaves import AccumulateGrad
+
+
+class Tensor(Array, TensorMethods):
+    """A strided window on a device's storage, which can record how it was computed."""
+
+    __module__ = "rushlight"
+    __array_priority__ = 1000  # makes NumPy leave `array + tensor` to the tensor
+
+    _propagates = True
+    """Whether ops on an instance of a subclass go through its `__torch_function__`."""
+
+    # Defaults live on the class, so that making a tensor sets nothing beyond the three slots of Array.
+    _requires_grad = False
+    _grad_fn: Node | None = None
+    _output_nr = 0
+    _grad: Tensor | None = None
+    _retains_grad = False
+
+    # Of a leaf
+    _accumulator: ReferenceType[AccumulateGrad] | None = None
+    _backward_hooks: dict[int, Callable[..., Any]] | None = None
+    _post_accumulate_hooks: dict[int, Callable[..., Any]] | None = None
+
+    # Of a view
+    _base: Tensor | None = None
+    _base_grad_fn: Node | None = None
+    """The base's node when this view's was made. Once the base has another, this view's is out of date."""
+    _sealed: str | None = None
+    """Why its history cannot be rewritten, if so: how the view came about."""
+
+
+Operand = Tensor | Number

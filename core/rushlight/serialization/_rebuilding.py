@@ -1,0 +1,100 @@
+"""The functions by which a pickle makes tensors, with the parameters that PyTorch's files give them."""
+
+from __future__ import annotations
+
+import pickle
+from collections import OrderedDict
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from rushlight._base import layout
+from rushlight._base.dtypes import DType
+from rushlight._base.formats import Layout, strided
+from rushlight._define.arguments import as_dtype, as_int
+from rushlight._dispatch.array import wrap
+from rushlight._ops.creation.allocation import as_layout
+from rushlight._ops.memory.storages import StorageView, TypedStorage, flat_tensor
+from rushlight._ops.pickling import attributes
+from rushlight._tensor import Tensor
+from rushlight.nn.parameter import Parameter
+
+_Ints = Sequence[int]
+
+
+def reduced(tensor: Tensor) -> tuple[Callable[..., Tensor], tuple[Any, ...]]:
+    """The function and arguments that make a tensor again, over the whole of its storage."""
+    spec, kind = tensor._spec, type(tensor)
+    state = attributes(tensor) if getattr(kind, "__getstate__", None) is object.__getstate__ else tensor.__getstate__()
+    if Parameter in kind.__mro__:
+        parts: tuple[Any, ...] = tensor.detach(), tensor.requires_grad, OrderedDict()
+        return (parameter_with_state, (*parts, state)) if state else (parameter, parts)
+    storage = TypedStorage._over(tensor._storage, spec.dtype)
+    window: tuple[Any, ...] = storage, tensor._offset, spec.shape, spec.strides, tensor.requires_grad, OrderedDict()
+    return (of_class, (tensor_v2, kind, window, state or None)) if state or kind is not Tensor else (tensor_v2, window)
+
+
+def tensor_v1(storage: TypedStorage, offset: int, size: _Ints, stride: _Ints) -> Tensor:
+    return tensor_v2(storage, offset, size, stride, False, None)
+
+
+def tensor_v2(
+    storage: TypedStorage, offset: int, size: _Ints, stride: _Ints, tracked: bool, hooks: Any, flags: Any = None
+) -> Tensor:
+    return tensor_v3(storage, offset, size, stride, tracked, hooks, storage._dtype, flags)
+
+
+def tensor_v3(
+    storage: StorageView,
+    offset: int,
+    size: _Ints,
+    stride: _Ints,
+    tracked: bool,
+    hooks: Any,
+    dtype: DType,
+    flags: Mapping[str, bool] | None = None,
+) -> Tensor:
+    flat, (shape, strides) = flat_tensor(storage._storage, as_dtype(dtype)), as_layout(size, stride)
+    if (span := layout.span(shape, strides)) and as_int(offset) + span > len(flat):
+        raise RuntimeError(
+            f"a saved tensor is larger than its storage: its shape {list(shape)}, strides {list(strides)} and offset "
+            f"{offset} need {offset + span} elements, but the storage has {len(flat)}"
+        )
+    # PyTorch conjugates and negates lazily, and so saves the memory from before.
+    flat = flat.conj() if flags and flags.get("conj") else flat
+    flat = flat.neg() if flags and flags.get("neg") else flat
+    return flat.as_strided(shape, strides, offset).detach().requires_grad_(tracked)
+
+
+def parameter(data: Tensor, tracked: bool, hooks: Any) -> Tensor:
+    return Parameter(data, tracked)
+
+
+def parameter_with_state(data: Tensor, tracked: bool, hooks: Any, state: Any) -> Tensor:
+    return _with_state(Parameter(data, tracked), state)
+
+
+def of_class(make: Callable[..., Tensor], kind: type[Tensor], arguments: Sequence[Any], state: Any) -> Tensor:
+    plain = make(*arguments)
+    if not (isinstance(plain, Tensor) and isinstance(kind, type) and issubclass(kind, Tensor)):
+        raise pickle.UnpicklingError(f"a saved tensor cannot have the class {kind!r}")
+    tensor = wrap(kind, plain._storage, plain._spec, plain._offset)
+    tensor.requires_grad = plain.requires_grad
+    return _with_state(tensor, state)
+
+
+def _with_state(tensor: Tensor, state: Any) -> Tensor:
+    if hasattr(tensor, "__setstate__"):
+        tensor.__setstate__(state)
+        return tensor
+    for part in state if isinstance(state, tuple) else (state,):  # the dictionary, and then any slots
+        for name, value in (part or {}).items():
+            if name in vars(Tensor) or name.startswith("__") or name in ("_storage", "_spec", "_offset"):
+                raise pickle.UnpicklingError(f"a saved tensor cannot have an attribute {name!r} of its own")
+            setattr(tensor, name, value)
+    return tensor
+
+
+def layout_named(name: str) -> Layout:
+    if name != "torch.strided":
+        raise NotImplementedError(f"the checkpoint needs the layout {name}, which rushlight does not support")
+    return strided

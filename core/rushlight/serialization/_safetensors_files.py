@@ -1,0 +1,46 @@
+"""safetensors files, through the safetensors library's NumPy interface."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+
+from rushlight._base.dtypes import bfloat16
+from rushlight._base.extras import extra
+from rushlight._dispatch.transfer import host_view, to_host
+from rushlight._ops.memory.coercion import as_tensor
+from rushlight._tensor import Tensor
+from rushlight.plugin._device import Device
+from rushlight.serialization._files import replacing
+
+
+def _library() -> ModuleType:
+    _ = bfloat16.numpy  # makes NumPy know the dtype by its name
+    return extra("safetensors", "safetensors")
+
+
+def save(tensors: Any, path: str | os.PathLike[str]) -> None:
+    """Write a mapping from names to tensors. Those that share memory are each written in full."""
+    if not isinstance(tensors, Mapping) or not all(isinstance(each, Tensor) for each in tensors.values()):
+        raise TypeError("a .safetensors file holds only a mapping from names to tensors; use another suffix")
+    _library()
+    views = {name: host_view(each) for name, each in tensors.items()}
+    arrays = {
+        name: np.asarray(to_host(tensors[name]) if view is None else view, order="C") for name, view in views.items()
+    }
+    with replacing(path) as draft:
+        extra("safetensors.numpy", "safetensors").save_file(arrays, draft, metadata={"format": "pt"})
+
+
+def load(path: str | os.PathLike[str], device: Device) -> dict[str, Tensor]:
+    """Read every tensor of a file."""
+    library = _library()
+    try:
+        with library.safe_open(path, "numpy") as file:
+            return {name: as_tensor(file.get_tensor(name), device=device) for name in file.offset_keys()}
+    except library.SafetensorError as error:
+        raise RuntimeError(f"cannot load {os.fspath(path)!r}: it is truncated or corrupted: {error}") from None

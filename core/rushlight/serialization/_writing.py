@@ -1,0 +1,126 @@
+"""Writes an object as PyTorch's zip archive, or in its older format."""
+
+from __future__ import annotations
+
+import io
+import pickle
+import struct
+import types
+import zipfile
+from typing import IO, Any
+
+from rushlight._base.formats import strided
+from rushlight._dispatch.array import Storage
+from rushlight._ops.creation.legacy import STORAGE_TYPES
+from rushlight._ops.memory.storages import StorageView, TypedStorage, UntypedStorage, flat_tensor
+from rushlight._tensor import Tensor
+from rushlight.serialization import _rebuilding as rebuilding
+from rushlight.serialization._files import pieces
+from rushlight.serialization._names import saved_name
+
+LEGACY_MAGIC, LEGACY_VERSION = 0x1950A86A20F9469CFC6C, 1001
+
+_ALIGNMENT = 64  # of each record's data in the archive, so that it can be mapped into memory
+_PADDING_ID = b"FB"
+
+
+class _Translating(pickle._Pickler):
+    """The pickler that is written in Python, because the one in C names only what it can import."""
+
+    storages: dict[int, tuple[str, Storage]]
+    write: Any
+    memoize: Any
+    proto: int
+
+    def persistent_id(self, obj: Any) -> Any:
+        if not isinstance(obj, StorageView):
+            return None
+        origin = getattr(obj._storage, "origin", obj._storage)
+        key, saved = self.storages.setdefault(id(origin.handle), (str(len(self.storages)), self._typed(obj)))
+        if saved.spec.dtype is not obj._dtype and saved.spec.numel:
+            raise RuntimeError("Cannot save multiple tensors or storages that view the same data as different types")
+        kind = STORAGE_TYPES[obj.dtype] if isinstance(obj, TypedStorage) else UntypedStorage
+        return "storage", kind, key, str(obj.device), obj.size(), *self.trailer
+
+    trailer: tuple[None, ...] = ()
+
+    @staticmethod
+    def _typed(view: StorageView) -> Storage:
+        return flat_tensor(view._storage, view._dtype)._storage
+
+    def reducer_override(self, obj: Any) -> Any:
+        if isinstance(obj, Tensor) and type(obj).__reduce_ex__ is Tensor.__reduce_ex__:
+            return rebuilding.reduced(obj)
+        if obj is strided:
+            return rebuilding.layout_named, (str(obj),)
+        if isinstance(obj, (type, types.FunctionType)) and saved_name(obj, obj.__qualname__):
+            return obj.__qualname__
+        return NotImplemented
+
+    def save_global(self, obj: Any, name: str | None = None) -> None:
+        if (saved := saved_name(obj, name or obj.__qualname__)) is None:
+            super().save_global(obj, name)  # type: ignore[misc]
+        else:
+            self.write(pickle.GLOBAL + "{}\n{}\n".format(*saved).encode())
+            self.memoize(obj)
+
+
+class Checkpoint:
+    """An object, pickled. Nothing is written until that has succeeded."""
+
+    def __init__(self, value: object, pickle_module: Any, protocol: int, *, legacy: bool) -> None:
+        base = pickle._Pickler if pickle_module is pickle else pickle_module.Pickler
+        if not issubclass(base, pickle._Pickler):
+            raise NotImplementedError(f"save() cannot use {pickle_module.__name__}, whose Pickler is not in Python")
+        buffer = io.BytesIO()
+        pickler = type("Pickler", (_Translating, base), {"storages": {}, "trailer": (None,) * legacy})(buffer, protocol)
+        pickler.dump(value)
+        self._pickled, self._protocol, self._legacy = buffer.getvalue(), protocol, legacy
+        self._storages: dict[str, Storage] = dict(pickler.storages.values())
+
+    def write(self, file: IO[bytes]) -> None:
+        """Write it all, from start to end, without seeking."""
+        (self._write_legacy if self._legacy else self._write_archive)(file)
+        file.flush()
+
+    def _write_archive(self, file: IO[bytes]) -> None:
+        stream = _Forward(file)
+        with zipfile.ZipFile(stream, "w") as archive:  # type: ignore[call-overload]
+            for name, content in {"data.pkl": self._pickled, "byteorder": b"little", "version": b"3\n"}.items():
+                archive.writestr(zipfile.ZipInfo(f"archive/{name}"), content)
+            for key, storage in self._storages.items():
+                record = zipfile.ZipInfo(f"archive/data/{key}")
+                record.CRC, record.file_size = 0, storage.spec.numel * storage.spec.dtype.itemsize
+                large = record.file_size > 2**30
+                padding = -(stream.tell() + len(record.FileHeader(large)) + 4) % _ALIGNMENT
+                record.extra = _PADDING_ID + struct.pack("<H", padding) + bytes(padding)
+                with archive.open(record, "w", force_zip64=large) as entry:
+                    entry.writelines(pieces(storage))
+
+    def _write_legacy(self, file: IO[bytes]) -> None:
+        sizes = {"short": 2, "int": 4, "long": 4}
+        machine = {"protocol_version": LEGACY_VERSION, "little_endian": True, "type_sizes": sizes}
+        for header in (LEGACY_MAGIC, LEGACY_VERSION, machine):
+            pickle.dump(header, file, self._protocol)
+        file.write(self._pickled)
+        pickle.dump(list(self._storages), file, self._protocol)
+        for storage in self._storages.values():
+            file.write(struct.pack("<q", storage.spec.numel))
+            for piece in pieces(storage):
+                file.write(piece)
+
+
+class _Forward:
+    """A file that cannot seek, as a pipe or a compressor cannot, and that counts from where the archive starts."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file, self._position = file, 0
+        self.flush = file.flush
+
+    def write(self, data: bytes) -> int:
+        self._file.write(data)
+        self._position += len(data)
+        return len(data)
+
+    def tell(self) -> int:
+        return self._position
