@@ -184,3 +184,13 @@ def test_the_nearest_registered_formula_is_used():
     assert kl_divergence(Normal(1, 1), Prior(0, 1)).item() == 0.5
     register_kl(Normal, Prior)(lambda p, q: p.loc)
     assert kl_divergence(Normal(1, 1), Prior(0, 1)).item() == 1
+
+
+@pytest.mark.parametrize("base", [distributions.Transform, distributions.Distribution])
+def test_a_module_can_be_mixed_in(base):
+    class Learned(base, torch.nn.Module):
+        arg_constraints = {}  # noqa: RUF012
+
+    learned = Learned()
+    learned.scale = torch.nn.Parameter(torch.ones(1))
+    assert list(learned.state_dict()) == ["scale"]

@@ -43,6 +43,7 @@ class Transform:
             raise ValueError(f"cache_size must be 0 or 1, but got {cache_size}")
         self._cache_size = cache_size
         self._cached_x_y: tuple[Any, Any] = None, None
+        super().__init__()
 
     def _call(self, x: Tensor) -> Tensor:
         raise NotImplementedError
@@ -88,8 +89,7 @@ class Transform:
     def with_cache(self, cache_size: int = 1) -> Transform:
         """The same function with another size of cache."""
         twin = object.__new__(type(self))
-        vars(twin).update(vars(self))
-        Transform.__init__(twin, cache_size)
+        vars(twin).update(vars(self), _cache_size=cache_size, _cached_x_y=(None, None))
         return twin
 
     def forward_shape(self, shape: Size) -> Size:
