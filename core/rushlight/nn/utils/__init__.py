@@ -9,6 +9,7 @@ from rushlight.nn.utils import parametrize as parametrize
 from rushlight.nn.utils import rnn as rnn
 from rushlight.nn.utils.clip_grad import *
 from rushlight.nn.utils.convert_parameters import *
+from rushlight.nn.utils.fusion import *
 from rushlight.nn.utils.init import *
 from rushlight.nn.utils.spectral_norm import *
 from rushlight.nn.utils.weight_norm import *
