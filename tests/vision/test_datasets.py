@@ -1,7 +1,5 @@
-import functools
 import gzip
 import hashlib
-import http.server
 import io
 import os
 import pickle
@@ -9,7 +7,6 @@ import struct
 import subprocess
 import sys
 import tarfile
-import threading
 import zipfile
 
 import numpy as np
@@ -35,32 +32,6 @@ def write(path, content):
 
 def contents(folder):
     return sorted(str(path.relative_to(folder)) for path in folder.rglob("*") if path.is_file())
-
-
-class Handler(http.server.BaseHTTPRequestHandler):
-    def do_GET(self):
-        name = self.path.rpartition("/")[2]
-        self.server.asked.append(name)
-        if self.path.startswith("/gone/"):
-            return self.send_error(404)
-        self.send_response(200)
-        self.send_header("Content-Length", len(self.server.files[name]) + self.path.startswith("/cut/"))
-        self.end_headers()
-        return self.wfile.write(self.server.files[name])
-
-    def log_message(self, *arguments):
-        pass
-
-
-@pytest.fixture
-def server(monkeypatch):
-    """Serves `files` on loopback. Under /gone/ they are missing, and under /cut/ they end early."""
-    monkeypatch.setenv("no_proxy", "127.0.0.1")
-    with http.server.HTTPServer(("127.0.0.1", 0), Handler) as running:
-        running.files, running.asked, running.url = {}, [], f"http://127.0.0.1:{running.server_port}/"
-        threading.Thread(target=functools.partial(running.serve_forever, 0.01), daemon=True).start()
-        yield running
-        running.shutdown()
 
 
 def test_a_folder_as_people_have_it(tmp_path):

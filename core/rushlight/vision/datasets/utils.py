@@ -4,26 +4,21 @@ from __future__ import annotations
 
 import gzip
 import hashlib
-import http.client
 import lzma
 import shutil
 import tarfile
 import tempfile
 import urllib.parse
-import urllib.request
 import zipfile
 import zlib
 from collections.abc import Iterator
 from pathlib import Path
 from typing import IO
 
-from rushlight._base.extras import extra
-from rushlight.serialization._files import replacing
+from rushlight.hub._download import download
 from rushlight.vision.datasets.vision import _Path
 
 __all__ = ["calculate_md5", "check_integrity", "download_and_extract_archive", "download_url", "extract_archive"]
-
-_PATIENCE = 30  # seconds of silence from a server
 
 
 def calculate_md5(fpath: _Path) -> str:
@@ -46,22 +41,13 @@ def download_url(url: str, root: _Path, filename: _Path | None = None, md5: str 
     path = _destination(url, root, filename)
     if check_integrity(path, md5):
         return
-    if path.is_dir():
-        raise IsADirectoryError(f"cannot download {url} to {path}, which is a folder; pass a filename")
-    progress = extra("tqdm", "vision").tqdm
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with replacing(path) as draft:
-        try:
-            with urllib.request.urlopen(url, timeout=_PATIENCE) as response, draft.open("wb") as file:
-                size = int(response.headers.get("Content-Length", 0))
-                with progress.wrapattr(file, "write", total=size or None, desc=path.name) as watched:
-                    shutil.copyfileobj(response, watched)
-        except http.client.HTTPException as error:
-            raise ConnectionError(f"{url} sent a broken response: {error!r}") from error
-        if (received := draft.stat().st_size) < size:
-            raise ConnectionError(f"{url} stopped after {received} of {size} bytes")
+
+    def check(draft: Path) -> None:
         if not check_integrity(draft, md5):
             raise RuntimeError(f"File not found or corrupted: {url} has MD5 {calculate_md5(draft)}, not {md5}")
+
+    path.parent.mkdir(parents=True, exist_ok=True)
+    download(url, path, check)
 
 
 def _members(archive: Path) -> Iterator[tuple[str, IO[bytes] | gzip.GzipFile]]:
