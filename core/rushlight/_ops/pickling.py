@@ -3,7 +3,12 @@
 from __future__ import annotations
 
 import copy
-from typing import Any
+import functools
+import importlib
+import sys
+from importlib.machinery import ModuleSpec
+from types import ModuleType
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -71,3 +76,22 @@ def rebuild(
     tensor = wrap(cls, window._storage, window._spec)
     tensor.requires_grad = requires_grad
     return tensor
+
+
+class _FormerModules:
+    """Finds the private modules that earlier releases' pickles name, once Python has found no file for them."""
+
+    HOMES: ClassVar = {"rushlight._generator": "rushlight", "rushlight._promotion": "rushlight"}
+    """The public module that has the names of each."""
+
+    def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
+        return ModuleSpec(name, self) if name in self.HOMES else None  # type: ignore[arg-type]
+
+    def create_module(self, spec: ModuleSpec) -> None:
+        return
+
+    def exec_module(self, module: ModuleType) -> None:
+        vars(module)["__getattr__"] = functools.partial(getattr, importlib.import_module(self.HOMES[module.__name__]))
+
+
+sys.meta_path.append(_FormerModules())
