@@ -211,8 +211,8 @@ def _rehearse(backend: Backend[Any], launch: Launch, case: Case, stored: Mapping
 
 def _fault(error: Exception) -> type[Exception] | None:
     """Which of the contract's faults an error is. Inside a decomposition, it already has the form that users see."""
-    if isinstance(error, RuntimeError) and str(error).startswith("ZeroDivisionError"):
-        return ZeroDivisionError
+    if isinstance(error, RuntimeError):
+        return next((each for each in _FAULTS if str(error).startswith(each.__name__)), None)
     return next((each for each in _FAULTS if isinstance(error, each)), None)
 
 

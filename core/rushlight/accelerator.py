@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from rushlight import cuda
+from rushlight._dispatch.quarantine import forget_faults
 from rushlight.cuda import current_device as current_device_index
 from rushlight.cuda import (
     device_count,
@@ -20,6 +21,7 @@ __all__ = [
     "current_device_index",
     "device_count",
     "empty_cache",
+    "forget_faults",
     "is_available",
     "max_memory_allocated",
     "memory_allocated",

@@ -6,11 +6,6 @@ import ctypes
 from collections.abc import Callable
 
 _BAD_INDEX = 1  # Faults::Kind
-_LATE = "It was found by an earlier operation on the GPU, whose result is not valid."
-
-
-class _ZeroDivisor(ZeroDivisionError, RuntimeError):
-    """The contract asks for the one base, and PyTorch's users catch the other."""
 
 
 class Faults:
@@ -31,6 +26,6 @@ class Faults:
         kind, index, size = self._fields
         self._fields[0] = 0
         if kind == _BAD_INDEX:
-            raise IndexError(f"index {index} is out of bounds for a dimension with size {size}. {_LATE}")
+            raise IndexError(f"index {index} is out of bounds for a dimension with size {size}")
         if kind:  # unless another thread has raised it meanwhile
-            raise _ZeroDivisor(f"ZeroDivisionError: integer division by zero. {_LATE}")
+            raise ZeroDivisionError("integer division by zero")

@@ -10,6 +10,7 @@ import numpy as np
 from rushlight.plugin._backend import Launch
 from rushlight.plugin._call import Call, Scalar, Spec
 from rushlight.plugin._device import Device
+from rushlight.plugin._faults import download
 
 _warned: set[tuple[str, str]] = set()
 
@@ -42,7 +43,7 @@ def on_host(call: Call) -> Launch:
             copy = (
                 np.empty(spec.span, spec.dtype.numpy)
                 if blank
-                else np.array(backend.download(source, offset, spec.span))
+                else np.array(download(device, source, offset, spec.span))
             )
             on_the_host += copy, 0
             if is_output:

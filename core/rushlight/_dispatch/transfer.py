@@ -9,9 +9,11 @@ import numpy as np
 from rushlight._base import layout
 from rushlight._base.dtypes import from_numpy_dtype
 from rushlight._dispatch.array import Array, ArrayT, allocate
+from rushlight._dispatch.quarantine import check_export, settle
 from rushlight._dispatch.running import run
 from rushlight.plugin._call import Spec, contiguous_spec, intern_spec
 from rushlight.plugin._device import Device
+from rushlight.plugin._faults import download
 from rushlight.plugin._gpu import GpuBackend
 
 HostArray = np.ndarray[Any, np.dtype[Any]]
@@ -32,7 +34,7 @@ def to_host(array: Array) -> HostArray:
         return np.empty(array._spec.shape, array._spec.dtype.numpy)
     array = _packed(array)
     spec = array._spec
-    return _strided(spec.device._backend.download(array._storage.handle, array._offset, spec.numel), spec, 0)
+    return _strided(download(spec.device, array._storage.handle, array._offset, spec.numel), spec, 0)
 
 
 def host_view(array: Array) -> HostArray | None:
@@ -49,21 +51,25 @@ def host_view(array: Array) -> HostArray | None:
 
 def read_element(array: Array) -> Any:
     """The first element, as a Python number."""
-    return array._spec.device._backend.download(array._storage.handle, array._offset, 1).item()
+    return download(array._spec.device, array._storage.handle, array._offset, 1).item()
 
 
 def to_device(cls: type[ArrayT], array: Array, device: Device, *, non_blocking: bool = False) -> ArrayT:
     """A copy on another device, whose dimensions keep their order in memory."""
-    array = _packed(array)
+    original, array = array._storage, _packed(array)
     spec, source = array._spec, array._storage.handle
     result = allocate(cls, intern_spec(device, spec.dtype, spec.shape, spec.strides))
     origin, backend, handle = spec.device._backend, device._backend, result._storage.handle
     if not spec.numel:
         return result
-    if type(origin) is type(backend) and backend.copy_from_peer(handle, 0, origin, source, array._offset, spec.numel):
-        return result
+    check_export(original, result._storage)
+    if type(origin) is type(backend):
+        settle(spec.device)
+        if backend.copy_from_peer(handle, 0, origin, source, array._offset, spec.numel):
+            return result
     flat = origin.host_view(source)
-    values = origin.download(source, array._offset, spec.numel) if flat is None else flat[array._offset :][: spec.numel]
+    start, count = array._offset, spec.numel
+    values = download(spec.device, source, start, count) if flat is None else flat[start:][:count]
     upload = backend.start_upload if non_blocking and isinstance(backend, GpuBackend) else backend.upload
     upload(handle, 0, values)
     return result

@@ -17,6 +17,7 @@ from rushlight._base.dtypes import DType
 from rushlight._base.layout import Shape
 from rushlight._define import method
 from rushlight._dispatch.array import Array, restride, wrap
+from rushlight._dispatch.quarantine import check_save
 from rushlight._dispatch.transfer import from_host, to_host
 from rushlight._ops.memory.storages import copied_storage
 from rushlight._tensor import Tensor
@@ -57,6 +58,7 @@ def __deepcopy__(input: Tensor, memo: dict[Any, Any]) -> Tensor:
 
 @method
 def __reduce_ex__(input: Tensor, protocol: Any) -> tuple[Any, ...]:
+    check_save(input._storage)
     # Only the tensor's own elements travel, in their order in memory, and each of them once.
     spec = input._spec
     core = layout.unexpanded(spec.shape, spec.strides)

@@ -10,6 +10,7 @@ from rushlight._define.arguments import as_int
 from rushlight._runtime.gpus import cuda_device, gpu
 from rushlight.cuda._devices import current_device, set_device
 from rushlight.plugin._device import Device, DeviceLike
+from rushlight.plugin._faults import reporting
 from rushlight.plugin._gpu import GpuEvent, GpuStream
 
 __all__ = ["Event", "Stream", "current_stream", "default_stream", "set_stream", "stream"]
@@ -34,7 +35,7 @@ class Stream:
 
     def synchronize(self) -> None:
         """Wait until it is."""
-        self._queue.synchronize()
+        reporting(self.device, self._queue.synchronize)
 
     def record_event(self, event: Event | None = None) -> Event:
         """An event, by default a new one, for its work so far."""
@@ -101,8 +102,8 @@ class Event:
 
     def synchronize(self) -> None:
         """Wait until it has."""
-        if self._point:
-            self._point.synchronize()
+        if self.device and self._point:
+            reporting(self.device, self._point.synchronize)
 
     def elapsed_time(self, end_event: Event) -> float:
         """The milliseconds from this event to another."""

@@ -12,6 +12,7 @@ from typing import Any
 
 from rushlight._autograd.mode import no_grad
 from rushlight._base.dtypes import DType, int32, int64, is_inexact
+from rushlight._dispatch.quarantine import settle
 from rushlight._runtime.gpus import gpu
 from rushlight._tensor import Tensor
 from rushlight.distributed._backends import uses_nccl
@@ -95,6 +96,7 @@ class Link:
         job().communicators.append(self._comm)
 
     def _start(self, description: str, finish: _Finish, collective: Callable[..., GpuEvent], *arguments: Any) -> Work:
+        settle(self._gpu.device)
         ready = self._gpu.current_stream().record()
         request = _Request(self._queue, lambda: collective(ready, *arguments))
         work = request.work = self._group._track(f"{description} by NCCL", request, finish)

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 import pluggy
 
 from rushlight._base.dtypes import bool_, float32, int32, int64
-from rushlight.plugin import _hooks
+from rushlight.plugin import _faults, _hooks
 from rushlight.plugin._backend import CONTRACT_VERSION, Backend
 
 if TYPE_CHECKING:
@@ -70,7 +70,9 @@ def start(device: Device) -> Backend[Any]:
     """The one instance of a device's backend, even if several threads are the first to ask."""
     with _starting:
         if device not in _started:
-            _started[device] = _instantiate(device)
+            _started[device] = backend = _instantiate(device)
+            if _faults.is_asynchronous(backend):
+                _faults.check_at_exit(device)
         return _started[device]
 
 

@@ -13,6 +13,7 @@ from typing import IO
 import numpy as np
 
 from rushlight._dispatch.array import Storage
+from rushlight.plugin._faults import download
 
 _PIECE = 2**20  # bytes; a piece stays in the cache between its checksum and its copy
 
@@ -22,7 +23,7 @@ def pieces(storage: Storage) -> Iterator[memoryview]:
     spec = storage.spec
     step = _PIECE // spec.dtype.itemsize
     for start in range(0, spec.numel, step):
-        yield spec.device._backend.download(storage.handle, start, min(step, spec.numel - start)).view(np.uint8).data
+        yield download(spec.device, storage.handle, start, min(step, spec.numel - start)).view(np.uint8).data
 
 
 def fill(storage: Storage, stream: IO[bytes], *, swapped: bool = False) -> None:

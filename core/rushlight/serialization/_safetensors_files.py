@@ -11,6 +11,7 @@ import numpy as np
 
 from rushlight._base.dtypes import bfloat16
 from rushlight._base.extras import extra
+from rushlight._dispatch.quarantine import check_save
 from rushlight._dispatch.transfer import host_view, to_host
 from rushlight._ops.memory.coercion import as_tensor
 from rushlight._tensor import Tensor
@@ -28,6 +29,8 @@ def save(tensors: Any, path: str | os.PathLike[str]) -> None:
     if not isinstance(tensors, Mapping) or not all(isinstance(each, Tensor) for each in tensors.values()):
         raise TypeError("a .safetensors file holds only a mapping from names to tensors; use another suffix")
     _library()
+    for each in tensors.values():
+        check_save(each._storage)
     views = {name: host_view(each) for name, each in tensors.items()}
     arrays = {
         name: np.asarray(to_host(tensors[name]) if view is None else view, order="C") for name, view in views.items()

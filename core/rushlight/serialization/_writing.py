@@ -11,6 +11,7 @@ from typing import IO, Any
 
 from rushlight._base.formats import strided
 from rushlight._dispatch.array import Storage
+from rushlight._dispatch.quarantine import check_save
 from rushlight._ops.creation.legacy import STORAGE_TYPES
 from rushlight._ops.memory.storages import StorageView, TypedStorage, UntypedStorage, flat_tensor
 from rushlight._tensor import Tensor
@@ -35,6 +36,7 @@ class _Translating(pickle._Pickler):
     def persistent_id(self, obj: Any) -> Any:
         if not isinstance(obj, StorageView):
             return None
+        check_save(obj._storage)
         origin = getattr(obj._storage, "origin", obj._storage)
         key, saved = self.storages.setdefault(id(origin.handle), (str(len(self.storages)), self._typed(obj)))
         if saved.spec.dtype is not obj._dtype and saved.spec.numel:

@@ -15,6 +15,7 @@ def _gpu():
         pytest.skip(str(error))
     yield
     torch.cuda.synchronize()
+    torch.accelerator.forget_faults()
 
 
 @pytest.fixture

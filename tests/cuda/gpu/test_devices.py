@@ -55,15 +55,6 @@ def test_checkpoints_remember_the_device():
         assert (str(x.device), x.tolist()) == (device, [1, 2])
 
 
-@pytest.mark.parametrize("wait", [cuda.synchronize, lambda: cuda.current_stream().synchronize()])
-def test_a_bad_index_is_raised_once_and_the_device_goes_on(wait):
-    x = torch.tensor([1.0, 2.0], device="cuda")
-    x[torch.tensor([0, 7], device="cuda")]
-    with pytest.raises(IndexError, match="index 7 is out of bounds for a dimension with size 2"):
-        wait()
-    assert x[torch.tensor([-1], device="cuda")].tolist() == [2]
-
-
 def test_a_zero_divisor_is_raised_by_the_next_transfer():
     quotient = torch.tensor([1], device="cuda") // torch.tensor([0], device="cuda")
     with pytest.raises(RuntimeError, match="ZeroDivisionError"):

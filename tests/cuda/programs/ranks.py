@@ -70,6 +70,9 @@ check(y, total)
 if hasattr(cupy, "EMULATED"):
     assert cupy.cuda._machine.counts.collectives == 12
 
+with pytest.raises(RuntimeError, match="index 7 is out of bounds"):
+    dist.all_reduce(own(2)[torch.tensor([7]).cuda()])
+
 if size > 1:
     with pytest.raises(dist.DistBackendError, match="The ranks disagree"):
         dist.all_reduce(own(rank + 1))

@@ -6,6 +6,7 @@ from typing import Any
 
 from rushlight._base.dtypes import bfloat16
 from rushlight._define import attribute
+from rushlight._dispatch.quarantine import check_export, settle
 from rushlight._ops.memory.dlpack import borrowed
 from rushlight._runtime.gpus import cuda_device, gpu, gpu_class
 from rushlight._tensor import Tensor
@@ -21,6 +22,8 @@ def __cuda_array_interface__(input: Tensor) -> dict[str, Any]:
         raise AttributeError(f"Can't get __cuda_array_interface__ on a tensor on '{spec.device}'. Call cuda() first.")
     if input.requires_grad:
         raise RuntimeError("Can't get __cuda_array_interface__ on a tensor that requires grad. Use tensor.detach().")
+    settle(spec.device)
+    check_export(input._storage)
     input._storage.shared = True
     return {
         "version": 3,

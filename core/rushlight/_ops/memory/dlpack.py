@@ -10,6 +10,7 @@ import numpy as np
 from rushlight._base.dtypes import bfloat16
 from rushlight._define import function, method
 from rushlight._dispatch.array import Storage, wrap
+from rushlight._dispatch.quarantine import check_export, settle
 from rushlight._dispatch.transfer import HostArray, host_view
 from rushlight._ops.memory.exchange import from_numpy
 from rushlight._tensor import Tensor
@@ -67,6 +68,8 @@ def _exporter(input: Tensor) -> Any:
 def __dlpack__(input: Tensor, **request: Any) -> Any:
     if input.requires_grad:
         raise BufferError("Can't export tensors that require gradient, use tensor.detach()")
+    settle(input._spec.device)
+    check_export(input._storage)
     capsule = _exporter(input).__dlpack__(**request)
     if input._spec.dtype is bfloat16:
         _open(capsule)[0].code = _BFLOAT

@@ -10,6 +10,7 @@ from rushlight._base import layout
 from rushlight._base.dtypes import bfloat16, from_numpy_dtype, is_inexact
 from rushlight._define import function, method, op, recording
 from rushlight._dispatch.array import Storage, wrap
+from rushlight._dispatch.quarantine import check_export
 from rushlight._dispatch.transfer import HostArray, host_view, read_element, to_host
 from rushlight._tensor import Tensor
 from rushlight.plugin._call import contiguous_spec, intern_spec
@@ -95,6 +96,7 @@ def numpy(input: Tensor, *, force: bool = False) -> HostArray:
             f"can't convert {input._spec.device} device type tensor to numpy. Use Tensor.cpu() to copy the tensor to "
             "host memory first."
         )
+    check_export(input._storage)
     return to_host(input)
 
 

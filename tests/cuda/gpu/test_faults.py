@@ -1,0 +1,43 @@
+"""Late faults on the paths that only a GPU has. tests/plugin/test_late_faults.py has the others."""
+
+import io
+import subprocess
+import sys
+
+import pytest
+
+import rushlight as torch
+from rushlight import cuda
+
+WAITS = {
+    "device": lambda _: cuda.synchronize(),
+    "stream": lambda _: cuda.current_stream().synchronize(),
+    "event": lambda _: cuda.current_stream().record_event().synchronize(),
+    "download": lambda x: x.to("cpu", non_blocking=True),
+    "dlpack": lambda x: x.__dlpack__(),
+    "interface": lambda x: x.__cuda_array_interface__,
+    "save": lambda x: torch.save(x, io.BytesIO()),
+}
+
+
+@pytest.mark.parametrize("wait", WAITS.values(), ids=WAITS)
+def test_a_bad_index_is_raised_once_and_the_device_goes_on(wait):
+    x = torch.tensor([1.0, 2.0], device="cuda")
+    result = x[torch.tensor([0, 7], device="cuda")]
+    with pytest.raises(RuntimeError, match="index 7 is out of bounds for a dimension with size 2") as caught:
+        wait(result)
+    assert not isinstance(caught.value, IndexError)
+    assert x[torch.tensor([-1], device="cuda")].tolist() == [2]
+
+
+def test_a_zero_divisor_is_raised_by_a_copy_to_another_gpu(second_gpu):
+    quotient = torch.tensor([1], device="cuda") // torch.tensor([0], device="cuda")
+    with pytest.raises(RuntimeError, match="ZeroDivisionError"):
+        quotient.to(second_gpu, non_blocking=True)
+
+
+def test_a_process_that_ends_before_it_sees_a_fault_fails():
+    program = "import rushlight as torch; torch.tensor([1.0, 2.0]).cuda()[torch.tensor([0, 7]).cuda()]"
+    run = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert run.returncode == 1
+    assert "index 7 is out of bounds" in run.stderr
