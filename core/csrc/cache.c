@@ -117,7 +117,7 @@ static PyObject *look_up(Cache *cache, PyObject *const *args, Py_ssize_t positio
 
 static PyObject *cache_clear(Cache *cache, PyObject *unused) {
     for (size_t i = 0; i < cache->filled; i++) release(vacate(cache, &cache->entries[i]));
-    Py_RETURN_NONE;
+    return Py_NewRef(Py_None);
 }
 
 static void deallocate(Cache *cache) {

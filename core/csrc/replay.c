@@ -78,7 +78,7 @@ static PyObject *write_to(PyObject *plan, PyObject *const *args, Py_ssize_t coun
     PyObject *ignored = call(PyTuple_GetItem(plan, LAUNCH), args, count);
     if (!ignored) return fail(plan);
     Py_DECREF(ignored);
-    Py_RETURN_NONE;
+    return Py_NewRef(Py_None);
 }
 
 static PyObject *bind(PyMethodDef *method, PyObject *plan, Py_ssize_t size) {
@@ -100,7 +100,7 @@ static PyObject *writer(PyObject *module, PyObject *plan) {
 static PyObject *configure(PyObject *module, PyObject *args) {
     PyObject *classes[2], *function;
     if (!PyArg_ParseTuple(args, "O!O!O", &PyType_Type, &classes[0], &PyType_Type, &classes[1], &function)) return NULL;
-    if (refuse) Py_RETURN_NONE;
+    if (refuse) return Py_NewRef(Py_None);
     for (int i = 0; i < SLOT_COUNT; i++) {
         if (!(slots[i] = PyObject_GetAttrString(classes[i >= STORAGE], SLOT_NAMES[i]))) return NULL;
         if (!Py_IS_TYPE(slots[i], &PyMemberDescr_Type))
@@ -111,7 +111,7 @@ static PyObject *configure(PyObject *module, PyObject *args) {
     storage_class = (PyTypeObject *)Py_NewRef(classes[0]);
     array_class = (PyTypeObject *)Py_NewRef(classes[1]);
     refuse = Py_NewRef(function);
-    Py_RETURN_NONE;
+    return Py_NewRef(Py_None);
 }
 
 PyMODINIT_FUNC PyInit__replay(void) {

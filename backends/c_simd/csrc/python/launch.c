@@ -102,7 +102,7 @@ PyObject *launch_plan(PyObject *closure, PyObject *const *args, Py_ssize_t count
     if (state) PyEval_RestoreThread(state);
     if (bytes) memory_release(launch.shared, bytes);
 
-    if (launch.fault == NO_FAULT) Py_RETURN_NONE;
+    if (launch.fault == NO_FAULT) return Py_NewRef(Py_None);
     if (launch.fault == INTERRUPTED) return NULL;
     if (launch.fault == ZERO_DIVISION) return PyErr_Format(PyExc_ZeroDivisionError, "integer division by zero");
     return PyErr_Format(PyExc_IndexError, "index %lld is out of bounds for a dimension with size %lld",

@@ -73,7 +73,7 @@ static PyObject *set_instruction_set(PyObject *module, PyObject *name) {
     for (const Target *target = TARGETS; PyUnicode_Check(name) && target->name; target++) {
         if (PyUnicode_CompareWithASCIIString(name, target->name) || !target->supported()) continue;
         current_target = target;
-        Py_RETURN_NONE;
+        return Py_NewRef(Py_None);
     }
     return PyErr_Format(PyExc_ValueError, "this processor has no instruction set %R", name);
 }
@@ -85,12 +85,12 @@ static PyObject *set_num_threads(PyObject *module, PyObject *argument) {
     if (!parse_integer(argument, &count)) return NULL;
     if (count < 1) return PyErr_Format(PyExc_ValueError, "the number of threads must be positive, not %R", argument);
     thread_limit = min(count, MAX_THREADS);
-    Py_RETURN_NONE;
+    return Py_NewRef(Py_None);
 }
 
 static PyObject *empty_cache(PyObject *module, PyObject *unused) {
     memory_empty_cache();
-    Py_RETURN_NONE;
+    return Py_NewRef(Py_None);
 }
 
 static PyObject *memory_stats(PyObject *module, PyObject *unused) {

@@ -194,7 +194,7 @@ PyObject *prepare(PyObject *module, PyObject *const *args, Py_ssize_t count) {
         return PyErr_Occurred() ? NULL : Py_NewRef(Py_None);
     drop_unit_dims(plan);
     plan->kernel->driver(plan);
-    if (!plan->run) Py_RETURN_NONE;
+    if (!plan->run) return Py_NewRef(Py_None);
 
     size_t bytes = sizeof(Plan) + plan->rank * sizeof(Dim);
     Plan *kept = PyMem_Malloc(bytes + operand_bytes);

@@ -90,7 +90,7 @@ PyObject *allocator(PyObject *module, PyObject *const *args, Py_ssize_t count) {
 
 // A storage over memory that `owner` keeps alive, or None if that is not aligned for the dtype.
 static PyObject *borrow(PyObject *owner, char *data, int64_t bytes, DType dtype, bool readonly) {
-    if ((uintptr_t)data % (ITEMSIZE[dtype] >> is_complex(dtype))) Py_RETURN_NONE;
+    if ((uintptr_t)data % (ITEMSIZE[dtype] >> is_complex(dtype))) return Py_NewRef(Py_None);
     return new_storage(data, dtype, bytes / ITEMSIZE[dtype], readonly, owner);
 }
 
