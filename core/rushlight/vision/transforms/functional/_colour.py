@@ -7,7 +7,8 @@ from PIL import Image, ImageEnhance, ImageOps
 import rushlight as torch
 from rushlight._tensor import Tensor
 from rushlight.vision.transforms.functional._conversion import convert_image_dtype, get_image_num_channels
-from rushlight.vision.transforms.functional._operands import Picture, white
+from rushlight.vision.transforms.functional._depth import white
+from rushlight.vision.transforms.functional._operands import Picture
 
 __all__ = [
     "adjust_brightness",
@@ -33,7 +34,7 @@ def _require_not_negative(name: str, value: float) -> None:
 
 
 def _away_from(base: Tensor | float, image: Tensor, factor: float) -> Tensor:
-    return (factor * image + (1 - factor) * base).clamp(0, white(image.dtype)).to(image.dtype)
+    return (factor * image + (1 - factor) * base).clamp(0, white(image)).to(image.dtype)
 
 
 def rgb_to_grayscale(img: Picture, num_output_channels: int = 1) -> Picture:
@@ -118,5 +119,4 @@ def invert(img: Picture) -> Picture:
     """The negative."""
     if isinstance(img, Image.Image):
         return ImageOps.invert(img)
-    _is_grey(img)
-    return white(img.dtype) - img
+    return white(img) - img

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from PIL import Image
@@ -11,7 +11,8 @@ from PIL import Image
 import rushlight as torch
 from rushlight._base.memo import memoize
 from rushlight._tensor import Tensor
-from rushlight.vision.transforms.functional._operands import extent, white
+from rushlight.vision.transforms.functional._depth import WHITE_16, full_scale, mark_of, marked, white
+from rushlight.vision.transforms.functional._operands import extent
 
 __all__ = [
     "convert_image_dtype",
@@ -55,15 +56,17 @@ def get_dimensions(img: Image.Image | Tensor) -> list[int]:
     return [get_image_num_channels(img), *extent(img)]
 
 
-def _channels_first(pic: Image.Image | np.ndarray[Any, Any]) -> np.ndarray[Any, Any]:
+def channels_first(pic: Image.Image | np.ndarray[Any, Any], order: Literal["C", "K"] = "C") -> Tensor:
+    """A `(C, H, W)` copy of a PIL image or an `(H, W, C)` array, laid out in NumPy's `order`."""
     pixels = np.asarray(pic)
     if pixels.ndim not in (2, 3):
         raise ValueError(f"pic should be 2/3 dimensional. Got {pixels.ndim} dimensions.")
     if pixels.dtype.kind == "b":
         pixels = pixels != 0  # Pillow stores True as the byte 255
-    elif pixels.dtype.kind == "u" and pixels.itemsize == 2:
-        pixels = pixels.astype(np.int32)  # there is no uint16 tensor
-    return np.atleast_3d(pixels).transpose(2, 0, 1)
+    planes = np.atleast_3d(pixels).transpose(2, 0, 1)
+    if pixels.dtype.kind == "u" and pixels.itemsize == 2:
+        return marked(torch.from_numpy(planes.astype(np.int32, order)), WHITE_16)
+    return marked(torch.from_numpy(planes.copy(order)), full_scale(torch.int32))
 
 
 def to_tensor(pic: Image.Image | np.ndarray[Any, Any]) -> Tensor:
@@ -72,7 +75,7 @@ def to_tensor(pic: Image.Image | np.ndarray[Any, Any]) -> Tensor:
         raise TypeError(f"pic should be PIL Image or ndarray. Got {type(pic)}")
     if isinstance(pic, Image.Image) and pic.mode == "1":
         pic = pic.convert("L")
-    pixels = torch.from_numpy(_channels_first(pic).copy())
+    pixels = channels_first(pic)
     return pixels / 255 if pixels.dtype is torch.uint8 else pixels
 
 
@@ -80,7 +83,7 @@ def pil_to_tensor(pic: Image.Image) -> Tensor:
     """A `(C, H, W)` tensor with the values of a PIL image, unscaled."""
     if not isinstance(pic, Image.Image):
         raise TypeError(f"pic should be PIL Image. Got {type(pic)}")
-    return torch.from_numpy(_channels_first(pic).copy(order="K"))
+    return channels_first(pic, "K")
 
 
 def to_pil_image(pic: Tensor | np.ndarray[Any, Any], mode: str | None = None) -> Image.Image:
@@ -90,7 +93,8 @@ def to_pil_image(pic: Tensor | np.ndarray[Any, Any], mode: str | None = None) ->
     if pic.ndim not in (2, 3):
         raise ValueError(f"pic should be 2/3 dimensional. Got {pic.ndim} dimensions.")
     if isinstance(pic, Tensor):
-        pic = (pic.permute(1, 2, 0) if pic.ndim == 3 else pic).numpy(force=True)
+        values = (pic.permute(1, 2, 0) if pic.ndim == 3 else pic).numpy(force=True)
+        pic = values.astype(np.uint16) if mark_of(pic) == WHITE_16 and mode != "I" else values
     pixels = np.atleast_3d(pic)
     height, width, channels = pixels.shape
     if channels > 4:
@@ -109,11 +113,13 @@ def convert_image_dtype(image: Tensor, dtype: torch.dtype = torch.float32) -> Te
     """Cast an image, and scale it so that white stays white: 1 in floats, and the largest value in integers."""
     if not isinstance(image, Tensor):
         raise TypeError(f"Input img should be Tensor Image. Got {type(image)}")
-    source, target = white(image.dtype), white(dtype)
+    if image.dtype is dtype:
+        return image
+    source, target = white(image), full_scale(dtype)
     if source == target:
         return image.to(dtype)
     if dtype.is_floating_point:
-        return image.to(dtype) / source
+        return (image.to(torch.promote_types(dtype, torch.float32)) / source).to(dtype)  # float16 ends at 65504
     if image.is_floating_point():
         if dtype.itemsize >= max(image.dtype.itemsize, 4):
             raise RuntimeError(f"The cast from {image.dtype} to {dtype} cannot be performed safely.")

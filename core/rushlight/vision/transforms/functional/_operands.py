@@ -36,11 +36,6 @@ def pair(size: Any, name: str = "size") -> tuple[Any, Any]:
     return values[0], values[-1]
 
 
-def white(dtype: torch.dtype) -> int:
-    """The value of full intensity."""
-    return 1 if dtype.is_floating_point or dtype is torch.bool else torch.iinfo(dtype).max
-
-
 def colour_of(image: Image.Image, fill: Fill) -> Any:
     """`fill` as Pillow takes it for this image. A number stands for every band."""
     bands = len(image.getbands())

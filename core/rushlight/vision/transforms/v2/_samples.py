@@ -34,7 +34,7 @@ class Transform(Step):
 
     def transform(self, inpt: Any, params: Any) -> Any:
         """Change one image."""
-        changed = self._change(inpt, params)
+        changed = self._changed(inpt, params)
         marked = isinstance(inpt, tv_tensors.Image) and type(changed) is Tensor
         return changed.as_subclass(tv_tensors.Image) if marked else changed
 

@@ -12,6 +12,7 @@ from rushlight._tensor import Tensor
 from rushlight.vision import tv_tensors
 from rushlight.vision.transforms import functional as _first
 from rushlight.vision.transforms.functional import *  # noqa: F403
+from rushlight.vision.transforms.functional._conversion import channels_first
 from rushlight.vision.transforms.functional._operands import extent
 
 __all__ = ["get_size", "horizontal_flip", "to_dtype", "to_image", "vertical_flip"]
@@ -28,7 +29,7 @@ def get_size(inpt: Any) -> list[int]:
 
 def to_image(inpt: Any) -> tv_tensors.Image:
     """A tensor that is marked as an image, from a tensor, a PIL image or an `(H, W, C)` array. Nothing is scaled."""
-    return tv_tensors.Image(np.atleast_3d(inpt).transpose(2, 0, 1).copy() if isinstance(inpt, np.ndarray) else inpt)
+    return tv_tensors.Image(channels_first(inpt) if isinstance(inpt, np.ndarray) else inpt)
 
 
 def to_dtype(inpt: Tensor, dtype: torch.dtype = torch.float32, scale: bool = False) -> Tensor:
