@@ -91,3 +91,24 @@ def test_padding_to_the_second_order(agrees, mode, widths):
         return result, first, torch.autograd.grad(first.square().sum(), x)
 
     agrees(program)
+
+
+@pytest.mark.parametrize("mode", ["nearest", "nearest-exact"])
+@pytest.mark.parametrize("dtype", ["float32", "float64", "uint8"])
+@pytest.mark.parametrize(("channels", "others"), [(1, ()), (1, (1,)), (1, (128,)), (4, (1, 2))])
+def test_the_nearest_element_at_a_tie(agrees, mode, dtype, channels, others):
+    def program(torch):
+        for size, length in (2, 41), (2, 97), (2, 109), (4, 82), (8, 94), (14, 92), (6, 141), (25, 115), (8, 164):
+            image = torch.arange(size).to(getattr(torch, dtype)).expand(1, channels, *others, size)
+            image = image.contiguous(memory_format=torch.channels_last_3d) if channels > 1 else image
+            yield torch.nn.functional.interpolate(image, (*others, length), mode=mode)[0, 0].flatten()[:length]
+
+    agrees(lambda torch: list(program(torch)))
+
+
+def test_bicubic_bytes_keep_an_axis_whose_size_stays(agrees):
+    def program(torch):
+        image = torch.randint(256, (1, 3, 5, 8), dtype=torch.uint8)
+        return torch.nn.functional.interpolate(image, scale_factor=(1.1, 2), mode="bicubic")
+
+    agrees(program)

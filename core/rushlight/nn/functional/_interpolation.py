@@ -65,13 +65,14 @@ def _resizes(sizes: Sequence[int], size: Any, scale_factor: Any, recompute: bool
 def _nearest(input: Tensor, resizes: Sequence[Resize], centred: bool) -> Tensor:
     spec, rank = input._spec, len(resizes)
     dtype = compute_dtype(spec.dtype) if spec.dtype.is_floating_point else float32
-    # On small images and on many channels that are last, PyTorch ignores a factor that keeps or doubles the size.
+    # On small images and on many channels that are last, PyTorch breaks ties otherwise, and "nearest" ignores a factor
+    # that keeps or doubles the size.
     is_small = rank == 2 and sum(resize.length for resize in resizes) <= 128
-    snaps = not centred and (is_small or (spec.shape[1] > 3 and kept_format(spec, rank) is not contiguous_format))
+    is_direct = is_small or (spec.shape[1] > 3 and kept_format(spec, rank) is not contiguous_format)
     for dim, resize in reversed(list(enumerate(resizes, 2))):
-        if snaps and resize.length in (resize.size, 2 * resize.size):
+        if is_direct and not centred and resize.length in (resize.size, 2 * resize.size):
             resize = resize._replace(factor=None)
-        input = selected(input, dim, nearest_places(resize, centred, dtype, spec.device))
+        input = selected(input, dim, nearest_places(resize, centred, None if is_direct else dtype, spec.device))
     return input
 
 
@@ -79,7 +80,7 @@ def _filtered(input: Tensor, resizes: Sequence[Resize], mode: str, antialias: bo
     spec = input._spec
     result = input.to(int32 if spec.dtype is uint8 else compute_dtype(spec.dtype))
     for dim, resize in reversed(list(enumerate(resizes, 2))):
-        if resize.length == resize.size and (antialias or mode != "bicubic"):
+        if resize.length == resize.size and (antialias or mode != "bicubic" or spec.dtype is uint8):
             continue
         taps, bits = weighted_places(resize, mode, antialias, input.ndim - 1 - dim, result.dtype, spec.device)
         total = selected(result, dim, taps[0][0]) * taps[0][1]

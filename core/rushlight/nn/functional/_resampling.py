@@ -73,9 +73,16 @@ _FILTERS: dict[str, tuple[int, Callable[[_Table], _Table]]] = {
 
 
 @tabulated
-def nearest_places(resize: Resize, centred: bool, dtype: DType, device: Device) -> Tensor:
-    """The old element under the start of each new one, or under its centre."""
-    places = (np.arange(resize.length) + (0.5 if centred else 0)) * resize.step(dtype.numpy.type)
+def nearest_places(resize: Resize, centred: bool, dtype: DType | None, device: Device) -> Tensor:
+    """The old element under the start of each new one, or under its centre.
+
+    With a dtype, a centre is rounded to it as a coordinate. Without one, it is a single product in float32.
+    """
+    real = np.float32 if dtype is None else dtype.numpy.type
+    if centred and dtype is not None:
+        places = resize.coordinates(real).astype(np.float64) + 0.5
+    else:
+        places = (np.arange(resize.length) + (0.5 if centred else 0)) * resize.step(real)
     return index_table(np.minimum(np.floor(places.astype(np.float32)), resize.size - 1), device)
 
 
