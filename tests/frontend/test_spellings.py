@@ -57,7 +57,7 @@ def test_hints_to_compilers_leave_a_function_as_it_is():
     def double(x):
         return 2 * x
 
-    assert torch.jit.script(double) is torch.fx.wrap(double) is double
+    assert torch.jit.script(double).__wrapped__ is torch.fx.wrap(double) is double
     assert not torch.onnx.is_in_onnx_export()
     with pytest.raises(NotImplementedError, match="except on functions"):
         torch.jit.script(torch.nn.ReLU())

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import inspect
-from typing import Any, Final, TypeVar
+from typing import Any, Final, TypeVar, cast
 
 from rushlight._compat.left_out import members_of
+from rushlight.jit._arguments import converting
 
 __all__ = [
     "Final",
@@ -41,10 +42,13 @@ unused = script_if_tracing = export
 
 
 def script(obj: _Value, *arguments: Any, **options: Any) -> _Value:
-    """A Python function itself, to run eagerly. Anything else is refused: a module is scripted to be exported."""
+    """A Python function that runs eagerly, on arguments converted to their annotated types.
+
+    Anything else is refused: a module is scripted to be exported.
+    """
     if not inspect.isfunction(obj):
         raise NotImplementedError("torch.jit.script is not supported by rushlight, except on functions")
-    return obj
+    return cast("_Value", converting(obj))
 
 
 def ignore(drop: Any = False, **options: Any) -> Any:
