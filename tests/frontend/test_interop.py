@@ -1,7 +1,10 @@
 import gc
+import sys
 import weakref
+from decimal import Decimal
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import rushlight as torch
@@ -137,3 +140,25 @@ def test_legacy_types_and_small_classes(agrees, program):
 def test_a_product_with_an_array_promotes():
     for product in torch.ones(3) @ np.ones(3), np.ones(3) @ torch.ones(3):
         assert (product.item(), product.dtype) == (3, torch.float64)
+
+
+@pytest.mark.parametrize("name", DTYPES)
+@pytest.mark.parametrize("make", [torch.tensor, torch.as_tensor, torch.asarray])
+def test_a_pandas_container_gives_its_values_in_its_dtype(make, name):
+    values = np.array([[1, 0, 1], [0, 0, 1]], name)
+    rows = [pd.Series(row, index=[7, 5, 6]) for row in values]
+    for data, expected in (rows[0], values[0]), (rows, values), (pd.DataFrame(values), values):
+        np.testing.assert_array_equal(make(data).numpy(), expected, strict=True)
+
+
+def test_a_column_is_converted_as_its_numbers_are():
+    assert torch.tensor(pd.Series([1, 2], dtype=object)).dtype is torch.int64
+    assert torch.tensor(pd.Series([Decimal("0.1")]), dtype=torch.float64).item() == 0.1
+    with pytest.raises(RuntimeError, match="without overflow"):
+        torch.tensor(pd.Series([1, np.nan]), dtype=torch.int64)
+    with pytest.raises(TypeError, match="not times"):
+        torch.tensor(pd.to_datetime([0]))
+
+
+def test_the_size_of_a_storage_counts_its_data():
+    assert 4000 < sys.getsizeof(torch.zeros(1000).untyped_storage()) < 4200

@@ -11,10 +11,20 @@ from rushlight.plugin import ArrayApiBackend, Backend, Scalar, float32, hookimpl
 
 UFUNCS = {
     **{name: getattr(np, name) for name in "add fmod floor sqrt exp log sin cos".split()},
-    "mul": np.multiply, "div": np.divide, "pow": np.power, "lt": np.less, "eq": np.equal, "where": np.where,
-    "and": np.bitwise_and, "xor": np.bitwise_xor, "idiv": lambda a, b: (a - np.fmod(a, b)) // b,
-    "sum": lambda x: x.sum(-1), "max": lambda x: x.max(-1), "argsort": lambda x: x.argsort(kind="stable"),
-    "copy": np.asarray, "matmul": np.matmul,
+    "mul": np.multiply,
+    "div": np.divide,
+    "pow": np.power,
+    "lt": np.less,
+    "eq": np.equal,
+    "where": np.where,
+    "and": np.bitwise_and,
+    "xor": np.bitwise_xor,
+    "idiv": lambda a, b: (a - np.fmod(a, b)) // b,
+    "sum": lambda x: x.sum(-1),
+    "max": lambda x: x.max(-1),
+    "argsort": lambda x: x.argsort(kind="stable"),
+    "copy": np.asarray,
+    "matmul": np.matmul,
 }
 
 

@@ -81,11 +81,14 @@ def _from_sequences(data: Any, wanted: DType | None, device: Device) -> HostArra
     if flat and type(flat[0]) in NUMBER_TYPES and len(kinds := set(map(type, flat))) == 1:  # the usual case
         values = _packed(flat, wanted or number_dtype(kinds.pop(), index_dtype(device)))
         return values if flat is data else values.reshape(())
-    shape = _first_shape(data)
+    data = _unwrapped(data, wanted)
+    shape = _first_shape(data, wanted)
     allocate(Tensor, contiguous_spec(CPU, wanted or get_default_dtype(), shape))  # refuses an absurd size at once
     level, dtypes = [data], set[DType]()
     for dim, size in enumerate(shape):
-        kinds = set(map(type, level))
+        if any(map(_wraps_array, kinds := set(map(type, level)))):
+            level = [_unwrapped(item, wanted) for item in level]
+            kinds = set(map(type, level))
         if any(issubclass(kind, _ARRAYS) for kind in kinds):
             level = [_host_array(item, dtypes, wanted) if isinstance(item, _ARRAYS) else item for item in level]
             if all(isinstance(item, np.ndarray) and item.shape == shape[dim:] for item in level):
@@ -108,13 +111,29 @@ def _is_sequence(kind: type) -> bool:
     return issubclass(kind, Sized) and hasattr(kind, "__getitem__") and not issubclass(kind, (str, bytes, Mapping))
 
 
-def _first_shape(data: Any) -> Shape:
+def _wraps_array(kind: type) -> bool:
+    return hasattr(kind, "__array__") and _is_sequence(kind) and not issubclass(kind, _ARRAYS)
+
+
+def _unwrapped(item: Any, wanted: DType | None) -> Any:
+    """The values of a container such as pandas's, over which iterating would lose the dtype, or give the labels."""
+    if not _wraps_array(type(item)):
+        return item
+    array = np.asarray(item)
+    if array.dtype.kind in "mM":
+        raise TypeError(f"can't convert a {type(item).__name__} of {array.dtype}: a tensor holds numbers, not times")
+    has_own_dtype = array.dtype.kind in "bifc" or array.dtype == np.uint8
+    # As Python's numbers, the values are checked to fit an integer type.
+    return array if has_own_dtype and wanted not in INTEGERS else array.tolist()
+
+
+def _first_shape(data: Any, wanted: DType | None) -> Shape:
     shape: list[int] = []
     while not isinstance(data, _ARRAYS) and _is_sequence(type(data)):
         if len(shape) == layout.MAX_DIMS:
             raise ValueError(f"too many dimensions '{type(data).__name__}': over {len(shape)}, or it contains itself")
         shape.append(len(data))
-        data = next(iter(data), None)
+        data = _unwrapped(next(iter(data), None), wanted)
         if isinstance(data, str):
             raise ValueError(f"too many dimensions 'str': a tensor holds numbers, not text such as {data[:20]!r}")
     return (*shape, *(data.shape if isinstance(data, np.ndarray) else ()))  # a tensor stands for one number
@@ -142,6 +161,8 @@ def _number(item: Any, dtypes: set[DType], wanted: DType | None) -> Any:
         return number
     if isinstance(item, (str, bytes)) or _is_sequence(type(item)):
         raise TypeError(f"invalid data type '{type(item).__name__}' where a number was expected")
+    if wanted and is_inexact(wanted) and hasattr(item, "__float__"):  # such as a Decimal from a database
+        return float(item)
     raise RuntimeError(f"Could not infer dtype of {type(item).__name__}")
 
 

@@ -72,6 +72,9 @@ class StorageView:
 
     __len__ = size
 
+    def __sizeof__(self) -> int:
+        return super().__sizeof__() + self.nbytes()
+
     def data_ptr(self) -> int:
         """The address of the first byte; on a device without addresses, a number that stands for it."""
         address = self._storage.address() if self._storage.spec.numel else 0
