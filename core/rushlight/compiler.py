@@ -23,8 +23,8 @@ def compile(model: Any = None, **options: Any) -> Any:
 
     A module is wrapped as PyTorch wraps it, so that it is `_orig_mod` and the keys of checkpoints agree.
     """
-    from rushlight._dynamo.eval_frame import OptimizedModule
     from rushlight.nn import Module
+    from rushlight.nn.modules._compiled import OptimizedModule
 
     if model is None:
         return lambda model: compile(model, **options)

@@ -55,10 +55,11 @@ def test_nothing_works_before_there_is_a_group():
             call()
 
 
-@pytest.mark.parametrize("name", ["fsdp", "rpc", "elastic.multiprocessing.errors", "tensor.parallel", "checkpoint"])
+@pytest.mark.parametrize("name", ["fsdp.fully_shard", "rpc.init_rpc", "tensor.parallel.parallelize_module"])
 def test_what_is_left_out_imports_and_raises(name):
-    with pytest.raises(NotImplementedError, match=f"torch.distributed.{name}.anything is not supported"):
-        importlib.import_module(f"rushlight.distributed.{name}").anything()
+    module, _, function = name.rpartition(".")
+    with pytest.raises(NotImplementedError, match=f"torch.distributed.{name} is not supported"):
+        getattr(importlib.import_module(f"rushlight.distributed.{module}"), function)()
 
 
 def test_every_name_is_pytorchs(oracle):

@@ -36,16 +36,16 @@ class dtype:
 
     @cached_property
     def numpy(self) -> np.dtype[Any]:
-        """The NumPy dtype with the same bits; that of bfloat16 comes from ml_dtypes."""
-        if self is bfloat16:
+        """The NumPy dtype with the same bits; those of bfloat16 and the float8 types come from ml_dtypes."""
+        if self.name.startswith(("bfloat", "float8")):
             import ml_dtypes  # slow to import, and most programs never need it
 
-            return cast("np.dtype[Any]", np.dtype(ml_dtypes.bfloat16))
+            return cast("np.dtype[Any]", np.dtype(getattr(ml_dtypes, self.name)))
         return np.dtype(self.name)
 
     def to_real(self) -> dtype:
         """The type of a complex number's parts; any other type is returned as it is."""
-        return self if not self.is_complex else float32 if self is complex64 else float64
+        return _BY_NAME[f"float{4 * self.itemsize}"] if self.is_complex else self
 
     def to_complex(self) -> dtype:
         """The smallest complex type that holds this floating-point type."""

@@ -10,7 +10,9 @@ from typing import Any
 import numpy as np
 
 from rushlight._base import layout
+from rushlight._base.absence import refuse_stand_in
 from rushlight._base.dtypes import (
+    DTYPES,
     HALVES,
     INTEGERS,
     DType,
@@ -24,7 +26,6 @@ from rushlight._base.dtypes import (
     is_inexact,
 )
 from rushlight._base.promotion import NUMBER_TYPES, as_number
-from rushlight._compat.left_out import refuse_stand_in
 from rushlight._dispatch.transfer import read_element
 from rushlight._tensor import Tensor
 
@@ -99,7 +100,7 @@ def as_real(value: Any) -> float:
 
 def as_dtype(value: Any) -> DType:
     """A dtype, for which Python's number types may stand."""
-    if isinstance(value, DType):
+    if isinstance(value, DType) and value in DTYPES:
         return value
     if isinstance(value, type) and value in NUMBER_TYPES:
         return _PYTHON_DTYPES[value]

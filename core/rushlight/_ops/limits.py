@@ -6,9 +6,14 @@ from typing import Any, Final, final
 
 import numpy as np
 
-from rushlight._base.dtypes import INTEGERS, bfloat16, integer_range, is_inexact
+from rushlight._base.dtypes import DType, bfloat16, integer_range, is_inexact
 from rushlight._base.promotion import get_default_dtype
 from rushlight._define.arguments import as_dtype
+
+
+def _any_dtype(value: Any) -> DType:
+    """The dtypes that are left out have limits too."""
+    return value if isinstance(value, DType) else as_dtype(value)
 
 
 class _Limits:
@@ -34,10 +39,10 @@ class finfo(_Limits):
     _printed = ("resolution", "min", "max", "eps", "smallest_normal", "tiny")
 
     def __init__(self, type: Any = None) -> None:
-        dtype = (get_default_dtype() if type is None else as_dtype(type)).to_real()
-        if not is_inexact(dtype):
+        dtype = (get_default_dtype() if type is None else _any_dtype(type)).to_real()
+        if not is_inexact(dtype) or dtype.name.endswith("_x2"):
             raise TypeError(f"torch.finfo() requires a floating point input type, not {dtype}. Use torch.iinfo.")
-        if dtype is bfloat16:
+        if dtype is bfloat16 or dtype.itemsize == 1:
             import ml_dtypes
 
             info: Any = ml_dtypes.finfo(dtype.numpy)
@@ -47,8 +52,8 @@ class finfo(_Limits):
         self.bits: Final = 8 * dtype.itemsize
         self.eps: Final = float(info.eps)
         self.max: Final = float(info.max)
-        self.min: Final = -self.max
-        self.resolution: Final = float(f"1e-{info.precision}")
+        self.min: Final = float(info.min)
+        self.resolution: Final = float(f"1e-{info.precision}") if dtype.itemsize > 1 else 1.0
         self.smallest_normal: Final = float(info.smallest_normal)
         self.tiny: Final = self.smallest_normal
 
@@ -61,7 +66,7 @@ class iinfo(_Limits):
     _printed = ("min", "max")
 
     def __init__(self, type: Any) -> None:
-        if (dtype := as_dtype(type)) not in INTEGERS:
+        if not (dtype := _any_dtype(type)).name.endswith(f"int{8 * dtype.itemsize}"):
             raise TypeError(f"torch.iinfo() requires an integer input type, not {dtype}.")
         self.dtype = dtype.name
         self.bits: Final = 8 * dtype.itemsize

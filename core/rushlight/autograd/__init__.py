@@ -2,7 +2,6 @@
 
 from rushlight._autograd.entry import backward, grad
 from rushlight._autograd.mode import enable_grad, inference_mode, no_grad, set_grad_enabled
-from rushlight._base.exports import lazy_members
 from rushlight.autograd import function, functional, graph
 from rushlight.autograd._anomalies import detect_anomaly, set_detect_anomaly
 from rushlight.autograd.function import Function
@@ -26,5 +25,3 @@ __all__ = [
     "set_detect_anomaly",
     "set_grad_enabled",
 ]
-
-__getattr__ = lazy_members(__name__)

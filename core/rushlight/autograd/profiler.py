@@ -5,11 +5,7 @@ from __future__ import annotations
 import contextlib
 from typing import Self
 
-from rushlight._compat.left_out import members_of
-
 __all__ = ["record_function"]
-
-__getattr__ = members_of(__name__)
 
 
 class record_function(contextlib.ContextDecorator):

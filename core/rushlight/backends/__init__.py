@@ -3,8 +3,4 @@
 Each is a permission, to be less exact or less repeatable in return for speed, and none is needed here.
 """
 
-from rushlight._base.exports import lazy_members
-
 __all__: list[str] = []
-
-__getattr__ = lazy_members(__name__)

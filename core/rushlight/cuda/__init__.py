@@ -5,7 +5,6 @@ import typing as _typing
 
 from rushlight._base import dtypes as _dtypes
 from rushlight._base.exports import gathered_names as _gathered_names
-from rushlight._base.exports import lazy_members as _lazy_members
 from rushlight._ops.creation.legacy import tensor_type as _tensor_type
 from rushlight.cuda._devices import *
 from rushlight.cuda._streams import *
@@ -25,7 +24,3 @@ DoubleTensor = _tensor_type(_dtypes.float64, "cuda")
 
 if not _typing.TYPE_CHECKING:
     __all__ = _gathered_names(globals())
-
-__getattr__ = _lazy_members(
-    __name__, "CUDAGraph ExternalStream graph make_graphed_callables memory_snapshot set_per_process_memory_fraction"
-)

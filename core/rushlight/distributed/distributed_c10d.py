@@ -5,5 +5,4 @@ from rushlight import distributed as _distributed
 from rushlight.distributed import *
 from rushlight.distributed._groups import default_group as _get_default_group  # noqa: F401
 
-__all__ = _distributed.__all__
-__getattr__ = _distributed.__getattr__
+__all__ = vars(_distributed)["__all__"]

@@ -3,7 +3,7 @@
 # ruff: noqa: F403
 from typing import TYPE_CHECKING
 
-from rushlight._base.exports import gathered_names, lazy_members
+from rushlight._base.exports import gathered_names
 from rushlight.distributions.bernoulli import *
 from rushlight.distributions.beta import *
 from rushlight.distributions.binomial import *
@@ -36,11 +36,4 @@ from rushlight.distributions.transforms import *
 from rushlight.distributions.uniform import *
 
 if not TYPE_CHECKING:
-    __all__ = sorted({*gathered_names(globals())} - {"gathered_names", "lazy_members"})
-
-_MISSING = """CatTransform ContinuousBernoulli CorrCholeskyTransform CumulativeDistributionTransform ExponentialFamily
-FisherSnedecor GeneralizedPareto IndependentTransform InverseGamma Kumaraswamy LKJCholesky LogisticNormal
-LowRankMultivariateNormal LowerCholeskyTransform NegativeBinomial Pareto PositiveDefiniteTransform ReshapeTransform
-StackTransform StickBreakingTransform VonMises Weibull Wishart biject_to transform_to"""
-
-__getattr__ = lazy_members(__name__, _MISSING)
+    __all__ = sorted({*gathered_names(globals())} - {"gathered_names"})

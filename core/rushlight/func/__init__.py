@@ -1,6 +1,5 @@
 """Functions of functions: derivatives, mapping over a batch, and modules that are given their parameters."""
 
-from rushlight._base.exports import lazy_members
 from rushlight.func._derivatives import grad, grad_and_value, hessian, jacfwd, jacrev, jvp, vjp
 from rushlight.func._mapping import vmap
 from rushlight.func._modules import functional_call, stack_module_state
@@ -17,5 +16,3 @@ __all__ = [
     "vjp",
     "vmap",
 ]
-
-__getattr__ = lazy_members(__name__, "debug_unwrap functionalize linearize replace_all_batch_norm_modules_")

@@ -12,7 +12,6 @@ import zipfile
 from pathlib import Path
 from typing import Any
 
-from rushlight._base.exports import lazy_members
 from rushlight.hub._download import download
 from rushlight.serialization import load as _load
 from rushlight.serialization._reading import MapLocation
@@ -99,6 +98,3 @@ def _unzipped(path: Path) -> Path | io.BytesIO:
             if len(names := archive.namelist()) == 1:
                 return io.BytesIO(archive.read(names[0]))
     return path
-
-
-__getattr__ = lazy_members(__name__, "help list load")

@@ -5,7 +5,6 @@ from __future__ import annotations
 import inspect
 from typing import Any, Final, TypeVar, cast
 
-from rushlight._compat.left_out import members_of
 from rushlight.jit._arguments import converting
 
 __all__ = [
@@ -21,8 +20,6 @@ __all__ = [
 ]
 
 _Value = TypeVar("_Value")
-
-__getattr__ = members_of(__name__)
 
 
 def is_scripting() -> bool:

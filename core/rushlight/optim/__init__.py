@@ -1,6 +1,5 @@
 """Optimisers, and schedules for their learning rates."""
 
-from rushlight._base.exports import lazy_members
 from rushlight.optim import lr_scheduler, swa_utils
 from rushlight.optim._muon import Muon
 from rushlight.optim.adadelta import Adadelta
@@ -35,5 +34,3 @@ __all__ = [
     "lr_scheduler",
     "swa_utils",
 ]
-
-__getattr__ = lazy_members(__name__, "Adafactor SparseAdam")

@@ -9,10 +9,10 @@ from collections import Counter, OrderedDict
 from collections.abc import Callable
 from typing import Any
 
+from rushlight._base.absence import refuse_stand_in
 from rushlight._base.dtypes import DTYPES
 from rushlight._base.exports import public_module
 from rushlight._base.size import Size
-from rushlight._compat.left_out import refuse_stand_in
 from rushlight._define.results import RESULT_TYPES
 from rushlight._ops.creation.legacy import STORAGE_TYPES, TITLES
 from rushlight._ops.memory.storages import TypedStorage, UntypedStorage

@@ -1,10 +1,7 @@
 """Image data sets, transforms and grids, with the module paths of torchvision."""
 
-from rushlight._base.exports import lazy_members as _lazy_members
 from rushlight._base.extras import extra as _extra
 
 _extra("PIL.Image", "vision")
 
 __all__: list[str] = []
-
-__getattr__ = _lazy_members(__name__)

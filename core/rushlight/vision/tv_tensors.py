@@ -7,7 +7,6 @@ from typing import Any
 import PIL.Image
 
 import rushlight as torch
-from rushlight._compat.left_out import members_of
 from rushlight._tensor import Tensor
 from rushlight.vision.transforms.functional import pil_to_tensor
 
@@ -28,6 +27,3 @@ class Image(Tensor):
 
     def __init__(self, *arguments: Any, **keywords: Any) -> None:
         pass
-
-
-__getattr__ = members_of(__name__)

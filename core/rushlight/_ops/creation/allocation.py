@@ -8,12 +8,12 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple, TypedDict, Unpack
 
 from rushlight._base import layout
+from rushlight._base.absence import refuse_stand_in
 from rushlight._base.dtypes import HALVES, DType, Number, float32, float64
 from rushlight._base.formats import Layout, MemoryFormat, contiguous_format, format_strides, preserve_format, strided
 from rushlight._base.layout import Shape
 from rushlight._base.memo import memoize
 from rushlight._base.promotion import get_default_dtype, number_dtype
-from rushlight._compat.left_out import refuse_stand_in
 from rushlight._define import function, method
 from rushlight._define.arguments import as_dtype, as_ints, as_scalar, fitting, unpacked
 from rushlight._dispatch.array import allocate, restride

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from rushlight._autograd.graph import Backward
+from rushlight._base.absence import refuse_stand_in
 from rushlight._base.dtypes import DType, float32, float64
 from rushlight._base.formats import contiguous_format
 from rushlight._base.layout import Shape
@@ -21,6 +22,7 @@ def _reinterpreted(input: Tensor, dtype: DType) -> Storage:
 
 def view_dtype(input: Tensor, dtype: DType) -> Tensor:
     """The same bytes as another dtype, without history. If the sizes of the two differ, the last dimension adapts."""
+    refuse_stand_in(dtype)
     spec, offset = input._spec, input._offset
     shape, strides, old, new = spec.shape, spec.strides, spec.dtype.itemsize, dtype.itemsize
     if old != new:

@@ -6,12 +6,9 @@ import contextlib
 import enum
 from collections.abc import Iterator, Sequence
 
-from rushlight._base.exports import lazy_members
 from rushlight.backends.cuda import _attention as _enabled
 
 __all__ = ["SDPBackend", "sdpa_kernel"]
-
-__getattr__ = lazy_members(__name__)
 
 
 class SDPBackend(enum.Enum):

@@ -1,6 +1,5 @@
 """Datasets, the order in which their samples are drawn, and the loader that makes batches of them."""
 
-from rushlight._base.exports import lazy_members
 from rushlight.utils.data._utils.collate import default_collate, default_convert
 from rushlight.utils.data._utils.worker import get_worker_info
 from rushlight.utils.data.dataloader import DataLoader
@@ -45,5 +44,3 @@ __all__ = [
     "get_worker_info",
     "random_split",
 ]
-
-__getattr__ = lazy_members(__name__, "IterDataPipe MapDataPipe functional_datapipe")

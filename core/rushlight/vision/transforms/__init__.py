@@ -4,14 +4,11 @@
 import typing as _typing
 
 from rushlight._base.exports import gathered_names as _gathered_names
-from rushlight._base.exports import lazy_members as _lazy_members
 from rushlight.vision.transforms._colour import *
 from rushlight.vision.transforms._combining import *
 from rushlight.vision.transforms._conversion import *
 from rushlight.vision.transforms._geometry import *
-from rushlight.vision.transforms._step import LEFT_OUT as _LEFT_OUT
 from rushlight.vision.transforms.functional import InterpolationMode as InterpolationMode
 
 if not _typing.TYPE_CHECKING:
     __all__ = _gathered_names(globals())
-    __getattr__ = _lazy_members(__name__, _LEFT_OUT)

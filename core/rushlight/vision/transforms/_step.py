@@ -9,10 +9,6 @@ import rushlight as torch
 from rushlight.nn.modules.module import Module
 from rushlight.vision.transforms.functional._depth import mark_of, marked
 
-LEFT_OUT = """AugMix AutoAugment AutoAugmentPolicy ElasticTransform LinearTransformation RandAugment
-RandomAdjustSharpness RandomAutocontrast RandomEqualize RandomPerspective RandomPosterize RandomSolarize
-TrivialAugmentWide"""
-
 
 class Step(Module):
     """A transform. The number and order of its draws are torchvision's, and so are part of its meaning."""

@@ -4,7 +4,6 @@
 import typing as _typing
 
 from rushlight._base.exports import gathered_names as _gathered_names
-from rushlight._base.exports import lazy_members as _lazy_members
 from rushlight.vision.transforms.functional._colour import *
 from rushlight.vision.transforms.functional._conversion import *
 from rushlight.vision.transforms.functional._framing import *
@@ -12,6 +11,3 @@ from rushlight.vision.transforms.functional._resampling import *
 
 if not _typing.TYPE_CHECKING:
     __all__ = _gathered_names(globals())
-    __getattr__ = _lazy_members(
-        __name__, "adjust_sharpness autocontrast elastic_transform equalize perspective posterize solarize"
-    )

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from typing import Any
 
-from rushlight.nn import Module
+from rushlight.nn.modules.module import Module
 
 
 class OptimizedModule(Module):
     """A module that calls `_orig_mod`, and whose other attributes are that module's."""
+
+    __module__ = "rushlight._dynamo.eval_frame"  # where PyTorch has it, and pickles look for it
 
     def __init__(self, mod: Module) -> None:
         super().__init__()

@@ -1,0 +1,90 @@
+"""Finds what a module of ours lacks and PyTorch's has: an answer, a hint, another name's object, or a stand-in."""
+
+from __future__ import annotations
+
+import importlib
+import sys
+from importlib.machinery import ModuleSpec
+from importlib.resources import files
+from types import ModuleType
+from typing import Any
+
+from rushlight._compat import census, complete
+from rushlight._compat.hints import hint_named
+from rushlight._compat.stand_ins import stand_in
+from rushlight._runtime.startup._rushlight_aliasing import our_module, their_module
+
+_REGISTRIES = (":dict", ":list", ":set")
+
+
+def member(ours: str, name: str) -> Any:
+    """What a name is in a module that does not define it. Raises AttributeError unless PyTorch has it."""
+    module = their_module(ours)
+    if name == "__path__" and census.has_submodules(module):
+        return []
+    if (answers := _answers_for(module)) and name in answers.__all__:
+        return getattr(answers, name)
+    if hint := hint_named(f"{module}.{name}"):
+        return hint
+    told = census.names_in(module).get(name)
+    if told is None and census.has_module(f"{module}.{name}"):
+        return _imported(f"{module}.{name}")
+    # An empty registry in a module that works would seem to be in use.
+    if told is None or (told in _REGISTRIES and not isinstance(sys.modules[ours], _LeftOut)):
+        raise AttributeError(f"module {module!r} has no attribute {name!r}")
+    if told.startswith(">"):
+        return _imported(told[1:])
+    if told.startswith("@"):
+        home, _, other = told[1:].partition(":")
+        return getattr(_imported(module.partition(".")[0] + home), other or name)
+    return stand_in(module, name, told)
+
+
+def _imported(module: str) -> ModuleType:
+    return importlib.import_module(str(our_module(module)))
+
+
+def _answers_for(module: str) -> ModuleType | None:
+    """The module under `answers` whose path is that of one of PyTorch's."""
+    package, *path = module.split(".")
+    if package != "torch":
+        return None
+    place = files("rushlight._compat").joinpath("answers", *path)
+    if place.joinpath("__init__.py").is_file() or place.with_suffix(".py").is_file():  # type: ignore[attr-defined]
+        return importlib.import_module(".".join(["rushlight._compat.answers", *path]))
+    return None
+
+
+def find_left_out(ours: str) -> ModuleSpec | None:
+    """How to import a module that only PyTorch has."""
+    if not census.has_module(their_module(ours)):
+        return None
+    return ModuleSpec(ours, _Loader(), is_package=True)  # type: ignore[arg-type]
+
+
+class _LeftOut(ModuleType):
+    """A module that only PyTorch has."""
+
+
+class _Namesake(_LeftOut):
+    """One that is named after a function of its package. Importing it hides the function, so it passes calls on."""
+
+    _function: Any
+
+    def __call__(self, *arguments: Any, **keywords: Any) -> Any:
+        return self._function(*arguments, **keywords)
+
+
+class _Loader:
+    def create_module(self, spec: ModuleSpec) -> ModuleType:
+        package, _, name = spec.name.rpartition(".")
+        if name not in census.names_in(their_module(package)):
+            return _LeftOut(spec.name)
+        module = _Namesake(spec.name)
+        module._function = vars(module)[name] = getattr(sys.modules[package], name)
+        return module
+
+    def exec_module(self, module: ModuleType) -> None:
+        names = census.names_in(their_module(module.__name__))
+        vars(module)["__all__"] = [name for name, told in names.items() if name[0] != "_" and told[:1] != ">"]
+        complete(module)
