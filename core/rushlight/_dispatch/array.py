@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from typing import Any, Literal, TypeVar
+from weakref import ref
 
 from rushlight._base import layout
 from rushlight._base.dtypes import DType
@@ -20,7 +21,10 @@ class OutOfMemoryError(RuntimeError):
 class Storage:
     """A backend's handle, and what the frontend knows about it."""
 
-    __slots__ = ("__weakref__", "handle", "shared", "spec", "version", "watched", "writable")
+    __slots__ = ("__weakref__", "family", "handle", "shared", "spec", "version", "watched", "writable")
+
+    family: set[ref[Storage]]
+    """Itself, its twins and its reinterpretations, and theirs. It is unset until there are any."""
 
     def __init__(self, handle: Any, spec: Spec, *, writable: bool = True, shared: bool = False) -> None:
         self.handle = handle
@@ -43,7 +47,19 @@ class Storage:
         """The same memory under a version of its own."""
         twin = Storage(self.handle, self.spec, writable=self.writable)
         twin.shared = self.shared = self.shared or "internally"
+        self._relate(twin)
         return twin
+
+    def _relate(self, other: Storage) -> None:
+        if (family := getattr(self, "family", None)) is None:
+            family = self.family = set()
+            family.add(ref(self, family.discard))
+        other.family = family
+        family.add(ref(other, family.discard))
+
+    def relatives(self) -> list[Storage]:
+        """The living members of its family, which must follow if its memory moves."""
+        return [each for member in tuple(getattr(self, "family", [ref(self)])) if (each := member()) is not None]
 
     def reinterpreted(self, dtype: DType) -> Storage | None:
         """The same memory and version under another dtype, if the backend can do that without a copy."""
@@ -69,6 +85,7 @@ class _Reinterpreted(Storage):
         self.origin, self.handle, self.spec = origin, handle, contiguous_spec(origin.spec.device, dtype, (count,))
         self.writable = origin.writable
         self.shared, origin.shared = True, origin.shared or "internally"
+        origin._relate(self)
 
     def reinterpreted(self, dtype: DType) -> Storage | None:
         return self.origin.reinterpreted(dtype)
