@@ -1,11 +1,10 @@
 import argparse
 import gzip
 import io
+import lzma
 import os
 import pickle
-import signal
-import subprocess
-import sys
+import tarfile
 import zipfile
 
 import pytest
@@ -18,12 +17,17 @@ def saved(value, **options):
     return file.getvalue()
 
 
-def rezipped(data, change):
-    with zipfile.ZipFile(io.BytesIO(data)) as old, zipfile.ZipFile(file := io.BytesIO(), "w") as new:
-        for name in old.namelist():
-            if (content := change(name, old.read(name))) is not None:
-                new.writestr(name, content)
+def zipped(records):
+    with zipfile.ZipFile(file := io.BytesIO(), "w") as archive:
+        for name, content in records.items():
+            archive.writestr(name, content)
     return file.getvalue()
+
+
+def rezipped(data, change):
+    with zipfile.ZipFile(io.BytesIO(data)) as old:
+        records = {name: change(name, old.read(name)) for name in old.namelist()}
+    return zipped({name: content for name, content in records.items() if content is not None})
 
 
 def with_pickle(pickled):
@@ -44,7 +48,16 @@ PICKLED = zipfile.ZipFile(io.BytesIO(GOOD)).read("archive/data.pkl")
         (GOOD.replace(b"AAAAA", b"AABAA", 1), "corrupted: Bad CRC"),
         (b"version https://git-lfs.github.com/spec/v1\noid sha256:0\nsize 5\n", "Git LFS pointer"),
         (b"\n<!DOCTYPE html>", "web page"),
+        (b"\xef\xbb\xbf<html>", "web page"),
+        (b'{"error": "Invalid username or password."}', "JSON"),
+        (b"Entry not found", "starts b'Entry not found'"),
+        (b"/annex/objects/SHA256E-s5--0.pt\n", "git-annex"),
+        (b"\0\x05\x16\x07\0\x02\0\0Mac OS X", "macOS's metadata"),
+        (bytes(4096), "nothing but zeros"),
         (gzip.compress(GOOD), "gzip"),
+        (lzma.compress(GOOD, preset=0), "xz"),
+        (tarfile.TarInfo("a.pt").tobuf() + GOOD, "tar"),
+        (zipped({"model.pt": GOOD, "__MACOSX/._model.pt": b""}), r"holds \['model.pt'\], so unzip it"),
         (pickle.dumps([1]), "plain pickle"),
         (b"epoch,loss\n", "not a checkpoint"),
         (b"\x02\0\0\0\0\0\0\0{}", "safetensors"),
@@ -126,26 +139,36 @@ def test_what_is_left_out_is_named(oracle):
             torch.load(io.BytesIO(file.getvalue()))
 
 
-@pytest.mark.parametrize("disposition", ["SIG_IGN", "SIG_DFL"], ids=["full disk", "killed"])
-def test_a_failed_save_leaves_the_old_file(tmp_path, disposition):
-    (path := tmp_path / "a.pt").write_bytes(GOOD)
-    program = f"""if True:
-        import resource, signal, sys, rushlight as torch
-        save = torch.save
-        signal.signal(signal.SIGXFSZ, signal.{disposition})
-        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-        resource.setrlimit(resource.RLIMIT_FSIZE, (10_000, 10_000))
-        save(torch.ones(100_000), sys.argv[1])"""
-    status = subprocess.run([sys.executable, "-B", "-c", program, path], capture_output=True).returncode
-    assert status == (1 if disposition == "SIG_IGN" else -signal.SIGXFSZ)
-    assert path.read_bytes() == GOOD
-    assert status != 1 or list(tmp_path.iterdir()) == [path]
+@pytest.mark.parametrize("value", ["1", "y", "Yes", "TRUE"])
+def test_the_environment_can_force_weights_only(monkeypatch, value):
+    monkeypatch.setenv("TORCH_FORCE_WEIGHTS_ONLY_LOAD", value)
+    with pytest.raises(pickle.UnpicklingError, match="Weights only load failed"):
+        torch.load(io.BytesIO(saved(argparse.Namespace())), weights_only=False)
+    with pytest.raises(RuntimeError, match="explicit pickle_module"):
+        torch.load(io.BytesIO(GOOD), pickle_module=pickle)
+    monkeypatch.setenv("TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD", value)
+    with pytest.raises(RuntimeError, match="Only one of"):
+        torch.load(io.BytesIO(GOOD))
 
 
-def test_saving_keeps_links_and_permissions(tmp_path):
-    (target := tmp_path / "a.pt").touch(0o600)
-    (link := tmp_path / "latest.pt").symlink_to(target)
-    torch.save(1, link)
-    assert (link.is_symlink(), target.stat().st_mode & 0o777, torch.load(target)) == (True, 0o600, 1)
-    with pytest.raises(RuntimeError, match="does not exist"):
-        torch.save(1, tmp_path / "absent" / "a.pt")
+def test_the_environment_can_change_the_default_but_not_a_choice(monkeypatch):
+    monkeypatch.setenv("TORCH_FORCE_WEIGHTS_ONLY_LOAD", "0")
+    monkeypatch.setenv("TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD", "1")
+    data = saved(argparse.Namespace(lr=1))
+    with pytest.warns(UserWarning, match="may run any code"):
+        assert torch.load(io.BytesIO(data)).lr == 1
+    with pytest.raises(pickle.UnpicklingError):
+        torch.load(io.BytesIO(data), weights_only=True)
+
+
+@pytest.mark.parametrize("name", [b"torch\nTensor", b"torch\nFloatStorage", b"torch.storage\nUntypedStorage"])
+def test_weights_only_allocates_no_stated_size(name):
+    with pytest.raises(pickle.UnpicklingError, match="it would call"):
+        torch.load(io.BytesIO(with_pickle(b"\x80\x02c" + name + b"\nJ\0\0\0\x10\x85R.")))
+
+
+def test_an_unzipped_checkpoint_is_recognised(tmp_path):
+    zipfile.ZipFile(io.BytesIO(GOOD)).extractall(tmp_path)
+    for folder in tmp_path, tmp_path / "archive":
+        with pytest.raises(IsADirectoryError, match="unzipped"):
+            torch.load(folder)

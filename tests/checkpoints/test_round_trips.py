@@ -71,11 +71,15 @@ def test_files_without_checksums(oracle, tmp_path):
     assert torch.load(tmp_path / "a.pt").tolist() == [1, 1]
 
 
-def test_an_archive_that_was_zipped_again(tmp_path):
+@pytest.mark.parametrize("folder", ["archive/", "", "Downloads/model 1/archive/", "archive\\"])
+def test_an_archive_that_was_zipped_again(tmp_path, folder):
     torch.save(torch.arange(3), file := io.BytesIO())
     with zipfile.ZipFile(file) as old, zipfile.ZipFile(tmp_path / "a.pt", "w", zipfile.ZIP_DEFLATED) as new:
-        for name in old.namelist():
-            new.writestr(name, old.read(name))
+        new.writestr(".DS_Store", b"")
+        new.mkdir(folder + "data")
+        for name in reversed(old.namelist()):
+            new.writestr(name.replace("archive/", folder), old.read(name))
+            new.writestr("__MACOSX/" + "/._".join(name.rsplit("/", 1)), b"\0\x05\x16\x07")
     assert torch.load(tmp_path / "a.pt", mmap=True).tolist() == [0, 1, 2]
 
 

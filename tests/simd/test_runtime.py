@@ -93,6 +93,8 @@ def test_the_default_number_of_threads(python):
     program, processors = "print(backend.get_num_threads())", os.sched_getaffinity(0)
     assert python(program) == str(len(processors))
     assert python(program, OMP_NUM_THREADS="1,4") == "1"
+    assert python(program, MKL_NUM_THREADS="1", OMP_NUM_THREADS="2") == "1"
+    assert python(program, MKL_NUM_THREADS="999", OMP_NUM_THREADS="1") == str(len(processors))
     assert python(program, before=f"import os; os.sched_setaffinity(0, [{min(processors)}])") == "1"
     assert "OMP_NUM_THREADS must be a positive integer, so 'many' is ignored" in python(program, OMP_NUM_THREADS="many")
 

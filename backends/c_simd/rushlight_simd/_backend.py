@@ -97,12 +97,13 @@ class SimdBackend(Backend["Storage"]):
 
 
 def _default_threads() -> int:
-    """One for each processor that this process may use, or fewer if OMP_NUM_THREADS says so."""
+    """One for each processor that this process may use, or fewer if the environment says so."""
     processors = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    setting = os.environ.get("OMP_NUM_THREADS", "")
-    outermost = setting.partition(",")[0].strip()  # OpenMP takes a count for each level of nesting
-    if outermost.isdecimal() and int(outermost):
-        return min(int(outermost), processors)
-    if setting:
-        warnings.warn(f"OMP_NUM_THREADS must be a positive integer, so {setting!r} is ignored", stacklevel=1)
+    for variable in "MKL_NUM_THREADS", "OMP_NUM_THREADS":  # in PyTorch's order of precedence
+        setting = os.environ.get(variable, "")
+        outermost = setting.partition(",")[0].strip()  # OpenMP takes a count for each level of nesting
+        if outermost.isdecimal() and int(outermost):
+            return min(int(outermost), processors)
+        if setting:
+            warnings.warn(f"{variable} must be a positive integer, so {setting!r} is ignored", stacklevel=1)
     return processors

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import warnings
 from types import SimpleNamespace
 
@@ -9,7 +10,8 @@ from rushlight._define import function
 from rushlight._define.arguments import as_int
 from rushlight.plugin._preferences import preferences
 
-_settings = SimpleNamespace(precision="highest", warn_only=False, interop_threads=1)
+preferences.tf32 = os.environ.get("TORCH_ALLOW_TF32_CUBLAS_OVERRIDE") == "1"
+_settings = SimpleNamespace(precision="high" if preferences.tf32 else "highest", warn_only=False, interop_threads=1)
 
 
 @function

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from tqdm import tqdm
 
-from rushlight.serialization._files import replacing
+from rushlight.serialization._replacing import replacing
 
 _PATIENCE = 30  # seconds of silence from a server
 _HEADERS = {"User-Agent": "rushlight"}  # many hosts refuse urllib's own name

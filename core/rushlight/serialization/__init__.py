@@ -4,15 +4,17 @@ from __future__ import annotations
 
 import os
 import pickle
+import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from pathlib import Path
 from typing import IO, Any
 
 from rushlight.plugin._device import resolve
 from rushlight.serialization import _names as names
 from rushlight.serialization import _safetensors_files as safetensors_files
-from rushlight.serialization._files import replacing
 from rushlight.serialization._reading import MapLocation, Reader
+from rushlight.serialization._replacing import loading, replacing
 from rushlight.serialization._writing import Checkpoint
 
 __all__ = ["add_safe_globals", "clear_safe_globals", "get_safe_globals", "load", "safe_globals", "save"]
@@ -60,6 +62,7 @@ def load(
     another, or is a function `(storage, name)` that returns the storage moved. Unless `weights_only` is False, the file
     may hold only tensors, plain containers and `safe_globals`. With `mmap`, storages are private mappings of the file.
     """
+    weights_only = _forced(weights_only)
     if weights_only and pickle_module is not None:
         raise RuntimeError("Can not safely load weights when explicit pickle_module is specified")
     pickle_module = pickle_module or (pickle if weights_only is False else None)
@@ -70,13 +73,27 @@ def load(
             raise TypeError("load() needs a file that was opened in binary mode, 'rb'")
         return Reader("the file", map_location, pickle_module, pickle_load_args).read(f, mapped=False)
     reader = Reader(repr(os.fspath(f)), map_location, pickle_module, pickle_load_args)
-    with open(f, "rb") as file:
+    if os.path.isdir(f) and any(any(Path(f).glob(each)) for each in ("data.pkl", "*/data.pkl")):
+        raise IsADirectoryError(f"{os.fspath(f)!r} is a checkpoint that has been unzipped; zip the folder again")
+    with loading(f) as file:
         if not (_is_safetensors(f) and file.peek(9)[6:9] == b"\0\0{"):
             return reader.read(file, mapped=bool(mmap))
     if callable(map_location):
         raise TypeError("map_location cannot be a function for a safetensors file")
     target = map_location.get("cpu") if isinstance(map_location, Mapping) else map_location
     return safetensors_files.load(f, resolve("cpu" if target is None else target))
+
+
+def _forced(weights_only: bool | None) -> bool | None:
+    """The choice that the environment makes over a program's, or in place of one."""
+    variables = "TORCH_FORCE_WEIGHTS_ONLY_LOAD", "TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD"
+    safe, unsafe = (os.environ.get(name, "").lower() in ("1", "y", "yes", "true") for name in variables)
+    if safe and unsafe:
+        raise RuntimeError("Only one of {} and {} should be set, but both are".format(*variables))
+    if unsafe and weights_only is None:
+        warnings.warn(f"{variables[1]} is set, so weights_only is False: the file may run any code", stacklevel=3)
+        return False
+    return safe or weights_only
 
 
 def _is_safetensors(path: str | os.PathLike[str]) -> bool:

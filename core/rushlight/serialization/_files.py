@@ -1,13 +1,8 @@
-"""Moves the bytes of storages to and from files, a piece at a time, and replaces files atomically."""
+"""Moves the bytes of storages to and from files, a piece at a time."""
 
 from __future__ import annotations
 
-import os
-import secrets
-import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
-from pathlib import Path
 from typing import IO
 
 import numpy as np
@@ -40,26 +35,3 @@ def exactly(stream: IO[bytes], count: int) -> bytes:
     if len(data := stream.read(count)) < count:
         raise EOFError
     return data
-
-
-@contextmanager
-def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
-    """A new file to write, which takes the place of `path` only once it is whole and on the disk."""
-    given = Path(path)
-    if given.exists() and not given.is_file():  # a pipe or a device is written to, not replaced
-        yield given
-        return
-    target = given.resolve()
-    if not target.parent.is_dir():
-        raise RuntimeError(f"Parent directory {given.parent} does not exist.")
-    draft = target.with_name(f".{target.name[:50]}.{secrets.token_hex(4)}.tmp")
-    try:
-        draft.touch(exist_ok=False)
-        if target.exists():
-            shutil.copymode(target, draft)
-        yield draft
-        with draft.open("rb") as written:
-            os.fsync(written.fileno())
-        draft.replace(target)
-    finally:
-        draft.unlink(missing_ok=True)

@@ -6,12 +6,14 @@ import functools
 import io
 import mmap
 import pickle
+import shutil
 import struct
+import tempfile
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from typing import IO, Any, ClassVar
+from typing import IO, Any
 
 import numpy as np
 
@@ -21,10 +23,11 @@ from rushlight._ops.creation.allocation import empty
 from rushlight._ops.creation.legacy import StorageType
 from rushlight._ops.memory.exchange import from_numpy
 from rushlight._ops.memory.storages import StorageView, TypedStorage, UntypedStorage
-from rushlight._runtime.generator import Generator
 from rushlight.plugin._device import DeviceLike, resolve
 from rushlight.serialization import _names as names
 from rushlight.serialization._files import exactly, fill
+from rushlight.serialization._foreign import HEAD, recognised
+from rushlight.serialization._unpicklers import Survey, WeightsOnly
 from rushlight.serialization._writing import LEGACY_MAGIC
 
 MapLocation = DeviceLike | Mapping[str, str] | Callable[[Any, str], Any] | None
@@ -32,60 +35,8 @@ MapLocation = DeviceLike | Mapping[str, str] | Callable[[Any, str], Any] | None
 _ZIP = b"PK\x03\x04"
 _LEGACY = pickle.LONG1 + b"\x0a" + LEGACY_MAGIC.to_bytes(10, "little")
 
-_FOREIGN = {
-    b"version https://git-lfs": "it is a Git LFS pointer, not the file itself; run `git lfs pull`",
-    b"<": "it is a web page or XML, perhaps an error from a download",
-    b"\x1f\x8b": "it is compressed with gzip; open it with gzip.open(), or unpack it",
-    b"\x93NUMPY": "it is a NumPy array; use numpy.load()",
-    b"\x89HDF": "it is an HDF5 file",
-    b"GGUF": "it is a GGUF file",
-    b"\x80": "it is a plain pickle, not a checkpoint; use pickle.load()",
-}
-
-
-class _WeightsOnly(pickle._Unpickler):
-    """Makes only what `names` knows to be harmless. It is the unpickler in Python, whose steps can be replaced."""
-
-    dispatch: ClassVar[dict[int, Any]] = dict(pickle._Unpickler.dispatch)
-    stack: list[Any]
-
-    def find_class(self, module: str, name: str) -> Any:
-        return names.resolve_safely(module, name)
-
-    def _build(self) -> None:
-        # Setting the state of a class, a function or a dtype would change it for the whole process.
-        target = self.stack[-2]
-        declared = [entry[0] if isinstance(entry, tuple) else entry for entry in names.allowed]
-        if not (isinstance(target, (dict, Generator, np.dtype)) or type(target) in declared):
-            raise pickle.UnpicklingError(f"Weights only load failed: it would set the state of {type(target)}")
-        pickle._Unpickler.load_build(self)  # type: ignore[attr-defined]
-
-    dispatch[pickle.BUILD[0]] = _build
-
-
-class _Inert:
-    """Stands for any object of a pickle, and does nothing."""
-
-    def __init__(self, *arguments: Any, **keywords: Any) -> None:
-        return
-
-    __call__ = __setstate__ = __setitem__ = append = extend = add = __init__
-
-
-class _Survey(pickle._Unpickler):
-    """Passes over a pickle without running any of it, and notes the dtype and size of each storage."""
-
-    def __init__(self, file: IO[bytes], **options: Any) -> None:
-        super().__init__(file, **options)
-        self.storages: dict[str, tuple[DType, int]] = {}
-
-    def find_class(self, module: str, name: str) -> Any:
-        return names.resolve_safely(module, name) if module.startswith("torch") and "Storage" in name else _Inert
-
-    def persistent_load(self, pid: Any) -> Any:
-        if pid[0] == "storage":
-            self.storages[pid[2]] = getattr(pid[1], "dtype", uint8), pid[4]
-        return _Inert
+_RATIOS = {zipfile.ZIP_STORED: 1, zipfile.ZIP_DEFLATED: 1032}
+"""The most by which each method can shrink a record."""
 
 
 class Reader:
@@ -95,10 +46,18 @@ class Reader:
         self._label, self._map_location, self._pickle_module = label, map_location, pickle_module
         self._options = {"encoding": "utf-8", **options}
         self._storages: dict[str, StorageView] = {}
+        self._size = 0
 
     def read(self, file: IO[bytes], *, mapped: bool) -> Any:
         """The object in a file."""
-        start, head = file.tell(), file.read(64)
+        if not getattr(file, "seekable", lambda: True)():
+            with tempfile.TemporaryFile() as spool:
+                shutil.copyfileobj(file, spool)
+                spool.seek(0)
+                return self.read(spool, mapped=mapped)
+        start, head = file.tell(), file.read(HEAD)
+        file.seek(0, io.SEEK_END)
+        self._size = file.tell()
         file.seek(start)
         if head.startswith(_ZIP):
             with self._unzipping():
@@ -106,7 +65,7 @@ class Reader:
             with archive:
                 memory = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY) if mapped else None
                 return self._read_archive(archive, memory)
-        if _LEGACY not in head:
+        if head[:1] != pickle.PROTO or _LEGACY not in head[:32]:
             raise self._foreign(head)
         if mapped:
             raise self._fault("mmap=True needs the zip format, and this file has the older one")
@@ -125,7 +84,7 @@ class Reader:
             yield
         except OutOfMemoryError:
             raise
-        except (zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, ValueError) as error:
+        except (zipfile.BadZipFile, zlib.error, EOFError, OSError, OverflowError, RuntimeError, ValueError) as error:
             if "not a zip" in str(error):
                 raise self._fault("it is truncated: its zip directory is missing") from None
             raise self._fault(f"it is corrupted: {str(error) or 'a record is truncated'}") from None
@@ -135,10 +94,10 @@ class Reader:
             return self._fault("it is empty", EOFError)
         if _ZIP.startswith(head) or (head[:1] == pickle.PROTO and _LEGACY.startswith(head[2:])):
             return self._fault("it is truncated")
-        causes = [cause for magic, cause in _FOREIGN.items() if head.lstrip().startswith(magic)]
-        if head[6:9] == b"\0\0{":
-            causes = ["it is a safetensors file, whose name must end in .safetensors"]
-        return self._fault(causes[0] if causes else f"it is not a checkpoint: it starts {head[:16]!r}", _ForeignFile)
+        other = f"it is not a checkpoint: it starts {head[:32]!r}"
+        if head.startswith(pickle.PROTO):
+            other = "it is a plain pickle, not a checkpoint; use pickle.load()"
+        return self._fault(recognised(head) or other, _ForeignFile)
 
     def _unpickle(self, stream: IO[bytes], storage: Callable[[str, DType, int], StorageView]) -> Any:
         def persistent_load(_: object, identity: tuple[Any, ...]) -> Any:
@@ -153,12 +112,23 @@ class Reader:
                 self._storages[key] = self._placed(found.untyped() if kind is UntypedStorage else found, location)
             return self._storages[key]
 
-        members: dict[str, Any] = {"persistent_load": persistent_load}
-        base = _WeightsOnly if self._pickle_module is None else self._pickle_module.Unpickler
-        if base is not _WeightsOnly:
-            members["find_class"] = lambda it, module, name: names.resolve(
-                module, name, functools.partial(base.find_class, it)
-            )
+        if self._pickle_module is None:
+            unpickler = type("Unpickler", (WeightsOnly,), {"persistent_load": persistent_load})(stream, **self._options)
+            try:
+                return unpickler.load()
+            except (MemoryError, NotImplementedError, OSError, OutOfMemoryError):
+                raise
+            except Exception as error:  # a broken pickle can raise nearly anything
+                explained = str(error).startswith(("cannot load", "Weights only load failed"))
+                if explained or names.allowed or callable(self._map_location):  # or it may be the program's own
+                    raise
+                raise self._fault(f"it is corrupted: {type(error).__name__}: {error}", _ForeignFile) from error
+        base = self._pickle_module.Unpickler
+
+        def find_class(unpickler: object, module: str, name: str) -> Any:
+            return names.resolve(module, name, functools.partial(base.find_class, unpickler))
+
+        members = {"persistent_load": persistent_load, "find_class": find_class}
         return type("Unpickler", (base,), members)(stream, **self._options).load()
 
     def _placed(self, storage: StorageView, location: str) -> StorageView:
@@ -169,23 +139,36 @@ class Reader:
             target = None
         elif isinstance(target, Mapping):
             target = target.get(location)
-        if target is not None:
-            return storage.to(device=target)
         try:
-            device = resolve(location)
+            device = resolve(location if target is None else target)
         except RuntimeError as error:
             raise self._fault(
-                f"Attempting to deserialize object on the device {location!r}, but {error}. Pass map_location='cpu'."
+                f"Attempting to deserialize object on the device '{location if target is None else target}', but {error}. "
+                "Pass map_location='cpu'."
             ) from None
         return storage.to(device=device)
 
+    def _records(self, archive: zipfile.ZipFile) -> dict[str, zipfile.ZipInfo]:
+        """The records by their paths from the pickle's folder, which is anywhere if the archive was zipped again."""
+        found = {each.filename.replace("\\", "/"): each for each in archive.infolist()}
+        found = {path: each for path, each in found.items() if "__MACOSX/" not in path and not path.endswith("/")}
+        folders = [path.removesuffix("data.pkl") for path in found if path.rpartition("/")[2] == "data.pkl"]
+        if len(folders) != 1:
+            raise self._fault(f"it is a zip file but not a checkpoint; it holds {[*found][:3]}, so unzip it")
+        records = {path.removeprefix(folders[0]): each for path, each in found.items() if path.startswith(folders[0])}
+        for path, record in records.items():
+            if (ratio := _RATIOS.get(record.compress_type)) is None:
+                raise self._fault(f"its record {path!r} is compressed by another method than deflate")
+            if record.file_size > record.compress_size * ratio:
+                raise self._fault(f"it is corrupted: its record {path!r} cannot hold {record.file_size} bytes")
+        if (stated := sum(record.compress_size for record in records.values())) > self._size:
+            raise self._fault(f"it is corrupted: it has {self._size} bytes, but its records claim {stated}")
+        return records
+
     def _read_archive(self, archive: zipfile.ZipFile, memory: mmap.mmap | None) -> Any:
-        # Every record is in one folder, which is named after the file as it was saved.
-        records = {record.filename.partition("/")[2]: record for record in archive.infolist()}
+        records = self._records(archive)
         if "constants.pkl" in records:
             raise self._fault("it is a TorchScript archive, which rushlight does not support", NotImplementedError)
-        if "data.pkl" not in records:
-            raise self._fault(f"it is a zip file but not a checkpoint; it holds {archive.namelist()[:3]}")
         if not records["data.pkl"].CRC:  # PyTorch can be told to write no checksums
             for record in records.values():
                 del record.CRC
@@ -195,7 +178,7 @@ class Reader:
 
         def storage(key: str, dtype: DType, count: int) -> StorageView:
             record = records.get(f"data/{key}")
-            if record is None or record.file_size != count * dtype.itemsize:
+            if record is None or type(count) is not int or record.file_size != count * dtype.itemsize:
                 found = f"has {record.file_size} bytes" if record else "is missing"
                 raise self._fault(f"it is corrupted: the storage {key!r} of {count} elements of {dtype} {found}")
             with self._unzipping(), archive.open(record) as stream:
@@ -213,16 +196,18 @@ class Reader:
         """Three headers, the object, the keys of its storages, and then each of those after its length."""
         try:
             for _ in range(3):
-                _Survey(file).load()
-            start, survey = file.tell(), _Survey(file, **self._options)
+                Survey(file).load()
+            start, survey = file.tell(), Survey(file, **self._options)
             survey.load()
-            layout = [(key, *survey.storages[key]) for key in _Survey(file, **self._options).load()]
+            layout = [(key, *survey.storages[key]) for key in Survey(file, **self._options).load()]
         except Exception as error:  # a broken pickle can raise nearly anything
             raise self._fault(f"it is truncated or corrupted: {error!r}") from None
         storages = {}
         for key, dtype, count in layout:
             if (stored := struct.unpack("<q", exactly(file, 8))[0]) != count:
                 raise self._fault(f"it is corrupted: the storage {key!r} should have {count} elements, not {stored}")
+            if not 0 <= count * dtype.itemsize <= self._size - file.tell():
+                raise EOFError
             storages[key] = _blank(dtype, count)
             fill(storages[key]._storage, file)
         end = file.tell()

@@ -16,7 +16,7 @@ from rushlight._dispatch.transfer import host_view, to_host
 from rushlight._ops.memory.coercion import as_tensor
 from rushlight._tensor import Tensor
 from rushlight.plugin._device import Device
-from rushlight.serialization._files import replacing
+from rushlight.serialization._replacing import replacing
 
 
 def _library() -> ModuleType:
@@ -35,8 +35,12 @@ def save(tensors: Any, path: str | os.PathLike[str]) -> None:
     arrays = {
         name: np.asarray(to_host(tensors[name]) if view is None else view, order="C") for name, view in views.items()
     }
+    writer, metadata = extra("safetensors.numpy", "safetensors"), {"format": "pt"}
     with replacing(path) as draft:
-        extra("safetensors.numpy", "safetensors").save_file(arrays, draft, metadata={"format": "pt"})
+        if draft.is_file():
+            writer.save_file(arrays, draft, metadata)
+        else:  # `save_file` would rename a file of its own over a pipe
+            draft.write_bytes(writer.save(arrays, metadata))
 
 
 def load(path: str | os.PathLike[str], device: Device) -> dict[str, Tensor]:

@@ -3,16 +3,21 @@
 from __future__ import annotations
 
 import pickle
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, TypeVar
 
 import numpy as np
 from PIL import Image
 
+from rushlight.serialization._foreign import HEAD, recognised
+from rushlight.serialization._unpicklers import Bounded
 from rushlight.vision.datasets.utils import check_integrity, download_and_extract_archive
 from rushlight.vision.datasets.vision import VisionDataset, _Path, _Transform
 
 __all__ = ["CIFAR10", "CIFAR100"]
+
+_Part = TypeVar("_Part")
 
 
 class _Call:
@@ -27,12 +32,12 @@ class _Call:
         self.state = state
 
 
-class _Unpickler(pickle.Unpickler):
+class _Unpickler(Bounded):
     _ARRAY_PARTS = ("_frombuffer", "_reconstruct", "dtype", "encode", "ndarray")
 
     def find_class(self, module: str, name: str) -> Any:
         if module.partition(".")[0] in ("numpy", "_codecs") and name in self._ARRAY_PARTS:
-            return _Call
+            return lambda *arguments: _Call(*arguments)  # not the class, whose attributes a pickle could set
         raise pickle.UnpicklingError(f"it asks for {module}.{name}")
 
 
@@ -50,6 +55,19 @@ def _images(array: _Call) -> np.ndarray[Any, Any]:
     flat = np.frombuffer(content.encode("latin1") if isinstance(content, str) else content, np.uint8)
     rows = flat.reshape(shape, order=order)
     return rows.reshape(len(rows), 3, 32, 32).transpose(0, 2, 3, 1)
+
+
+def _list(value: Any, kind: type[_Part]) -> list[_Part]:
+    if not (isinstance(value, list) and all(isinstance(each, kind) for each in value)):
+        raise ValueError(f"its labels are not a list of {kind.__name__}")
+    return value
+
+
+def _batch(fields: dict[str, Any]) -> tuple[np.ndarray[Any, Any], list[int]]:
+    images, labels = _images(fields["data"]), _list(fields["labels" if "labels" in fields else "fine_labels"], int)
+    if len(images) != len(labels):
+        raise ValueError(f"it has {len(images)} images but {len(labels)} labels")
+    return images, labels
 
 
 class CIFAR10(VisionDataset):
@@ -81,23 +99,27 @@ class CIFAR10(VisionDataset):
         self.train = train
         if download:
             self.download()
-        batches = [self._read(name, md5) for name, md5 in (self.train_list if train else self.test_list)]
-        self.data = np.concatenate([batch["data"] for batch in batches])
-        self.targets = [label for batch in batches for label in batch.get("labels") or batch["fine_labels"]]
-        self.classes = self._read(self.meta["filename"], self.meta["md5"])[self.meta["key"]]
+        batches = [self._read(name, md5, _batch) for name, md5 in (self.train_list if train else self.test_list)]
+        self.data = np.concatenate([images for images, _ in batches])
+        self.targets = [label for _, labels in batches for label in labels]
+        name, key, md5 = self.meta["filename"], self.meta["key"], self.meta["md5"]
+        self.classes = self._read(name, md5, lambda fields: _list(fields[key], str))
         self.class_to_idx = {name: at for at, name in enumerate(self.classes)}
 
-    def _read(self, name: str, md5: str) -> dict[str, Any]:
+    def _read(self, name: str, md5: str, parse: Callable[[Any], _Part]) -> _Part:
         path = Path(self.root, self.base_folder, name)
         if not check_integrity(path, md5):
-            fault = f"does not have the MD5 checksum {md5}" if path.exists() else "is missing"
+            fault = "is missing"
+            if path.is_file():
+                cause = recognised(path.read_bytes()[:HEAD])
+                fault = f"does not have the MD5 checksum {md5}" + (f": {cause}" if cause else "")
             raise RuntimeError(f"Dataset not found or corrupted: {path} {fault}. You can use download=True to get it")
         with path.open("rb") as file:
+            head = file.peek(HEAD)
             try:
-                fields = _Unpickler(file, encoding="latin1").load()
-                return {key: _images(value) if key == "data" else value for key, value in fields.items()}
-            except (pickle.UnpicklingError, AttributeError, EOFError, TypeError, ValueError) as error:
-                raise RuntimeError(f"{path} is not a CIFAR file: {error}") from error
+                return parse(_Unpickler(file, encoding="latin1").load())
+            except Exception as error:  # a broken pickle can raise nearly anything
+                raise RuntimeError(f"{path} is not a CIFAR file: {recognised(head) or error}") from error
 
     def download(self) -> None:
         """Fetch and unpack the archive, unless every file is there with the right checksum."""

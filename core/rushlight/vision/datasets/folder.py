@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from PIL import Image, UnidentifiedImageError
 
+from rushlight.serialization._foreign import HEAD, recognised
 from rushlight.vision.datasets.vision import VisionDataset, _Path, _Transform
 
 __all__ = [
@@ -46,7 +47,9 @@ def pil_loader(path: _Path) -> Image.Image:
         try:
             return _as_rgb(Image.open(file))
         except UnidentifiedImageError:
-            raise UnidentifiedImageError(f"cannot identify image file {path}: it is empty or not an image") from None
+            file.seek(0)
+            cause = recognised(file.read(HEAD)) or "it is not an image"
+            raise UnidentifiedImageError(f"cannot identify image file {path}: {cause}") from None
         except (OSError, SyntaxError, ValueError, Image.DecompressionBombError) as error:
             raise OSError(f"cannot read image file {path}: {error}") from error
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import gzip
+import io
 import math
 import os
 import struct
@@ -15,6 +16,7 @@ from PIL import Image
 
 import rushlight as torch
 from rushlight._tensor import Tensor
+from rushlight.serialization._foreign import HEAD, recognised
 from rushlight.vision.datasets.utils import download_and_extract_archive
 from rushlight.vision.datasets.vision import VisionDataset, _Path, _Transform
 
@@ -29,17 +31,28 @@ def _resources(digests: str) -> list[tuple[str, str]]:
 
 def _read_idx(path: Path, rank: int) -> Tensor:
     """An IDX file of bytes: two zeros, the type 8, the rank, each size as a big-endian word, and then the elements."""
+    start = 4 + 4 * rank
+    with path.open("rb") as raw:
+        # By its contents, since a browser may unpack a file and keep its name.
+        file = gzip.GzipFile(fileobj=raw) if raw.peek(2)[:2] == b"\x1f\x8b" else raw
+        content = bytearray(_take(file, start, path))
+        if len(content) < start or content[:4] != bytes([0, 0, 8, rank]):
+            head = bytes(content) + _take(file, HEAD, path)
+            cause = recognised(head) or f"it begins {head[:16]!r}"
+            raise RuntimeError(f"{path} is not an IDX file of bytes with {rank} dimensions: {cause}")
+        shape = struct.unpack(f">{rank}I", content[4:])
+        while len(content) - start <= math.prod(shape) and (piece := _take(file, 2**16, path)):
+            content += piece
+    if len(content) - start != math.prod(shape):
+        raise RuntimeError(f"{path} is truncated or corrupted: its length does not fit the shape {shape}")
+    return torch.from_numpy(np.frombuffer(content, np.uint8, offset=start)).view(shape).clone()
+
+
+def _take(file: io.BufferedIOBase, count: int, path: Path) -> bytes:
     try:
-        content = gzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes()
+        return file.read(count)
     except (EOFError, gzip.BadGzipFile, zlib.error) as error:
         raise RuntimeError(f"{path} is truncated or corrupted: {error}") from error
-    start = 4 + 4 * rank
-    if len(content) < start or content[:4] != bytes([0, 0, 8, rank]):
-        raise RuntimeError(f"{path} is not an IDX file of bytes with {rank} dimensions: it begins {content[:16]!r}")
-    shape = struct.unpack(f">{rank}I", content[4:start])
-    if len(content) - start != math.prod(shape):
-        raise RuntimeError(f"{path} is truncated or corrupted: it has {len(content) - start} bytes for shape {shape}")
-    return torch.from_numpy(np.frombuffer(content, np.uint8, offset=start).reshape(shape).copy())
 
 
 class MNIST(VisionDataset):

@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import IO
 
 from rushlight.hub._download import download
+from rushlight.serialization._foreign import HEAD, recognised
 from rushlight.vision.datasets.vision import _Path
 
 __all__ = ["calculate_md5", "check_integrity", "download_and_extract_archive", "download_url", "extract_archive"]
@@ -88,7 +89,9 @@ def extract_archive(from_path: _Path, to_path: _Path | None = None, remove_finis
                     shutil.copyfileobj(content, file)
                 names.add(Path(name))
         except (EOFError, gzip.BadGzipFile, lzma.LZMAError, tarfile.TarError, zipfile.BadZipFile, zlib.error) as error:
-            raise RuntimeError(f"{archive} is truncated or corrupted: {error}") from error
+            with archive.open("rb") as file:
+                cause = recognised(file.read(HEAD), packed=False)
+            raise RuntimeError(f"{archive} is truncated or corrupted: {cause or error}") from error
         for each in names:
             (folder / each).parent.mkdir(parents=True, exist_ok=True)
             Path(scratch, each).replace(folder / each)
