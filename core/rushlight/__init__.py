@@ -18,7 +18,7 @@ def __getattr__(name: str) -> object:
     """The names that live in a namespace are imported when first named. So are the namespaces, by `_compat`."""
     for namespace, names in _namespace._LAZY.items():
         if name in names.split():
-            return globals().setdefault(name, getattr(_importlib.import_module(f"{__name__}.{namespace}"), name))
+            return globals().setdefault(name, getattr(_importlib.import_module(f"rushlight.{namespace}"), name))
     raise AttributeError(name)
 
 

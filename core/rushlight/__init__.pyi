@@ -17,6 +17,7 @@ from rushlight import fft as fft
 from rushlight import func as func
 from rushlight import functional as functional
 from rushlight import fx as fx
+from rushlight import hub as hub
 from rushlight import jit as jit
 from rushlight import linalg as linalg
 from rushlight import mps as mps
@@ -129,6 +130,7 @@ from rushlight._namespace import short as short
 from rushlight._namespace import strided as strided
 from rushlight._namespace import uint8 as uint8
 from rushlight._ops.creation.allocation import Options
+from rushlight._runtime.aliases import become_torch as become_torch
 from rushlight._tensor import Operand
 from rushlight.amp import GradScaler as GradScaler
 from rushlight.amp import autocast as autocast

@@ -54,6 +54,7 @@ from rushlight._tensor import Tensor
 from rushlight.plugin._device import device, get_default_device, set_default_device
 
 _LAZY = {
+    "_runtime.aliases": "become_torch",
     "autograd._anomalies": "is_anomaly_enabled set_anomaly_enabled",
     "amp": "GradScaler autocast",
     "amp._casting": "get_autocast_dtype is_autocast_enabled",

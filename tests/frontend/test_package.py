@@ -9,9 +9,10 @@ from pathlib import Path
 import pytest
 
 import rushlight
+from rushlight._compat import census
 
 ROOT = Path(__file__).parents[2]
-OUR_OWN = {"rushlight.plugin", "rushlight.vision"}
+OUR_OWN = {"rushlight.become_torch", "rushlight.plugin", "rushlight.vision"}
 
 
 def public_modules(package):
@@ -31,7 +32,7 @@ def test_every_public_name_is_pytorchs(oracle):
         theirs = importlib.import_module(module.__name__.replace("rushlight", "torch", 1))
         known = {*dir(theirs), *dir(sys.modules[theirs.__name__.rpartition(".")[0] or "torch"])}
         names = {f"{module.__name__}.{name}" for name in public_names(module) - known if not hasattr(theirs, name)}
-        strays += names - OUR_OWN
+        strays += [name for name in names - OUR_OWN if not census.has_module(name.replace("rushlight", "torch", 1))]
     assert sorted(strays) == []
 
 

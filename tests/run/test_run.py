@@ -51,7 +51,7 @@ def test_so_it_is_in_workers(run):
         import multiprocessing, torch
 
         def name():
-            return torch.__name__
+            return torch.__spec__.name
 
         if __name__ == "__main__":
             for method in "fork", "spawn", "forkserver":
@@ -63,7 +63,7 @@ def test_so_it_is_in_workers(run):
 
 def test_another_sitecustomize_still_runs(run, tmp_path):
     (tmp_path / "sitecustomize.py").write_text("print('customised')")
-    assert run("import torch; print(torch.__name__)", PYTHONPATH=str(tmp_path)).split()[-2:] == [
+    assert run("import torch; print(torch.__spec__.name)", PYTHONPATH=str(tmp_path)).split()[-2:] == [
         "customised",
         "rushlight",
     ]
@@ -132,3 +132,37 @@ def test_compile_runs_eagerly_with_pytorchs_keys():
     assert compiled.eval()(torch.ones(2)).equal(model(torch.ones(2)))
     assert not model.training
     assert torch.compile(fullgraph=True)(torch.neg)(torch.tensor(1)) == -1
+
+
+def test_a_console_script(run):
+    source = "def test_it():\n    import rushlight, torch\n    assert torch is rushlight"
+    assert "1 passed" in run(source, command=[*RUN, "pytest", "-p", "no:rushlight", "script.py"])
+
+
+def test_a_running_python_and_its_children_become_torch(run):
+    source = """
+        import subprocess, sys, rushlight
+        rushlight.become_torch()
+        rushlight.become_torch()
+        from torch import nn
+        assert nn is rushlight.nn
+        subprocess.run([sys.executable, "-c", "import torch; print(torch.__spec__.name)"])
+    """
+    assert run(source, command=[sys.executable, "script.py"]) == "rushlight\n"
+
+
+def test_it_is_too_late_once_pytorch_is_imported(oracle):
+    with pytest.raises(RuntimeError, match="PyTorch is already imported"):
+        torch.become_torch()
+
+
+def test_an_extension_that_needs_libtorch_says_so(run, tmp_path):
+    for flags in "-o libtorch_cpu.so", "-o fused.so -L. -Wl,--no-as-needed -ltorch_cpu":
+        subprocess.run(f"cc -shared -x c /dev/null {flags}".split(), cwd=tmp_path, check=True)
+    source = """
+        try:
+            import fused
+        except ImportError as error:
+            print(*error.__notes__)
+    """
+    assert run(source).startswith("fused is compiled against PyTorch's C++ library")

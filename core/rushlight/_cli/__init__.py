@@ -12,6 +12,7 @@ from pathlib import Path
 
 from rushlight._cli.devices import report_devices
 from rushlight._cli.new_backend import create_package
+from rushlight._cli.provide_torch import provide_torch
 from rushlight._cli.run import run
 
 
@@ -23,7 +24,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser("rushlight", description="Run PyTorch programs; list, write and test backends.")
     parser.add_argument("--version", action="version", version=importlib.metadata.version("rushlight"))
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
-    commands.add_parser("run", help="run a script or module, with `import torch` resolved to rushlight")
+    commands.add_parser("run", help="run a script, command or module, with `import torch` resolved to rushlight")
+    commands.add_parser("provide-torch", help="make rushlight the torch and torchvision of this environment")
     commands.add_parser("devices", help="list the backends and their devices, and say why any is unavailable")
     new = commands.add_parser("new-backend", help="start a package for a new device, with its tests")
     new.add_argument("name", metavar="NAME", help="the device type, as in torch.ones(3, device=NAME)")
@@ -39,10 +41,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         print(report_devices())
         return 0
     try:
-        next_steps = create_package(options.name, options.directory)
+        print(create_package(options.name, options.directory) if options.command == "new-backend" else provide_torch())
     except (ValueError, OSError) as error:
-        new.error(str(error))
-    print(next_steps)
+        commands.choices[options.command].error(str(error))
     return 0
 
 

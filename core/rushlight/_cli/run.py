@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
+import importlib.metadata
 import os
 import sys
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NoReturn
 
-from rushlight._runtime import launchers, startup
+from rushlight._runtime import launchers
+from rushlight._runtime.aliases import alias_in_children
 
-USAGE = """usage: rushlight run (SCRIPT | -m MODULE | -c CODE) [ARGUMENT ...]
+USAGE = """usage: rushlight run (SCRIPT | COMMAND | -m MODULE | -c CODE) [ARGUMENT ...]
 
 Run a program as python does, with torch and torchvision resolved to rushlight in it and in the Pythons it starts.
+A COMMAND is one that a package of this environment has installed, such as pytest or accelerate.
 Under mpiexec or srun, the program also finds the variables that torchrun sets, such as RANK and WORLD_SIZE."""
 
 
@@ -25,10 +28,20 @@ def run(arguments: Sequence[str]) -> NoReturn:
     if not arguments or (arguments[0].startswith("-") and arguments[0][:2] not in ("-", "-m", "-c")):
         print(USAGE, file=sys.stderr)
         raise SystemExit(2)
-    aliases, paths = str(Path(startup.__file__).parent), os.environ.get("PYTHONPATH", "")
-    os.environ["PYTHONPATH"] = os.pathsep.join([aliases, paths]) if paths else aliases
+    alias_in_children()
     if threads := launchers.export_torchrun_variables():
         os.environ.setdefault("OMP_NUM_THREADS", str(threads))
     if launchers.launched_by_mpich():  # for sitecustomize
         os.environ.setdefault("_RUSHLIGHT_RANK_PROCESS", str(os.getpid()))
-    os.execv(sys.executable, [sys.executable, *arguments])
+    os.execv(sys.executable, [sys.executable, _script_of(arguments[0]), *arguments[1:]])
+
+
+def _script_of(program: str) -> str:
+    """The file of an installed console script, unless Python has something of that name to run."""
+    if program.startswith("-") or Path(program).is_file() or Path(program, "__main__.py").is_file():
+        return program
+    for entry in importlib.metadata.entry_points(group="console_scripts", name=program):
+        for file in (entry.dist and entry.dist.files) or ():
+            if file.name == program:
+                return os.path.normpath(file.locate())
+    return program

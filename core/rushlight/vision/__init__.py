@@ -1,7 +1,15 @@
 """Image data sets, transforms and grids, with the module paths of torchvision."""
 
+import typing as _typing
+
 from rushlight._base.extras import extra as _extra
 
 _extra("PIL.Image", "vision")
+
+if _typing.TYPE_CHECKING:
+    from rushlight.vision import datasets as datasets
+    from rushlight.vision import transforms as transforms
+    from rushlight.vision import tv_tensors as tv_tensors
+    from rushlight.vision import utils as utils
 
 __all__: list[str] = []

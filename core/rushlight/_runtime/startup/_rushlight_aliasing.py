@@ -5,7 +5,7 @@ from __future__ import annotations
 import importlib
 import importlib.util
 import sys
-from importlib.machinery import ModuleSpec
+from importlib.machinery import ExtensionFileLoader, ModuleSpec
 
 TYPE_CHECKING = False  # without importing typing, which every Python under `run` would wait for
 if TYPE_CHECKING:
@@ -54,6 +54,8 @@ class _Aliases:
         if name in RELEASES:
             vars(module)["__version__"] = sys.modules["rushlight.torch_version"].TorchVersion(RELEASES[name])
             vars(importlib.import_module("rushlight.version"))["__version__"] = RELEASES["torch"]
+        if name == "torch":  # libraries that would rather not import it recognise it, and its tensors, by name
+            module.__name__ = module.Tensor.__module__ = name
         # Importing a submodule anew would bind it in its package, over a function of the same name such as `gradcheck`.
         for loaded, each in list(sys.modules.items()):
             if their_module(loaded).startswith(f"{name}."):
@@ -78,4 +80,22 @@ class _Aliases:
 
 def install() -> None:
     """Take precedence over any installed PyTorch."""
-    sys.meta_path.insert(0, _Aliases())
+    # This file may be loaded twice: alone as Python starts, and as a part of the package.
+    if not any(type(finder).__name__ == _Aliases.__name__ for finder in sys.meta_path):
+        sys.meta_path.insert(0, _Aliases())
+        _explain_missing_libtorch()
+
+
+def _explain_missing_libtorch() -> None:
+    """Say why an extension module fails to load, where the linker says only that it found no libtorch."""
+    create_module = ExtensionFileLoader.create_module
+
+    def explaining(self: ExtensionFileLoader, spec: ModuleSpec) -> ModuleType:
+        try:
+            return create_module(self, spec)
+        except ImportError as error:
+            if "libtorch" in str(error) or "libc10" in str(error):
+                error.add_note(f"{spec.name} is compiled against PyTorch's C++ library, so it cannot run on rushlight.")
+            raise
+
+    ExtensionFileLoader.create_module = explaining  # type: ignore[method-assign]
