@@ -42,7 +42,7 @@ MODULES = [
 ]
 CALLS = """box_convert(a, "xyxy", "xywh"); box_convert(a, "xywh", "cxcywh"); box_convert(a.long(), "cxcywh", "xyxy")
 box_area(a.half() * 40); box_area(a.short()); box_area(a, "cxcywh"); box_iou(a, b[:4])
-box_iou((a * 9).long(), b.long())
+box_iou(a.long(), b.long())
 box_iou(a.view(3, 10, 4), b.view(3, 10, 4), "cxcywh"); box_iou(a[:0], b); generalized_box_iou(a, b[:4])
 distance_box_iou(a, b[:4]); complete_box_iou(a, b[:4]); clip_boxes_to_image(a - 3, (6, 9)); remove_small_boxes(a, 4)
 generalized_box_iou_loss(a, b); distance_box_iou_loss(a, b, "sum"); complete_box_iou_loss(a, b, "mean")
@@ -103,7 +103,7 @@ def behaviour(library, package, call):
 
 def result(library, package, call):
     library.manual_seed(0)
-    a, b = ((library.rand(30, 2, 2) * 10).cumsum(1).flatten(1).requires_grad_() for _ in range(2))
+    a, b = ((library.rand(30, 2, 2) * 9 + 1).cumsum(1).flatten(1).requires_grad_() for _ in range(2))
     x = library.rand(2, 3, 9, 12, requires_grad=True)
     output = eval(call, {**vars(package.ops), "torch": library, "a": a, "b": b, "x": x})
     if output.requires_grad and output.numel():

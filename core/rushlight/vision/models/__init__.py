@@ -4,7 +4,6 @@
 import typing as _typing
 
 from rushlight._base.exports import gathered_names as _gathered_names
-from rushlight._base.exports import lazy_members as _lazy_members
 from rushlight.vision.models._api import *
 from rushlight.vision.models.alexnet import *
 from rushlight.vision.models.convnext import *
@@ -18,4 +17,3 @@ from rushlight.vision.models.vision_transformer import *
 
 if not _typing.TYPE_CHECKING:
     __all__ = _gathered_names(globals())
-    __getattr__ = _lazy_members(__name__)

@@ -4,7 +4,6 @@
 import typing as _typing
 
 from rushlight._base.exports import gathered_names as _gathered_names
-from rushlight._base.exports import lazy_members as _lazy_members
 from rushlight.vision.ops._box_losses import *
 from rushlight.vision.ops.boxes import *
 from rushlight.vision.ops.focal_loss import *
@@ -14,8 +13,3 @@ from rushlight.vision.ops.stochastic_depth import *
 
 if not _typing.TYPE_CHECKING:
     __all__ = _gathered_names(globals())
-    __getattr__ = _lazy_members(
-        __name__,
-        """DeformConv2d DropBlock2d DropBlock3d FeaturePyramidNetwork MultiScaleRoIAlign PSRoIAlign PSRoIPool RoIPool
-        deform_conv2d drop_block2d drop_block3d ps_roi_align ps_roi_pool roi_pool""",
-    )
