@@ -4,7 +4,9 @@ import os
 import subprocess
 import sys
 import threading
+from pathlib import Path
 
+import numpy as np
 import pytest
 
 import rushlight as torch
@@ -37,15 +39,81 @@ def test_a_device_without_host_memory_refuses():
         torch.ones(2, device="example").share_memory_()
 
 
-def test_only_shared_tensors_stay_shared_in_a_pipe():
+class Tagged(torch.Tensor):
+    pass
+
+
+def sent(value):
     receiver, sender = mp.Pipe(duplex=False)
-    shared, private = torch.zeros(4).share_memory_(), torch.zeros(2)
-    sender.send([shared[1::2], private])
-    for each in receiver.recv():
-        each += 1
-    assert (shared.tolist(), private.tolist()) == ([0, 1, 0, 1], [0, 0])
+    with receiver, sender:
+        sender.send(value)
+        return receiver.recv()
+
+
+KINDS = {
+    "view": lambda: torch.zeros(4, 4)[1:, ::2].t(),
+    "expanded": lambda: torch.zeros(1).expand(3)[:1],
+    "bfloat16": lambda: torch.zeros(3, dtype=torch.bfloat16),
+    "reinterpreted": lambda: torch.zeros(3).view(torch.int16).data,
+    "numpy": lambda: torch.from_numpy(np.zeros((3, 3))[:, 1]),
+    "parameter": lambda: torch.nn.Parameter(torch.zeros(2)),
+    "subclass": lambda: torch.zeros(2).as_subclass(Tagged),
+    "large": lambda: torch.zeros(1 << 16),
+    "empty": lambda: torch.zeros(0, 2),
+    "reference backend": lambda: torch.zeros(2, device="numpy"),
+}
+
+
+@pytest.mark.parametrize("make", KINDS.values(), ids=KINDS)
+def test_a_write_to_what_was_sent_reaches_the_sender(make):
+    tensor = make()
+    earlier, arrived = tensor.data, sent(tensor)
+    arrived.data.add_(1)
+    assert (earlier == 1).all()
+    for describe in type, torch.Tensor.stride, repr:
+        assert describe(arrived) == describe(tensor)
+
+
+def test_a_storage_is_shared_and_stays_one():
+    tensor = torch.zeros(2, dtype=torch.uint8)
+    storage, whole, part = sent([tensor.untyped_storage(), tensor, tensor[1:]])
+    storage.fill_(1)
+    part.add_(1)
+    assert (tensor.tolist(), whole._version, storage.is_shared()) == ([1, 2], 2, True)
+
+
+def test_what_cannot_be_shared_is_copied_or_refused():
+    for tensor in torch.ones(2, device="example"), torch.from_numpy(np.frombuffer(bytes(8))):
+        assert sent(tensor).tolist() == tensor.tolist()
     with pytest.raises(RuntimeError, match="non-leaf"):
-        sender.send(torch.ones(1, requires_grad=True) * 2)
+        sent(torch.ones(1, requires_grad=True) * 2)
+
+
+def test_memory_is_freed_once_it_is_received_and_dropped():
+    sent(torch.zeros(1))
+    before = len(os.listdir("/dev/fd"))
+    for _ in range(100):
+        sent(torch.zeros(1 << 12))
+    assert len(os.listdir("/dev/fd")) < before + 40
+
+
+def test_no_write_is_lost_while_a_queue_moves_the_tensor():
+    queue = mp.Queue()
+    for _ in range(10):
+        queue.put(tensor := torch.zeros(1 << 19))
+        for _ in range(5):
+            tensor.data.add_(1)
+        assert queue.get().unique().tolist() == [5]
+
+
+@pytest.mark.parametrize(
+    ("scenario", "method"),
+    [("channels", "fork"), ("channels", "spawn"), ("channels", "forkserver"), ("crowds", "fork"), ("ends", "fork")],
+)
+def test_between_processes(scenario, method):
+    command = [sys.executable, Path(__file__).parent / "programs/sending.py", scenario, method]
+    run = subprocess.run(command, capture_output=True, text=True, timeout=120)
+    assert (run.returncode, run.stderr) == (0, "")
 
 
 HOGWILD = """

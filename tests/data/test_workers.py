@@ -82,7 +82,7 @@ def test_every_start_method(method):
     wide, small = torch.arange(6 << 20, dtype=torch.float32).view(6, -1), torch.arange(6)
     batches = list(DataLoader(TensorDataset(wide, small), 2, num_workers=2, multiprocessing_context=method))
     assert all(map(torch.equal, map(torch.cat, zip(*batches, strict=True)), (wide, small)))
-    assert (wide.is_shared(), small.is_shared()) == (method != "fork", False)
+    assert (wide.is_shared(), small.is_shared()) == (method != "fork",) * 2
 
 
 def test_large_values_arrive_intact_and_hold_no_file():
@@ -182,3 +182,23 @@ if __name__ == "__main__":
 def test_a_script_without_a_main_guard_fails_instead_of_hanging(tmp_path):
     result = run(tmp_path, "list(DataLoader(list(range(10**6)), num_workers=1, multiprocessing_context='spawn'))")
     assert "exited unexpectedly" in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("limit", "value", "method"),
+    [("FSIZE", 0, "fork"), ("FSIZE", 1 << 20, "spawn"), ("FSIZE", 10 << 30, "fork"), ("NOFILE", 32, "fork")],
+)
+def test_workers_run_under_the_systems_limits(tmp_path, limit, value, method):
+    """The batches, and the indices that ask for them, are larger than a pipe holds."""
+    program = f"""
+import resource, rushlight as torch
+if __name__ == "__main__":
+    resource.setrlimit(resource.RLIMIT_{limit}, ({value}, {value}))
+    data = torch.arange(300_000)
+    batches = [each.tolist() for each in (data[:3], *data[3:].split(70_000))]
+    options = dict(batch_sampler=batches, multiprocessing_context={method!r})
+    loader = DataLoader(torch.utils.data.TensorDataset(data), num_workers=2, **options)
+    print(torch.equal(torch.cat([each for each, in loader]), data))
+"""
+    result = run(tmp_path, program)
+    assert result.stdout == "True\n", result.stderr

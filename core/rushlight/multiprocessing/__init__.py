@@ -1,15 +1,9 @@
-"""Python's `multiprocessing`, in which a shared tensor stays shared when it is sent.
-
-A tensor among the arguments of a spawned process is shared as it goes. Any other travels as a copy, which outlives
-its sender and holds no file open.
-"""
+"""Python's `multiprocessing`, and `spawn`. Through either module, a tensor that is sent is shared."""
 
 import multiprocessing as _standard
 from multiprocessing import *  # noqa: F403
 from typing import TYPE_CHECKING
 
-import rushlight.nn.parameter  # noqa: F401 (its classes must exist to be registered)
-from rushlight._ops.memory.sharing import register_reductions
 from rushlight.multiprocessing.spawn import (
     ProcessContext,
     ProcessExitedException,
@@ -31,8 +25,6 @@ if not TYPE_CHECKING:
         "start_processes",
     ]
 
-register_reductions()
-
 _strategy = "file_descriptor"
 
 
@@ -47,7 +39,7 @@ def get_sharing_strategy() -> str:
 
 
 def set_sharing_strategy(new_strategy: str) -> None:
-    """Changes nothing: programs choose `file_system` when batches use up open files, which here they never do."""
+    """Changes nothing: programs choose `file_system` when tensors use up open files, which here they never do."""
     global _strategy
     if new_strategy not in get_all_sharing_strategies():
         raise AssertionError(f"invalid sharing strategy {new_strategy!r}; choose file_descriptor or file_system")

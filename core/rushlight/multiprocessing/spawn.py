@@ -14,7 +14,7 @@ from multiprocessing.process import BaseProcess
 from typing import Any
 
 from rushlight._runtime.processes import POLL_SECONDS, end, follow_parent, signal_name
-from rushlight._runtime.shared_memory import SharedFile
+from rushlight._runtime.sharing.files import SharedFile
 
 __all__ = [
     "ProcessContext",

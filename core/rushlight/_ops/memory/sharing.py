@@ -2,30 +2,33 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+import os
 from contextvars import ContextVar
+from pickle import Pickler
 from typing import Any
 
-import numpy as np
-
 from rushlight._base.dtypes import DType
+from rushlight._base.importing import when_imported
 from rushlight._base.layout import Shape
 from rushlight._define import method
 from rushlight._dispatch.array import Storage, wrap
+from rushlight._dispatch.quarantine import check_save
+from rushlight._ops.memory.storages import StorageView
 from rushlight._ops.pickling import attributes
-from rushlight._runtime.shared_memory import Segment, locate, share
+from rushlight._runtime.sharing.moving import SharingError, can_share, elements_at, locate, move, share
+from rushlight._runtime.sharing.segments import Segment, own
 from rushlight._tensor import Tensor
 from rushlight.plugin._call import contiguous_spec, intern_spec
-from rushlight.plugin._device import CPU, resolve
+from rushlight.plugin._device import Device
 
-smallest_shared_argument = ContextVar("smallest_shared_argument", default=0)
-"""From how many bytes on a tensor that is handed to a new process is shared with it without being asked."""
+copy_will_do = ContextVar("copy_will_do", default=False)
+"""Whether a tensor that the system's limits keep from being shared is sent as a copy."""
 
 
 @method
 def share_memory_(input: Tensor) -> Tensor:
     """Move the storage to where other processes can reach it. NumPy arrays over the old memory stay behind."""
-    share_tensors([input])
+    share(input._storage)
     return input
 
 
@@ -33,21 +36,6 @@ def share_memory_(input: Tensor) -> Tensor:
 def is_shared(input: Tensor) -> bool:
     """Whether the storage is where other processes can reach it."""
     return locate(input._storage) is not None
-
-
-def share_tensors(tensors: Iterable[Tensor]) -> None:
-    """Share any number of tensors, at the cost of one open file."""
-    share(tensor._storage for tensor in tensors)
-    register_reductions()
-
-
-def register_reductions(cls: type[Tensor] = Tensor) -> None:
-    """Teach `multiprocessing` to send a class of tensors and its subclasses."""
-    from multiprocessing.reduction import ForkingPickler
-
-    ForkingPickler.register(cls, _reduce)
-    for subclass in cls.__subclasses__():
-        register_reductions(subclass)
 
 
 def require_sendable(tensor: Tensor) -> None:
@@ -59,29 +47,58 @@ def require_sendable(tensor: Tensor) -> None:
         )
 
 
-def _reduce(tensor: Tensor) -> Any:
-    from multiprocessing.context import get_spawning_popen
+def _reduce(pickler: Pickler, value: Any) -> Any:
+    kind = type(value)
+    if not issubclass(kind, (Tensor, StorageView, Storage)) or kind in pickler.dispatch_table:
+        return NotImplemented
+    if isinstance(value, Storage):  # on its own, so that the tensors of one message are over one storage again
+        place, spec = locate(value), value.spec
+        return _attached, (*(place or ()), spec.numel, spec.dtype, spec.device, value.writable)
+    if isinstance(value, StorageView):
+        return (value._over, (value._storage, value._dtype)) if _goes_shared(value._storage) else NotImplemented
+    require_sendable(value)
+    if kind.__reduce_ex__ is not Tensor.__reduce_ex__ or not _goes_shared(value._storage):
+        return NotImplemented
+    window = value._storage, value._spec.shape, value._spec.strides, value._offset
+    return _window, (kind, *window, value.requires_grad), attributes(value) or None
 
-    require_sendable(tensor)
-    storage, spec = tensor._storage, tensor._spec
-    size = storage.spec.numel * spec.dtype.itemsize
-    if get_spawning_popen() is not None and spec.device is CPU and size >= smallest_shared_argument.get():
-        share([storage])
-    if not size or (place := locate(storage)) is None:
-        return tensor.__reduce_ex__(4)
-    memory = (*place, storage.spec.numel, spec.dtype, str(spec.device))
-    window = spec.shape, spec.strides, tensor._offset
-    return _attached, (type(tensor), memory, window, tensor.requires_grad), attributes(tensor) or None
+
+def _goes_shared(storage: Storage) -> bool:
+    """Share a storage, unless nothing can be written to it, or only a copy can reach another process."""
+    check_save(storage)  # the receiver may be the one that saves
+    with own.lock:
+        if (place := locate(storage)) is not None and place[0].can_be_sent():
+            return storage.spec.numel > 0
+        if not (storage.spec.numel and storage.writable and can_share(storage)):
+            return False
+        try:
+            move(storage)
+        except SharingError:
+            if copy_will_do.get():
+                return False
+            raise
+    return True
 
 
-def _attached(
-    cls: type[Tensor], memory: tuple[Segment, int, int, DType, str], window: tuple[Shape, Shape, int], learns: bool
-) -> Tensor:
-    (segment, start, count, dtype, name), (shape, strides, offset) = memory, window
-    device = resolve(name)
-    handle = device._backend.adopt(np.frombuffer(segment, dtype.numpy, count, start))
-    storage = Storage(handle, contiguous_spec(device, dtype, (count,)), shared=True)
-    tensor = wrap(cls, storage, intern_spec(device, dtype, shape, strides), offset)
+def _attached(segment: Segment, start: int, count: int, dtype: DType, device: Device, writable: bool) -> Storage:
+    handle = device._backend.adopt(elements_at(segment, start, count, dtype))
+    return Storage(handle, contiguous_spec(device, dtype, (count,)), writable=writable, shared=True)
+
+
+def _window(cls: type[Tensor], storage: Storage, shape: Shape, strides: Shape, offset: int, learns: bool) -> Tensor:
+    tensor = wrap(cls, storage, intern_spec(storage.spec.device, storage.spec.dtype, shape, strides), offset)
     tensor.requires_grad = learns
-    register_reductions()
     return tensor
+
+
+def _teach_multiprocessing() -> None:
+    from multiprocessing.reduction import ForkingPickler
+
+    from rushlight._runtime.sharing import courier
+
+    ForkingPickler.reducer_override = _reduce  # type: ignore[assignment]  # its registry knows no subclasses
+    courier.prepare()
+
+
+if os.name == "posix":
+    when_imported("multiprocessing.util", _teach_multiprocessing)  # by every queue, pipe and way to start a process

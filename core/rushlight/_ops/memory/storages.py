@@ -84,6 +84,15 @@ class StorageView:
         """The same memory as bytes."""
         return UntypedStorage._over(self._storage, uint8)
 
+    def share_memory_(self) -> Self:
+        """Move the memory to where other processes can reach it."""
+        self._flat().share_memory_()
+        return self
+
+    def is_shared(self) -> bool:
+        """Whether it is there."""
+        return self._flat().is_shared()
+
     def tolist(self) -> list[Any]:
         """The elements as Python numbers."""
         return self._flat().tolist()  # type: ignore[no-any-return]

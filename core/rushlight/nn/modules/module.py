@@ -11,7 +11,6 @@ from rushlight._autograd.mode import no_grad
 from rushlight._base.dtypes import is_inexact
 from rushlight._ops.creation.allocation import empty_like
 from rushlight._ops.memory.copying import parse_target
-from rushlight._ops.memory.sharing import share_tensors
 from rushlight._tensor import Tensor
 from rushlight.nn.modules._calling import (
     Calling,
@@ -173,7 +172,8 @@ class Module(Calling, State):
     def share_memory(self) -> Self:
         """Move the parameters, their gradients and the buffers to where other processes can reach them."""
         grads = [each.grad for each in self.parameters() if each.grad is not None]
-        share_tensors([*self.parameters(), *grads, *self.buffers()])
+        for each in (*self.parameters(), *grads, *self.buffers()):
+            each.share_memory_()
         return self
 
     def type(self, dst_type: Any) -> Self:

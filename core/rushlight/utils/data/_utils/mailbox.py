@@ -1,11 +1,13 @@
 """Passes objects between two processes through slots in a shared file.
 
 Writing never waits for the reader, as it would with a pipe. The pages of a slot serve batch after batch, and a large
-tensor is copied once on each side, into ordinary memory: a batch that is kept holds no file open.
+tensor is copied once on each side, into ordinary memory: a batch that is kept holds no file open. What
+`ulimit -f` leaves no room for is the overflow, which its writer must send some other way.
 """
 
 from __future__ import annotations
 
+import contextlib
 import io
 import os
 import pickle
@@ -20,24 +22,27 @@ from rushlight._dispatch.array import Storage, wrap
 from rushlight._dispatch.transfer import HostArray
 from rushlight._ops.memory.sharing import require_sendable
 from rushlight._ops.pickling import attributes
-from rushlight._runtime.shared_memory import SharedFile
+from rushlight._runtime.sharing.files import SharedFile, most_bytes
 from rushlight._tensor import Tensor
 from rushlight.plugin._call import contiguous_spec, intern_spec
 from rushlight.plugin._device import CPU
 
-_SLOT_BYTES = 1 << 36  # the file is sparse, so a slot takes up only what is written to it
+_FILE_BYTES = 1 << 48  # the file is sparse, so a slot takes up only what is written to it
 _LARGE = 1 << 15  # below this many bytes, copying is cheaper than a system call
 _WORD = 8
 
 
-class Mailbox(SharedFile):
+class Mailbox:
     """Slots that hold one object each. The two processes must agree on whose turn it is.
 
     A slot has the length of a table, the table, and the large buffers. The table is their sizes and the pickle.
     """
 
-    def put(self, slot: int, message: object) -> None:
-        """Leave an object in a slot."""
+    def __init__(self, slots: int) -> None:
+        self._file, self._room = SharedFile(), min(most_bytes(), _FILE_BYTES) // slots
+
+    def put(self, slot: int, message: object) -> bytes:
+        """Leave an object in a slot, and return nothing; or return all of it as overflow."""
         stream, buffers = io.BytesIO(), list[memoryview]()
 
         def is_small(buffer: pickle.PickleBuffer) -> bool:
@@ -48,35 +53,46 @@ class Mailbox(SharedFile):
         _Pickler(stream, 5, buffer_callback=is_small).dump(message)
         table = pickle.dumps(([each.nbytes for each in buffers], stream.getvalue()))
         parts = [memoryview(len(table).to_bytes(_WORD) + table), *buffers]
-        if (size := sum(part.nbytes for part in parts)) > _SLOT_BYTES:
-            raise ValueError(f"at most {_SLOT_BYTES} bytes can pass between a DataLoader and a worker, not {size}")
-        position = slot * _SLOT_BYTES
+        if sum(part.nbytes for part in parts) <= self._room:
+            with contextlib.suppress(OSError):  # the limit has been lowered since, or the file is on a full disk
+                self._write(parts, slot * self._room)
+                return b""
+        return b"".join(parts)
+
+    def _write(self, parts: list[memoryview], position: int) -> None:
         for part in parts:
             while part:
-                count = os.pwrite(self.descriptor, part[: 1 << 30], position)
+                count = os.pwrite(self._file.descriptor, part[: 1 << 30], position)
                 part, position = part[count:], position + count
 
-    def get(self, slot: int) -> Any:
-        """A copy of the object in a slot."""
-        position = slot * _SLOT_BYTES
-        table = bytearray(int.from_bytes(os.pread(self.descriptor, _WORD, position)))
-        position = self._read(memoryview(table), position + _WORD)
+    def get(self, slot: int, overflow: bytes) -> Any:
+        """A copy of the object that was left in a slot."""
+        position = 0 if overflow else slot * self._room
+
+        def read(target: Any) -> Any:
+            nonlocal position
+            view = memoryview(target)
+            if overflow:
+                view[:] = memoryview(overflow)[position:][: len(view)]
+            else:
+                self._read(view, position)
+            position += len(view)
+            return target
+
+        table = read(bytearray(int.from_bytes(read(bytearray(_WORD)))))
         sizes, data = pickle.loads(table)
-        buffers: list[Any] = [CPU._backend.host_view(CPU._backend.allocate(uint8, size)) for size in sizes]
-        for buffer in buffers:
-            position = self._read(memoryview(buffer), position)
+        buffers = [read(CPU._backend.host_view(CPU._backend.allocate(uint8, size))) for size in sizes]
         return pickle.loads(data, buffers=buffers)
 
-    def _read(self, target: memoryview, position: int) -> int:
+    def _read(self, target: memoryview, position: int) -> None:
         while target:
-            if not (count := os.preadv(self.descriptor, [target[: 1 << 30]], position)):
+            if not (count := os.preadv(self._file.descriptor, [target[: 1 << 30]], position)):
                 raise EOFError("a DataLoader's mailbox was emptied while it was being read")
             target, position = target[count:], position + count
-        return position
 
     def clear(self) -> None:
         """Free the memory, even if processes that were forked meanwhile still have the file open."""
-        os.ftruncate(self.descriptor, 0)
+        os.ftruncate(self._file.descriptor, 0)
 
 
 class _Pickler(pickle.Pickler):

@@ -17,19 +17,17 @@ from collections.abc import Iterator
 from multiprocessing.connection import wait
 from typing import Any
 
-from rushlight._ops.memory.sharing import register_reductions, smallest_shared_argument
 from rushlight._runtime.processes import POLL_SECONDS, end, signal_name
 from rushlight.utils.data._utils.fetch import Stream
 from rushlight.utils.data._utils.mailbox import Mailbox
 from rushlight.utils.data._utils.worker import FETCH, RESTART, STOP, Failure, Job, Parcel, serve
 
 _GRACE_SECONDS = 2  # for a worker to finish the batch that it is making
-_WORTH_SHARING = 1 << 24  # bytes. Sharing costs an open file, and a dataset may consist of very many small tensors.
 
 
 class _Worker:
     def __init__(self, context: Any, job: Job, index: int) -> None:
-        self._mailbox = Mailbox()
+        self._mailbox = Mailbox(slots=job.slots)
         self._free, self._filled = itertools.cycle(range(job.slots)), itertools.cycle(range(job.slots))
         orders, self._orders = context.Pipe(duplex=False)
         self.answers, answers = context.Pipe(duplex=False)
@@ -45,16 +43,15 @@ class _Worker:
             self._orders.send_bytes(order)
 
     def submit(self, indices: Any) -> None:
-        self._mailbox.put(next(self._free), indices)
-        self.tell(FETCH)
+        self.tell(FETCH + self._mailbox.put(next(self._free), indices))
 
     def collect(self) -> Any:
         try:
-            self.answers.recv_bytes()
-        except EOFError:
+            overflow = self.answers.recv_bytes()
+        except (EOFError, OSError):
             self.process.join(_GRACE_SECONDS)
             raise self.death() from None
-        return self._mailbox.get(next(self._filled))
+        return self._mailbox.get(next(self._filled), overflow)
 
     def death(self) -> RuntimeError:
         name = signal_name(self.process.exitcode or 0)
@@ -91,14 +88,9 @@ class Pool:
         """Who makes each batch that is on order, oldest first."""
         self._tasks: Iterator[Any] = iter(())
         self.close = weakref.finalize(self, _stop, self._workers, os.getpid())
-        register_reductions()
-        token = smallest_shared_argument.set(_WORTH_SHARING)
-        try:
-            with self._closing_on_error():
-                for index in range(job.workers):
-                    self._workers.append(_Worker(context, job, index))
-        finally:
-            smallest_shared_argument.reset(token)
+        with self._closing_on_error():
+            for index in range(job.workers):
+                self._workers.append(_Worker(context, job, index))
 
     @property
     def is_open(self) -> bool:

@@ -6,8 +6,10 @@ import collections
 import contextlib
 import itertools
 import pickle
+import queue
 import random
 import signal
+import threading
 import traceback
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -18,12 +20,14 @@ from typing import Any
 import numpy as np
 
 from rushlight import manual_seed, set_num_threads
+from rushlight._ops.memory.sharing import copy_will_do
 from rushlight._runtime.processes import follow_parent
 from rushlight.utils.data._utils.fetch import Fetcher, Recipe
 from rushlight.utils.data._utils.mailbox import Mailbox
 
 FETCH, RESTART, STOP = b"f", b"r", b"s"
-"""The orders that a worker takes. It answers FETCH alone: the batch replaces the indices in the next slot."""
+"""The orders that a worker takes. It answers FETCH alone: the batch replaces the indices in the next slot.
+That order is followed by the mailbox's overflow, and its answer is nothing else."""
 
 
 @dataclass(frozen=True)
@@ -65,13 +69,17 @@ class Parcel:
         self.job = job
 
     def __reduce__(self) -> tuple[Any, ...]:
-        self._box = Mailbox()
-        self._box.put(0, pickle.PickleBuffer(ForkingPickler.dumps(self.job)))
-        return _unwrapped, (self._box,)
+        token = copy_will_do.set(True)
+        try:
+            data = ForkingPickler.dumps(self.job)
+        finally:
+            copy_will_do.reset(token)
+        self._box = Mailbox(slots=1)
+        return _unwrapped, (self._box, self._box.put(0, pickle.PickleBuffer(data)))
 
 
-def _unwrapped(box: Mailbox) -> Parcel:
-    data = box.get(0)
+def _unwrapped(box: Mailbox, overflow: bytes) -> Parcel:
+    data = box.get(0, overflow)
     box.clear()
     return Parcel(pickle.loads(data))
 
@@ -103,6 +111,25 @@ class Failure:
         return error
 
 
+class _Outbox:
+    """Sends answers in order. From the first that could fill the pipe a thread does, so that orders are still read."""
+
+    def __init__(self, answers: Connection) -> None:
+        self._answers = answers
+        self._waiting: queue.SimpleQueue[bytes] | None = None
+
+    def send(self, answer: bytes) -> None:
+        if answer and self._waiting is None:
+            self._waiting = queue.SimpleQueue()
+            threading.Thread(target=self._drain, args=(self._waiting,), daemon=True).start()
+        (self._answers.send_bytes if self._waiting is None else self._waiting.put)(answer)
+
+    def _drain(self, waiting: queue.SimpleQueue[bytes]) -> None:
+        with contextlib.suppress(BrokenPipeError):
+            while True:
+                self._answers.send_bytes(waiting.get())
+
+
 def serve(parcel: Parcel, index: int, mailbox: Mailbox, orders: Connection, answers: Connection) -> None:
     """Make batches until told to stop."""
     follow_parent()
@@ -113,7 +140,7 @@ def serve(parcel: Parcel, index: int, mailbox: Mailbox, orders: Connection, answ
         _settle(job, index)
     except Exception as error:
         broken = Failure(error, index)
-    slots = itertools.cycle(range(job.slots))
+    slots, outbox = itertools.cycle(range(job.slots)), _Outbox(answers)
     with contextlib.suppress(EOFError, BrokenPipeError):  # the parent has gone
         for order in _until_stopped(orders):
             if order == RESTART:
@@ -122,10 +149,10 @@ def serve(parcel: Parcel, index: int, mailbox: Mailbox, orders: Connection, answ
             slot = next(slots)
             try:
                 fetcher = fetcher or (None if broken else Fetcher(job.recipe))
-                mailbox.put(slot, fetcher.fetch(mailbox.get(slot)) if fetcher else broken)
+                overflow = mailbox.put(slot, fetcher.fetch(mailbox.get(slot, order[1:])) if fetcher else broken)
             except Exception as error:
-                mailbox.put(slot, Failure(error, index))
-            answers.send_bytes(FETCH)
+                overflow = mailbox.put(slot, Failure(error, index))
+            outbox.send(overflow)
 
 
 def _settle(job: Job, index: int) -> None:

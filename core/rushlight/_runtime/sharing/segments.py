@@ -1,0 +1,149 @@
+"""Shared files, mapped into memory, and which of them holds an address.
+
+Memory is freed a segment at a time, so a large tensor has one to itself. But each costs an open file: a process that
+has made many puts tensors together in ever larger ones, and one that has received many closes the files of the rest.
+"""
+
+from __future__ import annotations
+
+import bisect
+import ctypes
+import functools
+import mmap
+import os
+import threading
+import weakref
+from typing import TYPE_CHECKING, Any
+
+from rushlight._runtime.sharing.files import SharedFile, most_bytes, most_files
+
+if TYPE_CHECKING:
+    from rushlight._runtime.sharing.courier import Ticket
+
+_ALIGNMENT = 64  # a cache line
+_SMALL, _SMALL_SEGMENT = 1 << 12, 1 << 16
+"""Tensors of up to a page share segments of this size."""
+
+
+class Segment:
+    """All of a shared file, as bytes for NumPy. It lives as long as an array over it does."""
+
+    def __init__(self, key: bytes, file: SharedFile, ticket: Ticket | None = None) -> None:
+        self.key, self._ticket = key, ticket
+        self.size = os.fstat(file.descriptor).st_size
+        self.address = _map(file.descriptor, self.size)
+        weakref.finalize(self, _library().munmap, self.address, self.size).atexit = False
+        self.__array_interface__ = {"data": (self.address, False), "shape": (self.size,), "typestr": "|u1"}
+        self.used = 0
+        self._file: SharedFile | None = None
+        if ticket is None or len(_open) < min(most_files() // 4, 256):
+            self._file = file
+            _open.add(self)
+        _by_key[key] = _by_address[self.address] = self
+        stale = (bisect.bisect_left(_addresses, each) for each in (self.address, self.address + self.size))
+        _addresses[slice(*stale)] = [self.address]
+
+    def can_be_sent(self) -> bool:
+        """Whether its file is open, or could be fetched again from a sender that still uses it."""
+        if self._file is None and self._ticket is not None:
+            descriptor, self._ticket = self._ticket.fetch(), None
+            self._file = None if descriptor is None else SharedFile(descriptor)
+        return self._file is not None
+
+    def fileno(self) -> int:
+        """The descriptor of one that can be sent."""
+        assert self._file is not None
+        return self._file.descriptor
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        from rushlight._runtime.sharing import courier
+
+        return _received, (courier.send(self),)
+
+
+_by_key: weakref.WeakValueDictionary[bytes, Segment] = weakref.WeakValueDictionary()
+"""A file is mapped once in a process, so that tensors which overlap have addresses which do."""
+_by_address: weakref.WeakValueDictionary[int, Segment] = weakref.WeakValueDictionary()
+_addresses: list[int] = []
+"""In order. That of a segment which has gone stays until another is mapped over it."""
+_open: weakref.WeakSet[Segment] = weakref.WeakSet()
+
+
+class _Own:
+    """The segments that this process has made, and may fill."""
+
+    def __init__(self) -> None:
+        self.lock = threading.RLock()
+        self.made: weakref.WeakSet[Segment] = weakref.WeakSet()
+        self.small: Segment | None = None
+        self.common: weakref.ref[Segment] | None = None
+
+
+own = _Own()
+if os.name == "posix":
+    os.register_at_fork(after_in_child=functools.partial(_Own.__init__, own))
+
+
+def locate(address: int) -> tuple[Segment, int] | None:
+    """The segment that holds an address, if any, and at which byte."""
+    with own.lock:
+        position = bisect.bisect_right(_addresses, address)
+        segment = _by_address.get(_addresses[position - 1]) if position else None
+    return (segment, address - segment.address) if segment and address < segment.address + segment.size else None
+
+
+def allocate(size: int) -> tuple[Segment, int]:
+    """Room for some bytes, and where it starts. The caller holds `own.lock`."""
+    crowded = len(own.made) >= min(most_files() // 8, 32)
+    common = own.common() if own.common and crowded else None
+    for segment in own.small if size <= _SMALL else None, common:
+        if segment and segment.used + size <= segment.size:
+            break
+    else:
+        if crowded:
+            segment = _make(size, sum(each.size for each in own.made) // 2)
+            own.common = weakref.ref(segment)
+        elif size <= _SMALL:
+            segment = own.small = _make(size, _SMALL_SEGMENT)
+        else:
+            segment = _make(size, size)
+    start = segment.used
+    segment.used += -(-size // _ALIGNMENT) * _ALIGNMENT
+    return segment, start
+
+
+def _make(least: int, wanted: int) -> Segment:
+    file = SharedFile()
+    os.ftruncate(file.descriptor, max(least, min(wanted, most_bytes())))  # it takes up only what is written to it
+    own.made.add(segment := Segment(os.urandom(16), file))
+    return segment
+
+
+def _received(ticket: Ticket) -> Segment:
+    if (segment := _by_key.get(ticket.key)) is not None:
+        ticket.release()
+        return segment
+    if (descriptor := ticket.fetch()) is None:
+        raise ConnectionError(
+            "a tensor's memory has gone with the process that sent it, which was killed or was no part of this program"
+        )
+    file = SharedFile(descriptor)
+    with own.lock:
+        return _by_key.get(ticket.key) or Segment(ticket.key, file, ticket)
+
+
+def _map(descriptor: int, size: int) -> int:
+    """Python's `mmap` would hold a descriptor of its own."""
+    address: int = _library().mmap(None, size, mmap.PROT_READ | mmap.PROT_WRITE, mmap.MAP_SHARED, descriptor, 0)
+    if address == ctypes.c_void_p(-1).value:
+        raise OSError(code := ctypes.get_errno(), os.strerror(code))
+    return address
+
+
+@functools.cache
+def _library() -> ctypes.CDLL:
+    library = ctypes.CDLL(None, use_errno=True)
+    library.mmap.restype = ctypes.c_void_p
+    library.mmap.argtypes = ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int, ctypes.c_int, ctypes.c_int, ctypes.c_int64
+    library.munmap.argtypes = ctypes.c_void_p, ctypes.c_size_t
+    return library
