@@ -99,8 +99,11 @@ class _Office:
         self.listener.bind(self.address)
         self.listener.listen(socket.SOMAXCONN)
         self.thread = threading.Thread(target=self._serve, name="rushlight_courier", daemon=True)
-        with contextlib.suppress(RuntimeError if _is_exiting() else ()):  # then the keeper serves in its place
+        try:
             self.thread.start()
+        except RuntimeError:
+            if not _is_exiting():  # if it is, the keeper will serve
+                raise
 
     def _serve(self) -> None:
         while _answer(self.listener, self._find, lambda parcel: parcel.fileno()):
