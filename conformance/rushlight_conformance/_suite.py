@@ -13,7 +13,7 @@ from queue import LifoQueue
 from random import Random
 from typing import Final, Literal, NamedTuple, Self
 
-from rushlight._dispatch.lowering import Route
+from rushlight._dispatch.replay import Route
 from rushlight.plugin import DTYPES, HALVES, KERNELS, int32
 from rushlight_conformance import _program_trial, _trial
 from rushlight_conformance._case import DTYPES_BY_NAME, Case

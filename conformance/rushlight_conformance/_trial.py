@@ -11,7 +11,8 @@ import numpy as np
 
 from rushlight._base import layout
 from rushlight._base.dtypes import is_inexact
-from rushlight._dispatch.lowering import Route, lower
+from rushlight._dispatch.lowering import lower
+from rushlight._dispatch.replay import Route
 from rushlight.plugin import Backend, Call, Device, Launch, Scalar, Spec, compute_dtype
 from rushlight.plugin._device import resolve
 from rushlight_conformance import _required

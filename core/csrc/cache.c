@@ -1,23 +1,22 @@
 // `remembering` of rushlight/_base/memo.py, which works without this file. Unlike lru_cache, a hit allocates nothing.
 #include <Python.h>
 #include <stdbool.h>
-#include <string.h>
 
-typedef struct Entry {
-    struct Entry *next; // in the same bucket
+typedef struct {
     size_t hash;
     PyObject *key, *names, *value; // all the arguments, and the names of the last few or NULL
-    bool used;                     // since the hand last passed
 } Entry;
 
-// The entries form a ring, round which a hand looks for one to replace.
+// A table with linear probing, which is never more than half full.
 typedef struct {
     PyObject ob_base;
-    PyObject *function;
-    Entry *entries, **buckets; // allocated at the first call, which most caches never get
-    size_t size, filled, hand;
+    PyObject *function, *added, *forget;
+    Entry *entries;
+    size_t size, filled;
     size_t changes; // comparing keys can run any code, even code that uses this cache
 } Cache;
+
+enum { FIRST_SIZE = 16 };
 
 static PyTypeObject *cache_class;
 
@@ -35,36 +34,27 @@ static int matches(const Entry *entry, PyObject *const *args, Py_ssize_t count, 
     return equal;
 }
 
-// Returns what the entry held, for the caller to release once the cache is in order again.
-static Entry vacate(Cache *cache, Entry *entry) {
-    Entry old = *entry;
-    if (old.key) {
-        Entry **link = &cache->buckets[old.hash % cache->size];
-        while (*link != entry) link = &(*link)->next;
-        *link = old.next;
-    }
-    *entry = (Entry){0};
-    cache->changes++;
-    return old;
+static void place(Entry *entries, size_t size, Entry entry) {
+    size_t at = entry.hash & (size - 1);
+    while (entries[at].key) at = (at + 1) & (size - 1);
+    entries[at] = entry;
 }
 
-static void release(Entry entry) {
-    Py_XDECREF(entry.key);
-    Py_XDECREF(entry.names);
-    Py_XDECREF(entry.value);
-}
-
+// Without memory for a larger table, the entry is simply not kept.
 static void store(Cache *cache, size_t hash, PyObject *key, PyObject *names, PyObject *value) {
-    Entry *entry, **bucket = &cache->buckets[hash % cache->size];
-    if (cache->filled < cache->size) cache->entries[cache->filled++] = (Entry){0};
-    for (;; entry->used = false) {
-        entry = &cache->entries[cache->hand++ % cache->size];
-        if (!entry->used) break;
+    cache->changes++;
+    if (2 * cache->filled >= cache->size) {
+        size_t size = cache->size ? 4 * cache->size : FIRST_SIZE;
+        Entry *entries = PyMem_Calloc(size, sizeof(Entry));
+        if (!entries) return;
+        for (size_t i = 0; i < cache->size; i++)
+            if (cache->entries[i].key) place(entries, size, cache->entries[i]);
+        PyMem_Free(cache->entries);
+        cache->entries = entries;
+        cache->size = size;
     }
-    Entry old = vacate(cache, entry);
-    *entry = (Entry){*bucket, hash, Py_NewRef(key), Py_XNewRef(names), Py_NewRef(value)};
-    *bucket = entry;
-    release(old);
+    place(cache->entries, cache->size, (Entry){hash, Py_NewRef(key), Py_XNewRef(names), Py_NewRef(value)});
+    cache->filled++;
 }
 
 static PyObject *compute(PyObject *function, PyObject *key, Py_ssize_t positional, PyObject *names) {
@@ -79,14 +69,7 @@ static PyObject *compute(PyObject *function, PyObject *key, Py_ssize_t positiona
     return value;
 }
 
-static bool allocate(Cache *cache) {
-    if (!(cache->entries = PyMem_Malloc(cache->size * (sizeof(Entry) + sizeof(Entry *))))) return false;
-    cache->buckets = memset(cache->entries + cache->size, 0, cache->size * sizeof(Entry *));
-    return true;
-}
-
 static PyObject *look_up(Cache *cache, PyObject *const *args, Py_ssize_t positional, PyObject *names) {
-    if (!cache->entries && !allocate(cache)) return PyErr_NoMemory();
     Py_ssize_t count = positional + (names ? Py_SIZE(names) : 0);
     uint64_t hash = 0;
     for (Py_ssize_t i = 0; i < count; i++) {
@@ -95,59 +78,62 @@ static PyObject *look_up(Cache *cache, PyObject *const *args, Py_ssize_t positio
         hash = (hash + part) * UINT64_C(0x9e3779b97f4a7c15); // 2^64 over the golden ratio
         hash ^= hash >> 32;
     }
-    size_t changes = cache->changes;
-    for (Entry *entry = cache->buckets[(size_t)hash % cache->size]; entry; entry = entry->next) {
-        if (entry->hash != (size_t)hash) continue;
-        int equal = matches(entry, args, count, names);
+    size_t changes = cache->changes, mask = cache->size - 1;
+    for (size_t at = hash & mask; cache->size && cache->entries[at].key; at = (at + 1) & mask) {
+        if (cache->entries[at].hash != (size_t)hash) continue;
+        int equal = matches(&cache->entries[at], args, count, names);
         if (equal < 0) return NULL;
         if (cache->changes != changes) break;
-        if (!equal) continue;
-        entry->used = true;
-        return Py_NewRef(entry->value);
+        if (equal) return Py_NewRef(cache->entries[at].value);
     }
 
     PyObject *key = PyTuple_New(count);
     if (!key) return NULL;
     for (Py_ssize_t i = 0; i < count; i++) PyTuple_SetItem(key, i, Py_NewRef(args[i]));
     PyObject *value = compute(cache->function, key, positional, names);
-    if (value) store(cache, hash, key, names, value);
+    PyObject *counted = value ? PyObject_CallFunctionObjArgs(cache->added, cache->forget, NULL) : NULL;
+    if (counted)
+        store(cache, hash, key, names, value);
+    else
+        Py_CLEAR(value);
+    Py_XDECREF(counted);
     Py_DECREF(key);
     return value;
 }
 
-static PyObject *cache_clear(Cache *cache, PyObject *unused) {
-    for (size_t i = 0; i < cache->filled; i++) release(vacate(cache, &cache->entries[i]));
+static PyObject *forget(Cache *cache, PyObject *unused) {
+    Entry *entries = cache->entries;
+    size_t size = cache->size;
+    cache->entries = NULL; // releasing an entry can run any code too
+    cache->size = cache->filled = 0;
+    cache->changes++;
+    for (size_t i = 0; i < size; i++) {
+        Py_XDECREF(entries[i].key);
+        Py_XDECREF(entries[i].names);
+        Py_XDECREF(entries[i].value);
+    }
+    PyMem_Free(entries);
     return Py_NewRef(Py_None);
 }
 
-static void deallocate(Cache *cache) {
-    Py_DECREF(cache_clear(cache, NULL));
-    Py_DECREF(cache->function);
-    PyMem_Free(cache->entries);
-    PyObject_Free(cache);
-    Py_DECREF(cache_class);
-}
-
+// A cache and its `forget` hold each other. Caches are made once for each function, and are never freed.
 static PyObject *remembering(PyObject *module, PyObject *args) {
     static PyMethodDef methods[] = {
         {"remembered", (PyCFunction)(void (*)(void))look_up, METH_FASTCALL | METH_KEYWORDS, NULL},
-        {"forget", (PyCFunction)cache_clear, METH_NOARGS, NULL}};
-    PyObject *function;
-    int size;
-    if (!PyArg_ParseTuple(args, "Oi", &function, &size)) return NULL;
-    if (size < 1) return PyErr_Format(PyExc_ValueError, "a cache needs at least one entry, not %d", size);
+        {"forget", (PyCFunction)forget, METH_NOARGS, NULL}};
+    PyObject *function, *added;
+    if (!PyArg_ParseTuple(args, "OO", &function, &added)) return NULL;
     Cache *cache = PyObject_New(Cache, cache_class);
     if (!cache) return NULL;
-    *cache = (Cache){cache->ob_base, Py_NewRef(function), .size = size};
-    PyObject *self = &cache->ob_base;
-    PyObject *pair = Py_BuildValue("NN", PyCFunction_New(&methods[0], self), PyCFunction_New(&methods[1], self));
-    Py_DECREF(self);
-    return pair;
+    *cache = (Cache){cache->ob_base, Py_NewRef(function), Py_NewRef(added)};
+    cache->forget = PyCFunction_New(&methods[1], &cache->ob_base);
+    return cache->forget ? PyCFunction_New(&methods[0], &cache->ob_base) : NULL;
 }
 
 PyMODINIT_FUNC PyInit__cache(void) {
-    static PyType_Slot slots[] = {{Py_tp_dealloc, deallocate}, {0}};
-    static PyType_Spec spec = {"rushlight._base._cache.Cache", sizeof(Cache), 0, Py_TPFLAGS_DISALLOW_INSTANTIATION, slots};
+    static PyType_Slot slots[] = {{0}};
+    static PyType_Spec spec = {"rushlight._base._cache.Cache", sizeof(Cache), 0, Py_TPFLAGS_DISALLOW_INSTANTIATION,
+                               slots};
     static PyMethodDef functions[] = {{"remembering", remembering, METH_VARARGS, NULL}, {0}};
     static PyModuleDef module = {PyModuleDef_HEAD_INIT, .m_name = "_cache", .m_size = -1, .m_methods = functions};
     if (!(cache_class = (PyTypeObject *)PyType_FromSpec(&spec))) return NULL;

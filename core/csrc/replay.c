@@ -1,21 +1,32 @@
-// `producer` and `writer` of rushlight/_dispatch/replay.py, step for step. That file says what they mean, and works
-// without this one.
+// The base of `Plan` in rushlight/_dispatch/replay.py. It launches where nothing is watching, and leaves every other case
+// to that file, which says what the methods mean and works without this one.
 #include <Python.h>
+#include <stdbool.h>
 
-// What a replay is a builtin method of: a tuple of these.
-enum { LAUNCH, SPEC, ALLOCATE };
+typedef struct {
+    PyObject ob_base;
+    PyObject *launch, *result, *allocate, *converters;
+} Replay;
 
-enum { HANDLE, STORAGE_SPEC, WRITABLE, SHARED, WATCHED, VERSION, STORAGE, ARRAY_SPEC, OFFSET, SLOT_COUNT };
-static const char *const SLOT_NAMES[] = {"handle",  "spec",     "writable", "shared", "watched",
-                                         "version", "_storage", "_spec",    "_offset"};
+enum { HANDLE, STORAGE_SPEC, WRITABLE, SHARED, WATCHED, VERSION, OWNER, BORN, STORAGE, ARRAY_SPEC, OFFSET, SLOT_COUNT };
+static const char *const SLOT_NAMES[] = {"handle", "spec", "writable", "shared", "watched", "version",
+                                         "owner",  "born", "_storage", "_spec",  "_offset"};
 
-enum { MOST_ARGUMENTS = 64 };
+enum { MOST_OPERANDS = 32 };
 
 typedef PyObject *FastFunction(PyObject *self, PyObject *const *args, Py_ssize_t count);
 
 static PyTypeObject *storage_class, *array_class;
-static PyObject *slots[SLOT_COUNT], *refuse, *zero;
+static PyObject *slots[SLOT_COUNT], *handle_name, *zero;
+static PyObject *audience, *clock_, *refuse;
+static descrgetfunc get_slot;
 static descrsetfunc set_slot;
+
+static PyObject *packed(PyObject *const *items, Py_ssize_t count) {
+    PyObject *tuple = PyTuple_New(count);
+    for (Py_ssize_t i = 0; tuple && i < count; i++) PyTuple_SetItem(tuple, i, Py_NewRef(items[i]));
+    return tuple;
+}
 
 // The stable ABI of Python 3.11 has no vectorcall, but a builtin can be called without a tuple all the same.
 static PyObject *call(PyObject *function, PyObject *const *args, Py_ssize_t count) {
@@ -23,21 +34,25 @@ static PyObject *call(PyObject *function, PyObject *const *args, Py_ssize_t coun
         FastFunction *fast = (FastFunction *)(void (*)(void))PyCFunction_GetFunction(function);
         return fast(PyCFunction_GetSelf(function), args, count);
     }
-    PyObject *tuple = PyTuple_New(count);
-    if (!tuple) return NULL;
-    for (Py_ssize_t i = 0; i < count; i++) PyTuple_SetItem(tuple, i, Py_NewRef(args[i]));
-    PyObject *result = PyObject_Call(function, tuple, NULL);
-    Py_DECREF(tuple);
+    PyObject *tuple = packed(args, count), *result = tuple ? PyObject_Call(function, tuple, NULL) : NULL;
+    Py_XDECREF(tuple);
+    return result;
+}
+
+static PyObject *leave_to_python(Replay *self, const char *name, PyObject *const *args, Py_ssize_t count) {
+    PyObject *method = PyObject_GetAttrString(&self->ob_base, name);
+    PyObject *result = method ? call(method, args, count) : NULL;
+    Py_XDECREF(method);
     return result;
 }
 
 // Passes the current exception on; a MemoryError by way of `refuse`, which raises another.
-static PyObject *fail(PyObject *plan) {
+static PyObject *fail(Replay *self) {
     if (!PyErr_ExceptionMatches(PyExc_MemoryError)) return NULL;
     PyObject *type, *error, *traceback;
     PyErr_Fetch(&type, &error, &traceback);
     PyErr_NormalizeException(&type, &error, &traceback);
-    PyObject *result = PyObject_CallFunctionObjArgs(refuse, PyTuple_GetItem(plan, SPEC), error, NULL);
+    PyObject *result = PyObject_CallFunctionObjArgs(refuse, self->result, error, NULL);
     Py_XDECREF(type);
     Py_XDECREF(error);
     Py_XDECREF(traceback);
@@ -52,73 +67,141 @@ static PyObject *make(PyTypeObject *class, int first, int count, PyObject *const
     return instance;
 }
 
-static PyObject *produce(PyObject *plan, PyObject *const *args, Py_ssize_t count) {
-    if (count < 1 || count >= MOST_ARGUMENTS || !PyType_Check(args[0]) ||
-        !PyType_IsSubtype((PyTypeObject *)args[0], array_class))
-        return PyErr_Format(PyExc_TypeError, "a plan takes a subclass of Array, and then a launch's arguments");
-    PyObject *spec = PyTuple_GetItem(plan, SPEC), *handle = call(PyTuple_GetItem(plan, ALLOCATE), NULL, 0);
-    if (!handle) return fail(plan);
-
-    PyObject *arguments[MOST_ARGUMENTS], *storage = NULL, *array = NULL;
-    arguments[0] = handle;
-    arguments[1] = zero;
-    for (Py_ssize_t i = 1; i < count; i++) arguments[i + 1] = args[i];
-    PyObject *launch = PyTuple_GetItem(plan, LAUNCH);
-    PyObject *ignored = launch == Py_None ? Py_NewRef(launch) : call(launch, arguments, count + 1);
-    if (ignored)
-        storage = make(storage_class, HANDLE, 6, (PyObject *[]){handle, spec, Py_True, Py_False, Py_False, zero});
-    if (storage) array = make((PyTypeObject *)args[0], STORAGE, 3, (PyObject *[]){storage, spec, zero});
-    Py_XDECREF(ignored);
-    Py_XDECREF(storage);
-    Py_DECREF(handle);
-    return array ? array : fail(plan);
+static PyObject *handle_of(PyObject *array) {
+    PyObject *storage = get_slot(slots[STORAGE], array, NULL);
+    if (!storage) return NULL;
+    bool plain = Py_IS_TYPE(storage, storage_class);
+    PyObject *handle = plain ? get_slot(slots[HANDLE], storage, NULL) : PyObject_GetAttr(storage, handle_name);
+    Py_DECREF(storage);
+    return handle;
 }
 
-static PyObject *write_to(PyObject *plan, PyObject *const *args, Py_ssize_t count) {
-    PyObject *ignored = call(PyTuple_GetItem(plan, LAUNCH), args, count);
-    if (!ignored) return fail(plan);
+static PyObject *converted(Replay *self, PyObject *number, Py_ssize_t from_the_end) {
+    PyObject *converter = PyTuple_GetItem(self->converters, Py_SIZE(self->converters) - from_the_end);
+    if (converter == (PyObject *)&PyFloat_Type && (PyFloat_CheckExact(number) || PyLong_Check(number)))
+        return PyNumber_Float(number);
+    return converter ? PyObject_CallFunctionObjArgs(converter, number, NULL) : NULL;
+}
+
+static void release(PyObject **items, Py_ssize_t count) {
+    while (count) Py_XDECREF(items[--count]);
+}
+
+// Fills `pairs` with new references to a (handle or number, offset) for each operand, and returns 1. Otherwise it keeps
+// none, and returns 0 if an interpreter must see the launch, or -1 with an exception set.
+static int unpack(Replay *self, PyObject *const *operands, Py_ssize_t count, PyObject *shifts, PyObject **pairs) {
+    if (PyList_Size(audience) || count >= MOST_OPERANDS) return 0;
+    for (Py_ssize_t i = 0; i < count; i++) {
+        bool is_array = PyObject_TypeCheck(operands[i], array_class);
+        PyObject *source = is_array ? handle_of(operands[i]) : converted(self, operands[i], count - i);
+        PyObject *offset = !source ? NULL : is_array ? get_slot(slots[OFFSET], operands[i], NULL) : Py_NewRef(zero);
+        if (offset && shifts) {
+            PyObject *shift = PyTuple_GetItem(shifts, i), *start = offset;
+            offset = shift ? PyNumber_Add(start, shift) : NULL;
+            Py_DECREF(start);
+        }
+        pairs[2 * i] = source;
+        pairs[2 * i + 1] = offset;
+        if (!offset || source == Py_None) {
+            int outcome = offset ? 0 : -1;
+            release(pairs, 2 * i + 2);
+            return outcome;
+        }
+    }
+    return 1;
+}
+
+static PyObject *run(Replay *self, PyObject *const *args, Py_ssize_t count) {
+    if (!count || !PyType_Check(args[0]) || !PyType_IsSubtype((PyTypeObject *)args[0], array_class))
+        return PyErr_Format(PyExc_TypeError, "a plan takes a subclass of Array, and then the inputs");
+    PyObject *pairs[2 * MOST_OPERANDS], *storage = NULL, *array = NULL;
+    bool launches = self->launch != Py_None;
+    int outcome = launches ? unpack(self, args + 1, count - 1, NULL, pairs + 2) : 1;
+    if (outcome < 1) return outcome ? NULL : leave_to_python(self, "_run", args, count);
+
+    PyObject *handle = pairs[0] = call(self->allocate, NULL, 0);
+    pairs[1] = zero;
+    PyObject *ignored = handle && launches ? call(self->launch, pairs, 2 * count) : Py_XNewRef(handle);
+    if (ignored) {
+        PyObject *born = PyList_GetItem(clock_, 0);
+        PyObject *fields[] = {handle, self->result, Py_True, Py_False, Py_False, zero, Py_None, born};
+        storage = make(storage_class, HANDLE, STORAGE, fields);
+    }
+    if (storage) array = make((PyTypeObject *)args[0], STORAGE, 3, (PyObject *[]){storage, self->result, zero});
+    release((PyObject *[]){ignored, storage, handle}, 3);
+    release(pairs + 2, launches ? 2 * count - 2 : 0);
+    return array ? array : fail(self);
+}
+
+static PyObject *write_shifted(Replay *self, PyObject *const *args, Py_ssize_t count, bool shifted) {
+    PyObject *pairs[2 * MOST_OPERANDS];
+    int outcome = count ? unpack(self, args + shifted, count - shifted, shifted ? args[0] : NULL, pairs) : 0;
+    if (outcome < 1) return outcome ? NULL : leave_to_python(self, shifted ? "_write_at" : "_write", args, count);
+    PyObject *ignored = call(self->launch, pairs, 2 * (count - shifted));
+    release(pairs, 2 * (count - shifted));
+    if (!ignored) return fail(self);
     Py_DECREF(ignored);
     return Py_NewRef(Py_None);
 }
 
-static PyObject *bind(PyMethodDef *method, PyObject *plan, Py_ssize_t size) {
-    if (!refuse || PyTuple_Size(plan) != size)
-        return PyErr_Format(PyExc_TypeError, "a replay takes %zd arguments, once the module is configured", size);
-    return PyCFunction_New(method, plan);
+static PyObject *write_to(Replay *self, PyObject *const *args, Py_ssize_t count) {
+    return write_shifted(self, args, count, false);
 }
 
-static PyObject *producer(PyObject *module, PyObject *plan) {
-    static PyMethodDef method = {"produce", (PyCFunction)(void (*)(void))produce, METH_FASTCALL, NULL};
-    return bind(&method, plan, 3);
+static PyObject *write_at(Replay *self, PyObject *const *args, Py_ssize_t count) {
+    return write_shifted(self, args, count, true);
 }
 
-static PyObject *writer(PyObject *module, PyObject *plan) {
-    static PyMethodDef method = {"write", (PyCFunction)(void (*)(void))write_to, METH_FASTCALL, NULL};
-    return bind(&method, plan, 2);
+static PyObject *create(PyTypeObject *class, PyObject *args, PyObject *keywords) {
+    PyObject *launch, *result, *allocate, *converters;
+    if (!refuse) return PyErr_Format(PyExc_TypeError, "the module is not configured");
+    if (!PyArg_ParseTuple(args, "OOOO!", &launch, &result, &allocate, &PyTuple_Type, &converters)) return NULL;
+    Replay *self = (Replay *)PyType_GenericAlloc(class, 0);
+    if (!self) return NULL;
+    *self = (Replay){self->ob_base, Py_NewRef(launch), Py_NewRef(result), Py_NewRef(allocate), Py_NewRef(converters)};
+    return &self->ob_base;
+}
+
+static void deallocate(Replay *self) {
+    PyTypeObject *class = Py_TYPE(&self->ob_base);
+    release((PyObject *[]){self->launch, self->result, self->allocate, self->converters}, 4);
+    ((freefunc)PyType_GetSlot(class, Py_tp_free))(self);
+    Py_DECREF(class);
 }
 
 static PyObject *configure(PyObject *module, PyObject *args) {
-    PyObject *classes[2], *function;
-    if (!PyArg_ParseTuple(args, "O!O!O", &PyType_Type, &classes[0], &PyType_Type, &classes[1], &function)) return NULL;
+    PyObject *classes[2], *lists[2], *function;
+    if (!PyArg_ParseTuple(args, "O!O!O!O!O", &PyType_Type, &classes[0], &PyType_Type, &classes[1], &PyList_Type,
+                          &lists[0], &PyList_Type, &lists[1], &function))
+        return NULL;
     if (refuse) return Py_NewRef(Py_None);
     for (int i = 0; i < SLOT_COUNT; i++) {
         if (!(slots[i] = PyObject_GetAttrString(classes[i >= STORAGE], SLOT_NAMES[i]))) return NULL;
         if (!Py_IS_TYPE(slots[i], &PyMemberDescr_Type))
             return PyErr_Format(PyExc_TypeError, "%s is not a slot", SLOT_NAMES[i]);
     }
-    if (!(zero = PyLong_FromLong(0))) return NULL;
+    if (!(zero = PyLong_FromLong(0)) || !(handle_name = PyUnicode_InternFromString("handle"))) return NULL;
+    get_slot = (descrgetfunc)PyType_GetSlot(&PyMemberDescr_Type, Py_tp_descr_get);
     set_slot = (descrsetfunc)PyType_GetSlot(&PyMemberDescr_Type, Py_tp_descr_set);
     storage_class = (PyTypeObject *)Py_NewRef(classes[0]);
     array_class = (PyTypeObject *)Py_NewRef(classes[1]);
+    audience = Py_NewRef(lists[0]);
+    clock_ = Py_NewRef(lists[1]);
     refuse = Py_NewRef(function);
     return Py_NewRef(Py_None);
 }
 
 PyMODINIT_FUNC PyInit__replay(void) {
-    static PyMethodDef functions[] = {{"configure", configure, METH_VARARGS, NULL},
-                                      {"producer", producer, METH_VARARGS, NULL},
-                                      {"writer", writer, METH_VARARGS, NULL},
-                                      {0}};
-    static PyModuleDef module = {PyModuleDef_HEAD_INIT, .m_name = "_replay", .m_size = -1, .m_methods = functions};
-    return PyModule_Create(&module);
+    static PyMethodDef methods[] = {{"run", (PyCFunction)(void (*)(void))run, METH_FASTCALL, NULL},
+                                    {"write", (PyCFunction)(void (*)(void))write_to, METH_FASTCALL, NULL},
+                                    {"write_at", (PyCFunction)(void (*)(void))write_at, METH_FASTCALL, NULL},
+                                    {0}};
+    static PyType_Slot members[] = {{Py_tp_new, create}, {Py_tp_dealloc, deallocate}, {Py_tp_methods, methods}, {0}};
+    static PyType_Spec spec = {"rushlight._dispatch._replay.Replay", sizeof(Replay), 0, Py_TPFLAGS_BASETYPE, members};
+    static PyMethodDef functions[] = {{"configure", configure, METH_VARARGS, NULL}, {0}};
+    static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "_replay", .m_size = -1, .m_methods = functions};
+    PyObject *module = PyModule_Create(&definition), *class = module ? PyType_FromSpec(&spec) : NULL;
+    if (!class || PyModule_AddObjectRef(module, "Replay", class)) Py_CLEAR(module);
+    Py_XDECREF(class);
+    return module;
 }

@@ -1,15 +1,24 @@
-"""The cache in C does what the one in Python does."""
+"""The cache in C does what the one in Python does, and their budget follows the program."""
 
 import weakref
 
 import pytest
 
+import rushlight as torch
+from rushlight import nn
 from rushlight._base import memo
+from rushlight._dispatch.interpreters import Interpreter
 
 
 @pytest.fixture(params=["python", "c"])
 def remembering(request):
-    return (memo if request.param == "python" else pytest.importorskip("rushlight._base._cache")).remembering
+    module = memo if request.param == "python" else pytest.importorskip("rushlight._base._cache")
+
+    def remembering(function):
+        entries = []
+        return module.remembering(function, entries.append), entries
+
+    return remembering
 
 
 class Result:
@@ -18,7 +27,7 @@ class Result:
 
 
 def test_only_equal_calls_share_a_result(remembering):
-    make, _ = remembering(Result, 32)
+    make, _ = remembering(Result)
     calls = [((), {}), ((0,), {}), ((False,), {}), ((0.0,), {}), (((0,),), {}), ((0, 0), {}), ((-1,), {}), ((-2,), {})]
     calls += [((), {"a": 0}), ((), {"b": 0}), ((0,), {"a": 0}), ((), {"a": 0, "b": 1})]
     results = [make(*arguments, **keywords) for arguments, keywords in calls]
@@ -27,20 +36,17 @@ def test_only_equal_calls_share_a_result(remembering):
     assert make(tuple(range(999))) is make(tuple(range(999)))
 
 
-def test_a_result_in_use_outlasts_those_that_come_once(remembering):
-    make, forget = remembering(Result, 8)
-    favourite, others = weakref.ref(make("favourite")), []
-    for number in range(100):
-        assert make("favourite") is favourite()
-        others.append(weakref.ref(make(number)))
-    assert sum(each() is not None for each in others) == 7
-    forget()
-    assert [each() for each in (favourite, *others)] == [None] * 101
+def test_each_entry_is_reported_and_can_be_forgotten(remembering):
+    make, entries = remembering(Result)
+    results = [weakref.ref(make(number % 100)) for number in range(300)]
+    assert (len(entries), len({each() for each in results})) == (100, 100)
+    entries[0]()
+    assert [each() for each in results] == [None] * 300
 
 
 def test_errors_are_passed_on_and_not_remembered(remembering):
     values = []
-    last, _ = remembering(lambda key: values[-1], 2)
+    last, _ = remembering(lambda key: values[-1])
     with pytest.raises(IndexError):
         last(0)
     with pytest.raises(TypeError, match="unhashable"):
@@ -55,8 +61,34 @@ def test_keys_and_functions_may_use_the_cache(remembering):
             return 0
 
         def __eq__(self, other):
-            forget()
+            entries[0]()
             return count(5) != 5
 
-    count, forget = remembering(lambda key: key and count(key - 1) + 1 if isinstance(key, int) else "odd", 2)
+    count, entries = remembering(lambda key: key and count(key - 1) + 1 if isinstance(key, int) else "odd")
     assert [count(50), count(Meddler()), count(Meddler()), count(9)] == [50, "odd", "odd", 9]
+
+
+def test_a_model_of_very_many_fixed_shapes_soon_plans_nothing(monkeypatch):
+    with torch.device("meta"):
+        layers = [nn.Sequential(nn.LayerNorm(size), nn.Linear(size, size + 1)) for size in range(2, 400)]
+    prepared = []
+    monkeypatch.setattr(torch.device("meta")._backend, "prepare", lambda call: prepared.append(call) or (lambda *_: 0))
+    for _ in range(5):
+        prepared.clear()
+        nn.Sequential(*layers)(torch.ones(3, 2, device="meta")).sum().backward()
+    assert prepared == []
+
+
+def test_ever_new_shapes_leave_little_behind():
+    launches, source = weakref.WeakSet(), torch.empty(10**6, device="meta")
+
+    class Watch(Interpreter):
+        def launch(self, plan, outputs, inputs):
+            launches.add(plan._prepared)
+
+    with Watch():
+        for size in range(1000, 41000):
+            (source[:size] * 2).sum()
+            if size % 1000 == 0:
+                assert len(memo._budget.spent) <= memo.MOST_ENTRIES
+    assert len(launches) < memo.FEWEST_ENTRIES

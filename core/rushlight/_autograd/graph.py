@@ -147,16 +147,16 @@ class Saved:
         # The node's own output would hold the node, so it is kept without its history.
         self.tensor = tensor if output is None else wrap(Tensor, tensor._storage, tensor._spec, tensor._offset)
         self.output = output
-        self.version = tensor._storage.version
+        self.version = tensor._storage.version + self.tensor._version_lead
 
     def unpack(self, node: Node) -> Tensor:
         """The tensor, with its history if a graph is being recorded."""
         tensor = self.tensor
-        if tensor._storage.version != self.version:
+        if tensor._storage.version + tensor._version_lead != self.version:
             raise RuntimeError(
                 "one of the variables needed for gradient computation has been modified by an inplace operation: "
                 f"a {tensor._spec.dtype} tensor of shape {list(tensor._spec.shape)}, which {node.name()} saved, is "
-                f"at version {tensor._storage.version}; expected version {self.version} instead. Change a clone() "
+                f"at version {tensor._version}; expected version {self.version} instead. Change a clone() "
                 "of it, or use the op that is not in-place."
             )
         if self.output is None or not mode.grad:
@@ -176,7 +176,9 @@ class Packed(Saved):
         pack, self._unpack = mode.saving
         self.output, self._edge = output, edge
         with no_grad():
-            self._packed = pack(tensor if output is None else tensor.detach())
+            version, self._packed = tensor._version, pack(tensor if output is None else tensor.detach())
+        if tensor._version != version:
+            raise RuntimeError("A saved tensor pack hook is modifying its input in place. Change a clone() instead.")
 
     def unpack(self, node: Node) -> Tensor:
         tensor = self._unpack(self._packed)

@@ -53,7 +53,7 @@ def accumulate(tensor: Tensor, grads: list[Tensor | None]) -> None:
         return
     storage, spec, offset = grad._storage, grad._spec, grad._offset
     wanted = _gradient_spec(tensor._spec, spec)
-    if wanted is spec and not mode.grad and not storage.shared and storage.spec.numel == spec.numel:
+    if wanted is spec and not mode.grad and not (storage.shared or storage.owner) and storage.spec.numel == spec.numel:
         # If the storage dies with our references, nobody else can see its memory, and a copy is spared.
         handle, survivor = storage.handle, weakref.ref(storage)
         del grad, storage

@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import functools
 import inspect
-import threading
 from collections.abc import Callable, Generator
 from typing import Any, Self, TypeVar, cast
+
+from rushlight._base.scopes import Scope, Settings, Undo
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
-class _Mode(threading.local):
+class _Mode(Settings):
     grad = True
     inference = False
     targeted = False
@@ -20,10 +21,6 @@ class _Mode(threading.local):
     """The functions that pack and unpack what nodes save, inside `saved_tensors_hooks`."""
     after_backward: list[Callable[[], None]] | None = None
     """Inside `backward`: what is called, in order, when the outermost one has succeeded. A call may add more."""
-
-    def __init__(self) -> None:
-        self.outer: list[tuple[bool, bool]] = []
-        """What each open context is to restore. Kept here, one context object can be nested or shared by threads."""
 
 
 mode = _Mode()
@@ -39,7 +36,7 @@ def is_inference_mode_enabled() -> bool:
     return mode.inference
 
 
-class _Switch:
+class _Switch(Scope):
     """Sets the mode inside a `with` block or a decorated function."""
 
     _grad: bool
@@ -50,14 +47,9 @@ class _Switch:
             return cast("Self", cls()(arguments[0]))
         return super().__new__(cls)
 
-    def __enter__(self) -> None:
-        mode.outer.append((mode.grad, mode.inference))
-        if self._inference is not None:
-            mode.inference = self._inference
-        mode.grad = self._grad and not mode.inference
-
-    def __exit__(self, *_: object) -> None:
-        mode.grad, mode.inference = mode.outer.pop()
+    def _begin(self) -> Undo:
+        inference = mode.inference if self._inference is None else self._inference
+        return mode.assign(grad=self._grad and not inference, inference=inference)
 
     def __call__(self, function: _Function) -> _Function:
         def call(*arguments: Any, **keywords: Any) -> Any:
@@ -110,9 +102,9 @@ class set_grad_enabled(_Switch):
         self._grad = mode
         self._before: bool | None = _exchange(mode)
 
-    def __enter__(self) -> None:
+    def _begin(self) -> Undo:
         self._undo()
-        super().__enter__()
+        return super()._begin()
 
     def __call__(self, function: _Function) -> _Function:
         self._undo()

@@ -9,6 +9,7 @@ from rushlight._autograd.graph import Gradients
 from rushlight._base import layout
 from rushlight._base.formats import contiguous_format
 from rushlight._base.layout import Shape
+from rushlight._dispatch.flipping import Flip, flip_of
 from rushlight._tensor import Tensor
 
 
@@ -20,16 +21,19 @@ class Window(NamedTuple):
     offset: int
     split: bool
     """Whether the tensor is complex but the window counts real numbers, with a last dimension for the two parts."""
+    flip: Flip | None = None
 
 
 def windows(base: Tensor, view: Tensor) -> tuple[Window, Window]:
     """The windows of two tensors on one storage, in the same unit."""
 
     def window(tensor: Tensor) -> Window:
-        spec = tensor._spec
+        spec, flip = tensor._spec, flip_of(tensor._storage)
         if spec.dtype.is_complex and base._spec.dtype is not view._spec.dtype:
-            return Window((*spec.shape, 2), (*(2 * stride for stride in spec.strides), 1), 2 * tensor._offset, True)
-        return Window(spec.shape, spec.strides, tensor._offset, False)
+            return Window(
+                (*spec.shape, 2), (*(2 * stride for stride in spec.strides), 1), 2 * tensor._offset, True, flip
+            )
+        return Window(spec.shape, spec.strides, tensor._offset, False, flip)
 
     return window(base), window(view)
 
@@ -67,7 +71,8 @@ class _Canvas:
 
     def paint(self, window: Window, grad: Tensor) -> None:
         """Put a window's gradient on a blank canvas. Elements that share an address add up."""
-        self._spread(self._flat, window, grad._view_as_real() if window.split else grad)
+        grad = grad._flipped(window.flip)
+        self._spread(self._flat, window, grad.resolve_conj()._view_as_real() if window.split else grad)
 
     def share_of(self, window: Window) -> Tensor:
         """A window's gradient. Elements that share an address share its gradient evenly."""
@@ -76,7 +81,8 @@ class _Canvas:
             counts = grad.new_zeros(self._flat.shape)
             self._spread(counts, window, grad.new_ones(()).expand(window.shape))
             grad = grad / self.part(window, counts)
-        return grad.clone(memory_format=contiguous_format)._view_as_complex() if window.split else grad
+        grad = grad.clone(memory_format=contiguous_format)._view_as_complex() if window.split else grad
+        return grad._flipped(window.flip)
 
     def _spread(self, flat: Tensor, window: Window, values: Tensor) -> None:
         window = window._replace(shape=layout.unexpanded(window.shape, window.strides))

@@ -9,17 +9,17 @@ from typing import Any, TypeVar, cast
 from rushlight._autograd.mode import mode
 from rushlight._autograd.recording import begin_write, edge, named, record_constant_write, record_write, recording
 from rushlight._base.dtypes import HALVES, DType, bool_, compute_dtype, is_inexact
-from rushlight._base.memo import PER_OP, memoize
+from rushlight._base.memo import memoize
 from rushlight._base.promotion import NUMBER_TYPES, as_number, get_default_dtype, number_dtype, promote_ranks
 from rushlight._define.arguments import rounded
 from rushlight._define.calling import check_cast
 from rushlight._define.gradients import Derivative, Rule, differentiable, gathered, node_name, parameters_of
 from rushlight._dispatch.planning import Planner, plan_write, planner, same_device
-from rushlight._dispatch.replay import Plan, WritePlan
+from rushlight._dispatch.replay import Plan
 from rushlight._dispatch.running import may_alias, run, write
 from rushlight._dispatch.transfer import read_element
 from rushlight._tensor import Operand, Tensor
-from rushlight.plugin._call import Spec, contiguous_spec
+from rushlight.plugin._call import Spec
 from rushlight.plugin._catalogue import KERNELS
 from rushlight.plugin._device import CPU, Device
 
@@ -173,12 +173,12 @@ def _key(operand: Operand) -> _Key:
 
 def _kind(key: _Key) -> _Key:
     """A key that promotes as this one does, and stands for operands of every size."""
-    return _vector_spec(key.device, key.dtype) if type(key) is Spec and key.shape else key
+    return _model(key.device, key.dtype, not key.shape) if type(key) is Spec else key
 
 
-@memoize
-def _vector_spec(device: Device, dtype: DType) -> Spec:
-    return contiguous_spec(device, dtype, (1,))
+_model = memoize(
+    lambda device, dtype, scalar: Spec(device, dtype, () if scalar else (1,), () if scalar else (1,)), lasting=True
+)
 
 
 def _require_a_tensor(name: str, keys: Sequence[_Key]) -> None:
@@ -217,10 +217,10 @@ class _Primitive:
         self._kernel = (lambda dtype: kernel) if isinstance(kernel, str) else kernel
         self.tensors_only: list[int] = []
         self._first_promoted = 1 if kernel == "where" else 0
-        self._resolve = memoize(self._resolved, entries=1024)
-        self._planner = memoize(self._find_planner)
-        self.plan = memoize(self._plan, entries=PER_OP)
-        self.write_plan = memoize(self._write_plan, entries=1024)
+        self._resolve = memoize(self._resolved, lasting=True)
+        self._planner = memoize(self._find_planner, lasting=True)
+        self.plan = memoize(self._plan)
+        self.write_plan = memoize(self._write_plan)
 
     def _resolved(self, *keys: _Key) -> tuple[str, DType, Device, tuple[Callable[[Any], Any] | None, ...]]:
         """The kernel, its T, the device, and what each operand needs done to it first, if anything."""
@@ -247,17 +247,14 @@ class _Primitive:
 
     def _plan(self, *keys: _Key) -> Plan | None:
         """None where the operands need preparing."""
-        kinds = []
-        for key in keys:  # _kind(), written out
-            kinds.append(_vector_spec(key.device, key.dtype) if type(key) is Spec and key.shape else key)
-        found = self._planner(*kinds)
+        found = self._planner(*map(_kind, keys))
         return found.per_element(keys) if found else None
 
     def _find_planner(self, *kinds: _Key) -> Planner | None:
         kernel, dtype, device, preparations = self._resolve(*kinds)
         return None if any(preparations) else planner(kernel, dtype, device)
 
-    def _write_plan(self, *keys: _Key) -> WritePlan | None:
+    def _write_plan(self, *keys: _Key) -> Plan | None:
         """That of writing to the first operand; None where the operands need preparing."""
         kernel, dtype, _, preparations = self._resolve(*map(_kind, keys))
         target = cast("Spec", keys[0])
@@ -268,6 +265,23 @@ class _Primitive:
         """Record the op, if that is wanted."""
         if self._derivative is not None and result._spec.dtype._inexact and recording(*operands):
             self._derivative.record(self._node, result, operands)
+
+    def apply(self, *operands: Any, into: Tensor | None) -> Tensor:
+        """The op, from a remembered plan if its operands are tensors and Python's own numbers."""
+        keys: list[_Key] = []
+        watched = False
+        for each in operands:
+            if isinstance(each, Tensor):
+                keys.append(each._spec)
+                watched = watched or each._storage.watched
+            elif type(each) in NUMBER_TYPES:
+                keys.append(type(each))
+        if into is not None or len(keys) < len(operands) or (found := self.plan(*keys)) is None:
+            return self.general(*operands, into=into)
+        result = found.run(Tensor, *operands)
+        if watched:
+            self.track(result, *operands)
+        return result
 
     def general(self, *given: object, into: Tensor | None) -> Tensor:
         operands = [_operand(self._name, each) for each in given]
@@ -309,9 +323,8 @@ def _unary(primitive: _Primitive) -> Callable[..., Tensor]:
     def unary(x: Tensor, *, into: Tensor | None = None) -> Tensor:
         if into is not None or not isinstance(x, Tensor) or (found := lookup(x._spec)) is None:
             return primitive.general(x, into=into)
-        storage = x._storage
-        result = found.run(Tensor, storage.handle, x._offset)
-        if storage.watched and mode.grad:
+        result = found.run(Tensor, x)
+        if x._storage.watched and mode.grad:
             primitive.track(result, x)
         return result
 
@@ -323,28 +336,26 @@ def _binary(primitive: _Primitive) -> Callable[..., Tensor]:
 
     def binary(a: Any, b: Any, *, into: Tensor | None = None) -> Tensor:
         if not isinstance(a, Tensor):
-            return _number_first(primitive, a, b, into)
+            return primitive.apply(a, b, into=into)
         first = a._storage
         if isinstance(b, Tensor):
-            second, key, offset = b._storage, b._spec, b._offset
-            watched, source = first.watched or second.watched, second.handle
+            second, key = b._storage, b._spec
+            watched = first.watched or second.watched
         elif (key := type(b)) in NUMBER_TYPES:  # type: ignore[assignment]
-            second, watched, source, offset = None, first.watched, b, 0
+            second, watched = None, first.watched
         else:
             return primitive.general(a, b, into=into)
 
         if into is None:
             if (found := lookup(a._spec, key)) is not None:
-                source = found.converters[1](b) if second is None else source
-                result = found.run(Tensor, first.handle, a._offset, source, offset)
+                result = found.run(Tensor, a, b)
                 if watched and mode.grad:
                     primitive.track(result, a, b)
                 return result
         elif into is a and first.writable and not (watched and mode.grad and recording(a, b)):
             overlaps = second is first or (first.shared and second is not None and second.shared)
             if not overlaps and (writing := lookup_write(a._spec, key)) is not None:
-                source = writing.converters[1](b) if second is None else source
-                writing.run(first.handle, a._offset, first.handle, a._offset, source, offset)
+                writing.write(a, a, b)
                 first.version += 1
                 return a
         return primitive.general(a, b, into=into)
@@ -352,35 +363,8 @@ def _binary(primitive: _Primitive) -> Callable[..., Tensor]:
     return binary
 
 
-def _number_first(primitive: _Primitive, a: Any, b: Any, into: Tensor | None) -> Tensor:
-    usual = into is None and type(a) in NUMBER_TYPES and isinstance(b, Tensor)
-    if not usual or (found := primitive.plan(type(a), b._spec)) is None:
-        return primitive.general(a, b, into=into)
-    result = found.run(Tensor, found.converters[0](a), 0, b._storage.handle, b._offset)
-    if b._storage.watched and mode.grad:
-        primitive.track(result, a, b)
-    return result
-
-
 def _ternary(primitive: _Primitive) -> Callable[..., Tensor]:
     def ternary(a: Any, b: Any, c: Any, *, into: Tensor | None = None) -> Tensor:
-        keys: list[_Key] = []
-        arguments: list[Any] = []
-        for each in a, b, c:
-            if isinstance(each, Tensor):
-                keys.append(each._spec)
-                arguments += each._storage.handle, each._offset
-            elif type(each) in NUMBER_TYPES:
-                keys.append(type(each))
-                arguments += each, 0
-        if into is not None or len(keys) < 3 or (found := primitive.plan(*keys)) is None:
-            return primitive.general(a, b, c, into=into)
-        for position in 0, 1, 2:
-            if type(keys[position]) is type:
-                arguments[2 * position] = found.converters[position](arguments[2 * position])
-        result = found.run(Tensor, *arguments)
-        if mode.grad:
-            primitive.track(result, a, b, c)
-        return result
+        return primitive.apply(a, b, c, into=into)
 
     return ternary

@@ -1,6 +1,10 @@
 from collections.abc import Callable
 from typing import Any
 
-def configure(storage: type, array: type, refuse: Callable[[Any, MemoryError], object], /) -> None: ...
-def producer(launch: Any, spec: Any, allocate: Any, /) -> Any: ...
-def writer(launch: Any, spec: Any, /) -> Any: ...
+from rushlight._dispatch.replay import _Unaccelerated
+
+Replay = _Unaccelerated
+
+def configure(
+    storage: type, array: type, audience: list[Any], clock: list[int], refuse: Callable[[Any, MemoryError], object], /
+) -> None: ...

@@ -2,14 +2,20 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable
-from typing import Any, Literal, TypeVar
-from weakref import ref
+from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
 from rushlight._base import layout
-from rushlight._base.dtypes import DType
+from rushlight._base.dtypes import DType, Number
 from rushlight._base.layout import Shape
 from rushlight.plugin._call import Spec, contiguous_spec, intern_spec
+
+if TYPE_CHECKING:
+    from rushlight._dispatch.interpreters import Owner
+
+clock = [1]
+"""The time at which storages are born. Whoever needs to tell later ones from earlier ones advances it."""
 
 
 class OutOfMemoryError(RuntimeError):
@@ -21,74 +27,133 @@ class OutOfMemoryError(RuntimeError):
 class Storage:
     """A backend's handle, and what the frontend knows about it."""
 
-    __slots__ = ("__weakref__", "family", "handle", "shared", "spec", "version", "watched", "writable")
-
-    family: set[ref[Storage]]
-    """Itself, its twins and its reinterpretations, and theirs. It is unset until there are any."""
+    __slots__ = ("__weakref__", "born", "handle", "owner", "shared", "spec", "version", "watched", "writable")
 
     def __init__(self, handle: Any, spec: Spec, *, writable: bool = True, shared: bool = False) -> None:
         self.handle = handle
+        self.owner: Owner | None = None
+        """Who decides what its elements are, in which case the handle is None."""
         self.spec = spec
         """The device, the dtype, and as `numel` the size. Its shape and strides mean nothing here."""
         self.writable = writable
         self.shared: bool | Literal["internally"] = shared
         """Whether the same memory may be reached another way: True once it is adopted or exported, and `internally`
-        while that is only through a twin or a reinterpretation."""
+        while that is only through an alias."""
         self.version = 0
         """How often it has been written to, by which autograd notices that a saved tensor has changed."""
         self.watched = False
-        """Whether any tensor over it has ever required a gradient. If not, an op can skip autograd at a glance."""
+        """Whether any tensor over it has ever had a derivative. If not, an op can skip autograd at a glance."""
+        self.born = clock[0]
+
+    @property
+    def root(self) -> Storage:
+        """The storage that all aliases of this memory follow."""
+        return self
 
     def address(self) -> int | None:
-        """Where it starts in the device's memory, if the backend says."""
-        return self.spec.device._backend.address(self.handle)
+        """Where it starts in the device's memory, if it has a handle and the backend says."""
+        return None if self.handle is None else self.spec.device._backend.address(self.handle)
 
     def twin(self) -> Storage:
         """The same memory under a version of its own."""
-        twin = Storage(self.handle, self.spec, writable=self.writable)
-        twin.shared = self.shared = self.shared or "internally"
-        self._relate(twin)
-        return twin
-
-    def _relate(self, other: Storage) -> None:
-        if (family := getattr(self, "family", None)) is None:
-            family = self.family = set()
-            family.add(ref(self, family.discard))
-        other.family = family
-        family.add(ref(other, family.discard))
-
-    def relatives(self) -> list[Storage]:
-        """The living members of its family, which must follow if its memory moves."""
-        return [each for member in tuple(getattr(self, "family", [ref(self)])) if (each := member()) is not None]
+        return _Twin(self)
 
     def reinterpreted(self, dtype: DType) -> Storage | None:
         """The same memory and version under another dtype, if the backend can do that without a copy."""
         if dtype is self.spec.dtype:
             return self
-        backend = self.spec.device._backend
-        handle = backend.reinterpret(self.handle, dtype) if dtype in backend.dtypes else None
-        return None if handle is None else _Reinterpreted(self, handle, dtype)
+        if dtype not in self.spec.device._backend.dtypes:
+            return None
+        alias = _Reinterpreted(self, dtype)
+        return alias if (self.owner.reinterprets(dtype) if self.owner else alias.handle is not None) else None
 
 
-def _delegated(name: str) -> Any:
-    return property(lambda self: getattr(self.origin, name), lambda self, value: setattr(self.origin, name, value))
+def _following(whom: str, name: str) -> Any:
+    return property(
+        operator.attrgetter(f"{whom}.{name}"), lambda self, value: setattr(getattr(self, whom), name, value)
+    )
 
 
-class _Reinterpreted(Storage):
+class Alias(Storage):
+    """Another storage's memory, whatever becomes of that."""
+
     __slots__ = ("origin",)
 
-    version = _delegated("version")
-    watched = _delegated("watched")
+    born, handle, owner, shared, spec, writable = (
+        _following("origin", name) for name in ("born", "handle", "owner", "shared", "spec", "writable")
+    )
 
-    def __init__(self, origin: Storage, handle: Any, dtype: DType) -> None:
-        count = origin.spec.numel * origin.spec.dtype.itemsize // dtype.itemsize
-        self.origin, self.handle, self.spec = origin, handle, contiguous_spec(origin.spec.device, dtype, (count,))
-        self.writable = origin.writable
-        self.shared, origin.shared = True, origin.shared or "internally"
-        origin._relate(self)
+    def __init__(self, origin: Storage) -> None:
+        self.origin: Storage = origin.origin if isinstance(origin, Alias) and origin.is_transparent else origin
+        origin.shared = origin.shared or "internally"
+
+    is_transparent = True
+    """Whether its elements are just those of its origin."""
+
+    @property
+    def root(self) -> Storage:
+        return self.origin.root
+
+
+class _Twin(Alias):
+    __slots__ = ()
+
+    def __init__(self, origin: Storage) -> None:
+        super().__init__(origin)
+        self.version, self.watched = 0, False
+
+
+class Linked(Alias):
+    """An alias that shares its version with a storage, by default its origin."""
+
+    __slots__ = ("counter",)
+
+    version, watched = _following("counter", "version"), _following("counter", "watched")
+
+    def __init__(self, origin: Storage, counter: Storage | None = None) -> None:
+        super().__init__(origin)
+        counter = counter or origin
+        self.counter: Storage = counter.counter if isinstance(counter, Linked) else counter
+
+
+class Owned(Linked):
+    """An alias whose elements an interpreter makes of its memory's."""
+
+    __slots__ = ("owner",)
+
+    handle, is_transparent = None, False
+
+    def __init__(self, owner: Owner, counter: Storage | None = None) -> None:
+        super().__init__(owner.memory, counter)
+        self.owner = owner
+
+
+class _Reinterpreted(Linked):
+    __slots__ = ("_dtype", "_handles")
+
+    is_transparent = False
+
+    def __init__(self, origin: Storage, dtype: DType) -> None:
+        super().__init__(origin)
+        self._dtype = dtype
+        self._handles: tuple[Any, Any] = None, None
+
+    @property
+    def handle(self) -> Any:
+        if (theirs := self.origin.handle) is not self._handles[0]:
+            backend = self.origin.spec.device._backend
+            self._handles = theirs, None if theirs is None else backend.reinterpret(theirs, self._dtype)
+        return self._handles[1]
+
+    @property
+    def spec(self) -> Spec:  # type: ignore[override]
+        theirs = self.origin.spec
+        return contiguous_spec(
+            theirs.device, self._dtype, (theirs.numel * theirs.dtype.itemsize // self._dtype.itemsize,)
+        )
 
     def reinterpreted(self, dtype: DType) -> Storage | None:
-        return self.origin.reinterpreted(dtype)
+        return self if dtype is self._dtype else Linked(self.origin, self.counter).reinterpreted(dtype)
 
 
 class Array:
@@ -102,6 +167,9 @@ class Array:
 
 
 ArrayT = TypeVar("ArrayT", bound=Array)
+
+Input = Array | Number
+"""What a kernel reads."""
 
 
 def wrap(cls: type[ArrayT], storage: Storage, spec: Spec, offset: int = 0) -> ArrayT:

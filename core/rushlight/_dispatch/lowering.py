@@ -3,16 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from rushlight._base import layout
 from rushlight._base.dtypes import DType, float32, int32
 from rushlight._dispatch.fallback import on_host
+from rushlight._dispatch.replay import Route
 from rushlight._dispatch.staging import missing_kernel, staged
 from rushlight.plugin._backend import Launch
 from rushlight.plugin._call import Call, Scalar, Spec, contiguous_spec, intern_spec
-
-Route = Literal["native", "decomposed", "host"]
 
 
 class Lowered(NamedTuple):

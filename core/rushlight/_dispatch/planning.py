@@ -12,8 +12,8 @@ from rushlight._base.layout import Shape
 from rushlight._base.memo import memoize
 from rushlight._base.promotion import number_converter
 from rushlight._dispatch.array import allocator, out_of_memory
-from rushlight._dispatch.lowering import lower_declined
-from rushlight._dispatch.replay import Converters, Plan, WritePlan
+from rushlight._dispatch.lowering import Lowered, lower, lower_declined
+from rushlight._dispatch.replay import Converters, Plan
 from rushlight._dispatch.staging import staged
 from rushlight.plugin._backend import Launch
 from rushlight.plugin._call import Call, Scalar, Spec, contiguous_spec, intern_spec
@@ -54,7 +54,6 @@ class Planner:
         self.results = [(operand.dtype(dtype, index_dtype), operand.core) for operand in kernel.outputs]
         self.elementwise = kernel.elementwise
         self._dtype, self._device, self._result = dtype, device, self.results[0][0]
-        self._single = intern_spec(device, self._result, (), ())
         self._plain = len(self.results) == 1 and not kernel.divides
 
     def per_element(self, operands: Sequence[object]) -> Plan:
@@ -79,14 +78,33 @@ class Planner:
 
     def of_vector(self, dtype: DType, length: int) -> Plan:
         """`new_plan` for the reduction of adjacent elements, of which there are some, to one."""
-        return self._ready(self._single, (Spec(self._device, dtype, (length,), (1,)),))
+        return self._ready(
+            intern_spec(self._device, self._result, (), ()), (Spec(self._device, dtype, (length,), (1,)),)
+        )
 
     def _ready(self, result: Spec, inputs: tuple[Spec | Scalar, ...]) -> Plan:
         call = Call(self.kernel, self._dtype, (result,), inputs, _NO_ATTRIBUTES, True)
-        return Plan(_launch(call), call.outputs, self.converters)
+        try:
+            launch = self._device._backend.prepare(call)
+            return Plan(call, *((launch, "native") if launch else lower_declined(call)), self.converters, call.outputs)
+        except MemoryError as error:
+            raise out_of_memory(result) from error
+
+    def plan(self, call: Call, results: tuple[Spec, ...] = ()) -> Plan:
+        """That of any call of this kernel. A single output that exists is written only if the launch succeeds."""
+        kernel, target, natural = call.kernel, call.outputs[0], self._result
+        if not call.fresh and len(call.outputs) == 1 and target.numel:
+            may_fail = kernel.divides and call.dtype in INTEGERS
+            overlaps_itself = not (kernel.addresses or layout.is_disjoint(target.shape, target.strides))
+            if may_fail or overlaps_itself or natural is not target.dtype:
+                scratch = contiguous_spec(target.device, natural, target.shape)
+                direct = Call(kernel, call.dtype, (scratch,), call.inputs, call.attributes, fresh=True)
+                launch, route = _prepare(direct)
+                return Plan(call, staged(call, direct, launch, atomic=True), route, self.converters, call.outputs)
+        return Plan(call, *_prepare(call), self.converters, results or call.outputs)
 
 
-planner = memoize(Planner)
+planner = memoize(Planner, lasting=True)
 
 
 def new_plan(
@@ -113,7 +131,7 @@ def new_plan(
         shape = batch + tuple([sizes[dim] for dim in core]) if core else batch
         outputs.append(intern_spec(device, result, shape, strides or layout.contiguous_strides(shape)))
     call = Call(typed.kernel, dtype, tuple(outputs), broadcast, dict(attributes), fresh=True)
-    return Plan(_prepare(call), call.outputs, typed.converters)
+    return typed.plan(call)
 
 
 plan = memoize(new_plan)
@@ -148,39 +166,32 @@ def plan_along(name: str, dtype: DType, input: Spec, dim: int, attributes: Attri
         outputs.append(intern_spec(device, result_dtype, batch + core, output_strides))
         results.append(result if input.shape or result.numel != 1 else contiguous_spec(device, result_dtype, ()))
     call = Call(typed.kernel, dtype, tuple(outputs), (moved,), dict(attributes), fresh=True)
-    return Plan(_prepare(call), tuple(results), typed.converters)
+    return typed.plan(call, tuple(results))
 
 
 @memoize
-def plan_write(name: str, dtype: DType, target: Spec, inputs: Inputs, attributes: Attributes = ()) -> WritePlan:
+def plan_write(name: str, dtype: DType, target: Spec, inputs: Inputs, attributes: Attributes = ()) -> Plan:
     """Plan a kernel whose one output exists. Unless the kernel `updates` it, the output may have any dtype."""
     device = same_device([spec.device for spec in (target, *inputs) if spec])
     typed = planner(name, dtype, device)
-    kernel, (natural, _) = typed.kernel, typed.results[0]
+    kernel = typed.kernel
     batch = _batch_shape(kernel, kernel.outputs + kernel.inputs, (target, *inputs), dict(attributes))
     output = _broadcast(target, batch, len(kernel.outputs[0].core))
     if not kernel.updates:
-        _check_target(target, output.shape)
+        check_target(target, output.shape)
     broadcast = _broadcast_inputs(typed, inputs, batch)
-    call = Call(kernel, dtype, (output,), broadcast, dict(attributes), fresh=False)
-    may_fail = kernel.divides and dtype in INTEGERS
-    overlaps_itself = not (kernel.addresses or layout.is_disjoint(target.shape, target.strides))
-    if target.numel and (may_fail or overlaps_itself or natural is not target.dtype):
-        scratch = contiguous_spec(device, natural, target.shape)
-        direct = Call(kernel, dtype, (scratch,), broadcast, call.attributes, fresh=True)
-        return WritePlan(staged(call, direct, _prepare(direct), atomic=True), target, typed.converters)
-    return WritePlan(_prepare(call), target, typed.converters)
+    return typed.plan(Call(kernel, dtype, (output,), broadcast, dict(attributes), fresh=False))
 
 
 @memoize
-def plan_update(name: str, count: int, inputs: Inputs, attributes: Attributes = ()) -> WritePlan:
+def plan_update(name: str, count: int, inputs: Inputs, attributes: Attributes = ()) -> Plan:
     """Plan an elementwise kernel whose outputs are its first `count` inputs, all of one dtype."""
     kernel, device = KERNELS[name], same_device(spec.device for spec in inputs if spec)
     targets = tuple(filter(None, inputs[:count]))
     dtype = targets[0].dtype
     typed, batch = planner(name, dtype, device), _batch_shape(kernel, kernel.inputs, inputs, {})
     for target in targets:
-        _check_target(target, batch)
+        check_target(target, batch)
         if target.dtype is not dtype:
             raise RuntimeError(
                 f"{name}: expected its tensors to have the same dtype, but got {dtype} and {target.dtype}"
@@ -190,21 +201,20 @@ def plan_update(name: str, count: int, inputs: Inputs, attributes: Attributes = 
                 f"{name}: elements of the written-to tensor may share memory, with strides {target.strides}"
             )
     broadcast = _broadcast_inputs(typed, inputs, batch)
-    call = Call(kernel, dtype, targets, broadcast, dict(attributes), fresh=False)
-    return WritePlan(_prepare(call), targets[0], typed.converters)
+    return typed.plan(Call(kernel, dtype, targets, broadcast, dict(attributes), fresh=False))
 
 
 @memoize
 def plan_launch(
     name: str, outputs: tuple[Spec, ...], inputs: Inputs, attributes: Attributes = (), *, fresh: bool = False
-) -> Launch:
-    """Prepare a kernel whose outputs the caller lays out. It vouches that they have T first, and overlap nothing."""
+) -> Plan:
+    """Plan a kernel whose outputs the caller lays out. It vouches that they have T first, and overlap nothing."""
     dtype, device = outputs[0].dtype, same_device([spec.device for spec in outputs + inputs if spec])
     typed = planner(name, dtype, device)
     kernel = typed.kernel
     batch = _batch_shape(kernel, kernel.outputs + kernel.inputs, outputs + inputs, dict(attributes))
     broadcast = _broadcast_inputs(typed, inputs, batch)
-    return _prepare(Call(kernel, dtype, outputs, broadcast, dict(attributes), fresh=fresh))
+    return typed.plan(Call(kernel, dtype, outputs, broadcast, dict(attributes), fresh=fresh))
 
 
 @memoize
@@ -213,10 +223,11 @@ def plan_fill(spec: Spec) -> Plan:
     typed = planner("copy", spec.dtype, spec.device)
     allocator(spec)  # refuses a dtype that the device lacks, before its backend hears of it
     call = Call(typed.kernel, spec.dtype, (spec,), tuple(typed.scalars), {}, fresh=True)
-    return Plan(_prepare(call), call.outputs, typed.converters)
+    return typed.plan(call)
 
 
-def _check_target(target: Spec, shape: Shape) -> None:
+def check_target(target: Spec, shape: Shape) -> None:
+    """Refuse an output that has another shape than its result, or that repeats an element."""
     if target.shape != shape:
         raise RuntimeError(f"output with shape {list(target.shape)} doesn't match the broadcast shape {list(shape)}")
     if target.numel and layout.is_expanded(target.shape, target.strides):
@@ -264,20 +275,17 @@ def _broadcast_inputs(typed: Planner, inputs: Inputs, batch: Shape) -> tuple[Spe
     return tuple(operands)
 
 
-def _prepare(call: Call) -> Launch:
-    kernel = call.kernel
+def _prepare(call: Call) -> Lowered:
     for spec in call.outputs + call.inputs:
         if type(spec) is Spec and not spec.numel:
-            return _prepare_empty(call)
-    launch = _launch(call)
-    return _reporting_zero_division(launch) if kernel.divides and call.dtype in INTEGERS else launch
-
-
-def _launch(call: Call) -> Launch:
+            return Lowered(_prepare_empty(call), "native")
     try:
-        return call.outputs[0].device._backend.prepare(call) or lower_declined(call).launch
+        launch, route = lower(call)
     except MemoryError as error:
         raise out_of_memory(call.outputs[0]) from error
+    return Lowered(
+        _reporting_zero_division(launch) if call.kernel.divides and call.dtype in INTEGERS else launch, route
+    )
 
 
 def _prepare_empty(call: Call) -> Launch:
@@ -293,9 +301,10 @@ def _prepare_empty(call: Call) -> Launch:
     if kernel.identity is None or len(filled) > 1:
         raise RuntimeError(f"{kernel.name} has no result over a dimension of size 0")
     output, at = call.outputs[filled[0]], 2 * filled[0]
-    fill = plan_write("copy", output.dtype, output, (None,))
-    identity = fill.converters[0](kernel.identity)
-    return lambda *arguments: fill.run(*arguments[at : at + 2], identity, 0)
+    typed = planner("copy", output.dtype, output.device)
+    fill = lower(Call(typed.kernel, output.dtype, (output,), tuple(typed.scalars), {}, fresh=False)).launch
+    identity = typed.converters[0](kernel.identity)
+    return lambda *arguments: fill(*arguments[at : at + 2], identity, 0)
 
 
 def _reporting_zero_division(launch: Launch) -> Launch:

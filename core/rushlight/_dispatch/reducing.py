@@ -8,7 +8,7 @@ import operator
 from rushlight._base import layout
 from rushlight._base.dtypes import DType, compute_dtype
 from rushlight._base.layout import Shape
-from rushlight._base.memo import PER_OP, memoize
+from rushlight._base.memo import memoize
 from rushlight._dispatch.array import Array, ArrayT, allocate, wrap
 from rushlight._dispatch.planning import new_plan, plan, planner
 from rushlight._dispatch.replay import Plan
@@ -32,7 +32,7 @@ def reduce(cls: type[ArrayT], kernel: str, input: Array, dims: Shape | None, kee
     """A contiguous `sum`, `prod`, `max` or `min` over distinct dimensions counted from the front; None is all."""
     result = input
     for stage in _stages(kernel, input._spec, dims, keepdim, dtype):
-        result = stage.run(cls, result._storage.handle, result._offset)
+        result = stage.run(cls, result)
     return result  # type: ignore[return-value]
 
 
@@ -74,7 +74,8 @@ def _walking(spec: Spec, walk: _Walk) -> Spec:
     return intern_spec(spec.device, spec.dtype, tuple(map(_size, walk)), tuple(map(_stride, walk)))
 
 
-def _plan_stages(kernel: str, spec: Spec, dims: Shape | None, keepdim: bool, dtype: DType) -> tuple[Plan, ...]:
+@memoize
+def _stages(kernel: str, spec: Spec, dims: Shape | None, keepdim: bool, dtype: DType) -> tuple[Plan, ...]:
     """The longest run of memory goes first, and whatever else is to go is then contiguous. Nothing is copied."""
     device = spec.device
     if dims is None and not keepdim and spec.numel and layout.is_contiguous(spec.shape, spec.strides):
@@ -93,6 +94,3 @@ def _plan_stages(kernel: str, spec: Spec, dims: Shape | None, keepdim: bool, dty
     if wide is not dtype:
         stages.append(plan("copy", dtype, stages[-1].results))
     return (*stages[:-1], stages[-1].viewed(result))
-
-
-_stages = memoize(_plan_stages, entries=PER_OP)

@@ -1,110 +1,128 @@
 """The hot path: allocate, launch, wrap. Every kernel that an op runs passes through here.
 
-Where the C extension was built, `core/csrc/replay.c` does the work of `producer` and `writer` in half the time.
+Where the C extension was built, `core/csrc/replay.c` takes the launches that no interpreter has to see.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import Any, NoReturn, Protocol
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, Literal, NoReturn, Self
 
 from rushlight._base.dtypes import Number
-from rushlight._dispatch.array import Array, ArrayT, Storage, allocator, out_of_memory, wrap
+from rushlight._dispatch.array import Array, ArrayT, Input, Storage, allocate, allocator, clock, out_of_memory, wrap
+from rushlight._dispatch.interpreters import audience, thread
 from rushlight.plugin._backend import Launch
-from rushlight.plugin._call import Spec
+from rushlight.plugin._call import Call, Spec
+
+Route = Literal["native", "decomposed", "host"]
+"""Whose code does the work of a call."""
 
 Converters = tuple[Callable[[Any], Number], ...]
-
-
-class Produce(Protocol):
-    """Launches a kernel that has one output. `arguments` are a (handle or number, offset) pair per input."""
-
-    def __call__(self, cls: type[ArrayT], /, *arguments: Any) -> ArrayT: ...
+"""For each input, what makes a Python number fit to be its scalar."""
 
 
 def _refuse(spec: Spec, error: MemoryError) -> NoReturn:
     raise out_of_memory(spec) from error
 
 
-def producer(launch: Launch | None, spec: Spec, new_handle: Callable[[], Any], /) -> Produce:
-    """The replay of a launch into a new array. Without a launch, that stays uninitialised."""
+class _Unaccelerated:
+    __slots__ = ("_result",)
 
-    def produce(cls: type[ArrayT], /, *arguments: Any) -> ArrayT:
-        try:
-            handle = new_handle()
-            if launch is not None:
-                launch(handle, 0, *arguments)
-        except MemoryError as error:
-            _refuse(spec, error)
-        return wrap(cls, Storage(handle, spec), spec)
+    def __new__(cls, launch: Launch | None, result: Spec, new_handle: Any, converters: Converters, /) -> Self:
+        self = super().__new__(cls)
+        self._result = result
+        return self
 
-    return produce
+    def run(self: Any, cls: type[ArrayT], /, *inputs: Input) -> ArrayT:
+        """Launch a kernel that has one output, into a new array."""
+        return self._run(cls, *inputs) if isinstance(self, Plan) else allocate(cls, self._result)
 
+    def write(self: Any, /, *operands: Input) -> None:
+        """Launch a kernel on its outputs and then its inputs. Overlaps and versions are the caller's concern."""
+        self._write(*operands)
 
-def writer(launch: Launch, spec: Spec, /) -> Callable[..., None]:
-    """The replay of a launch into an existing array, whose (handle, offset) pair leads the arguments."""
-
-    def write(*arguments: Any) -> None:
-        try:
-            launch(*arguments)
-        except MemoryError as error:
-            _refuse(spec, error)
-
-    return write
+    def write_at(self: Any, shifts: tuple[int, ...], /, *operands: Input) -> None:
+        """`write`, with each operand starting so many elements further on."""
+        self._write_at(shifts, *operands)
 
 
 try:
-    from rushlight._dispatch._replay import configure
-    from rushlight._dispatch._replay import producer as _producer
-    from rushlight._dispatch._replay import writer as _writer
+    from rushlight._dispatch._replay import Replay, configure
 except ModuleNotFoundError:
-    _producer, _writer = producer, writer
+    if not TYPE_CHECKING:
+        Replay = _Unaccelerated
 else:
-    configure(Storage, Array, _refuse)
+    configure(Storage, Array, audience, clock, _refuse)
 
 
-def blank(spec: Spec) -> Produce:
+def blank(spec: Spec) -> Callable[[type[Any]], Any]:
     """What makes uninitialised arrays of a dense spec, for a plan to keep."""
-    return _producer(None, spec, allocator(spec))  # type: ignore[no-any-return]
+    return Replay(None, spec, allocator(spec), ()).run
 
 
-class Plan:
-    """A prepared launch that makes new arrays."""
+class Plan(Replay):
+    """A call, prepared. It takes each array's storage and offset, and sees those through the specs of the call."""
 
-    __slots__ = ("_blanks", "_launch", "converters", "results", "run")
+    __slots__ = ("_blanks", "_converters", "_prepared", "call", "results", "route")
 
-    def __init__(self, launch: Launch, results: tuple[Spec, ...], converters: Converters) -> None:
-        self._launch = launch
-        self.run: Produce = _producer(launch, results[0], allocator(results[0]))
-        self._blanks = tuple(map(blank, results)) if len(results) > 1 else ()
-        self.results = results
-        self.converters = converters
-        """For each input, what makes a Python number fit to be its scalar."""
+    call: Call
+    route: Route
+    results: tuple[Spec, ...]
+    """Those of the new arrays, which may show the outputs' elements in other dense shapes."""
+    _prepared: Launch
+    _converters: Converters
+    _blanks: Sequence[Callable[[type[Any]], Any]]
 
-    def viewed(self, *results: Spec) -> Plan:
-        """The same work, with the results' storages seen through other dense specs."""
-        return Plan(self._launch, results, self.converters)
+    def __new__(
+        cls, call: Call, launch: Launch, route: Route, converters: Converters, results: tuple[Spec, ...]
+    ) -> Self:
+        self = Replay.__new__(cls, launch, results[0], allocator(results[0]) if call.fresh else None, converters)
+        self.call, self.route, self.results = call, route, results
+        self._prepared, self._converters, self._blanks = launch, converters, ()
+        return self
 
-    def run_many(self, cls: type[ArrayT], *arguments: Any) -> tuple[ArrayT, ...]:
+    def viewed(self, *results: Spec, as_class: type[Plan] | None = None) -> Plan:
+        """The same work, with other `results`."""
+        return (as_class or Plan)(self.call, self._prepared, self.route, self._converters, results)
+
+    def run_many(self, cls: type[ArrayT], /, *inputs: Input) -> tuple[ArrayT, ...]:
         """`run`, for a kernel that has several outputs."""
-        arrays = []
-        outputs: list[Any] = []
-        for make in self._blanks or map(blank, self.results):
-            arrays.append(array := make(cls))
-            outputs += array._storage.handle, 0
-        try:
-            self._launch(*outputs, *arguments)
-        except MemoryError as error:
-            _refuse(self.results[0], error)
-        return tuple(arrays)
+        self.write(*(outputs := self._new_outputs(cls)), *inputs)
+        return outputs
 
+    def launch(self, outputs: Sequence[Array], inputs: Sequence[Input]) -> None:
+        """Hand the call to the owner of an operand, else to the thread's next interpreter, else to the backend."""
+        first, arguments = None, list[Any]()
+        for at, each in enumerate((*outputs, *inputs), -len(outputs)):
+            if not isinstance(each, Array):
+                arguments += self._converters[at](each), 0
+            elif (owner := each._storage.owner) is None:
+                arguments += each._storage.handle, each._offset
+            elif first is None or owner.rank > first.rank:
+                first = owner
+        if first is not None:
+            first.launch(self, outputs, inputs)
+        elif entries := thread.entries:
+            thread.apart_from(entries[-1], entries[-1].launch, self, outputs, inputs)
+        else:
+            try:
+                self._prepared(*arguments)
+            except MemoryError as error:
+                _refuse(self.results[0], error)
 
-class WritePlan:
-    """A prepared launch into an existing array."""
+    def _new_outputs(self, cls: type[ArrayT]) -> tuple[ArrayT, ...]:
+        if not self._blanks:
+            self._blanks = list(map(blank, self.results))
+        return tuple([make(cls) for make in self._blanks])
 
-    __slots__ = ("_launch", "converters", "run")
+    def _run(self, cls: type[ArrayT], *inputs: Input) -> ArrayT:
+        self.launch(outputs := self._new_outputs(cls), inputs)
+        return outputs[0]
 
-    def __init__(self, launch: Launch, target: Spec, converters: Converters) -> None:
-        self._launch = launch
-        self.run: Callable[..., None] = _writer(launch, target)
-        self.converters = converters
+    def _write(self, *operands: Any) -> None:
+        count = len(self.results)
+        self.launch(operands[:count], operands[count:])
+
+    def _write_at(self, shifts: tuple[int, ...], *operands: Any) -> None:
+        pairs = zip(operands, shifts, strict=True)
+        self._write(*[wrap(Array, each._storage, each._spec, each._offset + by) if by else each for each, by in pairs])

@@ -6,14 +6,11 @@ from collections.abc import Sequence
 from typing import Any
 
 from rushlight._base import layout
-from rushlight._base.dtypes import DType, Number
-from rushlight._dispatch.array import Array, ArrayT, restride
+from rushlight._base.dtypes import DType
+from rushlight._dispatch.array import Array, ArrayT, Input, restride
 from rushlight._dispatch.planning import Inputs, plan, plan_along, plan_update, plan_write
-from rushlight._dispatch.replay import Converters
 from rushlight.plugin._catalogue import KERNELS
 from rushlight.plugin._device import Device
-
-Operand = Array | Number
 
 _READ_ONLY = "this tensor is read-only, like the memory that it shares; write to a clone() instead"
 
@@ -21,7 +18,7 @@ _READ_ONLY = "this tensor is read-only, like the memory that it shares; write to
 def run(
     cls: type[ArrayT],
     kernel: str,
-    *operands: Operand,
+    *operands: Input,
     dtype: DType | None = None,
     device: Device | None = None,
     **attributes: Any,
@@ -29,16 +26,16 @@ def run(
     """The result of a kernel that has one output. Batch dimensions broadcast."""
     specs = _specs(operands)
     found = plan(kernel, dtype or _first_dtype(specs), specs, tuple(attributes.items()), device)
-    return found.run(cls, *_arguments(operands, found.converters))
+    return found.run(cls, *operands)
 
 
 def run_many(
-    cls: type[ArrayT], kernel: str, *operands: Operand, dtype: DType | None = None, **attributes: Any
+    cls: type[ArrayT], kernel: str, *operands: Input, dtype: DType | None = None, **attributes: Any
 ) -> tuple[ArrayT, ...]:
     """The results of a kernel that has several outputs."""
     specs = _specs(operands)
     found = plan(kernel, dtype or _first_dtype(specs), specs, tuple(attributes.items()))
-    return found.run_many(cls, *_arguments(operands, found.converters))
+    return found.run_many(cls, *operands)
 
 
 def run_along(
@@ -47,10 +44,10 @@ def run_along(
     """The result of a reduction, scan or sort along a dimension that is in range."""
     spec = input._spec
     found = plan_along(kernel, dtype or spec.dtype, spec, dim, tuple(attributes.items()))
-    return found.run(cls, input._storage.handle, input._offset)
+    return found.run(cls, input)
 
 
-def write(kernel: str, target: Array, *operands: Operand, dtype: DType | None = None, **attributes: Any) -> None:
+def write(kernel: str, target: Array, *operands: Input, dtype: DType | None = None, **attributes: Any) -> None:
     """Run a kernel into an existing array, whose dtype is the default T. If it fails, the array is unchanged."""
     spec, storage = target._spec, target._storage
     if not storage.writable:
@@ -61,34 +58,34 @@ def write(kernel: str, target: Array, *operands: Operand, dtype: DType | None = 
             apart = (_copy(each) if each is operand else each for each in operands)
             write(kernel, target, *apart, dtype=dtype, **attributes)
             return
-    found.run(storage.handle, target._offset, *_arguments(operands, found.converters))
+    found.write(target, *operands)
     storage.version += 1
 
 
 def update(kernel: str, targets: Sequence[Array], source: Array, *scalars: float, **attributes: Any) -> None:
     """Run an elementwise kernel whose outputs are its first inputs. Those must not overlap each other."""
-    specs, outputs = [], list[Any]()
+    specs = []
     for target in targets:
         if not target._storage.writable:
             raise RuntimeError(_READ_ONLY)
         if may_alias(target, source) and _conflicts(target, source, kernel):
             source = _copy(source)
         specs.append(target._spec)
-        outputs += target._storage.handle, target._offset
     found = plan_update(kernel, len(specs), (*specs, source._spec, *[None] * len(scalars)), tuple(attributes.items()))
-    numbers = [0.0, 0] * len(scalars)
-    numbers[::2] = map(float, scalars)
-    found.run(*outputs, *outputs, source._storage.handle, source._offset, *numbers)
+    found.write(*targets, *targets, source, *scalars)
     for target in targets:
         target._storage.version += 1
 
 
 def may_alias(first: Array, second: Array) -> bool:
     """Whether two arrays could share memory, as far as their storages tell."""
-    return first._storage is second._storage or bool(first._storage.shared and second._storage.shared)
+    ours, theirs = first._storage, second._storage
+    if ours.shared and theirs.shared:
+        return ours.root is theirs.root or ours.shared is theirs.shared is True
+    return ours is theirs
 
 
-def _specs(operands: Sequence[Operand]) -> Inputs:
+def _specs(operands: Sequence[Input]) -> Inputs:
     return tuple([operand._spec if isinstance(operand, Array) else None for operand in operands])
 
 
@@ -96,18 +93,13 @@ def _first_dtype(specs: Inputs) -> DType:
     return next(filter(None, specs)).dtype
 
 
-def _arguments(operands: Sequence[Operand], converters: Converters) -> list[Any]:
-    arguments: list[Any] = []
-    for operand, convert in zip(operands, converters, strict=True):
-        arguments += (operand._storage.handle, operand._offset) if isinstance(operand, Array) else (convert(operand), 0)
-    return arguments
-
-
 def _conflicts(target: Array, operand: Array, kernel: str) -> bool:
     """Whether writing to `target` could change `operand` before it is read."""
     written, read, elementwise = target._spec, operand._spec, KERNELS[kernel].elementwise
     if operand is target and elementwise:
         return False
+    if target._storage.owner or operand._storage.owner:
+        return True
     same_storage = operand._storage.handle is target._storage.handle
     origins = (0, 0) if same_storage else (target._storage.address(), operand._storage.address())
     if origins[0] is None or origins[1] is None:

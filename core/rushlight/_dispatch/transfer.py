@@ -1,18 +1,21 @@
-"""Moves arrays between NumPy and devices, and from one device to another."""
+"""All that the host does with the memory of an array, each by way of the interpreters."""
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from rushlight._base import layout
-from rushlight._base.dtypes import from_numpy_dtype
-from rushlight._dispatch.array import Array, ArrayT, allocate
+from rushlight._base.dtypes import DType, bool_, from_numpy_dtype
+from rushlight._dispatch.array import Array, ArrayT, Storage, allocate
+from rushlight._dispatch.interpreters import access
 from rushlight._dispatch.quarantine import check_export, settle
+from rushlight._dispatch.reducing import reduce
 from rushlight._dispatch.running import run
 from rushlight.plugin._call import Spec, contiguous_spec, intern_spec
-from rushlight.plugin._device import Device
+from rushlight.plugin._device import CPU, META, Device
 from rushlight.plugin._faults import download
 from rushlight.plugin._gpu import GpuBackend
 
@@ -22,23 +25,83 @@ HostArray = np.ndarray[Any, np.dtype[Any]]
 def from_host(cls: type[ArrayT], values: HostArray, device: Device) -> ArrayT:
     """A contiguous copy, on a device, of a NumPy array in native byte order."""
     array = allocate(cls, contiguous_spec(device, from_numpy_dtype(values.dtype), values.shape))
-    if values.size:
-        flat = values.ravel()
-        device._backend.upload(array._storage.handle, 0, flat if flat.flags.aligned else flat.copy())
+    upload(array, values)
     return array
+
+
+def upload(array: Array, values: HostArray) -> None:
+    """Overwrite the elements from an array's offset on, unseen by autograd."""
+
+    def proceed(array: Array) -> None:
+        flat = values.ravel()
+        aligned = flat if flat.flags.aligned else flat.copy()
+        array._spec.device._backend.upload(array._storage.handle, array._offset, aligned)
+
+    if values.size:
+        access("upload", array, proceed)
 
 
 def to_host(array: Array) -> HostArray:
     """A copy in NumPy. Only the array's own elements travel."""
     if not array._spec.numel:
         return np.empty(array._spec.shape, array._spec.dtype.numpy)
-    array = _packed(array)
-    spec = array._spec
+    return access("download", array, _downloaded)
+
+
+def _downloaded(array: Array) -> HostArray:
+    spec = (array := _packed(array))._spec
     return _strided(download(spec.device, array._storage.handle, array._offset, spec.numel), spec, 0)
+
+
+def read_element(array: Array) -> Any:
+    """The one element, as a Python number."""
+    return access("download", array, _element)
+
+
+def _element(array: Array) -> Any:
+    if (device := array._spec.device) is META:
+        raise RuntimeError("Tensor.item() cannot be called on meta tensors, which have no values")
+    return download(device, array._storage.handle, array._offset, 1).item()
+
+
+def holds_everywhere(condition: Array) -> bool:
+    """Whether a mask is true throughout, for the whole batch of a `vmap`. It is, if it has no values."""
+    return access("check", condition, _all_true)
+
+
+def _all_true(mask: Array) -> bool:
+    if mask._spec.device is META or not mask._spec.numel:
+        return True
+    return bool(_element(mask if mask._spec.numel == 1 else reduce(Array, "min", mask, None, False, bool_)))
+
+
+def require_all(condition: Array, message: str | Callable[[], str], error: type[Exception] = RuntimeError) -> None:
+    """Raise unless a mask `holds_everywhere`. This is how every op checks values."""
+    if not holds_everywhere(condition):
+        raise error(message if isinstance(message, str) else message())
+
+
+def exposed(array: Array) -> Any:
+    """The backend's handle, for code that is no kernel."""
+    return access("share", array, lambda array: array._storage.handle)
+
+
+def address(array: Array) -> int:
+    """Where an array's storage starts in the device's memory; on a device without addresses, a number in its place."""
+
+    def proceed(array: Array) -> int:
+        found = array._storage.address() if array._storage.spec.numel else 0
+        return id(array._storage.root) if found is None else found
+
+    return access("address", array, proceed)
 
 
 def host_view(array: Array) -> HostArray | None:
     """A NumPy array over the same memory, if that is on the host."""
+    return access("share", array, _viewed)
+
+
+def _viewed(array: Array) -> HostArray | None:
     storage = array._storage
     flat = array._spec.device._backend.host_view(storage.handle)
     if flat is None:
@@ -49,13 +112,22 @@ def host_view(array: Array) -> HostArray | None:
     return view
 
 
-def read_element(array: Array) -> Any:
-    """The first element, as a Python number."""
-    return download(array._spec.device, array._storage.handle, array._offset, 1).item()
+def adopted(flat: HostArray, dtype: DType, count: int, *, writable: bool = True, shared: bool = True) -> Storage:
+    """A storage on the CPU over the first elements of a flat, contiguous and aligned array, which is not empty."""
+    return Storage(CPU._backend.adopt(flat), contiguous_spec(CPU, dtype, (count,)), writable=writable, shared=shared)
 
 
 def to_device(cls: type[ArrayT], array: Array, device: Device, *, non_blocking: bool = False) -> ArrayT:
     """A copy on another device, whose dimensions keep their order in memory."""
+    return access("move", array, lambda array: _moved(cls, array, device, non_blocking))
+
+
+def _moved(cls: type[ArrayT], array: Array, device: Device, non_blocking: bool) -> ArrayT:
+    if device is META:
+        spec = array._spec
+        return allocate(
+            cls, intern_spec(META, spec.dtype, spec.shape, layout.preserved_strides(spec.shape, spec.strides))
+        )
     original, array = array._storage, _packed(array)
     spec, source = array._spec, array._storage.handle
     result = allocate(cls, intern_spec(device, spec.dtype, spec.shape, spec.strides))
@@ -70,8 +142,8 @@ def to_device(cls: type[ArrayT], array: Array, device: Device, *, non_blocking: 
     flat = origin.host_view(source)
     start, count = array._offset, spec.numel
     values = download(spec.device, source, start, count) if flat is None else flat[start:][:count]
-    upload = backend.start_upload if non_blocking and isinstance(backend, GpuBackend) else backend.upload
-    upload(handle, 0, values)
+    send = backend.start_upload if non_blocking and isinstance(backend, GpuBackend) else backend.upload
+    send(handle, 0, values)
     return result
 
 

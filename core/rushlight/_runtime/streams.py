@@ -5,15 +5,16 @@ from __future__ import annotations
 import struct
 import threading
 from abc import ABC, abstractmethod
-from typing import Any, Final
+from typing import Final
 
 import numpy as np
 
-from rushlight._base.dtypes import int64
+from rushlight._base.dtypes import int32, int64
 from rushlight._base.layout import Shape
-from rushlight._dispatch.array import Array
+from rushlight._dispatch.array import Array, allocate, wrap
 from rushlight._dispatch.running import run, run_many
 from rushlight._dispatch.transfer import from_host, to_host
+from rushlight.plugin._call import contiguous_spec
 from rushlight.plugin._device import CPU, Device
 
 _BLOCK = 624
@@ -35,13 +36,13 @@ class Stream(ABC):
         """Go to the start of the sequence that belongs to an unsigned 64-bit seed."""
         self.seed = seed
 
-    def take(self, count: int) -> tuple[Any, int]:
-        """The next words: the handle of an int32 storage, which must not be written to, and their offset in it."""
+    def take(self, count: int) -> Array:
+        """An int32 array, which must not be written to, from whose offset on the next words lie."""
         if not count:
-            return None, 0
+            return allocate(Array, contiguous_spec(self.device, int32, (0,)))
         with self.lock:
             source, start = self._advance(count)
-        return source._storage.handle, start
+        return wrap(Array, source._storage, source._spec, start)
 
     @abstractmethod
     def _advance(self, count: int) -> tuple[Array, int]:

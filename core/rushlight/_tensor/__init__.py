@@ -31,6 +31,8 @@ class Tensor(Array, TensorMethods):
     _output_nr = 0
     _grad: Tensor | None = None
     _retains_grad = False
+    _version_lead = 0
+    """How far its version is ahead of its storage's, since `set_` gave it that."""
 
     # Of a leaf
     _accumulator: ReferenceType[AccumulateGrad] | None = None

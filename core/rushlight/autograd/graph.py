@@ -7,24 +7,20 @@ from typing import Any
 
 from rushlight._autograd.graph import Node
 from rushlight._autograd.mode import mode
+from rushlight._base.scopes import Scope, Undo
 from rushlight._tensor import Tensor
 
 __all__ = ["Node", "increment_version", "save_on_cpu", "saved_tensors_hooks"]
 
 
-class saved_tensors_hooks:
+class saved_tensors_hooks(Scope):
     """Inside this context a node keeps `pack_hook(tensor)` in place of a tensor, and gets it back by `unpack_hook`."""
 
     def __init__(self, pack_hook: Callable[[Tensor], Any], unpack_hook: Callable[[Any], Tensor]) -> None:
         self.pack_hook, self.unpack_hook = pack_hook, unpack_hook
-        self._outer: list[Any] = []
 
-    def __enter__(self) -> None:
-        self._outer.append(mode.saving)
-        mode.saving = self.pack_hook, self.unpack_hook
-
-    def __exit__(self, *_: object) -> None:
-        mode.saving = self._outer.pop()
+    def _begin(self) -> Undo:
+        return mode.assign(saving=(self.pack_hook, self.unpack_hook))
 
 
 class save_on_cpu(saved_tensors_hooks):

@@ -13,6 +13,7 @@ from typing import Any
 from rushlight._autograd.mode import no_grad
 from rushlight._base.dtypes import DType, int32, int64, is_inexact
 from rushlight._dispatch.quarantine import settle
+from rushlight._dispatch.transfer import exposed
 from rushlight._runtime.gpus import gpu
 from rushlight._tensor import Tensor
 from rushlight.distributed._backends import uses_nccl
@@ -49,7 +50,7 @@ class _Packed:
     def __init__(self, tensors: Sequence[Tensor], dtype: DType | None = None, *, load: bool = True) -> None:
         self._tensors = tensors
         self.flat, self._parts = flat_buffer(tensors, dtype or tensors[0].dtype, tensors[0].device)
-        self.handle, self.count = self.flat._storage.handle, self.flat.numel()
+        self.handle, self.count = exposed(self.flat), self.flat.numel()
         for part, tensor in zip(self._parts, tensors, strict=True) if load else ():
             part.copy_(tensor.detach())
 
@@ -105,7 +106,7 @@ class Link:
 
     def sum_in_place(self, description: str, flat: Tensor) -> Work:
         """Sum a tensor that fills its storage, without a copy."""
-        return self._start(description, tuple, self._comm.all_reduce, flat._storage.handle, flat.numel())
+        return self._start(description, tuple, self._comm.all_reduce, exposed(flat), flat.numel())
 
     def all_reduce(self, description: str, tensor: Tensor, divisor: int) -> Work:
         total = _Packed([tensor], summing_dtype(tensor.dtype))

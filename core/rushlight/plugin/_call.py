@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Final, final
 from rushlight._base import layout
 from rushlight._base.dtypes import DType
 from rushlight._base.layout import Shape
-from rushlight._base.memo import memoize
+from rushlight._base.memo import memoize, witness
 
 if TYPE_CHECKING:
     from rushlight.plugin._device import Device
@@ -119,8 +119,11 @@ class Call:
         return f"<call {self.kernel.name}[{self.dtype.name}] {self.inputs} -> {self.outputs}{attributes}>"
 
 
-# Plans are keyed on the identity of specs, so the frontend shares equal ones. Nothing else relies on it.
-intern_spec = memoize(Spec, entries=512)
+@memoize
+def intern_spec(device: Device, dtype: DType, shape: Shape, strides: Shape) -> Spec:
+    """A spec that equal ones share for a while, as plans are keyed on their identity. Nothing else relies on that."""
+    witness(hash((device, dtype, shape, strides)))
+    return Spec(device, dtype, shape, strides)
 
 
 @memoize

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import builtins
 import re
-import threading
 from functools import cached_property
 from typing import Any, ClassVar, final
 
+from rushlight._base.scopes import Scope, Settings, Undo
 from rushlight.plugin import _registry
 from rushlight.plugin._backend import Backend
 
@@ -17,16 +17,15 @@ _WELL_KNOWN = frozenset({"cpu", "cuda", "hpu", "meta", "mps", "mtia", "xla", "xp
 _NAME = re.compile(rf"({_registry.DEVICE_TYPE.pattern})(?::(0|[1-9][0-9]{{0,8}}))?")
 
 
-class _Defaults(threading.local):
-    def __init__(self) -> None:
-        self.stack: list[device] = []
+class _Defaults(Settings):
+    device: Device | None = None
 
 
 _defaults = _Defaults()
 
 
 @final
-class device:
+class device(Scope):
     """Where a tensor lives: `device("cuda:1")` or `device("cuda", 1)`. As a context, it is the default device."""
 
     __module__ = "rushlight"
@@ -55,12 +54,8 @@ class device:
     def _backend_class(self) -> builtins.type[Backend[Any]]:
         return _registry.backend_class(self.type)
 
-    def __enter__(self) -> device:
-        _defaults.stack.append(self)
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        _defaults.stack.pop()
+    def _begin(self) -> Undo:
+        return _defaults.assign(device=self)
 
     def __str__(self) -> str:
         return self.type if self.index is None else f"{self.type}:{self.index}"
@@ -96,12 +91,13 @@ def _parse(name: object, index: object) -> tuple[str, int | None]:
 
 
 CPU = Device._default = Device("cpu")
+META = Device("meta")
 
 
 def resolve(name: DeviceLike | None) -> Device:
     """The working device that a name stands for, as tensors report it. None is the default device."""
     if name is None:
-        name = _defaults.stack[-1] if _defaults.stack else Device._default
+        name = _defaults.device or Device._default
     if name is CPU or name == "cpu":
         return CPU
     named = Device(name)

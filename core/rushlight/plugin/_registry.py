@@ -16,6 +16,7 @@ import pluggy
 from rushlight._base.dtypes import bool_, float32, int32, int64
 from rushlight.plugin import _faults, _hooks
 from rushlight.plugin._backend import CONTRACT_VERSION, Backend
+from rushlight.plugin._meta import MetaBackend
 
 if TYPE_CHECKING:
     from importlib.metadata import EntryPoint
@@ -39,20 +40,22 @@ def register(device_type: str, backend: type[Backend[Any]]) -> None:
     """Make a backend serve a device type in this process, without an entry point."""
     if not DEVICE_TYPE.fullmatch(device_type):
         raise PluginError(f"{_NAME_RULE}, unlike {device_type!r}")
-    if device_type in device_types():
+    if device_type in ("meta", *device_types()):
         raise PluginError(f"{backend!r} claims the device type '{device_type}', which is taken")
     _registered[device_type] = _checked(backend, f"the backend for '{device_type}'")
 
 
 def device_types() -> list[str]:
     """The installed device types, whether or not they work."""
-    return ["cpu", *sorted({*filter(DEVICE_TYPE.fullmatch, _claims()), *_registered} - {"cpu"})]
+    return ["cpu", *sorted({*filter(DEVICE_TYPE.fullmatch, _claims()), *_registered} - {"cpu", "meta"})]
 
 
 def backend_class(device_type: str) -> type[Backend[Any]]:
     """The backend of a device type, ready to run; otherwise a PluginError that says why not."""
     if device_type == "cpu":
         return _cpu_backend()
+    if device_type == "meta":
+        return MetaBackend
     return _available(device_type, _registered.get(device_type) or _load(device_type))
 
 
@@ -103,7 +106,7 @@ def rejected_claims() -> list[str]:
     for name, claims in _claims().items():
         if not DEVICE_TYPE.fullmatch(name):
             fault = f"is malformed: {_NAME_RULE}"
-        elif name == "cpu" or (len(claims) > 1 and any(map(_is_built_in, claims))):
+        elif name in ("cpu", "meta") or (len(claims) > 1 and any(map(_is_built_in, claims))):
             fault = "is taken"
         else:
             continue

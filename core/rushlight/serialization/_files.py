@@ -7,10 +7,15 @@ from typing import IO
 
 import numpy as np
 
-from rushlight._dispatch.array import Storage
-from rushlight.plugin._faults import download
+from rushlight._dispatch.array import Array, Storage, wrap
+from rushlight._dispatch.transfer import to_host, upload
+from rushlight.plugin._call import contiguous_spec
 
 _PIECE = 2**20  # bytes; a piece stays in the cache between its checksum and its copy
+
+
+def _piece(storage: Storage, start: int, count: int) -> Array:
+    return wrap(Array, storage, contiguous_spec(storage.spec.device, storage.spec.dtype, (count,)), start)
 
 
 def pieces(storage: Storage) -> Iterator[memoryview]:
@@ -18,7 +23,7 @@ def pieces(storage: Storage) -> Iterator[memoryview]:
     spec = storage.spec
     step = _PIECE // spec.dtype.itemsize
     for start in range(0, spec.numel, step):
-        yield download(spec.device, storage.handle, start, min(step, spec.numel - start)).view(np.uint8).data
+        yield to_host(_piece(storage, start, min(step, spec.numel - start))).view(np.uint8).data
 
 
 def fill(storage: Storage, stream: IO[bytes], *, swapped: bool = False) -> None:
@@ -27,7 +32,7 @@ def fill(storage: Storage, stream: IO[bytes], *, swapped: bool = False) -> None:
     step = _PIECE // spec.dtype.itemsize
     for start in range(0, spec.numel, step):
         values = np.frombuffer(exactly(stream, min(step, spec.numel - start) * spec.dtype.itemsize), spec.dtype.numpy)
-        spec.device._backend.upload(storage.handle, start, values.byteswap() if swapped else values)
+        upload(_piece(storage, start, values.size), values.byteswap() if swapped else values)
 
 
 def exactly(stream: IO[bytes], count: int) -> bytes:

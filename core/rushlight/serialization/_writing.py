@@ -37,8 +37,7 @@ class _Translating(pickle._Pickler):
         if not isinstance(obj, StorageView):
             return None
         check_save(obj._storage)
-        origin = getattr(obj._storage, "origin", obj._storage)
-        key, saved = self.storages.setdefault(id(origin.handle), (str(len(self.storages)), self._typed(obj)))
+        key, saved = self.storages.setdefault(id(obj._storage.root), (str(len(self.storages)), self._typed(obj)))
         if saved.spec.dtype is not obj._dtype and saved.spec.numel:
             raise RuntimeError("Cannot save multiple tensors or storages that view the same data as different types")
         kind = STORAGE_TYPES[obj.dtype] if isinstance(obj, TypedStorage) else UntypedStorage

@@ -4,6 +4,7 @@ A decomposition assumes neither float64 nor int64, never reads data back, and ke
 the precision and (up to a logarithm) the complexity of a native kernel.
 """
 
+import inspect
 from typing import Any
 
 from rushlight._dispatch.array import Storage, wrap
@@ -20,15 +21,14 @@ from rushlight._dispatch.decompositions import (  # noqa: F401
     structured,
     transcendental,
 )
-from rushlight._dispatch.decompositions.value import FORMULAS, Value
-from rushlight._dispatch.running import Operand
+from rushlight._dispatch.decompositions.value import FORMULAS, TAKING_NUMBERS, Value
 from rushlight.plugin._backend import Launch
 from rushlight.plugin._call import Call, Scalar
 
 
 def takes_numbers(kernel: str) -> bool:
-    """Whether a kernel's formula takes scalars as they are, which spares it an upload for each."""
-    return kernel in FORMULAS and Operand in FORMULAS[kernel].__annotations__.values()
+    """Whether a kernel's formula takes scalars as they are."""
+    return FORMULAS.get(kernel) in TAKING_NUMBERS
 
 
 def decompose(call: Call) -> Launch | None:
@@ -36,7 +36,7 @@ def decompose(call: Call) -> Launch | None:
     formula, count = FORMULAS.get(call.kernel.name), len(call.outputs)
     if formula is None:
         return None
-    writes_its_output = "into" in formula.__annotations__
+    writes_its_output = "into" in inspect.signature(formula).parameters
 
     def launch(*arguments: Any) -> None:
         values = [

@@ -2,8 +2,9 @@
 
 import math
 
-from rushlight._dispatch.decompositions.value import Value, decomposition
-from rushlight._dispatch.running import Operand, run, write
+from rushlight._dispatch.array import Input
+from rushlight._dispatch.decompositions.value import Value, decomposition, taking_numbers
+from rushlight._dispatch.running import run, write
 from rushlight.plugin._catalogue.activations import TANH_CUBIC, TANH_LINEAR
 
 
@@ -17,8 +18,9 @@ def _leak(value: Value, x: Value, slope: Value, *, into: Value) -> None:
     write("where", into, x > 0, value, value * slope)
 
 
+@taking_numbers
 @decomposition
-def _dropout(x: Operand, keep: Operand, scale: Operand, *, into: Value) -> None:
+def _dropout(x: Input, keep: Input, scale: Input, *, into: Value) -> None:
     write("mul", into, x, run(Value, "where", keep, scale, 0, dtype=into.dtype, device=into._spec.device))
 
 

@@ -2,13 +2,12 @@
 
 from collections.abc import Sequence
 
-from rushlight._dispatch.decompositions.value import Value, decomposition
-from rushlight._dispatch.running import Operand, write
+from rushlight._dispatch.array import Input
+from rushlight._dispatch.decompositions.value import Value, decomposition, taking_numbers
+from rushlight._dispatch.running import write
 
 
-def _root_mean_square(
-    new_square: Value, square: Operand, grad: Operand, keep: Operand, gain: Operand, eps: Operand
-) -> Value:
+def _root_mean_square(new_square: Value, square: Input, grad: Input, keep: Input, gain: Input, eps: Input) -> Value:
     """Update a running mean of squares, and give its root plus eps in a new array."""
     work = new_square.empty(new_square.shape)
     write("mul", work, grad, gain)
@@ -19,15 +18,16 @@ def _root_mean_square(
     return work
 
 
+@taking_numbers
 @decomposition
 def _sgd_step(
-    param: Operand,
-    velocity: Operand,
-    grad: Operand,
-    weight_decay: Operand,
-    momentum: Operand,
-    gain: Operand,
-    step: Operand,
+    param: Input,
+    velocity: Input,
+    grad: Input,
+    weight_decay: Input,
+    momentum: Input,
+    gain: Input,
+    step: Input,
     *,
     decays: bool,
     nesterov: bool,
@@ -47,19 +47,20 @@ def _sgd_step(
     write("muladd", new_param, direction, step, param)
 
 
+@taking_numbers
 @decomposition
 def _adam_step(
-    param: Operand,
-    mean: Operand,
-    square: Operand,
-    grad: Operand,
-    beta1: Operand,
-    gain1: Operand,
-    beta2: Operand,
-    gain2: Operand,
-    eps: Operand,
-    shrink: Operand,
-    step: Operand,
+    param: Input,
+    mean: Input,
+    square: Input,
+    grad: Input,
+    beta1: Input,
+    gain1: Input,
+    beta2: Input,
+    gain2: Input,
+    eps: Input,
+    shrink: Input,
+    step: Input,
     *,
     into: Sequence[Value],
 ) -> None:
@@ -72,15 +73,16 @@ def _adam_step(
     write("muladd", new_param, param, shrink, work)
 
 
+@taking_numbers
 @decomposition
 def _rmsprop_step(
-    param: Operand,
-    square: Operand,
-    grad: Operand,
-    alpha: Operand,
-    gain: Operand,
-    eps: Operand,
-    step: Operand,
+    param: Input,
+    square: Input,
+    grad: Input,
+    alpha: Input,
+    gain: Input,
+    eps: Input,
+    step: Input,
     *,
     into: Sequence[Value],
 ) -> None:

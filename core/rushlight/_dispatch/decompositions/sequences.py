@@ -3,9 +3,9 @@
 import math
 from collections.abc import Iterator, Sequence
 
-from rushlight._dispatch.array import restride
-from rushlight._dispatch.decompositions.value import Value, decomposition, where
-from rushlight._dispatch.running import Operand, write
+from rushlight._dispatch.array import Input, restride
+from rushlight._dispatch.decompositions.value import Value, decomposition, taking_numbers, where
+from rushlight._dispatch.running import write
 
 # A block has this many scores, to outweigh its launches, and at least this many queries, to make a good product.
 _BLOCK_SCORES, _BLOCK_QUERIES = 2**20, 32
@@ -16,12 +16,12 @@ def _transposed(x: Value) -> Value:
     return restride(Value, x, shape[:-2] + shape[:-3:-1], strides[:-2] + strides[:-3:-1])
 
 
-def _per_matrix(factor: Operand) -> Operand:
+def _per_matrix(factor: Input) -> Input:
     return factor[..., None, None] if isinstance(factor, Value) else factor
 
 
 def _weight_blocks(
-    query: Value, key: Value, bias: Value | None, scale: Operand, causal: bool
+    query: Value, key: Value, bias: Value | None, scale: Input, causal: bool
 ) -> Iterator[tuple[slice, slice, Value]]:
     """Some of the queries, the keys that they may see, and the weights between them."""
     *batch, queries, _ = query.shape
@@ -43,6 +43,7 @@ def _weight_blocks(
         yield rows, seen, weights
 
 
+@taking_numbers
 @decomposition
 def _attention(
     query: Value,
@@ -50,8 +51,8 @@ def _attention(
     value: Value,
     bias: Value,
     keep: Value,
-    scale: Operand,
-    gain: Operand,
+    scale: Input,
+    gain: Input,
     *,
     causal: bool,
     biased: bool,
@@ -64,6 +65,7 @@ def _attention(
         write("matmul", into[..., rows, :], weights, value[..., seen, :])
 
 
+@taking_numbers
 @decomposition
 def _attention_backward(
     grad: Value,
@@ -72,8 +74,8 @@ def _attention_backward(
     value: Value,
     bias: Value,
     keep: Value,
-    scale: Operand,
-    gain: Operand,
+    scale: Input,
+    gain: Input,
     *,
     causal: bool,
     biased: bool,

@@ -12,8 +12,8 @@ from numpy.typing import ArrayLike
 
 from rushlight._base.dtypes import DType, bool_
 from rushlight._base.layout import Shape
-from rushlight._dispatch.array import Array, allocate, restride
-from rushlight._dispatch.running import Operand, run, write
+from rushlight._dispatch.array import Array, Input, allocate, restride
+from rushlight._dispatch.running import run, write
 from rushlight._dispatch.transfer import from_host
 from rushlight.plugin._call import contiguous_spec
 from rushlight.plugin._catalogue import KERNELS
@@ -22,6 +22,7 @@ _Formula = TypeVar("_Formula", bound=Callable[..., Any])
 _Index = EllipsisType | tuple[EllipsisType | slice | int | None, ...]
 
 FORMULAS: dict[str, Callable[..., Any]] = {}
+TAKING_NUMBERS: set[Callable[..., Any]] = set()
 
 
 def decomposition(formula: _Formula) -> _Formula:
@@ -29,10 +30,15 @@ def decomposition(formula: _Formula) -> _Formula:
 
     It takes the inputs and attributes, and returns what the outputs are to hold. If the kernel `updates`
     its outputs they come first, and if it has no inputs they stand in for them, to tell device and dtype.
-    With a keyword `into` it writes its output, or its sequence of outputs, itself, which spares a copy. If it
-    annotates its inputs as `Operand`, scalars reach it as Python numbers.
+    With a keyword `into` it writes its output, or its sequence of outputs, itself, which spares a copy.
     """
     FORMULAS[KERNELS[formula.__name__.removeprefix("_")].name] = formula
+    return formula
+
+
+def taking_numbers(formula: _Formula) -> _Formula:
+    """Let scalars reach a formula as Python numbers, which spares it an upload for each."""
+    TAKING_NUMBERS.add(formula)
     return formula
 
 
@@ -100,7 +106,7 @@ class Value(Array):
         dims += reversed(kept)
         return restride(Value, self, tuple(size for size, _ in dims), tuple(stride for _, stride in dims), shift)
 
-    def __setitem__(self, index: _Index, value: Operand) -> None:
+    def __setitem__(self, index: _Index, value: Input) -> None:
         write("copy", self[index], value)
 
     def to(self, dtype: DType) -> Value:
@@ -128,7 +134,7 @@ class Value(Array):
         return run(Value, "iota", dtype=self.index_dtype, device=self._spec.device, n=self.shape[-1])
 
 
-def where(condition: Value, a: Operand, b: Operand, dtype: DType | None = None) -> Value:
+def where(condition: Value, a: Input, b: Input, dtype: DType | None = None) -> Value:
     """a where the condition holds, otherwise b. Two numbers need a dtype."""
     dtype = dtype or next(each._spec.dtype for each in (a, b) if isinstance(each, Array))
     return run(Value, "where", condition, a, b, dtype=dtype)

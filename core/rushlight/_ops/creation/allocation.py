@@ -134,15 +134,13 @@ def constant(value: Number | None, where: Placement, shape: Shape, strides: Shap
             value = fitting(value, dtype)
             if dtype in HALVES and filling.results[0].numel > 1 and largest_float(dtype) < abs(value) < math.inf:
                 raise RuntimeError(f"value cannot be converted to type {dtype.name} without overflow: {value}")
-        tensor = filling.run(Tensor, filling.converters[0](value), 0)
+        tensor = filling.run(Tensor, value)
     return where.finish(tensor) if where.requires_grad or where.pinned else tensor
 
 
-def _plan_filling(device: Device, dtype: DType, shape: Shape, strides: Shape | None) -> Plan:
+@memoize
+def _filling(device: Device, dtype: DType, shape: Shape, strides: Shape | None) -> Plan:
     return plan_fill(Placement(dtype, device, False).spec(shape, strides))
-
-
-_filling = memoize(_plan_filling)
 
 
 def _constant_like(value: Number | None, input: Tensor, memory_format: MemoryFormat | None, options: Options) -> Tensor:

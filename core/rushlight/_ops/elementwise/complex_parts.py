@@ -1,42 +1,55 @@
-"""Complex numbers from and to their parts. Conjugation copies; nothing is conjugated lazily."""
+"""Complex numbers from and to their parts."""
 
 from __future__ import annotations
 
 from rushlight._base.dtypes import float32, float64
 from rushlight._define import attribute, differentiable, elementwise, function, named, op
 from rushlight._define.arguments import require_same_dtype
+from rushlight._dispatch.flipping import flip_of
 from rushlight._dispatch.running import run
 from rushlight._ops.indexing.overlaps import exact_out
-from rushlight._ops.shapes.reinterpreting import view_as_real
+from rushlight._ops.shapes.reinterpreting import flipped_view, view_as_real
 from rushlight._tensor import Operand, Tensor
 
 
-@elementwise("conj", gradient=lambda grad: conj(grad), holomorphic=False)
-def _conj(input: Tensor) -> Tensor: ...
+@elementwise("conj", gradient=lambda grad: conj(grad), grad_fn="ConjPhysicalBackward0", holomorphic=False)
+def _conjugated(input: Tensor) -> Tensor: ...
 
 
 @op
 def conj(input: Tensor) -> Tensor:
-    """The complex conjugate. A real tensor is returned as it is."""
-    return _conj(input) if input._spec.dtype.is_complex else input
+    """A view of the complex conjugates. A real tensor is returned as it is."""
+    return flipped_view(input, "conj") if input._spec.dtype.is_complex else input
 
 
 @op(inplace=True, out=True)
 def conj_physical(input: Tensor) -> Tensor:
-    """The same as `conj`."""
-    return conj(input)
+    """A copy of what `conj` shows. A real tensor is returned as it is."""
+    return _conjugated(input) if input._spec.dtype.is_complex else input
 
 
-@op(aliases="resolve_neg")
-def resolve_conj(input: Tensor) -> Tensor:
-    """The tensor itself, which never has a pending conjugation or negation."""
-    return input
-
-
-@op(aliases="is_neg")
+@op
 def is_conj(input: Tensor) -> bool:
-    """False: no tensor has a pending conjugation or negation."""
-    return False
+    """Whether the tensor shows the conjugates of what its memory holds."""
+    return flip_of(input._storage) == "conj"
+
+
+@op
+def is_neg(input: Tensor) -> bool:
+    """Whether the tensor shows the negatives of what its memory holds, as `conj().imag` does."""
+    return flip_of(input._storage) == "neg"
+
+
+@op
+def resolve_conj(input: Tensor) -> Tensor:
+    """A copy if `is_conj`, and otherwise the tensor itself."""
+    return input.clone() if is_conj(input) else input
+
+
+@op
+def resolve_neg(input: Tensor) -> Tensor:
+    """A copy if `is_neg`, and otherwise the tensor itself."""
+    return input.clone() if is_neg(input) else input
 
 
 @function(out=exact_out)
@@ -63,8 +76,14 @@ def _copy_of_imag(input: Tensor) -> Tensor:
     return run(Tensor, "imag", input)
 
 
+def _part(input: Tensor, position: int) -> Tensor:
+    if not is_conj(input):
+        return view_as_real(input).select(-1, position)
+    return flipped_view(_part(conj(input), position), "neg" if position else None)
+
+
 def _has_views(input: Tensor) -> bool:
-    return input._storage.reinterpreted(input._spec.dtype.to_real()) is not None
+    return input._storage.root.reinterpreted(input._spec.dtype.to_real()) is not None
 
 
 @function
@@ -72,7 +91,7 @@ def _real(input: Tensor) -> Tensor:
     """A view of the real parts; a copy, on a device that cannot reinterpret its storage."""
     if not input._spec.dtype.is_complex:
         return input
-    return view_as_real(input).select(-1, 0) if _has_views(input) else input.to(input._spec.dtype.to_real())
+    return _part(input, 0) if _has_views(input) else input.to(input._spec.dtype.to_real())
 
 
 @function
@@ -80,15 +99,15 @@ def _imag(input: Tensor) -> Tensor:
     """A view of the imaginary parts; a copy, on a device that cannot reinterpret its storage."""
     if not input._spec.dtype.is_complex:
         raise RuntimeError(f"imag is not implemented for tensors with non-complex dtypes, such as {input._spec.dtype}")
-    return view_as_real(input).select(-1, 1) if _has_views(input) else _copy_of_imag(input)
+    return _part(input, 1) if _has_views(input) else _copy_of_imag(input)
 
 
 def _set_real(input: Tensor, value: Operand) -> None:
-    (view_as_real(input).select(-1, 0) if input._spec.dtype.is_complex else input).copy_(value)
+    (_part(input, 0) if input._spec.dtype.is_complex else input).copy_(value)
 
 
 def _set_imag(input: Tensor, value: Operand) -> None:
-    view_as_real(input).select(-1, 1).copy_(value)
+    _part(input, 1).copy_(value)
 
 
 attribute(_real, _set_real)

@@ -15,7 +15,7 @@ from rushlight._base.promotion import NUMBER_TYPES, as_number
 from rushlight._define import method
 from rushlight._define.arguments import fitting
 from rushlight._dispatch.planning import plan_write
-from rushlight._dispatch.replay import WritePlan
+from rushlight._dispatch.replay import Plan
 from rushlight._dispatch.running import may_alias
 from rushlight._dispatch.transfer import from_host, read_element
 from rushlight._ops.creation.data import tensor
@@ -95,14 +95,12 @@ def __contains__(input: Tensor, element: Any) -> bool:
     return bool(input.eq(element).any())
 
 
-def _copy_plan(target: Spec, value: Spec | None) -> WritePlan | None:
+@memoize
+def _copying(target: Spec, value: Spec | None) -> Plan | None:
     """None unless the value is a number, or of the target's shape and on its device."""
     if value and (value.shape != target.shape or value.device is not target.device):
         return None
     return plan_write("copy", target.dtype, target, (value,))
-
-
-_copying = memoize(_copy_plan)
 
 
 def _overwrite(target: Tensor, value: Operand) -> None:
@@ -110,13 +108,11 @@ def _overwrite(target: Tensor, value: Operand) -> None:
     storage, found = target._storage, None
     if storage.writable and not storage.watched:
         if not isinstance(value, Tensor):
-            if found := _copying(target._spec, None):
-                found.run(storage.handle, target._offset, found.converters[0](value), 0)
-        elif not (value._storage.watched or may_alias(target, value)) and (
-            found := _copying(target._spec, value._spec)
-        ):
-            found.run(storage.handle, target._offset, value._storage.handle, value._offset)
+            found = _copying(target._spec, None)
+        elif not (value._storage.watched or may_alias(target, value)):
+            found = _copying(target._spec, value._spec)
     if found:
+        found.write(target, value)
         storage.version += 1
         return
     refuse_overlap(target)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
@@ -79,9 +80,7 @@ def read_at(name: str, input: Tensor, address: Address, *indices: Tensor) -> Ten
     table, groups = _table(address, input._spec)
     index = indices[0] if groups is None else _offsets(address, groups, indices)
     try:
-        result = _reading(address, table, index._spec).run(
-            Tensor, input._storage.handle, input._offset, index._storage.handle, index._offset
-        )
+        result = _reading(address, table, index._spec).run(Tensor, input, index)
     except IndexError as error:
         raise _out_of_bounds(address, 0, error) from None
     if input._storage.watched and recording(input):
@@ -212,11 +211,9 @@ def _unravelled(index: Array, runs: _Runs) -> Array:
     return run(Array, "muladd", inner, stride, outer)
 
 
-def _tabulate(device: Device, runs: _Runs) -> Array:
+@functools.lru_cache(64)  # each holds device memory
+def _tabulated(device: Device, runs: _Runs) -> Array:
     return _unravelled(iota(math.prod(size for size, _ in runs), device), runs)
-
-
-_tabulated = memoize(_tabulate, entries=64)
 
 
 def _out_of_bounds(address: Address, position: int, error: IndexError) -> Exception:

@@ -9,7 +9,7 @@ from typing import Any
 
 from rushlight._autograd.graph import Gradients
 from rushlight._base.layout import Shape
-from rushlight._base.memo import PER_OP, memoize
+from rushlight._base.memo import memoize
 from rushlight._define import named, view_of
 from rushlight._tensor import Tensor
 from rushlight.plugin._call import Spec, intern_spec
@@ -158,7 +158,7 @@ def _cut(spec: Spec, *cuts: _Cut) -> tuple[Spec, str]:
     return intern_spec(spec.device, spec.dtype, (*shape, *spec.shape[dim:]), (*strides, *spec.strides[dim:])), name
 
 
-_geometry = memoize(_cut, entries=PER_OP)
+_geometry = memoize(_cut)
 
 
 def _backward(grad: Tensor, needed: Sequence[object], shape: Shape, cuts: list[_Cut], starts: list[int]) -> Gradients:

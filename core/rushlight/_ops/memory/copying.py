@@ -22,7 +22,7 @@ from rushlight._base.promotion import NUMBER_TYPES
 from rushlight._define import begin_write, function, method, op, record, record_write, recording
 from rushlight._define.arguments import as_dtype, as_scalar, fitting
 from rushlight._dispatch.array import Array, allocate, restride
-from rushlight._dispatch.running import run, write
+from rushlight._dispatch.running import may_alias, run, write
 from rushlight._dispatch.transfer import to_device
 from rushlight._tensor import Operand, Tensor
 from rushlight.plugin._call import Spec, intern_spec
@@ -219,7 +219,7 @@ def fill_(input: Tensor, value: Operand) -> Tensor:
     elif value._spec.device is not spec.device:
         write("copy", target, _moved(value, spec.dtype, spec.device))
     else:  # the value may be one of the elements that it overwrites
-        write("copy", target, clone(value.detach()) if value._storage.handle is input._storage.handle else value)
+        write("copy", target, clone(value.detach()) if may_alias(value, input) else value)
     return record_write("FillBackward2", input, (input, value), _overwritten) if tracked else input
 
 

@@ -11,7 +11,7 @@ from rushlight._base.dtypes import bfloat16
 from rushlight._define import function, method
 from rushlight._dispatch.array import Storage, wrap
 from rushlight._dispatch.quarantine import check_export, settle
-from rushlight._dispatch.transfer import HostArray, host_view
+from rushlight._dispatch.transfer import HostArray, exposed, host_view
 from rushlight._ops.memory.exchange import from_numpy
 from rushlight._tensor import Tensor
 from rushlight.plugin._call import Spec, contiguous_spec, intern_spec
@@ -56,7 +56,7 @@ def _open(capsule: object) -> tuple[_Header, bool]:
 def _exporter(input: Tensor) -> Any:
     """An object with `__dlpack__` over the tensor's memory. NumPy lacks bfloat16, so that goes as int16."""
     spec = input._spec
-    if (exporter := spec.device._backend.to_dlpack(input._storage.handle, input._offset, spec)) is not None:
+    if (exporter := spec.device._backend.to_dlpack(exposed(input), input._offset, spec)) is not None:
         input._storage.shared = True
         return exporter
     if (view := host_view(input)) is None:

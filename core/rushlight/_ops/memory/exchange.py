@@ -9,11 +9,12 @@ import numpy as np
 from rushlight._base import layout
 from rushlight._base.dtypes import bfloat16, from_numpy_dtype, is_inexact
 from rushlight._define import function, method, op, recording
-from rushlight._dispatch.array import Storage, wrap
+from rushlight._dispatch.array import wrap
+from rushlight._dispatch.flipping import flip_of
 from rushlight._dispatch.quarantine import check_export
-from rushlight._dispatch.transfer import HostArray, host_view, read_element, to_host
+from rushlight._dispatch.transfer import HostArray, adopted, host_view, read_element, to_host
 from rushlight._tensor import Tensor
-from rushlight.plugin._call import contiguous_spec, intern_spec
+from rushlight.plugin._call import intern_spec
 from rushlight.plugin._device import CPU
 
 
@@ -89,6 +90,8 @@ def numpy(input: Tensor, *, force: bool = False) -> HostArray:
         raise RuntimeError("Can't call numpy() on Tensor that requires grad. Use tensor.detach().numpy() instead.")
     if input._spec.dtype is bfloat16:
         raise TypeError("Got unsupported ScalarType BFloat16: NumPy has no such dtype. Call float() first.")
+    if force and flip_of(input._storage):
+        return to_host(input)
     if (view := host_view(input)) is not None:
         return view
     if not force:
@@ -120,10 +123,5 @@ def from_numpy(ndarray: HostArray) -> Tensor:
         flat = np.asarray(ndarray).reshape(-1)  # the same view, made faster
     else:
         flat = np.lib.stride_tricks.as_strided(ndarray, (span,), (dtype.itemsize,))
-    storage = Storage(
-        CPU._backend.adopt(flat.view(dtype.numpy)),
-        contiguous_spec(CPU, dtype, (span,)),
-        writable=ndarray.flags.writeable,
-        shared=True,
-    )
+    storage = adopted(flat.view(dtype.numpy), dtype, span, writable=ndarray.flags.writeable)
     return wrap(Tensor, storage, intern_spec(CPU, dtype, shape, strides))

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from rushlight._base import layout
 from rushlight._define import method
-from rushlight._dispatch.array import Storage, wrap
+from rushlight._dispatch.array import wrap
+from rushlight._dispatch.transfer import address, adopted
 from rushlight._runtime.device_types import DeviceType
 from rushlight._runtime.gpus import gpu, started_gpus
 from rushlight._tensor import Tensor
@@ -22,12 +23,10 @@ def pin_memory(input: Tensor, device: object = None) -> Tensor:
         return input
     memory = gpu().allocate_pinned(spec.numel * spec.dtype.itemsize).view(spec.dtype.numpy)
     dense = intern_spec(CPU, spec.dtype, spec.shape, layout.preserved_strides(spec.shape, spec.strides))
-    return wrap(Tensor, Storage(CPU._backend.adopt(memory), dense), dense).copy_(input)
+    return wrap(Tensor, adopted(memory, spec.dtype, spec.numel, shared=False), dense).copy_(input)
 
 
 @method
 def is_pinned(input: Tensor, device: object = None) -> bool:
     """Whether the tensor is in page-locked memory."""
-    return input._spec.device is CPU and any(
-        each.is_pinned(input._storage.address() or 0) for each in started_gpus()[:1]
-    )
+    return input._spec.device is CPU and any(each.is_pinned(address(input)) for each in started_gpus()[:1])

@@ -9,6 +9,7 @@ from rushlight._base import layout
 from rushlight._base.dtypes import uint8
 from rushlight._define import function, method, recording
 from rushlight._define.arguments import as_int, as_ints
+from rushlight._dispatch.transfer import exposed
 from rushlight._ops.creation.allocation import as_layout
 from rushlight._ops.memory.storages import StorageView, TypedStorage, UntypedStorage, flat_tensor
 from rushlight._ops.objects.history import rebind
@@ -49,7 +50,7 @@ def data_ptr(input: Tensor) -> int:
 @method
 def is_set_to(input: Tensor, tensor: Tensor) -> bool:
     """Whether two tensors are the same window on the same memory."""
-    windows = [(each._storage.handle, each._offset, each._spec.shape, each._spec.strides) for each in (input, tensor)]
+    windows = [(each._storage.root, each._offset, each._spec.shape, each._spec.strides) for each in (input, tensor)]
     return windows[0][0] is windows[1][0] and windows[0][1:] == windows[1][1:]
 
 
@@ -77,6 +78,7 @@ def set_(
     if size is not None:
         shape, strides = as_layout(size, stride or layout.contiguous_strides(as_ints(size)))
         window = window.as_strided(shape, strides, window._offset + as_int(storage_offset))
+    input._version_lead = input._version + 1 - window._storage.version
     rebind(input, window._storage, window._spec, window._offset)
     return input
 
@@ -84,4 +86,4 @@ def set_(
 @method
 def record_stream(input: Tensor, s: Any) -> None:
     """Once a CUDA tensor is dropped, keep its memory from reuse until a stream has done what it has by then."""
-    gpu(input._spec.device).keep_for(input._storage.handle, s._queue)
+    gpu(input._spec.device).keep_for(exposed(input), s._queue)

@@ -12,6 +12,9 @@ from rushlight._base.dtypes import DType, uint8
 from rushlight._base.promotion import get_default_dtype
 from rushlight._define.arguments import as_dtype, as_int
 from rushlight._dispatch.array import Storage, wrap
+from rushlight._dispatch.flipping import flip_of, flipped
+from rushlight._dispatch.resizing import resize
+from rushlight._dispatch.transfer import address
 from rushlight._ops.creation.allocation import empty
 from rushlight._ops.creation.data import tensor
 from rushlight._ops.memory.exchange import from_numpy
@@ -42,7 +45,7 @@ class StorageView:
     @classmethod
     def _over(cls, storage: Storage, dtype: DType) -> Self:
         view = object.__new__(cls)
-        view._storage, view._dtype = storage, dtype
+        view._storage, view._dtype = flipped(storage, flip_of(storage)), dtype
         return view
 
     def _flat(self) -> Tensor:
@@ -77,8 +80,18 @@ class StorageView:
 
     def data_ptr(self) -> int:
         """The address of the first byte; on a device without addresses, a number that stands for it."""
-        address = self._storage.address() if self._storage.spec.numel else 0
-        return id(self._storage.handle) if address is None else address
+        return address(wrap(Tensor, self._storage, self._storage.spec))
+
+    def resizable(self) -> bool:
+        """Whether `resize_` can work, which it cannot once other code has the memory."""
+        return self._storage.shared is not True
+
+    def resize_(self, size: int) -> Self:
+        """Hold so many elements. A tensor that no longer fits raises when it is used, until it fits again."""
+        if (count := as_int(size)) < 0:
+            raise RuntimeError(f"cannot resize a storage to the negative size {count}")
+        resize(self._storage, count * self._dtype.itemsize)
+        return self
 
     def untyped(self) -> UntypedStorage:
         """The same memory as bytes."""
@@ -192,8 +205,7 @@ class TypedStorage(StorageView):
 
 def copied_storage(storage: Storage, memo: dict[Any, Any]) -> Storage:
     """The one copy that a `deepcopy` makes of some memory, however many tensors share it."""
-    origin = getattr(storage, "origin", storage)
-    key = (Storage, id(origin.handle))
-    if key not in memo:
-        memo[key] = origin, flat_tensor(origin, origin.spec.dtype).clone()._storage  # keeps the id in use
-    return flat_tensor(memo[key][1], storage.spec.dtype)._storage
+    root = storage.root
+    if (key := (Storage, root)) not in memo:
+        memo[key] = flat_tensor(root, root.spec.dtype).clone()._storage
+    return flipped(flat_tensor(memo[key], storage.spec.dtype)._storage, flip_of(storage))

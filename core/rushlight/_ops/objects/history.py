@@ -69,7 +69,7 @@ def output_nr(input: Tensor) -> int:
 
 
 def _version(input: Tensor) -> int:
-    return input._storage.version
+    return input._storage.version + input._version_lead
 
 
 register_method("_version", Form(property(_version), _version))

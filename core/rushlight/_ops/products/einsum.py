@@ -166,7 +166,7 @@ class _Contraction:
         return result.contiguous() if len(operands) > 2 else result
 
 
-_contraction = memoize(_Contraction, entries=1024)
+_contraction = memoize(_Contraction)
 
 
 def _labels(term: str, covered: int) -> Labels:

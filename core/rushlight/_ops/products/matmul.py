@@ -11,6 +11,7 @@ from rushlight._base import layout
 from rushlight._base.layout import Shape
 from rushlight._base.memo import memoize
 from rushlight._define import op, operators, record, recording
+from rushlight._dispatch.array import ArrayT, Input
 from rushlight._dispatch.planning import plan
 from rushlight._dispatch.replay import Plan
 from rushlight._ops.elementwise.complex_parts import conj
@@ -68,14 +69,17 @@ def plan_product(a: Spec, b: Spec, addend: Spec | None = None) -> Plan:
         matrix, *others = map(_viewed, operands, ((rows, inner), (count, inner), (count, rows)))
         if matrix and all(others):
             others.insert(1, intern_spec(a.device, a.dtype, matrix.shape[::-1], matrix.strides[::-1]))
-            return _exchanged(plan(kernel, a.dtype, tuple(others)), result)
+            return plan(kernel, a.dtype, tuple(others)).viewed(result, as_class=_Exchanged)
     return plan(kernel, a.dtype, inputs).viewed(result)
 
 
-def _exchanged(found: Plan, result: Spec) -> Plan:
-    """The same work, for a caller that passes the two factors in the other order."""
-    launch = found._launch
-    return Plan(lambda *given: launch(*given[:2], *given[4:6], *given[2:4], *given[6:]), (result,), found.converters)
+class _Exchanged(Plan):
+    """For a caller that passes the two factors in the other order."""
+
+    __slots__ = ()
+
+    def run(self, cls: type[ArrayT], /, *inputs: Input) -> ArrayT:
+        return super().run(cls, inputs[1], inputs[0], *inputs[2:])
 
 
 def _factor_gradient(left: Tensor, right: Tensor, factor: Spec, shape: Shape) -> Tensor:
@@ -124,9 +128,7 @@ def matmul(input: Tensor, other: Tensor) -> Tensor:
         first, second = input._storage, other._storage
     except AttributeError:
         raise TypeError(f"unsupported operand types for @: {type(input).__name__} and {type(other).__name__}") from None
-    result = plan_product(input._spec, other._spec).run(
-        Tensor, first.handle, input._offset, second.handle, other._offset
-    )
+    result = plan_product(input._spec, other._spec).run(Tensor, input, other)
     if (first.watched or second.watched) and recording(input, other):
         _record(
             _NODES.get((len(input._spec.shape), len(other._spec.shape)), "UnsafeViewBackward0"), result, input, other
@@ -158,7 +160,7 @@ def matmul_add(a: Tensor, b: Tensor, addend: Tensor, name: str = "AddmmBackward0
     if found is None:
         return matmul(a, b) + addend
     first, second, third = a._storage, b._storage, addend._storage
-    result = found.run(Tensor, first.handle, a._offset, second.handle, b._offset, third.handle, addend._offset)
+    result = found.run(Tensor, a, b, addend)
     if (first.watched or second.watched or third.watched) and recording(a, b, addend):
         _record(name, result, a, b, addend)
     return result

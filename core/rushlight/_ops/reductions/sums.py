@@ -49,7 +49,7 @@ def reduce_rows(kernel: str, input: Tensor, dims: Shape | None, keepdim: bool, d
     """A reduction by a kernel that must see all the elements of each result at once."""
     rows = as_rows(input, dims)
     found = _row_plan(kernel, dtype, rows._spec, input._spec.shape, dims, bool(keepdim))
-    return found.run(Tensor, rows._storage.handle, rows._offset)
+    return found.run(Tensor, rows)
 
 
 @memoize

@@ -5,18 +5,22 @@ Samples are made on the stream's device, and fill a tensor in the order of its m
 
 from __future__ import annotations
 
+import math
+
 import numpy as np
 
 from rushlight._base.dtypes import HALVES, DType, compute_dtype, float64, int32, int64
 from rushlight._base.formats import MemoryFormat, format_strides, preserve_format
-from rushlight._base.layout import Shape
+from rushlight._base.layout import Shape, contiguous_strides
 from rushlight._base.memo import memoize
 from rushlight._define import named
 from rushlight._define.arguments import as_scalar
-from rushlight._dispatch.array import Array, Storage, allocate, restride, wrap
+from rushlight._dispatch.array import Array, allocate, restride
+from rushlight._dispatch.interpreters import draw
 from rushlight._dispatch.planning import plan, plan_write
-from rushlight._dispatch.replay import Plan, WritePlan
+from rushlight._dispatch.replay import Plan
 from rushlight._dispatch.running import run
+from rushlight._dispatch.transfer import read_element, upload
 from rushlight._ops.creation.allocation import Placement
 from rushlight._ops.shapes.reinterpreting import view_as_complex
 from rushlight._runtime.streams import MersenneTwister, Stream
@@ -79,15 +83,21 @@ def _transform(kernel: str, device: Device, dtype: DType, count: int, width: int
 
 def transformed(kernel: str, stream: Stream, dtype: DType, count: int, width: int, *parameters: float) -> Tensor:
     """The samples that a kernel makes of `width` words each, and of numbers that suit its dtype."""
-    found = _transform(kernel, stream.device, dtype, count, width, len(parameters))
-    return found.run(Tensor, *stream.take(count * width), *[part for each in parameters for part in (each, 0)])
+
+    def sample(count: int) -> Tensor:
+        found = _transform(kernel, stream.device, dtype, count, width, len(parameters))
+        return found.run(Tensor, stream.take(count * width), *parameters)
+
+    return draw(sample, count)
 
 
 def words(stream: Stream, *shape: int) -> Array:
     """The next words as an array."""
-    spec = contiguous_spec(stream.device, int32, shape)
-    handle, offset = stream.take(spec.numel)
-    return wrap(Array, Storage(handle, spec, writable=False), spec, offset)
+
+    def sample(count: int) -> Array:
+        return restride(Array, stream.take(count), (count,), (1,))
+
+    return restride(Array, draw(sample, math.prod(shape)), shape, contiguous_strides(shape))
 
 
 def uniforms(stream: Stream, count: int, dtype: DType = float64, low: float = 0.0, high: float = 1.0) -> Tensor:
@@ -113,16 +123,18 @@ def normals(stream: Stream, count: int, dtype: DType, mean: float, std: float, *
     if dtype.is_complex:
         parts = normals(stream, 2 * count, dtype.to_real(), mean, std * 0.5**0.5, contiguous=contiguous)
         return _paired(parts)
-    if isinstance(stream, MersenneTwister) and (count < _BLOCK or not contiguous):
-        samples = _normals_in_pairs(stream, count)
-        samples = samples if std == 1 else samples.mul_(std)
-    else:
-        samples = _normals_in_blocks(stream, count, dtype, std)
+
+    def sample(count: int) -> Tensor:
+        if isinstance(stream, MersenneTwister) and (count < _BLOCK or not contiguous):
+            return _normals_in_pairs(stream, count) if std == 1 else _normals_in_pairs(stream, count).mul_(std)
+        return _normals_in_blocks(stream, count, dtype, std)
+
+    samples = draw(sample, count)
     return samples.add_(mean) if mean or not std else samples  # adding 0 clears the sign of a zero
 
 
 @memoize
-def _box_muller(device: Device, dtype: DType, rows: int, half: int) -> WritePlan:
+def _box_muller(device: Device, dtype: DType, rows: int, half: int) -> Plan:
     """Fills rows of twice `half` samples, from rows of as many fractions, whose halves are the radii and the angles."""
     width = words_per_fraction(dtype)
     fractions = intern_spec(device, int32, (rows, half, width), (2 * half * width, width, 1))
@@ -137,31 +149,29 @@ def _normals_in_blocks(stream: Stream, count: int, dtype: DType, std: float) -> 
     # Where blocks do not fill it, the last 16 are drawn again, after words that only the half types do not waste.
     redrawn = size - rest if dtype in HALVES else size
     samples = allocate(Tensor, contiguous_spec(stream.device, wide, (size,)))
-    source, start = stream.take((redrawn + _BLOCK if rest else size) * width)
+    source = stream.take((redrawn + _BLOCK if rest else size) * width)
     for rows, first, target in [(blocks, 0, 0), (1, redrawn, size - _BLOCK)][: 1 + bool(rest)]:
-        radii = start + first * width
-        arguments = samples._storage.handle, target, source, radii, source, radii + _BLOCK // 2 * width, std, 0
-        _box_muller(stream.device, wide, rows, _BLOCK // 2).run(*arguments)
+        shifts = target, first * width, (first + _BLOCK // 2) * width, 0
+        _box_muller(stream.device, wide, rows, _BLOCK // 2).write_at(shifts, samples, source, source, std)
     return samples if size == count else restride(Tensor, samples, (count,), (1,))
 
 
 def _normals_in_pairs(stream: MersenneTwister, count: int) -> Tensor:
     """Standard samples in float64, each pair from an angle and then a radius. One left over is the next to be used."""
     samples = allocate(Tensor, contiguous_spec(CPU, float64, (count + 1,)))
-    backend, handle = CPU._backend, samples._storage.handle
     with stream.lock:
         kept = int(count > 0 and stream.spare is not None)
         if kept:
-            backend.upload(handle, 0, np.array([stream.spare]))
+            upload(samples, np.array([stream.spare]))
             stream.spare = None
         pairs = (count - kept + 1) // 2
-        source, start = stream.take(4 * pairs)
-        _box_muller(CPU, float64, pairs, 1).run(handle, kept, source, start + 2, source, start, 1.0, 0)
+        source = stream.take(4 * pairs)
+        _box_muller(CPU, float64, pairs, 1).write_at((kept, 2, 0, 0), samples, source, source, 1.0)
         if (count - kept) % 2:
-            stream.spare = backend.download(handle, count, 1).item()
+            stream.spare = read_element(restride(Array, samples, (), (), count))
     samples._spec = contiguous_spec(CPU, float64, (count,))
     return samples
 
 
 def _paired(parts: Tensor) -> Tensor:
-    return view_as_complex(parts.view(len(parts) // 2, 2)).clone()  # a reinterpreted storage could not be resized
+    return view_as_complex(parts.view(len(parts) // 2, 2)).detach()

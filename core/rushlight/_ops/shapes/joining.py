@@ -14,7 +14,7 @@ from rushlight._base.promotion import promote_types
 from rushlight._define import function, record, recording
 from rushlight._define.arguments import as_dim, as_int
 from rushlight._dispatch.planning import plan_write, same_device
-from rushlight._dispatch.replay import Produce, blank
+from rushlight._dispatch.replay import Plan, blank
 from rushlight._ops.shapes.views import atleast_1d, atleast_2d, atleast_3d
 from rushlight._tensor import Tensor
 from rushlight.plugin._call import Spec, intern_spec
@@ -22,8 +22,8 @@ from rushlight.plugin._call import Spec, intern_spec
 # One of these may be joined to anything, because older programs start a growing tensor as `torch.tensor([])`.
 _NOTHING = (0,)
 
-_Joining = tuple[int, Produce, list[tuple[int, Callable[..., None], int]]]
-"""The dimension, what makes the result, and for each input that has elements its position, its copy and an offset."""
+_Joining = tuple[int, Callable[..., Tensor], list[tuple[int, Plan, tuple[int, int]]]]
+"""The dimension, what makes the result, and for each input that has elements its position, its copy and its shifts."""
 
 # Longer lists are planned anew, part by part, so that no cache entry is large.
 _MOST_REMEMBERED = 16
@@ -105,10 +105,8 @@ def _join(tensors: Sequence[Tensor], specs: list[Spec], dim: int, stacks: bool) 
     find = _remembered if len(specs) <= _MOST_REMEMBERED else _joining
     dim, make, steps = find(dim if type(dim) is int else as_int(dim), stacks, *specs)
     result = make(Tensor)
-    handle = result._storage.handle
-    for position, copy, offset in steps:
-        tensor = tensors[position]
-        copy(handle, offset, tensor._storage.handle, tensor._offset)
+    for position, copy, shifts in steps:
+        copy.write_at(shifts, result, tensors[position])
     return result, dim
 
 
@@ -130,7 +128,7 @@ def _joining(dim: int, stacks: bool, *specs: Spec) -> _Joining:
     steps, start = [], 0
     for position, spec in enumerate(specs):
         if spec.numel:
-            steps.append((position, copies[spec].run, start * strides[dim]))
+            steps.append((position, copies[spec], (start * strides[dim], 0)))
         start += 1 if stacks else spec.shape[dim] if spec.numel else 0
     return dim, blank(intern_spec(device, dtype, shape, strides)), steps
 

@@ -9,6 +9,7 @@ from rushlight._base.formats import contiguous_format
 from rushlight._base.layout import Shape
 from rushlight._define import function, method, view_of
 from rushlight._dispatch.array import Storage, wrap
+from rushlight._dispatch.flipping import Flip, flip_of, flipped
 from rushlight._tensor import Tensor
 from rushlight.plugin._call import intern_spec
 
@@ -16,6 +17,8 @@ from rushlight.plugin._call import intern_spec
 def _reinterpreted(input: Tensor, dtype: DType) -> Storage:
     if (storage := input._storage.reinterpreted(dtype)) is None:
         spec = input._spec
+        if flip := flip_of(input._storage):
+            raise RuntimeError(f"cannot view an unresolved {flip} view as {dtype}. Call resolve_{flip}() first.")
         raise RuntimeError(f"the device '{spec.device}' cannot view {spec.dtype} as {dtype} without a copy")
     return storage
 
@@ -89,5 +92,16 @@ def view_as_complex(input: Tensor) -> Tensor:
         tuple(stride // 2 for stride in spec.strides[:-1]),
         input._offset // 2,
         "ViewAsComplexBackward0",
-        lambda grad, needed: (view_as_real(grad),),
+        lambda grad, needed: (view_as_real(grad.resolve_conj()),),
     )
+
+
+@method(name="_flipped")
+def flipped_view(input: Tensor, kernel: Flip | None) -> Tensor:
+    """A view of the conjugates or the negatives of the elements; without a kernel, the tensor itself."""
+    if kernel is None:
+        return input
+    name = "ConjBackward0" if kernel == "conj" else "NegViewBackward0"
+    view = view_of(input, input._spec, 0, name, lambda grad, needed: (flipped_view(grad, kernel),))
+    view._storage = flipped(input._storage, kernel)
+    return view

@@ -13,7 +13,7 @@ from rushlight._define import differentiable, function, method, named, op
 from rushlight._define.arguments import as_dim, as_int, as_ints, unpacked
 from rushlight._dispatch.array import allocate
 from rushlight._dispatch.planning import plan_write
-from rushlight._dispatch.replay import WritePlan
+from rushlight._dispatch.replay import Plan
 from rushlight._dispatch.running import write
 from rushlight._ops.creation.ranges import iota
 from rushlight._tensor import Tensor
@@ -28,7 +28,7 @@ def _walk(shape: Shape, strides: Shape, tiles: Shape, runs: Shape) -> tuple[Shap
 
 
 @memoize
-def _repeating(spec: Spec, tiles: Shape, runs: Shape) -> tuple[Spec, WritePlan | None]:
+def _repeating(spec: Spec, tiles: Shape, runs: Shape) -> tuple[Spec, Plan | None]:
     device, dtype = spec.device, spec.dtype
     result = contiguous_spec(device, dtype, tuple(map(math.prod, zip(spec.shape, tiles, runs, strict=True))))
     if not result.numel:
@@ -50,7 +50,7 @@ def _repeated(input: Tensor, tiles: Shape, runs: Shape) -> Tensor:
     spec, copy = _repeating(input._spec, tiles, runs)
     result = allocate(Tensor, spec)
     if copy is not None:
-        copy.run(result._storage.handle, 0, input._storage.handle, input._offset)
+        copy.write(result, input)
     return result
 
 

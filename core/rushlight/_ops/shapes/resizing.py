@@ -11,28 +11,11 @@ from rushlight._autograd.graph import set_history
 from rushlight._autograd.recording import requires_grad
 from rushlight._base.formats import MemoryFormat, contiguous_format, format_strides, preserve_format, suggested_format
 from rushlight._define import begin_write, method, named, op
-from rushlight._dispatch.array import Array, Storage, allocate, restride, wrap
-from rushlight._dispatch.running import write
+from rushlight._dispatch.resizing import reserve
 from rushlight._ops.creation.allocation import as_shape
 from rushlight._ops.shapes import views
 from rushlight._tensor import Tensor
-from rushlight.plugin._call import contiguous_spec, intern_spec
-
-
-def reserve(storage: Storage, count: int) -> None:
-    """Make a storage hold at least `count` elements. It keeps its own, and every tensor over it follows."""
-    spec = storage.spec
-    if count <= spec.numel:
-        return
-    if storage.shared is True:
-        raise RuntimeError(
-            f"Trying to resize storage that is not resizable, from {spec.numel} to {count} elements: its memory is "
-            "shared, as with NumPy. Resize a clone() instead."
-        )
-    grown = allocate(Array, contiguous_spec(spec.device, spec.dtype, (count,)))
-    kept = restride(Array, grown, (spec.numel,), (1,))
-    write("copy", kept, wrap(Array, storage, kept._spec))
-    storage.handle, storage.spec = grown._storage.handle, grown._spec
+from rushlight.plugin._call import intern_spec
 
 
 @method

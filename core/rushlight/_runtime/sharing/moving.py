@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ctypes
-import itertools
 import sys
 import threading
 import time
@@ -16,6 +15,7 @@ from rushlight._dispatch.transfer import HostArray
 from rushlight._runtime.sharing import segments
 from rushlight._runtime.sharing.segments import Segment
 
+_IDLE = 2  # references to a handle: its storage's, and the argument of getrefcount
 _WIDEST = 16  # an empty storage still has room for one element, of any dtype
 
 
@@ -32,7 +32,7 @@ def locate(storage: Storage) -> tuple[Segment, int] | None:
 def can_share(storage: Storage) -> bool:
     """Whether it is in host memory, and its backend can work in a segment."""
     backend = storage.spec.device._backend
-    elements = backend.host_view(storage.handle)
+    elements = None if storage.owner else backend.host_view(storage.handle)
     return elements is not None and backend.adopt(elements) is not None
 
 
@@ -56,31 +56,21 @@ def move(storage: Storage) -> None:
     """Copy a storage into a new place. The caller holds `segments.own.lock`.
 
     A queue pickles in a thread of its own, while the program's next op may be writing. That op refers to the handle, so
-    this waits until only storages do. An array of NumPy's may refer to it for good, which is why the wait has an end.
+    this waits until only the storage does. An array of NumPy's may refer to it for good, which is why the wait has an end.
     """
-    address, adopt = storage.address(), storage.spec.device._backend.adopt
+    root = storage.root
+    address, spec = root.address(), root.spec
     assert address is not None
-
-    def family() -> list[Storage]:
-        return [each for each in storage.relatives() if each.address() == address]
-
-    size = max(each.spec.numel * each.spec.dtype.itemsize for each in family())
+    size = spec.numel * spec.dtype.itemsize
     segment, start = _room(size)
     source, target = _bytes_at(address, size), _bytes_at(segment.address + start, size)
-    seconds = size / 1e9 + (storage.shared is not True) if threading.active_count() > 1 else 0
+    handle = spec.device._backend.adopt(elements_at(segment, start, spec.numel or 1, spec.dtype))
+    seconds = size / 1e9 + (root.shared is not True) if threading.active_count() > 1 else 0
     deadline = time.monotonic() + seconds
-    while True:
-        moving = family()
-        handles = [adopt(elements_at(segment, start, each.spec.numel or 1, each.spec.dtype)) for each in moving]
-        swaps = map(setattr, moving, itertools.repeat("handle"), handles)
-        idle = 1 + sum(each.handle is storage.handle for each in moving)
-        if time.monotonic() >= deadline or sys.getrefcount(storage.handle) <= idle:
-            break
+    while time.monotonic() < deadline and sys.getrefcount(root.handle) > _IDLE:
         time.sleep(1e-4)
     target[:] = source  # Python switches to no other thread during these two lines
-    list(swaps)
-    for each in moving:
-        each.shared = True
+    root.handle, root.shared = handle, True
 
 
 def _room(size: int) -> tuple[Segment, int]:

@@ -106,16 +106,15 @@ def _geometry(
     follows = len(shape) == 4 and not drops and value.shape[-1] == query.shape[-1] and query.strides[-1] == 1
     result = _laid_out_like(query, shape) if follows else contiguous_spec(device, query.dtype, shape)
     switches = (("causal", causal), ("biased", mask is not None), ("drops", drops))
-    launch = plan_launch("attention", (_grouped(result, groups),), inputs, switches, fresh=True)
-    return _Geometry(scores, groups, inputs, switches, Plan(launch, (result,), ()))
+    found = plan_launch("attention", (_grouped(result, groups),), inputs, switches, fresh=True)
+    return _Geometry(scores, groups, inputs, switches, found.viewed(result))
 
 
 @memoize
 def _plan_backward(geometry: _Geometry, grad: Spec) -> Plan:
     grad = _grouped(grad, geometry.groups)
     results = tuple(_laid_out_like(each, grad.shape[:-2] + each.shape[-2:]) for each in geometry.inputs[:3] if each)
-    launch = plan_launch("attention_backward", results, (grad, *geometry.inputs), geometry.switches, fresh=True)
-    return Plan(launch, results, ())
+    return plan_launch("attention_backward", results, (grad, *geometry.inputs), geometry.switches, fresh=True)
 
 
 def _arguments(
@@ -124,10 +123,7 @@ def _arguments(
     """Those of a launch, with anything at all for an input that is switched off."""
     if keep is None:
         keep = allocate(Tensor, contiguous_spec(query._spec.device, bool_, ()))
-    arguments: list[Any] = []
-    for each in query, key, value, query if bias is None else bias, keep:
-        arguments += each._storage.handle, each._offset
-    return [*arguments, scale, 0, gain, 0]
+    return [query, key, value, query if bias is None else bias, keep, scale, gain]
 
 
 def _composed(
@@ -159,7 +155,7 @@ def _backward(grad: Tensor, needed: Sequence[object], geometry: _Geometry, causa
         rest = (*operands[3:], causal, geometry.groups > 1)
         return recomputed_gradients(lambda *given: [_composed(*given, *rest)], operands[:3], needed, [grad])
     found = _plan_backward(geometry, grad._spec)
-    grads = found.run_many(Tensor, grad._storage.handle, grad._offset, *_arguments(*operands))
+    grads = found.run_many(Tensor, grad, *_arguments(*operands))
     return grads if geometry.groups == 1 else (grads[0].flatten(-4, -3), grads[1].sum(-3), grads[2].sum(-3))
 
 

@@ -203,7 +203,7 @@ def cross_entropy(
     if not plain or (found := _fused_plan(spec, target._spec, ignore, mean)) is None:
         return _likelihood_loss(input.log_softmax(int(input.dim() > 1)), target, weight, ignore, reduction, smoothing)
     try:
-        results = found.run_many(Tensor, input._storage.handle, input._offset, target._storage.handle, target._offset)
+        results = found.run_many(Tensor, input, target)
     except IndexError:
         raise _out_of_bounds(input, target.to(index_dtype(spec.device)), ignore) from None
     loss, slope = results

@@ -188,7 +188,7 @@ def _grouped(spec: Spec, dim: int, groups: int) -> Spec:
 
 @memoize
 def _plan(geometry: _Geometry, role: int, first: Spec, second: Spec, bias: Spec | None) -> tuple[Plan, tuple[Any, ...]]:
-    """That of the kernel for a role, and the arguments that stand in for a bias which it takes but is not given."""
+    """That of the kernel for a role, and the zeros that stand in for a bias which it takes but is not given."""
 
     def seen(spec: Spec, role: int) -> Spec:
         return _grouped(as_volumes(spec, len(geometry.stride)), 0 if role == _FILTERS else 1, geometry.groups)
@@ -199,7 +199,7 @@ def _plan(geometry: _Geometry, role: int, first: Spec, second: Spec, bias: Spec 
     if role != _FILTERS:
         inputs.append(_grouped(bias or intern_spec(device, dtype, shape[1:2], (0,)), 0, geometry.groups))
         if bias is None:
-            no_bias = run(Array, "copy", 0, dtype=dtype, device=device)._storage.handle, 0
+            no_bias = (run(Array, "copy", 0, dtype=dtype, device=device),)
     attributes = (
         ("stride", triple(geometry.stride)),
         ("padding", triple(geometry.padding, 0)),
@@ -212,10 +212,8 @@ def _plan(geometry: _Geometry, role: int, first: Spec, second: Spec, bias: Spec 
 
 def _compute(geometry: _Geometry, role: int, first: Tensor, second: Tensor, bias: Tensor | None = None) -> Tensor:
     """The tensor of one role, from those of the other two in their order."""
-    found, last = _plan(geometry, role, first._spec, second._spec, None if bias is None else bias._spec)
-    if bias is not None:
-        last = bias._storage.handle, bias._offset
-    result = found.run(Tensor, first._storage.handle, first._offset, second._storage.handle, second._offset, *last)
+    found, no_bias = _plan(geometry, role, first._spec, second._spec, None if bias is None else bias._spec)
+    result = found.run(Tensor, first, second, *(no_bias if bias is None else (bias,)))
     if recording(second, first, bias):
         saved = first if requires_grad(second) else None, second if requires_grad(first) else None
         record("ConvolutionBackward0", result, (first, second, bias), _backward, geometry, role, *saved)

@@ -49,10 +49,7 @@ def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     found = _plan(input._spec, weight._spec, None if bias is None else bias._spec)
     if found is None:
         return matmul(input, weight.t()) if bias is None else matmul_add(input, weight.t(), bias)
-    factors = input._storage.handle, input._offset, weight._storage.handle, weight._offset
-    result = (
-        found.run(Tensor, *factors) if bias is None else found.run(Tensor, *factors, bias._storage.handle, bias._offset)
-    )
+    result = found.run(Tensor, input, weight) if bias is None else found.run(Tensor, input, weight, bias)
     if recording(weight, input, bias):
         name = "ViewBackward0" if len(input._spec.shape) != 2 else "MmBackward0" if bias is None else "AddmmBackward0"
         saved = input if requires_grad(weight) else None, weight if requires_grad(input) else None

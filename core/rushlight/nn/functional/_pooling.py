@@ -113,9 +113,9 @@ def _plan(name: str, geometry: _Geometry, *inputs: Spec) -> Plan:
 
 def _run(kernel: str, geometry: _Geometry, first: Tensor, second: Tensor | None = None) -> Tensor:
     if second is None:
-        return _plan(kernel, geometry, first._spec).run(Tensor, first._storage.handle, first._offset)
+        return _plan(kernel, geometry, first._spec).run(Tensor, first)
     found = _plan(kernel, geometry, first._spec, second._spec)
-    return found.run(Tensor, first._storage.handle, first._offset, second._storage.handle, second._offset)
+    return found.run(Tensor, first, second)
 
 
 def _max_backward(grad: Tensor, needed: Sequence[object], geometry: _Geometry, input: Tensor) -> Gradients:

@@ -22,7 +22,7 @@ from rushlight._ops.shapes.joining import cat
 from rushlight._tensor import Tensor
 from rushlight.nn.functional._cells import State, step
 from rushlight.nn.functional._linear import linear
-from rushlight.nn.functional._stepping import Operand, Steps
+from rushlight.nn.functional._stepping import Stepped, Steps
 
 
 class Inputs(NamedTuple):
@@ -64,7 +64,7 @@ def _intermediate(steps: Steps, like: Tensor, kept: bool) -> tuple[Tensor, Seque
     return like.new_empty(steps.rows if kept else steps.batch, like._spec.shape[1]), steps.here if kept else steps.top
 
 
-def _by_gate(count: int, rows: Tensor, starts: Sequence[int]) -> Operand:
+def _by_gate(count: int, rows: Tensor, starts: Sequence[int]) -> Stepped:
     length, width = rows._spec.shape
     return rows.view(length, count, width // count), starts
 
@@ -92,7 +92,7 @@ def _lstm_forward(steps: Steps, given: Inputs, hs: Tensor, kept: bool) -> tuple[
 def _lstm_backward(steps: Steps, given: Inputs, grads: Any, carry: Tensor, hs: Tensor, *kept: Tensor) -> _Gradients:
     (cs, gates, cell_hs), here, top = kept, steps.here, steps.top
     grad_gates = gates.new_empty(gates.shape)
-    terms: list[Operand] = [(grads[0], here), (carry, top)]
+    terms: list[Stepped] = [(grads[0], here), (carry, top)]
     # The steps take turns to write each half. In both, a sequence that has not been reached yet has its last gradient.
     grad_c = cs.new_zeros(2 * steps.batch, cs.shape[1]) if grads[2] is None else cat([grads[2], grads[2]])
     turns = [0, steps.batch] * (len(top) // 2 + 1)

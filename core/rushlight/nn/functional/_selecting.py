@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from functools import lru_cache
+from typing import Any, TypeVar, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
-from rushlight._base.memo import memoize
 from rushlight._dispatch.transfer import from_host
 from rushlight._ops.creation.allocation import index_dtype
 from rushlight._ops.indexing.lookup import along, read_at
@@ -20,7 +20,7 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 def tabulated(function: _Function) -> _Function:
     """Remember the tables that a function makes. They hold device memory, so only the latest few are kept."""
-    return memoize(function, entries=64)
+    return cast("_Function", lru_cache(64, typed=True)(function))
 
 
 def index_table(positions: NDArray[Any], device: Device) -> Tensor:

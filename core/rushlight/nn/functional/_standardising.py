@@ -44,11 +44,7 @@ def _rows_plan(input: Spec, weight: Spec, bias: Spec, centred: bool) -> Plan:
 
 def standardised_rows(input: Tensor, weight: Tensor, bias: Tensor, eps: float, centred: bool) -> Tensor:
     """Layer or RMS normalisation of the last dimension of an input that is not empty."""
-    result = _rows_plan(input._spec, weight._spec, bias._spec, centred).run(
-        Tensor,
-        *(input._storage.handle, input._offset, weight._storage.handle, weight._offset),
-        *(bias._storage.handle, bias._offset, eps, 0),
-    )
+    result = _rows_plan(input._spec, weight._spec, bias._spec, centred).run(Tensor, input, weight, bias, eps)
     if recording(input, weight, bias):
         record("NativeLayerNormBackward0", result, (input, weight, bias), _rows_backward, input, weight, eps, centred)
     return result

@@ -5,24 +5,23 @@ from __future__ import annotations
 import itertools
 import operator
 from collections.abc import Iterator, Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from rushlight._base.memo import memoize
-from rushlight._dispatch.array import out_of_memory
 from rushlight._dispatch.planning import plan_launch
+from rushlight._dispatch.replay import Plan
 from rushlight._dispatch.transfer import from_host
 from rushlight._tensor import Tensor
-from rushlight.plugin._backend import Launch
 from rushlight.plugin._call import Spec, intern_spec
 from rushlight.plugin._catalogue import KERNELS
 
 _Indices = NDArray[np.int64]
 
-Operand = tuple[Tensor, Sequence[int] | None]
+Stepped = tuple[Tensor, Sequence[int] | None]
 """A tensor, and the row at which each step's part of it starts; or None, if every step takes all of it."""
 
 
@@ -75,34 +74,28 @@ class Steps:
         return history.index_select(0, indices(np.take(self.after, self.lengths - 1) + np.arange(self.batch), history))
 
     def loop(self, *stages: tuple[Any, ...], backwards: bool = False) -> None:
-        """At each step, launch each stage: a kernel, and an `Operand` for each of its outputs and inputs.
+        """At each step, launch each stage: a kernel, and a `Stepped` for each of its outputs and inputs.
 
         Nothing is recorded, and the caller vouches for the rows. Every argument is worked out beforehand, so that a
         step costs its launches and next to nothing else.
         """
         order = slice(None, None, -1 if backwards else 1)
-        try:
-            for _ in zip(*[self._launches(kernel, operands, order) for kernel, *operands in stages], strict=True):
-                pass
-        except MemoryError as error:
-            raise out_of_memory(stages[0][1][0]._spec) from error
+        for _ in zip(*[self._launches(kernel, operands, order) for kernel, *operands in stages], strict=True):
+            pass
 
-    def _launches(self, kernel: str, operands: Sequence[Operand], order: slice) -> Iterator[None]:
+    def _launches(self, kernel: str, operands: Sequence[Stepped], order: slice) -> Iterator[None]:
         layouts = tuple([(each._spec, starts is not None) for each, starts in operands])
-        launches = {size: _plan_step(kernel, size, layouts) for size in set(self.sizes)}
-        columns: list[Any] = []
-        for each, starts in operands:
-            offset, stride = each._offset, each._spec.strides[0]
-            offsets = itertools.repeat(offset) if starts is None else [offset + stride * row for row in starts[order]]
-            columns += itertools.repeat(each._storage.handle), offsets
-        return map(operator.call, map(launches.__getitem__, self.sizes[order]), *columns)
+        writers = {size: _plan_step(kernel, size, layouts).write_at for size in set(self.sizes)}
+        shifts = [[each._spec.strides[0] * row for row in (starts or self.top)[order]] for each, starts in operands]
+        arrays = [itertools.repeat(each) for each, _ in operands]
+        return map(operator.call, map(writers.__getitem__, self.sizes[order]), zip(*shifts, strict=True), *arrays)
 
 
-steps_of = memoize(Steps, entries=32)
+steps_of = lru_cache(32)(Steps)
 
 
 @memoize
-def _plan_step(kernel: str, size: int, layouts: tuple[tuple[Spec, bool], ...]) -> Launch:
+def _plan_step(kernel: str, size: int, layouts: tuple[tuple[Spec, bool], ...]) -> Plan:
     specs = tuple(
         intern_spec(spec.device, spec.dtype, (size, *spec.shape[1:]), spec.strides) if stepped else spec
         for spec, stepped in layouts

@@ -18,13 +18,13 @@ import numpy as np
 from rushlight._base import layout
 from rushlight._base.dtypes import DType, uint8
 from rushlight._base.layout import Shape
-from rushlight._dispatch.array import Storage, wrap
-from rushlight._dispatch.transfer import HostArray
+from rushlight._dispatch.array import wrap
+from rushlight._dispatch.transfer import HostArray, adopted, exposed
 from rushlight._ops.memory.sharing import require_sendable
 from rushlight._ops.pickling import attributes
 from rushlight._runtime.sharing.files import SharedFile, most_bytes
 from rushlight._tensor import Tensor
-from rushlight.plugin._call import contiguous_spec, intern_spec
+from rushlight.plugin._call import intern_spec
 from rushlight.plugin._device import CPU
 
 _FILE_BYTES = 1 << 48  # the file is sparse, so a slot takes up only what is written to it
@@ -101,15 +101,21 @@ class _Pickler(pickle.Pickler):
             return NotImplemented
         require_sendable(value)
         spec, storage = value._spec, value._storage
-        plain = type(value) is Tensor and not value.requires_grad and not attributes(value) and storage.writable
+        plain = (
+            type(value) is Tensor
+            and not value.requires_grad
+            and not attributes(value)
+            and storage.writable
+            and not storage.owner
+        )
         large = spec.device is CPU and spec.numel * spec.dtype.itemsize >= _LARGE
         if not (plain and large and layout.is_dense(spec.shape, spec.strides)):
             return NotImplemented
-        elements: Any = CPU._backend.host_view(storage.handle)
+        elements: Any = CPU._backend.host_view(exposed(value))
         return _adopted, (elements[value._offset :][: spec.numel].view(np.uint8), spec.dtype, spec.shape, spec.strides)
 
 
 def _adopted(data: HostArray, dtype: DType, shape: Shape, strides: Shape) -> Tensor:
     elements = data.view(dtype.numpy)
-    storage = Storage(CPU._backend.adopt(elements), contiguous_spec(CPU, dtype, elements.shape))
+    storage = adopted(elements, dtype, elements.size, shared=False)
     return wrap(Tensor, storage, intern_spec(CPU, dtype, shape, strides))

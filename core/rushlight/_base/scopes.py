@@ -1,0 +1,97 @@
+"""Per-thread state that `with` blocks change.
+
+A generator can be suspended inside such a block, and be finished later, by another thread, or never. So blocks do not
+end in the order in which they began, and each one undoes its own change and no other.
+"""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable
+from typing import Any, Generic, TypeVar
+
+T = TypeVar("T")
+
+Undo = Callable[[], None]
+
+
+class Scope:
+    """A context that may be nested in itself, shared by threads, and left by another thread than entered it."""
+
+    def _begin(self) -> Undo:
+        """Make the change."""
+        raise NotImplementedError
+
+    def __enter__(self) -> Any:
+        vars(self).setdefault("_entries", []).append((threading.get_ident(), self._begin()))
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        entries, thread = vars(self)["_entries"], threading.get_ident()
+        if (entry := entries[-1])[0] != thread:
+            entry = next((each for each in entries[::-1] if each[0] == thread), entry)
+        entries.remove(entry)
+        entry[1]()
+
+
+class Settings(threading.local):
+    """Attributes that have a value in each thread. A subclass states their defaults."""
+
+    def __init__(self) -> None:
+        self._earlier: dict[tuple[str, ...], list[dict[str, Any]]] = {}
+
+    def assign(self, **values: Any) -> Undo:
+        """Set some attributes. Undoing that also ends any later assignment to them that a generator has left open."""
+        current, thread = vars(self), threading.get_ident()
+        earlier, before = self._earlier.setdefault(tuple(values), []), {name: getattr(self, name) for name in values}
+        depth = len(earlier)
+        earlier.append(before)
+        current.update(values)
+
+        def undo() -> None:
+            if depth >= len(earlier) or earlier[depth] is not before:
+                return
+            if threading.get_ident() != thread and len(earlier) > depth + 1:
+                earlier[depth + 1].update(before)  # that thread is inside a later block, whose end now undoes both
+            else:
+                del earlier[depth:]
+                current.update(before)
+
+        return undo
+
+
+class Stack(threading.local, Generic[T]):
+    """Listeners in each thread. `audience` is shared, and is empty unless some thread has pushed one."""
+
+    def __init__(self, audience: list[Any], entries: tuple[T, ...] = ()) -> None:
+        self._audience = audience
+        self.entries = entries
+        """The last is asked first."""
+
+    def push(self, entry: T, *, last: bool = False) -> Undo:
+        """Add a listener that is asked before, or else after, those that are there."""
+        current, audience, token = vars(self), self._audience, object()
+        self.entries = (entry, *self.entries) if last else (*self.entries, entry)
+        audience.append(token)
+
+        def undo() -> None:
+            audience.remove(token)
+            current["entries"] = _without(current["entries"], entry)
+
+        return undo
+
+    def apart_from(self, entry: T, call: Callable[..., Any], /, *arguments: Any, **keywords: Any) -> Any:
+        """Make a call that one of the listeners does not hear of."""
+        entries = self.entries
+        self.entries = _without(entries, entry)
+        try:
+            return call(*arguments, **keywords)
+        finally:
+            self.entries = entries
+
+
+def _without(entries: tuple[T, ...], entry: T) -> tuple[T, ...]:
+    for at in range(len(entries) - 1, -1, -1):
+        if entries[at] is entry:
+            return entries[:at] + entries[at + 1 :]
+    return entries
