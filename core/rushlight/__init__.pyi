@@ -655,13 +655,13 @@ def concatenate(tensors: Sequence[Tensor], dim: builtins.int = 0, *, out: Any = 
     """Join tensors along a dimension. Their other sizes must agree, and their dtypes promote."""
 
 def conj(input: Tensor) -> Tensor:
-    """The complex conjugate. A real tensor is returned as it is."""
+    """A view of the complex conjugates. A real tensor is returned as it is."""
 
 def conj_physical(input: Tensor, *, out: Any = None) -> Tensor:
-    """The same as `conj`."""
+    """A copy of what `conj` shows. A real tensor is returned as it is."""
 
 def conj_physical_(input: Tensor) -> Tensor:
-    """The same as `conj`."""
+    """A copy of what `conj` shows. A real tensor is returned as it is."""
 
 def constant_pad_nd(input: Tensor, pad: Sequence[builtins.int], value: Number = 0) -> Tensor:
     """A copy with a border. `pad` has its widths before and after, last dimension first; a negative one crops."""
@@ -1095,7 +1095,7 @@ def is_complex(input: Tensor) -> builtins.bool:
     """Whether the dtype is complex."""
 
 def is_conj(input: Tensor) -> builtins.bool:
-    """False: no tensor has a pending conjugation or negation."""
+    """Whether the tensor shows the conjugates of what its memory holds."""
 
 def is_deterministic_algorithms_warn_only_enabled() -> builtins.bool:
     """The `warn_only` that `use_deterministic_algorithms` was given."""
@@ -1107,7 +1107,7 @@ def is_inference(input: Tensor) -> builtins.bool:
     """False: a tensor from inside `inference_mode` is as free to use as any other."""
 
 def is_neg(input: Tensor) -> builtins.bool:
-    """False: no tensor has a pending conjugation or negation."""
+    """Whether the tensor shows the negatives of what its memory holds, as `conj().imag` does."""
 
 def is_nonzero(input: Tensor) -> builtins.bool:
     """Whether the one element is not zero."""
@@ -1727,10 +1727,10 @@ def resize_as_(input: Tensor, the_template: Tensor, *, memory_format: MemoryForm
     """`resize_` to the shape of another tensor."""
 
 def resolve_conj(input: Tensor) -> Tensor:
-    """The tensor itself, which never has a pending conjugation or negation."""
+    """A copy if `is_conj`, and otherwise the tensor itself."""
 
 def resolve_neg(input: Tensor) -> Tensor:
-    """The tensor itself, which never has a pending conjugation or negation."""
+    """A copy if `is_neg`, and otherwise the tensor itself."""
 
 def result_type(tensor: Operand, other: Operand) -> DType:
     """The dtype that arithmetic on two tensors or numbers gives."""

@@ -34,6 +34,12 @@ class Scope:
         entry[1]()
 
 
+def in_this_thread(undo: Undo) -> Undo:
+    """For state that only its own thread can reach: another thread leaves that alone, and its own too."""
+    thread = threading.get_ident()
+    return lambda: undo() if threading.get_ident() == thread else None
+
+
 class Settings(threading.local):
     """Attributes that have a value in each thread. A subclass states their defaults."""
 

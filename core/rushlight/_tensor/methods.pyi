@@ -9,6 +9,7 @@ from rushlight._base.dtypes import DType, Number
 from rushlight._base.formats import Layout, MemoryFormat
 from rushlight._base.size import Size
 from rushlight._define.arguments import Ints
+from rushlight._dispatch.flipping import Flip
 from rushlight._dispatch.transfer import HostArray
 from rushlight._ops.creation.allocation import Options
 from rushlight._ops.creation.legacy import StorageType
@@ -117,6 +118,8 @@ class TensorMethods:
         self, dtype: DType, device: Device, memory_format: MemoryFormat = ..., non_blocking: builtins.bool = False
     ) -> Tensor:
         """A copy, always. From complex to real it keeps the real part."""
+    def _flipped(self, kernel: Flip | None) -> Tensor:
+        """A view of the conjugates or the negatives of the elements; without a kernel, the tensor itself."""
     @staticmethod
     def _make_subclass(cls: builtins.type[Tensor], data: Tensor, require_grad: builtins.bool = False) -> Tensor:
         """A leaf of a subclass of Tensor over the same memory."""
@@ -379,11 +382,11 @@ class TensorMethods:
     def clone(self, *, memory_format: MemoryFormat | None = None) -> Tensor:
         """A copy that gradients flow through. By default its dimensions keep their order in memory."""
     def conj(self) -> Tensor:
-        """The complex conjugate. A real tensor is returned as it is."""
+        """A view of the complex conjugates. A real tensor is returned as it is."""
     def conj_physical(self) -> Tensor:
-        """The same as `conj`."""
+        """A copy of what `conj` shows. A real tensor is returned as it is."""
     def conj_physical_(self) -> Tensor:
-        """The same as `conj`."""
+        """A copy of what `conj` shows. A real tensor is returned as it is."""
     def contiguous(self, *, memory_format: MemoryFormat = ...) -> Tensor:
         """The tensor itself if its elements lie without gaps in the order of the format, and otherwise such a copy."""
     def copy_(self, other: Operand, non_blocking: builtins.bool = False) -> Tensor:
@@ -704,7 +707,7 @@ class TensorMethods:
     def is_complex(self) -> builtins.bool:
         """Whether the dtype is complex."""
     def is_conj(self) -> builtins.bool:
-        """False: no tensor has a pending conjugation or negation."""
+        """Whether the tensor shows the conjugates of what its memory holds."""
     def is_contiguous(self, memory_format: MemoryFormat = ...) -> builtins.bool:
         """Whether the elements lie without gaps in the order of the format."""
     @property
@@ -730,7 +733,7 @@ class TensorMethods:
     def is_mps(self) -> builtins.bool:
         """Whether the tensor is on a device of this type."""
     def is_neg(self) -> builtins.bool:
-        """False: no tensor has a pending conjugation or negation."""
+        """Whether the tensor shows the negatives of what its memory holds, as `conj().imag` does."""
     @property
     def is_nested(self) -> builtins.bool:
         """False: every tensor is dense."""
@@ -1188,9 +1191,9 @@ class TensorMethods:
     def resize_as_(self, the_template: Tensor, *, memory_format: MemoryFormat | None = None) -> Tensor:
         """`resize_` to the shape of another tensor."""
     def resolve_conj(self) -> Tensor:
-        """The tensor itself, which never has a pending conjugation or negation."""
+        """A copy if `is_conj`, and otherwise the tensor itself."""
     def resolve_neg(self) -> Tensor:
-        """The tensor itself, which never has a pending conjugation or negation."""
+        """A copy if `is_neg`, and otherwise the tensor itself."""
     def retain_grad(self) -> None:
         """Have `backward` fill in `.grad` although the tensor is not a leaf."""
     @property

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from rushlight._base.scopes import Scope, Undo, in_this_thread
 from rushlight._dispatch.array import OutOfMemoryError
 from rushlight._runtime.device_types import DeviceType
 from rushlight._runtime.gpus import cuda_device, gpu, gpu_class, started_gpus
@@ -61,19 +62,16 @@ def set_device(device: DeviceLike) -> None:
         gpu_class().set_current_device(index)
 
 
-class device:
+class device(Scope):
     """`set_device`, for the length of a `with` block. None changes nothing."""
 
     def __init__(self, device: DeviceLike | None) -> None:
         self.idx = -1 if device is None else _index(device)
-        self._outer: list[int] = []
 
-    def __enter__(self) -> None:
-        self._outer.append(-1 if self.idx < 0 else current_device())
+    def _begin(self) -> Undo:
+        outer = -1 if self.idx < 0 else current_device()
         set_device(self.idx)
-
-    def __exit__(self, *_: object) -> None:
-        set_device(self._outer.pop())
+        return in_this_thread(lambda: set_device(outer))
 
 
 class device_of(device):

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
 from typing import Self
 
+from rushlight._base.scopes import Scope, Undo, in_this_thread
 from rushlight._define.arguments import as_int
 from rushlight._runtime.gpus import cuda_device, gpu
 from rushlight.cuda._devices import current_device, set_device
@@ -16,7 +17,7 @@ from rushlight.plugin._gpu import GpuEvent, GpuStream
 __all__ = ["Event", "Stream", "current_stream", "default_stream", "set_stream", "stream"]
 
 
-class Stream:
+class Stream(Scope):
     """Work on one stream runs in order. As a context, it is the current one, on the current device."""
 
     __module__ = "rushlight.cuda"
@@ -26,7 +27,6 @@ class Stream:
 
     def _bind(self, device: Device, queue: GpuStream) -> Self:
         self.device, self._queue, self.cuda_stream = device, queue, queue.handle
-        self._contexts: list[AbstractContextManager[None]] = []
         return self
 
     def query(self) -> bool:
@@ -51,13 +51,15 @@ class Stream:
         """Hold its later work back until another stream has done its work so far."""
         self.wait_event(stream.record_event())
 
-    def __enter__(self) -> Self:
-        self._contexts.append(context := stream(self))
-        context.__enter__()
-        return self
+    def _begin(self) -> Undo:
+        outer_device, outer = current_device(), current_stream(self.device)
+        set_stream(self)
 
-    def __exit__(self, *_: object) -> None:
-        self._contexts.pop().__exit__(None, None, None)
+        def undo() -> None:
+            set_stream(outer)
+            set_device(outer_device)
+
+        return in_this_thread(undo)
 
     def __cuda_stream__(self) -> tuple[int, int]:
         return 0, self.cuda_stream

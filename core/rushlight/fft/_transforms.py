@@ -129,7 +129,7 @@ def to_half(name: str, x: Tensor, s: Ints | None, dim: Ints | None, norm: str | 
     lengths = _lengths(x, s, dim)
     scale, (last, size) = _scale(norm, lengths, inverse), _last(name, lengths)
     result = _over(_to_half(resized(_inexact(x), last, size), last, scale), lengths, False)
-    return result.conj() if inverse else result
+    return result.conj_physical() if inverse else result
 
 
 def from_half(name: str, x: Tensor, s: Ints | None, dim: Ints | None, norm: str | None, *, inverse: bool) -> Tensor:

@@ -12,6 +12,7 @@ from rushlight._base.dtypes import DType
 from rushlight._base.formats import Layout, strided
 from rushlight._define.arguments import as_dtype, as_int
 from rushlight._dispatch.array import wrap
+from rushlight._dispatch.flipping import flip_of
 from rushlight._ops.creation.allocation import as_layout
 from rushlight._ops.memory.storages import StorageView, TypedStorage, flat_tensor
 from rushlight._ops.pickling import attributes
@@ -30,6 +31,8 @@ def reduced(tensor: Tensor) -> tuple[Callable[..., Tensor], tuple[Any, ...]]:
         return (parameter_with_state, (*parts, state)) if state else (parameter, parts)
     storage = TypedStorage._over(tensor._storage, spec.dtype)
     window: tuple[Any, ...] = storage, tensor._offset, spec.shape, spec.strides, tensor.requires_grad, OrderedDict()
+    if flip := flip_of(tensor._storage):
+        window += ({flip: True},)
     return (of_class, (tensor_v2, kind, window, state or None)) if state or kind is not Tensor else (tensor_v2, window)
 
 
