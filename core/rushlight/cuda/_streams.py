@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, nullcontext
 from typing import Self
 
 from rushlight._base.scopes import Scope, Undo, in_this_thread
@@ -135,16 +134,6 @@ def set_stream(stream: Stream | None) -> None:
         stream._queue.use()
 
 
-@contextmanager
-def stream(stream: Stream | None) -> Iterator[None]:
+def stream(stream: Stream | None) -> AbstractContextManager[object]:
     """`set_stream`, for the length of a `with` block."""
-    if stream is None:
-        yield
-        return
-    outer_device, outer = current_device(), current_stream(stream.device)
-    set_stream(stream)
-    try:
-        yield
-    finally:
-        set_stream(outer)
-        set_device(outer_device)
+    return stream or nullcontext()
