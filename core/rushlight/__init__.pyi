@@ -28,6 +28,7 @@ from rushlight import optim as optim
 from rushlight import overrides as overrides
 from rushlight import plugin as plugin
 from rushlight import profiler as profiler
+from rushlight import quasirandom as quasirandom
 from rushlight import random as random
 from rushlight import return_types as return_types
 from rushlight import serialization as serialization

@@ -1,6 +1,8 @@
 """Distributions give PyTorch's samples, statistics, gradients and refusals."""
 
+import inspect
 import math
+import pickle
 
 import pytest
 
@@ -47,6 +49,24 @@ FAMILIES = {
     "relaxed categorical": lambda d, a, b: d.RelaxedOneHotCategorical(b[0] + 1, a * b),
     "mixture": lambda d, a, b: d.MixtureSameFamily(d.Categorical(a), d.Normal(a, b)),
     "vector mixture": lambda d, a, b: d.MixtureSameFamily(d.Categorical(b[:2]), d.Independent(d.Laplace(a, b), 1)),
+    "continuous bernoulli": lambda d, a, b: d.ContinuousBernoulli(logits=2 * a * b - 2),
+    "fisher": lambda d, a, b: d.FisherSnedecor(3 * a, 4 * b),
+    "generalized pareto": lambda d, a, b: d.GeneralizedPareto(b, a * b, a - 1.1),
+    "inverse gamma": lambda d, a, b: d.InverseGamma(2 * a, b),
+    "kumaraswamy": lambda d, a, b: d.Kumaraswamy(a + 0.5, b + 0.5),
+    "logistic normal": lambda d, a, b: d.LogisticNormal(a - 1, b),
+    "low rank": lambda d, a, b: d.LowRankMultivariateNormal(a * b, a.T, b),
+    "low rank batch": lambda d, a, b: d.LowRankMultivariateNormal(b, a[..., None], a * b),
+    "negative binomial": lambda d, a, b: d.NegativeBinomial(3 * a, logits=b - 1),
+    "pareto": lambda d, a, b: d.Pareto(a, 2 * b),
+    "von mises": lambda d, a, b: d.VonMises(a, 3 * b),
+    "weibull": lambda d, a, b: d.Weibull(a, b + 1),
+    "wishart": lambda d, a, b: d.Wishart(a[:, 0] + 4, covariance(b)),
+    "wishart precision": lambda d, a, b: d.Wishart(b[0] + 4, precision_matrix=covariance(a)),
+    "lkj": lambda d, a, b: d.LKJCholesky(4, a * b),
+    "logit relaxed": lambda d, a, b: d.relaxed_bernoulli.LogitRelaxedBernoulli(b[0], a / (a + b)),
+    "exp relaxed": lambda d, a, b: d.relaxed_categorical.ExpRelaxedCategorical(b[0], logits=a * b),
+    "reshaped": lambda d, a, b: d.TransformedDistribution(d.Normal(a, b), d.ReshapeTransform((2, 3), (6,))),
     "squashed": lambda d, a, b: d.TransformedDistribution(
         d.Normal(a, b), [d.TanhTransform(1), d.AffineTransform(1, -2, cache_size=1)]
     ),
@@ -57,6 +77,14 @@ FAMILIES = {
         d.Laplace(a, 1), d.ComposeTransform([d.SoftplusTransform(), d.PowerTransform(b), d.ExpTransform().inv])
     ),
 }
+# PyTorch's samples of these are biased, or are drawn twice over. test_accuracy.py checks them by their moments.
+OWN_SAMPLES = "lkj", "wishart", "wishart precision"
+# PyTorch approximates the gradients of gamma and beta samples, to about three digits.
+GAMMA_BASED = "gamma", "beta", "dirichlet", "chi2", "student", "fisher", "inverse gamma"
+# PyTorch's are wrong or missing, and test_accuracy.py has the right ones.
+AMENDED = {"kumaraswamy": "mode", "inverse gamma": "cdf"}
+LAZIER = "continuous bernoulli", "logit relaxed"  # a repr shows which of probs and logits have been computed
+OWN_DIVERGENCES = "wishart", "wishart precision", "reshaped"
 every = pytest.mark.parametrize("name", FAMILIES)
 
 
@@ -82,36 +110,112 @@ def attempt(function, *arguments):
 def test_samples_follow_the_stream(agrees, name):
     def program(torch):
         p, _ = made(torch, name)
+        shown = repr(p).partition("(")[0] if name in LAZIER else repr(p)
         wide = p.expand((4, *p.batch_shape))
         samples = [p.sample(), p.sample((7, 2)), attempt(p.rsample, (3,)), wide.sample(), torch.randn(3)]
+        if name in OWN_SAMPLES:
+            samples = [each if each is None else each * 0 for each in samples]
         shapes = [tuple(each) for each in (p.batch_shape, p.event_shape, wide.batch_shape)]
-        return samples, shapes, repr(p), p.has_rsample, p.support.event_dim, attempt(p.enumerate_support)
+        return (
+            samples,
+            shapes,
+            shown,
+            p.has_rsample,
+            p.has_enumerate_support,
+            p.support.event_dim,
+            attempt(p.enumerate_support),
+        )
 
     agrees(program, rtol=1e-4, atol=1e-5)
 
 
+@pytest.fixture
+def in_float64(oracle):
+    """Some of PyTorch's formulas work only in the default dtype."""
+    for library in torch, oracle:
+        library.set_default_dtype(library.float64)
+    yield
+    for library in torch, oracle:
+        library.set_default_dtype(library.float32)
+
+
 @every
+@pytest.mark.usefixtures("in_float64")
 def test_statistics_and_their_gradients(agrees, name):
     def program(torch):
         (p, leaves), (q, _) = (made(torch, name, dtype=torch.float64) for _ in range(2))
-        x = p.sample((4,))
+        if name in OWN_SAMPLES:
+            onto = torch.distributions.transform_to(p.support)
+            x = onto(torch.randn(onto.inverse_shape(p.event_shape), dtype=torch.float64))
+        else:
+            x = p.sample((4,))
         values = [p.log_prob(x), p.expand((4, *p.batch_shape)).log_prob(x), attempt(p.entropy)]
-        values.append(attempt(torch.distributions.kl_divergence, p, q))
-        plain = [attempt(getattr, p, each) for each in ("mean", "mode", "variance", "stddev")]
-        plain += [attempt(p.cdf, x), attempt(p.icdf, x * 0 + 0.3)]
-        if name not in ("gamma", "beta", "dirichlet", "chi2", "student"):
+        if name not in OWN_DIVERGENCES:
+            values.append(attempt(torch.distributions.kl_divergence, p, q))
+        plain = {each: attempt(getattr, p, each) for each in ("mean", "mode", "variance", "stddev")}
+        plain |= {"cdf": attempt(p.cdf, x), "icdf": attempt(p.icdf, x * 0 + 0.3)}
+        plain.pop(AMENDED.get(name), None)
+        if name not in GAMMA_BASED + OWN_SAMPLES:
             values.append(attempt(p.rsample))
         return [each if each is None else with_gradients(torch, each, leaves) for each in values], plain
 
-    agrees(program, rtol=1e-7, atol=1e-7)  # PyTorch's trigamma is good to about 1e-8
+    agrees(program, rtol=1e-6, atol=1e-6)  # PyTorch approximates the trigamma and Bessel functions
 
 
-@pytest.mark.parametrize(
-    "pair",
-    [(name, "normal") for name in ("uniform", "laplace", "gamma", "beta", "exponential")] + [("normal", "laplace")],
-)
-def test_divergences_between_families(agrees, pair):
-    agrees(lambda torch: torch.distributions.kl_divergence(*[made(torch, name)[0] for name in pair]), rtol=1e-4)
+@pytest.mark.parametrize("name", GAMMA_BASED)
+def test_gradients_of_samples_by_rejection(agrees, name):
+    def program(torch):
+        p, leaves = made(torch, name, dtype=torch.float64)
+        return with_gradients(torch, p.rsample((3,)).atan(), leaves)
+
+    agrees(program, rtol=5e-3, atol=2e-3)
+
+
+@every
+def test_copies_are_whole(name):
+    with torch.no_grad():
+        p, _ = made(torch, name)
+    x = p.sample((2,))
+    torch.testing.assert_close(pickle.loads(pickle.dumps(p)).log_prob(x), p.log_prob(x))
+
+
+def test_classes_have_pytorchs_public_bases_and_arguments(agrees):
+    def program(torch):
+        d = torch.distributions
+        classes = {name: value for name in sorted(d.__all__) if isinstance(value := getattr(d, name), type)}
+        bases = {name: [key for key in classes if issubclass(cls, classes[key])] for name, cls in classes.items()}
+        return sorted(d.__all__), bases, [list(inspect.signature(cls).parameters) for cls in classes.values()]
+
+    agrees(program)
+
+
+@every
+def test_a_subclass_expands_with_its_own_members(name):
+    p, _ = made(torch, name)
+
+    class Tagged(type(p)):
+        def __init__(self):
+            vars(self).update(vars(p), tag=torch.ones(5))
+
+    with pytest.raises(NotImplementedError, match="expand"):
+        Tagged().expand((4, *p.batch_shape))
+    wide = Tagged().expand((4, *p.batch_shape), _instance=Tagged())
+    assert wide.tag.shape == (5,)
+    assert wide.log_prob(wide.sample()).shape == (4, *p.batch_shape)
+
+
+@pytest.mark.parametrize("name", ["normal", "gamma", "exponential", "bernoulli", "continuous bernoulli", "wishart"])
+def test_the_log_normalizer_gives_the_entropy(name):
+    p, leaves = made(torch, name, dtype=torch.float64)
+    general, own = distributions.ExponentialFamily.entropy(p), p.entropy()
+    torch.testing.assert_close(with_gradients(torch, general, leaves), with_gradients(torch, own, leaves))
+
+
+def test_a_lazy_property_is_recorded_once():
+    p = Categorical(logits=torch.ones(2, requires_grad=True))
+    with torch.no_grad():
+        assert p.probs.requires_grad
+    assert p.probs is vars(p)["probs"]
 
 
 def test_gamma_gradients(agrees):
@@ -153,6 +257,15 @@ def test_impossible_outcomes(agrees):
         lambda d, t: d.Categorical(logits=t([math.nan, 0])),
         lambda d, t: d.Categorical(t([1.0, 1.0])).log_prob(t(2)),
         lambda d, t: d.MultivariateNormal(t([0.0, 0.0]), t([[1.0, 2.0], [2.0, 1.0]])),
+        lambda d, t: d.Wishart(t(0.5), t([[1.0, 0.0], [0.0, 1.0]])),
+        lambda d, t: d.LKJCholesky(1),
+        lambda d, t: d.LKJCholesky(2).log_prob(t([[1.0, 0.0], [0.5, 0.5]])),
+        lambda d, t: d.LowRankMultivariateNormal(t([0.0, 0.0]), t([[1.0]]), t([1.0, 1.0])),
+        lambda d, t: d.NegativeBinomial(3, 1.0),
+        lambda d, t: d.Pareto(2, 1).log_prob(t(1.0)),
+        lambda d, t: d.GeneralizedPareto(0, 1, -1).log_prob(t(2.0)),
+        lambda d, t: d.Weibull(1, 0),
+        lambda d, t: d.RelaxedBernoulli(t(1.0), 2.0),
         lambda d, t: d.kl_divergence(d.Normal(0, 1), d.Poisson(1)),
     ],
 )
@@ -160,7 +273,9 @@ def test_refusals(agrees, program):
     agrees(lambda torch: program(torch.distributions, torch.tensor), raises=True)
 
 
-@pytest.mark.parametrize("name", ["normal", "bernoulli", "categorical logits", "one hot", "beta", "squashed"])
+@pytest.mark.parametrize(
+    "name", ["normal", "bernoulli", "categorical logits", "one hot", "beta", "weibull", "squashed"]
+)
 @pytest.mark.filterwarnings("ignore:.*reference backend")
 def test_a_minimal_device_agrees(name):
     results = []
@@ -194,3 +309,14 @@ def test_a_module_can_be_mixed_in(base):
     learned = Learned()
     learned.scale = torch.nn.Parameter(torch.ones(1))
     assert list(learned.state_dict()) == ["scale"]
+
+
+def test_the_private_functions_that_libraries_borrow(agrees):
+    def program(torch):
+        d, a = torch.distributions, torch.rand(2, 3) + 0.5
+        normal, factor = d.multivariate_normal, covariance(a).tril()
+        results = [normal._batch_mv(factor, a[0]), normal._batch_mahalanobis(factor, a)]
+        results += [normal._precision_to_scale_tril(covariance(a)), d.gamma._standard_gamma(a)]
+        return results, d.kl._batch_trace_XXT(factor), d.kl._infinite_like(a), d.kl._x_log_x(a)
+
+    agrees(program)

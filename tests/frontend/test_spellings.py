@@ -37,8 +37,6 @@ def test_what_is_left_out_is_named(call, name):
 
 
 def test_the_paths_that_programs_import_from():
-    from rushlight.distributions.weibull import Weibull
-
     from rushlight.autograd.grad_mode import no_grad
     from rushlight.autograd.variable import Variable
     from rushlight.functional import F, einsum
@@ -48,7 +46,7 @@ def test_the_paths_that_programs_import_from():
 
     assert (no_grad, Variable, einsum, Tensor) == (torch.no_grad, torch.autograd.Variable, torch.einsum, torch.Tensor)
     assert (F, _size_2_t) == (torch.nn.functional, int | tuple[int, int])
-    for left_out in Weibull, prune.l1_unstructured, torch.optim.SparseAdam:
+    for left_out in prune.l1_unstructured, torch.optim.SparseAdam:
         with pytest.raises(NotImplementedError, match="is not supported"):
             left_out()
 

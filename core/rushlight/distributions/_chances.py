@@ -4,11 +4,15 @@ from __future__ import annotations
 
 from typing import Any
 
+import rushlight as torch
 from rushlight import Size, Tensor
+from rushlight._tensor import Operand
+from rushlight.distributions import constraints
 from rushlight.distributions.distribution import Distribution
 from rushlight.distributions.utils import lazy_property, logits_to_probs, probs_to_logits
+from rushlight.nn.functional import logsigmoid
 
-__all__ = ["Chances", "the_one_given"]
+__all__ = ["Chances", "log_chances", "the_one_given"]
 
 
 def the_one_given(probs: Any, logits: Any) -> Any:
@@ -18,12 +22,23 @@ def the_one_given(probs: Any, logits: Any) -> Any:
     return logits if probs is None else probs
 
 
-class Chances(Distribution):
-    """A subclass sets `probs` or `logits`, and `_param` to the same tensor."""
+def log_chances(logits: Tensor, successes: Operand, failures: Operand) -> Tensor:
+    """The log-probability of one sequence of trials."""
+    limit = torch.finfo(logits.dtype).max  # keeps 0 times an infinite logit from being NaN
+    logits = logits.clamp(-limit, limit)
+    return logsigmoid(logits) * successes + logsigmoid(-logits) * failures
 
-    has_enumerate_support = True
-    _is_binary: bool
-    _param: Tensor
+
+class Chances(Distribution):
+    """A subclass passes the one that it was given to `_keep`."""
+
+    arg_constraints = {"probs": constraints.unit_interval, "logits": constraints.real}
+    _per_batch: tuple[str, ...] = ("probs", "logits", "_param")
+    _is_binary = True
+
+    def _keep(self, param: Tensor, *, is_logits: bool) -> None:
+        self._param = param
+        setattr(self, "logits" if is_logits else "probs", param)
 
     @lazy_property
     def probs(self) -> Tensor:

@@ -3,28 +3,32 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from typing import Any
 
 import rushlight as torch
 from rushlight import Tensor
 from rushlight.distributions import constraints
 from rushlight.distributions.cauchy import Cauchy
-from rushlight.distributions.distribution import Distribution
 from rushlight.distributions.normal import Normal
+from rushlight.distributions.transformed_distribution import TransformedDistribution
+from rushlight.distributions.transforms import AbsTransform, Transform
+from rushlight.distributions.utils import lazy_property
 
 __all__ = ["Folded"]
 
 
-class Folded(Distribution):
+class Folded(TransformedDistribution):
     """A subclass passes the symmetric distribution, which has a `scale`."""
 
     arg_constraints = {"scale": constraints.positive}
-    support = constraints.nonnegative
+    support: Any = constraints.nonnegative
     has_rsample = True
+    base_dist: Cauchy | Normal
 
-    def __init__(self, symmetric: Cauchy | Normal, validate_args: bool | None) -> None:
-        self.base_dist = symmetric
-        super().__init__(symmetric.batch_shape, validate_args=validate_args)
+    @lazy_property
+    def transforms(self) -> list[Transform]:
+        """For the pickles of release 0.1, which have none."""
+        return [AbsTransform()]
 
     @property
     def scale(self) -> Tensor:
@@ -34,9 +38,6 @@ class Folded(Distribution):
     @property
     def mode(self) -> Tensor:
         return torch.zeros_like(self.scale)
-
-    def rsample(self, sample_shape: Sequence[int] = ()) -> Tensor:
-        return self.base_dist.rsample(sample_shape).abs()
 
     def log_prob(self, value: Tensor) -> Tensor:
         return (self.base_dist.log_prob(self._checked(value)) + math.log(2)).masked_fill(value < 0, -math.inf)

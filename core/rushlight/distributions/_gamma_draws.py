@@ -18,7 +18,7 @@ from rushlight._runtime.streams import MersenneTwister
 from rushlight.autograd.function import Function, once_differentiable
 
 _SQUEEZE = 0.0331
-_STEP = 1e-5  # of a central difference, relative: about the cube root of float64's precision
+STEP = 1e-5  # of a central difference, relative: about the cube root of float64's precision
 
 
 class _Draws:
@@ -66,16 +66,16 @@ class _StandardGamma(Function):
     def backward(ctx: Any, grad: Tensor) -> Any:
         # A sample keeps its quantile as the shape moves. Each tail is differenced where it is small, and so precise.
         shapes, samples = ctx.saved_tensors
-        step = _STEP * shapes.minimum(shapes.sqrt())
+        step = STEP * shapes.minimum(shapes.sqrt())
         below = (shapes - step).igamma(samples) - (shapes + step).igamma(samples)
         above = (shapes + step).igammac(samples) - (shapes - step).igammac(samples)
         density_times_sample = (shapes * samples.log() - samples - shapes.lgamma()).exp()
         return grad * samples * below.where(samples < shapes, above) / (2 * step * density_times_sample), None
 
 
-def standard_gamma(shapes: Tensor) -> Tensor:
-    """A sample of rate 1 for each shape, from the stream of their device, but as float64 on the host."""
-    samples: Tensor = _StandardGamma.apply(shapes.cpu().double(), shapes.device)
+def standard_gamma(shapes: Tensor, device: torch.device) -> Tensor:
+    """A sample of rate 1 for each shape, from the stream of a device, but as float64 on the host."""
+    samples: Tensor = _StandardGamma.apply(shapes.cpu().double(), device)
     return samples
 
 

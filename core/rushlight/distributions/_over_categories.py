@@ -10,18 +10,18 @@ __all__ = ["OverCategories"]
 
 
 class OverCategories(Distribution):
-    """The categories have weights or log-weights, which a `Categorical` normalises."""
+    """The categories have weights or log-weights, which a subclass keeps in a `Categorical`."""
 
     arg_constraints = Categorical.arg_constraints
-
-    def __init__(
-        self, probs: Tensor | None = None, logits: Tensor | None = None, validate_args: bool | None = None
-    ) -> None:
-        self._categorical = Categorical(probs, logits, validate_args)
-        super().__init__(self._categorical.batch_shape, self.param_shape[-1:], validate_args)
+    _per_batch = ("_categorical",)
+    _categorical: Categorical
 
     def _validate_parameters(self) -> None:
         """The categorical has done that."""
+
+    @property
+    def _param(self) -> Tensor:
+        return self._categorical._param
 
     @property
     def probs(self) -> Tensor:

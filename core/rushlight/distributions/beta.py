@@ -9,18 +9,19 @@ from rushlight import Tensor
 from rushlight._tensor import Operand
 from rushlight.distributions import constraints
 from rushlight.distributions.dirichlet import Dirichlet
-from rushlight.distributions.distribution import Distribution
+from rushlight.distributions.exp_family import ExponentialFamily
 from rushlight.distributions.utils import broadcast_all
 
 __all__ = ["Beta"]
 
 
-class Beta(Distribution):
+class Beta(ExponentialFamily):
     """Beta distributions: the first element of a Dirichlet pair."""
 
     arg_constraints = {"concentration1": constraints.positive, "concentration0": constraints.positive}
     support = constraints.unit_interval
     has_rsample = True
+    _per_batch = ("_dirichlet",)
 
     def __init__(self, concentration1: Operand, concentration0: Operand, validate_args: bool | None = None) -> None:
         self._dirichlet = Dirichlet(torch.stack(broadcast_all(concentration1, concentration0), -1), False)
@@ -56,3 +57,10 @@ class Beta(Distribution):
 
     def entropy(self) -> Tensor:
         return self._dirichlet.entropy()
+
+    @property
+    def _natural_params(self) -> tuple[Tensor, ...]:
+        return self.concentration1, self.concentration0
+
+    def _log_normalizer(self, x: Tensor, y: Tensor) -> Tensor:
+        return x.lgamma() + y.lgamma() - (x + y).lgamma()

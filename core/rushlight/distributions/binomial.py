@@ -8,9 +8,8 @@ import rushlight as torch
 from rushlight import Tensor
 from rushlight._tensor import Operand
 from rushlight.distributions import constraints
-from rushlight.distributions._chances import Chances, the_one_given
+from rushlight.distributions._chances import Chances, log_chances, the_one_given
 from rushlight.distributions.utils import broadcast_all
-from rushlight.nn.functional import logsigmoid
 
 __all__ = ["Binomial"]
 
@@ -18,12 +17,9 @@ __all__ = ["Binomial"]
 class Binomial(Chances):
     """Binomial distributions by the number of trials, and the probability or log-odds of success in each."""
 
-    arg_constraints = {
-        "total_count": constraints.nonnegative_integer,
-        "probs": constraints.unit_interval,
-        "logits": constraints.real,
-    }
-    _is_binary = True
+    arg_constraints = {"total_count": constraints.nonnegative_integer, **Chances.arg_constraints}
+    has_enumerate_support = True
+    _per_batch = ("total_count", *Chances._per_batch)
 
     def __init__(
         self,
@@ -32,13 +28,12 @@ class Binomial(Chances):
         logits: Operand | None = None,
         validate_args: bool | None = None,
     ) -> None:
-        self._param, count = broadcast_all(the_one_given(probs, logits), total_count)
-        self._param = self._param if self._param.is_floating_point() else self._param * 1.0
+        param, count = broadcast_all(the_one_given(probs, logits), total_count)
+        self._keep(param if param.is_floating_point() else param * 1.0, is_logits=probs is None)
         self.total_count = count.type_as(self._param)
-        setattr(self, "logits" if probs is None else "probs", self._param)
         super().__init__(self._param.shape, validate_args=validate_args)
 
-    @constraints.dependent_property(is_discrete=True)
+    @constraints.dependent_property(is_discrete=True, event_dim=0)
     def support(self) -> constraints.Constraint:
         return constraints.integer_interval(0, self.total_count)
 
@@ -61,9 +56,7 @@ class Binomial(Chances):
     def log_prob(self, value: Tensor) -> Tensor:
         failures = self.total_count - self._checked(value)
         ways = (self.total_count + 1).lgamma() - (value + 1).lgamma() - (failures + 1).lgamma()
-        limit = torch.finfo(self.logits.dtype).max  # keeps 0 times an infinite logit from being NaN
-        logits = self.logits.clamp(-limit, limit)
-        return ways + value * logsigmoid(logits) + failures * logsigmoid(-logits)
+        return ways + log_chances(self.logits, value, failures)
 
     def entropy(self) -> Tensor:
         logs = self.log_prob(self.enumerate_support(False))

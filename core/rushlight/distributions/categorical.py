@@ -18,6 +18,8 @@ class Categorical(Chances):
     """Indices into the last dimension of weights or log-weights, which are normalised here."""
 
     arg_constraints = {"probs": constraints.simplex, "logits": constraints.real_vector}
+    has_enumerate_support = True
+    _for_all = ("_num_events",)
     _is_binary = False
 
     def __init__(
@@ -27,13 +29,13 @@ class Categorical(Chances):
         if not given.ndim:
             raise ValueError(f"`{'logits' if probs is None else 'probs'}` parameter must be at least one-dimensional.")
         if probs is None:
-            self._param = self.logits = (given if given.is_floating_point() else given * 1.0).log_softmax(-1)
+            self._keep((given if given.is_floating_point() else given * 1.0).log_softmax(-1), is_logits=True)
         else:
-            self._param = self.probs = probs / probs.sum(-1, keepdim=True)
+            self._keep(probs / probs.sum(-1, keepdim=True), is_logits=False)
         self._num_events: int = given.shape[-1]
         super().__init__(given.shape[:-1], validate_args=validate_args)
 
-    @constraints.dependent_property(is_discrete=True)
+    @constraints.dependent_property(is_discrete=True, event_dim=0)
     def support(self) -> constraints.Constraint:
         return constraints.integer_interval(0, self._num_events - 1)
 

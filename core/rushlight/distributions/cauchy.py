@@ -7,13 +7,19 @@ from collections.abc import Sequence
 
 import rushlight as torch
 from rushlight import Tensor
+from rushlight._tensor import Operand
 from rushlight.distributions._location_scale import LocationScale
+from rushlight.distributions.utils import broadcast_all
 
 __all__ = ["Cauchy"]
 
 
 class Cauchy(LocationScale):
     """Cauchy distributions by their median and the distance from it to a quartile."""
+
+    def __init__(self, loc: Operand, scale: Operand, validate_args: bool | None = None) -> None:
+        self.loc, self.scale = broadcast_all(loc, scale)
+        super().__init__(self.loc.shape, validate_args=validate_args)
 
     @property
     def mean(self) -> Tensor:

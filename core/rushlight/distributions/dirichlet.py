@@ -4,25 +4,22 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-import rushlight as torch
 from rushlight import Tensor
 from rushlight.distributions import constraints
-from rushlight.distributions._gamma_draws import held_within, standard_gamma
-from rushlight.distributions.distribution import Distribution
+from rushlight.distributions._dirichlet_draws import dirichlet
+from rushlight.distributions.exp_family import ExponentialFamily
 from rushlight.nn.functional import one_hot
 
 __all__ = ["Dirichlet"]
 
 
-class Dirichlet(Distribution):
-    """Dirichlet distributions by their concentrations, along the last dimension.
-
-    A sample is gamma samples over their sum, and has that gradient. PyTorch's has the same mean, but other values.
-    """
+class Dirichlet(ExponentialFamily):
+    """Dirichlet distributions by their concentrations, along the last dimension."""
 
     arg_constraints = {"concentration": constraints.independent(constraints.positive, 1)}
     support = constraints.simplex
     has_rsample = True
+    _per_batch = ("concentration",)
 
     def __init__(self, concentration: Tensor, validate_args: bool | None = None) -> None:
         if not concentration.ndim:
@@ -32,9 +29,6 @@ class Dirichlet(Distribution):
 
     def _total(self) -> Tensor:
         return self.concentration.sum(-1, keepdim=True)
-
-    def _log_normaliser(self) -> Tensor:
-        return self.concentration.lgamma().sum(-1) - self.concentration.sum(-1).lgamma()
 
     def _expected_log(self) -> Tensor:
         return self.concentration.digamma() - self._total().digamma()
@@ -55,12 +49,17 @@ class Dirichlet(Distribution):
         return self.mean * (1 - self.mean) / (self._total() + 1)
 
     def rsample(self, sample_shape: Sequence[int] = ()) -> Tensor:
-        parts = standard_gamma(self.concentration.expand(self._extended_shape(sample_shape)))
-        below_one = 1 - torch.finfo(self.concentration.dtype).eps / 2
-        return held_within(parts.log().softmax(-1), self.concentration, below_one)  # a quotient's gradient overflows
+        return dirichlet(self.concentration.expand(self._extended_shape(sample_shape)))
 
     def log_prob(self, value: Tensor) -> Tensor:
-        return (self.concentration - 1).xlogy(self._checked(value)).sum(-1) - self._log_normaliser()
+        return (self.concentration - 1).xlogy(self._checked(value)).sum(-1) - self._log_normalizer(self.concentration)
 
     def entropy(self) -> Tensor:
-        return self._log_normaliser() - ((self.concentration - 1) * self._expected_log()).sum(-1)
+        return self._log_normalizer(self.concentration) - ((self.concentration - 1) * self._expected_log()).sum(-1)
+
+    @property
+    def _natural_params(self) -> tuple[Tensor, ...]:
+        return (self.concentration,)
+
+    def _log_normalizer(self, x: Tensor) -> Tensor:
+        return x.lgamma().sum(-1) - x.sum(-1).lgamma()

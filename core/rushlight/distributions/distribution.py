@@ -18,11 +18,17 @@ class Distribution:
     """A batch of distributions. A sample has the shape `sample_shape + batch_shape + event_shape`.
 
     With `validate_args`, as by default, parameters and the values whose probability is asked for are checked.
+
+    Subclasses elsewhere skip a constructor with `super(Normal, self).__init__(batch_shape)`, so the private bases that
+    families share define none.
     """
 
     has_rsample = False
     has_enumerate_support = False
     _validate_args = __debug__
+    # What `expand` carries over: tensors and distributions that start with the batch's dimensions, and the rest.
+    _per_batch: tuple[str, ...] = ()
+    _for_all: tuple[str, ...] = ()
 
     def __init__(
         self, batch_shape: Sequence[int] = (), event_shape: Sequence[int] = (), validate_args: bool | None = None
@@ -96,7 +102,8 @@ class Distribution:
         raise NotImplementedError
 
     def sample_n(self, n: int) -> Tensor:
-        """`sample((n,))`."""
+        """A deprecated spelling of `sample((n,))`."""
+        warnings.warn("`sample_n(n)` is deprecated: use `sample((n,))`", FutureWarning, stacklevel=2)
         return self.sample((n,))
 
     def log_prob(self, value: Tensor) -> Tensor:
@@ -128,18 +135,20 @@ class Distribution:
         ours = next(cls for cls in type(self).__mro__ if cls.__module__.startswith(f"{__package__}."))
         if ours is Distribution:
             raise NotImplementedError(f"{type(self).__name__} does not implement expand")
-        new, shape = self._get_checked_instance(ours, _instance), Size(batch_shape)
-        members = {name: self._expanded_member(value, shape) for name, value in vars(self).items()}
-        vars(new).update(members | {"_batch_shape": shape} | vars(new))
+        new, shape, validates = self._get_checked_instance(ours, _instance), Size(batch_shape), self._validate_args
+        for name in filter(self._holds, self._per_batch):
+            member = getattr(self, name)
+            sizes = member.batch_shape if isinstance(member, Distribution) else member.shape
+            setattr(new, name, member.expand(shape + sizes[len(self._batch_shape) :]))
+        for name in self._for_all:
+            setattr(new, name, getattr(self, name))
+        Distribution.__init__(new, shape, self._event_shape, False)
+        new._validate_args = validates
         return new
 
-    def _expanded_member(self, member: Any, shape: Size) -> Any:
-        """A tensor that a distribution keeps starts with the batch's dimensions."""
-        if isinstance(member, Tensor) and member.shape[: len(self._batch_shape)] == self._batch_shape:
-            return member.expand(shape + member.shape[len(self._batch_shape) :])
-        if isinstance(member, Distribution):
-            return member.expand(shape + member.batch_shape[len(self._batch_shape) :])
-        return member
+    def _holds(self, name: str) -> bool:
+        """Whether an attribute is anything but a lazy property that has yet to be computed."""
+        return name in vars(self) or not isinstance(getattr(type(self), name, None), lazy_property)
 
     def _get_checked_instance(self, cls: Any, _instance: Self | None = None) -> Self:
         if _instance is None and type(self).__init__ is not cls.__init__:
@@ -166,8 +175,7 @@ class Distribution:
 
     def _validate_parameters(self) -> None:
         for name, constraint in (self._declared("arg_constraints") or {}).items():
-            derived = name not in vars(self) and isinstance(getattr(type(self), name, None), lazy_property)
-            if derived or constraints.is_dependent(constraint):
+            if not self._holds(name) or constraints.is_dependent(constraint):
                 continue
             if not constraint.check(value := getattr(self, name)).all():
                 raise ValueError(

@@ -17,16 +17,12 @@ __all__ = ["Geometric"]
 class Geometric(Chances):
     """Geometric distributions, from 0, by the probability or log-odds of success."""
 
-    arg_constraints = {"probs": constraints.unit_interval, "logits": constraints.real}
     support = constraints.nonnegative_integer
-    has_enumerate_support = False
-    _is_binary = True
 
     def __init__(
         self, probs: Operand | None = None, logits: Operand | None = None, validate_args: bool | None = None
     ) -> None:
-        (self._param,) = broadcast_all(the_one_given(probs, logits))
-        setattr(self, "logits" if probs is None else "probs", self._param)
+        self._keep(*broadcast_all(the_one_given(probs, logits)), is_logits=probs is None)
         super().__init__(self._param.shape, validate_args=validate_args)
         if self._validate_args and probs is not None and not self._param.all():
             raise ValueError(f"Expected parameter probs of distribution {self} to be positive, but found 0")

@@ -7,20 +7,34 @@ from collections.abc import Sequence
 
 import rushlight as torch
 from rushlight import Tensor
+from rushlight._tensor import Operand
+from rushlight.distributions._closed_form import ClosedForm
 from rushlight.distributions._location_scale import LocationScale
+from rushlight.distributions.transforms import AffineTransform, ExpTransform, Transform
+from rushlight.distributions.uniform import Uniform
+from rushlight.distributions.utils import euler_constant, lazy_property
 
 __all__ = ["Gumbel"]
 
 
-_EULER = 0.5772156649015329  # Euler and Mascheroni's constant
-
-
-class Gumbel(LocationScale):
+class Gumbel(LocationScale, ClosedForm):
     """Gumbel distributions by their mode and scale."""
+
+    def __init__(self, loc: Operand, scale: Operand, validate_args: bool | None = None) -> None:
+        self._keep(validate_args, loc=loc, scale=scale)
+
+    @lazy_property
+    def base_dist(self) -> Uniform:  # type: ignore[override]
+        limits = torch.finfo(self.loc.dtype)
+        return Uniform(torch.full_like(self.loc, limits.tiny), 1 - limits.eps, False)
+
+    @lazy_property
+    def transforms(self) -> list[Transform]:
+        return [ExpTransform().inv, AffineTransform(0, -1), ExpTransform().inv, AffineTransform(self.loc, -self.scale)]
 
     @property
     def mean(self) -> Tensor:
-        return self.loc + _EULER * self.scale
+        return self.loc + euler_constant * self.scale
 
     @property
     def mode(self) -> Tensor:
@@ -46,4 +60,4 @@ class Gumbel(LocationScale):
         return self.loc - self.scale * (-value.log()).log()
 
     def entropy(self) -> Tensor:
-        return self.scale.log() + (1 + _EULER)
+        return self.scale.log() + (1 + euler_constant)

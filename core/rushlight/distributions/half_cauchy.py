@@ -9,6 +9,7 @@ from rushlight import Tensor
 from rushlight._tensor import Operand
 from rushlight.distributions._folded import Folded
 from rushlight.distributions.cauchy import Cauchy
+from rushlight.distributions.transforms import AbsTransform
 
 __all__ = ["HalfCauchy"]
 
@@ -17,7 +18,7 @@ class HalfCauchy(Folded):
     """The magnitude of `Cauchy(0, scale)`."""
 
     def __init__(self, scale: Operand, validate_args: bool | None = None) -> None:
-        super().__init__(Cauchy(0, scale, False), validate_args)
+        super().__init__(Cauchy(0, scale, False), AbsTransform(), validate_args)
 
     @property
     def mean(self) -> Tensor:

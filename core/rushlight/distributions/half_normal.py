@@ -8,6 +8,7 @@ from rushlight import Tensor
 from rushlight._tensor import Operand
 from rushlight.distributions._folded import Folded
 from rushlight.distributions.normal import Normal
+from rushlight.distributions.transforms import AbsTransform
 
 __all__ = ["HalfNormal"]
 
@@ -16,7 +17,7 @@ class HalfNormal(Folded):
     """The magnitude of `Normal(0, scale)`."""
 
     def __init__(self, scale: Operand, validate_args: bool | None = None) -> None:
-        super().__init__(Normal(0, scale, False), validate_args)
+        super().__init__(Normal(0, scale, False), AbsTransform(), validate_args)
 
     @property
     def mean(self) -> Tensor:

@@ -2,17 +2,24 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 
 import rushlight as torch
 from rushlight import Tensor
+from rushlight._tensor import Operand
 from rushlight.distributions._location_scale import LocationScale
+from rushlight.distributions.utils import broadcast_all
 
 __all__ = ["Laplace"]
 
 
 class Laplace(LocationScale):
     """Laplace distributions by their centre and the mean distance from it."""
+
+    def __init__(self, loc: Operand, scale: Operand, validate_args: bool | None = None) -> None:
+        self.loc, self.scale = broadcast_all(loc, scale)
+        super().__init__(self.loc.shape, validate_args=validate_args)
 
     @property
     def mean(self) -> Tensor:
@@ -23,6 +30,10 @@ class Laplace(LocationScale):
     @property
     def variance(self) -> Tensor:
         return 2 * self.scale.square()
+
+    @property
+    def stddev(self) -> Tensor:
+        return math.sqrt(2) * self.scale
 
     def _quantile(self, signed: Tensor) -> Tensor:
         """At probabilities that have been stretched to run from -1 to 1."""

@@ -19,6 +19,7 @@ class LogNormal(TransformedDistribution):
 
     arg_constraints = Normal.arg_constraints
     support: Any = constraints.positive
+    has_rsample = True
     base_dist: Normal
 
     def __init__(self, loc: Operand, scale: Operand, validate_args: bool | None = None) -> None:

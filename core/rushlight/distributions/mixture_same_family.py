@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Self
 
-from rushlight import Size, Tensor
+from rushlight import Tensor
 from rushlight.distributions import constraints
 from rushlight.distributions.categorical import Categorical
 from rushlight.distributions.distribution import Distribution
@@ -17,6 +17,7 @@ class MixtureSameFamily(Distribution):
     """A `Categorical` chooses along the last batch dimension of the components."""
 
     arg_constraints: Any = {}
+    _per_batch, _for_all = ("component_distribution",), ("_axis",)
 
     def __init__(
         self, mixture_distribution: Categorical, component_distribution: Distribution, validate_args: bool | None = None
@@ -31,14 +32,14 @@ class MixtureSameFamily(Distribution):
         self._axis = -1 - len(component_distribution.event_shape)  # of the components, among their outcomes
         super().__init__(components[:-1], component_distribution.event_shape, validate_args)
 
-    def _expanded_member(self, member: Any, shape: Size) -> Any:
-        if member is self.mixture_distribution:
-            return member.expand(shape)
-        return super()._expanded_member(member, shape)
+    def expand(self, batch_shape: Sequence[int], _instance: Self | None = None) -> Self:
+        new = super().expand(batch_shape, _instance)
+        new.mixture_distribution = self.mixture_distribution.expand(batch_shape)
+        return new
 
     @constraints.dependent_property
     def support(self) -> Any:
-        return _OfAnyComponent(self.component_distribution.support, self._axis)
+        return constraints.MixtureSameFamilyConstraint(self.component_distribution.support)
 
     def _averaged(self, values: Tensor) -> Tensor:
         weights = self.mixture_distribution.probs
@@ -70,10 +71,4 @@ class MixtureSameFamily(Distribution):
         return f"MixtureSameFamily(\n  {self.mixture_distribution},\n  {self.component_distribution})"
 
 
-class _OfAnyComponent(constraints.Constraint):
-    def __init__(self, base_constraint: constraints.Constraint, axis: int) -> None:
-        self.base_constraint, self._axis = base_constraint, axis
-        self.is_discrete, self.event_dim = base_constraint.is_discrete, base_constraint.event_dim
-
-    def check(self, value: Tensor) -> Tensor:
-        return self.base_constraint.check(value.unsqueeze(self._axis)).any(-1)
+_OfAnyComponent = constraints.MixtureSameFamilyConstraint  # its name in the pickles of release 0.1

@@ -10,12 +10,15 @@ from rushlight import Tensor
 from rushlight.distributions import constraints
 from rushlight.distributions._over_categories import OverCategories
 from rushlight.distributions.binomial import Binomial
+from rushlight.distributions.categorical import Categorical
 
 __all__ = ["Multinomial"]
 
 
 class Multinomial(OverCategories):
     """How often each category comes up in `total_count` choices. `log_prob` takes counts of any smaller total too."""
+
+    _for_all = ("total_count",)
 
     def __init__(
         self,
@@ -27,7 +30,8 @@ class Multinomial(OverCategories):
         if not isinstance(total_count, int):
             raise NotImplementedError(f"total_count must be one int for the whole batch, but got {total_count!r}")
         self.total_count = total_count
-        super().__init__(probs, logits, validate_args)
+        self._categorical = Categorical(probs, logits, validate_args)
+        super().__init__(self._categorical.batch_shape, self.param_shape[-1:], validate_args)
 
     @constraints.dependent_property(is_discrete=True, event_dim=1)
     def support(self) -> constraints.Constraint:

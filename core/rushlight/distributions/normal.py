@@ -7,15 +7,24 @@ from collections.abc import Sequence
 
 import rushlight as torch
 from rushlight import Tensor
+from rushlight._tensor import Operand
 from rushlight.distributions._location_scale import LocationScale
+from rushlight.distributions.exp_family import ExponentialFamily
+from rushlight.distributions.utils import _standard_normal, broadcast_all
 
 __all__ = ["Normal"]
 
 _LOG_SQRT_TAU = math.log(math.tau) / 2
 
 
-class Normal(LocationScale):
+class Normal(LocationScale, ExponentialFamily):
     """Normal distributions by mean and standard deviation."""
+
+    _mean_carrier_measure = 0
+
+    def __init__(self, loc: Operand, scale: Operand, validate_args: bool | None = None) -> None:
+        self.loc, self.scale = broadcast_all(loc, scale)
+        super().__init__(self.loc.shape, validate_args=validate_args)
 
     @property
     def mean(self) -> Tensor:
@@ -36,7 +45,10 @@ class Normal(LocationScale):
         return torch.normal(self.loc.detach().expand(shape), self.scale.detach().expand(shape))
 
     def rsample(self, sample_shape: Sequence[int] = ()) -> Tensor:
-        return self.loc + self.loc.new_empty(self._extended_shape(sample_shape)).normal_() * self.scale
+        return (
+            self.loc
+            + _standard_normal(self._extended_shape(sample_shape), self.loc.dtype, self.loc.device) * self.scale
+        )
 
     def _standardised(self, value: Tensor) -> Tensor:
         return (self._checked(value) - self.loc) / self.scale
@@ -52,3 +64,10 @@ class Normal(LocationScale):
 
     def entropy(self) -> Tensor:
         return self.scale.log() + (0.5 + _LOG_SQRT_TAU)
+
+    @property
+    def _natural_params(self) -> tuple[Tensor, ...]:
+        return self.loc / self.scale.square(), -0.5 / self.scale.square()
+
+    def _log_normalizer(self, x: Tensor, y: Tensor) -> Tensor:
+        return (-math.pi / y).log() / 2 - x.square() / (4 * y)

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from rushlight import Tensor
 from rushlight.distributions import constraints
 from rushlight.distributions._over_categories import OverCategories
+from rushlight.distributions.categorical import Categorical
 from rushlight.nn.functional import one_hot
 
 __all__ = ["OneHotCategorical", "OneHotCategoricalStraightThrough"]
@@ -17,6 +18,12 @@ class OneHotCategorical(OverCategories):
 
     support = constraints.one_hot
     has_enumerate_support = True
+
+    def __init__(
+        self, probs: Tensor | None = None, logits: Tensor | None = None, validate_args: bool | None = None
+    ) -> None:
+        self._categorical = Categorical(probs, logits, validate_args)
+        super().__init__(self._categorical.batch_shape, self.param_shape[-1:], validate_args)
 
     @property
     def mean(self) -> Tensor:
@@ -31,7 +38,7 @@ class OneHotCategorical(OverCategories):
         return self.probs * (1 - self.probs)
 
     def _encoded(self, indices: Tensor) -> Tensor:
-        return one_hot(indices, self._event_shape[0]).to(self._categorical._param.dtype)
+        return one_hot(indices, self._event_shape[0]).to(self._param.dtype)
 
     def sample(self, sample_shape: Sequence[int] = ()) -> Tensor:
         return self._encoded(self._categorical.sample(sample_shape))

@@ -7,20 +7,24 @@ from collections.abc import Sequence
 from typing import Any
 
 import rushlight as torch
-from rushlight import Size, Tensor
+from rushlight import Tensor
 from rushlight._tensor import Operand
 from rushlight.distributions import constraints
 from rushlight.distributions._over_categories import OverCategories
+from rushlight.distributions._relaxed import Relaxed
+from rushlight.distributions.categorical import Categorical
+from rushlight.distributions.transforms import ExpTransform
 from rushlight.distributions.utils import clamp_probs
 
-__all__ = ["RelaxedOneHotCategorical"]
+__all__ = ["ExpRelaxedCategorical", "RelaxedOneHotCategorical"]
 
 
-class RelaxedOneHotCategorical(OverCategories):
-    """Differentiable samples on the simplex, which near `OneHotCategorical`'s as the temperature nears 0."""
+class ExpRelaxedCategorical(OverCategories):
+    """The logarithms of `RelaxedOneHotCategorical`'s samples."""
 
-    support = constraints.simplex
+    support = constraints.real_vector
     has_rsample = True
+    _for_all = ("temperature",)
 
     def __init__(
         self,
@@ -30,17 +34,32 @@ class RelaxedOneHotCategorical(OverCategories):
         validate_args: bool | None = None,
     ) -> None:
         self.temperature = temperature
-        super().__init__(probs, logits, validate_args)
-
-    def _expanded_member(self, member: Any, shape: Size) -> Any:
-        return member if member is self.temperature else super()._expanded_member(member, shape)
+        self._categorical = Categorical(probs, logits, validate_args)
+        super().__init__(self._categorical.batch_shape, self.param_shape[-1:], validate_args)
 
     def rsample(self, sample_shape: Sequence[int] = ()) -> Tensor:
         fractions = clamp_probs(self.logits.new_empty(self._extended_shape(sample_shape)).uniform_())
-        return ((self.logits - (-fractions.log()).log()) / self.temperature).softmax(-1)
+        return ((self.logits - (-fractions.log()).log()) / self.temperature).log_softmax(-1)
 
     def log_prob(self, value: Tensor) -> Tensor:
-        logs, count = self._checked(value).log(), self._event_shape[0]
-        temperature = torch.as_tensor(self.temperature, logs.dtype, logs.device)
-        terms = (self.logits - temperature * logs).log_softmax(-1) - logs
-        return terms.sum(-1) + (count - 1) * temperature.log() + math.lgamma(count)
+        temperature = torch.as_tensor(self.temperature, self._checked(value).dtype, value.device)
+        count, scores = self._event_shape[0], (self.logits - temperature * value).log_softmax(-1)
+        return scores.sum(-1) + (count - 1) * temperature.log() + math.lgamma(count)
+
+
+class RelaxedOneHotCategorical(Relaxed):
+    """Differentiable samples on the simplex, which near `OneHotCategorical`'s as the temperature nears 0."""
+
+    arg_constraints = Categorical.arg_constraints
+    support: Any = constraints.simplex
+
+    def __init__(
+        self,
+        temperature: Operand,
+        probs: Tensor | None = None,
+        logits: Tensor | None = None,
+        validate_args: bool | None = None,
+    ) -> None:
+        super().__init__(
+            ExpRelaxedCategorical(temperature, probs, logits, validate_args), ExpTransform(), validate_args
+        )

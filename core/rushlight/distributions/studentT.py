@@ -21,6 +21,7 @@ class StudentT(Distribution):
     arg_constraints = {"df": constraints.positive, "loc": constraints.real, "scale": constraints.positive}
     support = constraints.real
     has_rsample = True
+    _per_batch = ("df", "loc", "scale")
 
     def __init__(
         self, df: Operand, loc: Operand = 0.0, scale: Operand = 1.0, validate_args: bool | None = None

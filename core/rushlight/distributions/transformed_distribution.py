@@ -10,7 +10,7 @@ from rushlight import Tensor
 from rushlight.distributions import constraints
 from rushlight.distributions.distribution import Distribution
 from rushlight.distributions.independent import Independent
-from rushlight.distributions.transforms import ComposeTransform, Transform, _over
+from rushlight.distributions.transforms import ComposeTransform, Transform
 from rushlight.distributions.utils import _sum_rightmost
 
 __all__ = ["TransformedDistribution"]
@@ -20,6 +20,8 @@ class TransformedDistribution(Distribution):
     """The outcomes of a distribution, passed through transforms in turn."""
 
     arg_constraints: Any = {}
+    _per_batch: tuple[str, ...] = ("base_dist",)
+    _for_all: tuple[str, ...] = ("transforms",)
 
     def __init__(
         self,
@@ -48,10 +50,12 @@ class TransformedDistribution(Distribution):
     def has_rsample(self) -> bool:  # type: ignore[override]
         return self.base_dist.has_rsample
 
-    @constraints.dependent_property
+    @constraints.dependent_property(is_discrete=False)
     def support(self) -> Any:
         return (
-            _over(self.transforms[-1].codomain, len(self._event_shape)) if self.transforms else self.base_dist.support
+            constraints._over(self.transforms[-1].codomain, len(self._event_shape))
+            if self.transforms
+            else self.base_dist.support
         )
 
     def sample(self, sample_shape: Sequence[int] = ()) -> Tensor:
@@ -68,7 +72,7 @@ class TransformedDistribution(Distribution):
             event_dim += transform.domain.event_dim - transform.codomain.event_dim
             stretch.append(_sum_rightmost(transform.log_abs_det_jacobian(x, y), event_dim - transform.domain.event_dim))
             y = x
-        return self.base_dist.log_prob(y).sub(sum(stretch))
+        return _sum_rightmost(self.base_dist.log_prob(y), event_dim - len(self.base_dist.event_shape)) - sum(stretch)
 
     def _mirrored(self, probs: Tensor) -> Tensor:
         """Probabilities, counted from the other end where the transforms fall."""
