@@ -11,10 +11,15 @@ MAX_DIMS = 64
 MAX_SIZE = 2**63 - 1
 
 
+def check_rank(rank: int) -> None:
+    """Refuse too many dimensions. Arithmetic on sizes takes quadratic time, so this comes before any."""
+    if rank > MAX_DIMS:
+        raise RuntimeError(f"a tensor has at most {MAX_DIMS} dimensions, but this one would have {rank}")
+
+
 def check_shape(shape: Shape) -> int:
     """The number of elements. Refuses a shape that is negative, has too many dimensions, or overflows int64."""
-    if len(shape) > MAX_DIMS:
-        raise RuntimeError(f"a tensor has at most {MAX_DIMS} dimensions, but this one would have {len(shape)}")
+    check_rank(len(shape))
     count = 1
     for size in shape:
         if size < 0:
@@ -29,6 +34,7 @@ def contiguous_strides(shape: Shape) -> Shape:
     """Row-major strides."""
     if len(shape) < 3:
         return (shape[1] or 1, 1) if len(shape) == 2 else (1,) * len(shape)
+    check_rank(len(shape))
     strides: Shape = ()
     step = 1
     for size in shape[::-1]:
@@ -39,6 +45,7 @@ def contiguous_strides(shape: Shape) -> Shape:
 
 def strides_in_order(shape: Shape, order: Sequence[int]) -> Shape:
     """Strides without gaps, whose dimensions lie in memory in `order`, outermost first."""
+    check_rank(len(shape))
     strides, step = [0] * len(shape), 1
     for dim in reversed(order):
         strides[dim] = step
@@ -89,7 +96,7 @@ def is_dense(shape: Shape, strides: Shape) -> bool:
 
 def is_expanded(shape: Shape, strides: Shape) -> bool:
     """Whether some dimension repeats one element."""
-    return any(size > 1 and stride == 0 for size, stride in zip(shape, strides, strict=True))
+    return 0 not in shape and any(size > 1 and stride == 0 for size, stride in zip(shape, strides, strict=True))
 
 
 def unexpanded(shape: Shape, strides: Shape) -> Shape:

@@ -33,6 +33,7 @@ Ints = int | Sequence[int]
 """One integer or several, as for dimensions and sizes."""
 
 _SMALL = 2**30  # Python compares integers below this fastest
+_MAX_OBJECTS = 2**26
 _FLOAT32_MAX = float(np.finfo(np.float32).max)
 _PYTHON_DTYPES: dict[type, DType] = {bool: bool_, int: int64, float: float64, complex: complex128}
 
@@ -58,6 +59,13 @@ def as_ints(values: Any) -> tuple[int, ...]:
     return tuple(values)
 
 
+def as_count(value: Any) -> int:
+    """How many tensors or layers to make. Each is a Python object, which no allocator would refuse in time."""
+    if (count := as_int(value)) > _MAX_OBJECTS:
+        raise RuntimeError(f"one call makes at most {_MAX_OBJECTS} tensors or layers, but this would make {count}")
+    return count
+
+
 def unpacked(arguments: tuple[Any, ...]) -> Sequence[Any]:
     """What was passed to `*size`, be it as `f(2, 3)` or as `f((2, 3))`."""
     return arguments[0] if len(arguments) == 1 and isinstance(arguments[0], (tuple, list)) else arguments
@@ -74,9 +82,9 @@ def as_dims(dims: Any, rank: int) -> tuple[int, ...]:
     """Distinct dimensions, counted from the front, in the order given."""
     if not isinstance(dims, (tuple, list)):
         return (as_dim(dims, rank),)
-    result = tuple([as_dim(dim, rank) for dim in dims])
+    result = tuple([as_dim(dim, rank) for dim in dims[: rank + 2]])  # of so many, two are the same
     if len(set(result)) < len(result):
-        raise RuntimeError(f"dim {max(result, key=result.count)} appears multiple times in the list of dims {dims}")
+        raise RuntimeError(f"dim {max(result, key=result.count)} appears multiple times in the list of dims {result}")
     return result
 
 

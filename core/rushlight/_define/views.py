@@ -8,7 +8,7 @@ from typing import Any
 
 from rushlight._autograd.graph import Backward, Gradients
 from rushlight._autograd.recording import ONE_OF_MANY, record_views
-from rushlight._base.layout import Shape
+from rushlight._base.layout import Shape, check_rank
 from rushlight._base.memo import memoize
 from rushlight._define.arguments import as_int
 from rushlight._tensor import Tensor
@@ -64,6 +64,7 @@ def rearranging(
     def decorate(geometry: Callable[..., Geometry]) -> Callable[..., Tensor]:
         @memoize
         def rearranged(spec: Spec, *integers: int) -> Spec:
+            check_rank(len(integers))
             if any(type(each) is not int for each in integers):
                 raise TypeError  # so that a tensor, which can change, never becomes a key
             return intern_spec(spec.device, spec.dtype, *geometry(spec, *map(as_int, integers)))

@@ -230,7 +230,7 @@ def check_target(target: Spec, shape: Shape) -> None:
     """Refuse an output that has another shape than its result, or that repeats an element."""
     if target.shape != shape:
         raise RuntimeError(f"output with shape {list(target.shape)} doesn't match the broadcast shape {list(shape)}")
-    if target.numel and layout.is_expanded(target.shape, target.strides):
+    if layout.is_expanded(target.shape, target.strides):
         raise RuntimeError(
             "unsupported operation: more than one element of the written-to tensor refers to a single memory "
             f"location (shape {list(target.shape)}, strides {list(target.strides)}). Write to a clone() instead."

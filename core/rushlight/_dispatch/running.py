@@ -96,7 +96,7 @@ def _first_dtype(specs: Inputs) -> DType:
 def _conflicts(target: Array, operand: Array, kernel: str) -> bool:
     """Whether writing to `target` could change `operand` before it is read."""
     written, read, elementwise = target._spec, operand._spec, KERNELS[kernel].elementwise
-    if operand is target and elementwise:
+    if (operand is target and elementwise) or not (written.numel and read.numel):
         return False
     if target._storage.owner or operand._storage.owner:
         return True
@@ -105,7 +105,7 @@ def _conflicts(target: Array, operand: Array, kernel: str) -> bool:
     if origins[0] is None or origins[1] is None:
         return True
     ours, theirs = _bytes(target, origins[0]), _bytes(operand, origins[1])
-    if not (ours and theirs) or ours.stop <= theirs.start or theirs.stop <= ours.start:
+    if ours.stop <= theirs.start or theirs.stop <= ours.start:
         return False
     if elementwise and ours == theirs and written.dtype is read.dtype and _same_walk(target, operand):
         return False

@@ -11,7 +11,7 @@ from rushlight._base.formats import contiguous_format
 from rushlight._base.layout import Shape
 from rushlight._base.memo import memoize
 from rushlight._define import function, method, named, op, view_of, views_of
-from rushlight._define.arguments import Ints, as_dim, as_int, as_ints
+from rushlight._define.arguments import Ints, as_count, as_dim, as_int, as_ints
 from rushlight._ops.shapes.joining import cat, stack
 from rushlight._tensor import Tensor
 from rushlight.plugin._call import Spec, intern_spec
@@ -109,7 +109,7 @@ def with_zeros(grads: Tensor | list[Tensor | None], specs: Sequence[Spec]) -> li
 def unbind(input: Tensor, dim: int = 0) -> tuple[Tensor, ...]:
     """A view of each position along a dimension."""
     dim, spec = dim_of("unbind", input, dim, IndexError), input._spec
-    part, stride, count = _without(spec, dim), spec.strides[dim], spec.shape[dim]
+    part, stride, count = _without(spec, dim), spec.strides[dim], as_count(spec.shape[dim])
     windows = ((part, index * stride) for index in range(count))
     return views_of(
         input, windows, "UnbindBackward0", lambda grads, _: (stack(with_zeros(grads, [part] * count), dim),)
@@ -146,7 +146,8 @@ def split(input: Tensor, split_size: Ints, dim: int = 0) -> tuple[Tensor, ...]:
     size = input._spec.shape[dim]
     if length < 0 or (size and not length):
         raise RuntimeError(f"split expects a positive split_size for a dimension of size {size}, but got {length}")
-    lengths = [min(length, size - start) for start in range(0, size, length or 1)]
+    count = as_count(-(-size // (length or 1)))
+    lengths = [min(length, size - part * length) for part in range(count)]
     return _partition(input, dim, lengths or [0], "SplitBackward0")
 
 
@@ -163,4 +164,4 @@ def chunk(input: Tensor, chunks: int, dim: int = 0) -> tuple[Tensor, ...]:
     if chunks <= 0:
         raise RuntimeError(f"chunk expects `chunks` to be greater than 0, got: {chunks}")
     size = input._spec.shape[dim]
-    return split(input, -(-size // chunks) if size else [0] * chunks, dim)
+    return split(input, -(-size // chunks) if size else [0] * as_count(chunks), dim)

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from rushlight._define import op, record, recording
-from rushlight._define.arguments import Ints, as_int, as_ints
+from rushlight._define.arguments import Ints, as_count, as_int, as_ints
 from rushlight._dispatch.array import wrap
 from rushlight._ops.creation.allocation import index_dtype
 from rushlight._ops.shapes.joining import cat
@@ -30,7 +30,7 @@ def tensor_split(
     if isinstance(cuts, tuple):
         bounds = [0, *cuts, size]
     elif cuts > 0:
-        bounds = [part * (size // cuts) + min(part, size % cuts) for part in range(cuts + 1)]
+        bounds = [part * (size // cuts) + min(part, size % cuts) for part in range(as_count(cuts) + 1)]
     else:
         raise RuntimeError(f"number of sections must be larger than 0, got {cuts}")
     parts = [range(size)[start:stop] for start, stop in itertools.pairwise(bounds)]

@@ -29,6 +29,7 @@ def _reshaped_back(grad: Tensor, spec: Spec, *_: int) -> Tensor:
 
 def inferred(shape: Shape, numel: int) -> Shape:
     """A shape with its one -1 replaced by what makes it hold `numel` elements."""
+    layout.check_rank(len(shape))
     if shape.count(-1) > 1:
         raise RuntimeError(f"only one dimension can be inferred, but the shape is {list(shape)}")
     if min(shape, default=0) < -1:

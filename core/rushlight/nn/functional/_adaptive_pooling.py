@@ -17,7 +17,7 @@ from rushlight._ops.reductions.sums import widened
 from rushlight._ops.sampling.uniform import rand
 from rushlight._tensor import Tensor
 from rushlight.nn.functional._pooling import avg_pool, max_pool
-from rushlight.nn.functional._selecting import index_table, selected, tabulated
+from rushlight.nn.functional._selecting import index_table, require_room, selected, tabulated
 from rushlight.nn.functional._sliding import kept_format, per_axis, require_floating, require_spatial
 from rushlight.plugin._device import Device
 
@@ -51,7 +51,9 @@ def _counts(name: str, rank: int, input: Tensor, output_size: _Sizes) -> Shape:
     if len(wanted) != rank:
         raise RuntimeError(f"{name}: output_size must be {rank} values, but got {list(wanted)}")
     sizes = [size if count is None else as_int(count) for size, count in zip(shape[-rank:], wanted, strict=True)]
-    return per_axis(name, "output_size", sizes, rank, 0)
+    counts = per_axis(name, "output_size", sizes, rank, 0)
+    require_room(input, counts)
+    return counts
 
 
 def _equal_windows(sizes: Shape, counts: Shape) -> Shape | None:

@@ -14,7 +14,7 @@ from rushlight._define.arguments import Ints, as_int, as_real
 from rushlight._tensor import Tensor
 from rushlight.nn.functional._adaptive_pooling import adaptive_avg_pool
 from rushlight.nn.functional._resampling import Resize, nearest_places, weighted_places
-from rushlight.nn.functional._selecting import selected
+from rushlight.nn.functional._selecting import require_room, selected
 from rushlight.nn.functional._sliding import kept_format, require_floating, require_spatial
 
 __all__ = ["interpolate", "upsample", "upsample_bilinear", "upsample_nearest"]
@@ -117,6 +117,7 @@ def interpolate(
             f"Input and output sizes should be greater than 0, but got input {list(spec.shape[2:])} and output {counts}"
         )
     require_spatial("interpolate", spec.shape, rank)
+    require_room(input, counts)
     if spec.dtype is not uint8 or _RANKS.get(mode, 2) != 2:
         require_floating(f"upsample_{mode}{rank}d", input)
     if mode in _RANKS:

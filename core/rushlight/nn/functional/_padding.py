@@ -11,7 +11,7 @@ from rushlight._define import differentiable, named, public
 from rushlight._define.arguments import as_ints
 from rushlight._ops.shapes.reordering import constant_pad_nd
 from rushlight._tensor import Tensor
-from rushlight.nn.functional._selecting import index_table, selected, tabulated
+from rushlight.nn.functional._selecting import index_table, require_room, selected, tabulated
 from rushlight.nn.functional._sliding import require_spatial
 from rushlight.plugin._device import Device
 
@@ -90,6 +90,7 @@ def pad(input: Tensor, pad: Sequence[int], mode: str = "constant", value: float 
     for size, before, after in zip(reversed(spec.shape), widths[::2], widths[1::2], strict=False):
         _check_widths(mode, size, before, after)
     added, cut = tuple(max(width, 0) for width in widths), [min(width, 0) for width in widths]
+    require_room(input, [spec.shape[-1 - axis] + sum(added[2 * axis : 2 * axis + 2]) for axis in reversed(range(rank))])
     # What is cropped can still be mirrored or repeated, but does not wrap around.
     result = _extended(constant_pad_nd(input, cut) if any(cut) and mode == "circular" else input, mode, added)
     result = constant_pad_nd(result, cut) if any(cut) and mode != "circular" else result

@@ -2,25 +2,37 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import lru_cache
 from typing import Any, TypeVar, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
+from rushlight._dispatch.array import allocate
 from rushlight._dispatch.transfer import from_host
 from rushlight._ops.creation.allocation import index_dtype
 from rushlight._ops.indexing.lookup import along, read_at
 from rushlight._tensor import Tensor
+from rushlight.plugin._call import contiguous_spec
 from rushlight.plugin._device import Device
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
+
+_SHORT_TABLE = 2**16
 
 
 def tabulated(function: _Function) -> _Function:
     """Remember the tables that a function makes. They hold device memory, so only the latest few are kept."""
     return cast("_Function", lru_cache(64, typed=True)(function))
+
+
+def require_room(input: Tensor, sizes: Sequence[int]) -> None:
+    """Fail as a result with these last sizes would, before the host makes tables that grow with them."""
+    if max(sizes) > _SHORT_TABLE:
+        spec = input._spec
+        shape = tuple(size or 1 for size in (*spec.shape[: -len(sizes)], *sizes))
+        allocate(Tensor, contiguous_spec(spec.device, spec.dtype, shape))
 
 
 def index_table(positions: NDArray[Any], device: Device) -> Tensor:
