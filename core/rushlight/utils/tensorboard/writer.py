@@ -119,16 +119,18 @@ class SummaryWriter:
         self,
         hparam_dict: dict[str, Any],
         metric_dict: dict[str, Any],
-        hparam_domain_discrete: object = None,
+        hparam_domain_discrete: Mapping[str, Sequence[Any]] | None = None,
         run_name: str | None = None,
         global_step: int | None = None,
     ) -> None:
-        """Log settings and what they achieved, as a run of its own. TensorBoard works out the domains from the runs."""
+        """Log settings and what they achieved, as a run of its own. A domain lists the values a setting may have."""
         if not isinstance(hparam_dict, dict) or not isinstance(metric_dict, dict):
             raise TypeError("hparam_dict and metric_dict should be dictionary.")
         settings = {name: _setting(name, value) for name, value in hparam_dict.items()}
         run = run_name or str(time.time())
-        for summary in _summary.hparams(settings, metric_dict):
+        experiment, *session = _summary.hparams(settings, metric_dict)
+        _declare_domains(experiment, hparam_domain_discrete or {})
+        for summary in (experiment, *session):
             self._write(global_step, None, run, summary=summary)
         for tag, value in metric_dict.items():
             self._write_value(tag, global_step, None, run, simple_value=_number(tag, value))
@@ -328,3 +330,11 @@ def _setting(name: str, value: Any) -> Any:
     if not isinstance(plain, int | float | str | None):
         raise ValueError(f"value should be one of int, float, str, bool, or torch.Tensor, but {name!r} is {value!r}")
     return plain
+
+
+def _declare_domains(experiment: Any, domains: Mapping[str, Sequence[Any]]) -> None:
+    data = experiment.value[0].metadata.plugin_data
+    content = library("proto.plugin_hparams_pb2").HParamsPluginData.FromString(data.content)
+    for setting in content.experiment.hparam_infos:
+        setting.domain_discrete.extend(domains.get(setting.name, ()))
+    data.content = content.SerializeToString()
