@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 import rushlight as torch
+from rushlight.nn import functional as F
 
 
 def self_containing():
@@ -22,6 +23,18 @@ def self_containing():
         (lambda: torch.tensor(np.array([None])), TypeError, "object"),
         (lambda: torch.zeros([1] * 65), RuntimeError, "64"),
         (lambda: torch.zeros([1] * 64)[None], (RuntimeError, IndexError), "64"),
+        (lambda: torch.zeros([2] * 200_000), RuntimeError, "64"),
+        (lambda: torch.ones(1).view([2**40] * 200_000), RuntimeError, "64"),
+        (lambda: torch.ones(1).repeat([1] * 200_000), RuntimeError, "64"),
+        (lambda: torch.ones(1).flip([0] * 200_000), RuntimeError, "multiple times"),
+        (lambda: torch.ones(4).tensor_split(2**40), RuntimeError, "at most 67108864 tensors"),
+        (lambda: torch.ones(0).chunk(2**40), RuntimeError, "at most 67108864 tensors"),
+        (lambda: torch.ones(2**40, 0).unbind(), RuntimeError, "at most 67108864 tensors"),
+        (lambda: torch.ones(1).expand(2**40).split(1), RuntimeError, "at most 67108864 tensors"),
+        (lambda: F.interpolate(torch.ones(1, 1, 2), 2**50), torch.OutOfMemoryError, "bytes"),
+        (lambda: F.adaptive_max_pool1d(torch.ones(1, 1, 2), 2**50), torch.OutOfMemoryError, "bytes"),
+        (lambda: F.pad(torch.ones(0, 1, 2), (0, 2**50), "replicate"), torch.OutOfMemoryError, "bytes"),
+        (lambda: torch.Tensor([1], dtype=torch.int64), TypeError, "unexpected keyword argument 'dtype'"),
         (lambda: torch.empty(2**40, 2**40), RuntimeError, "overflow"),
         (lambda: torch.empty(2**63), (RuntimeError, TypeError), "int64"),
         (lambda: torch.empty(2**58), torch.OutOfMemoryError, "bytes"),
@@ -71,3 +84,12 @@ def test_a_failed_write_changes_nothing(write, device):
         with pytest.raises((RuntimeError, IndexError)):
             write(tensor)
     assert tensor.tolist() == [5, 7, 9]
+
+
+@pytest.mark.parametrize("strides", [(0, 0), (1, 0), (7, 50)])
+def test_no_layout_of_an_empty_tensor_overlaps(strides):
+    boxes = torch.ones(1).as_strided((0, 4), strides)
+    boxes[:, ::2] /= 640
+    boxes[:, [0, 2]] *= 2
+    boxes.index_add_(0, torch.zeros(0, dtype=torch.int64), boxes.clone()).masked_scatter_(boxes > 0, torch.ones(3))
+    assert boxes.slice_scatter(boxes).shape == (0, 4)

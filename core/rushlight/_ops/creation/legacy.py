@@ -50,7 +50,9 @@ def _construct(arguments: tuple[Any, ...], dtype: DType, device: DeviceLike | No
     return tensor(source, dtype=dtype, device=device)
 
 
-def _new_tensor(cls: type[Tensor], *arguments: Any, device: DeviceLike | None = None, **_: Any) -> Tensor:
+def _new_tensor(cls: type[Tensor], *arguments: Any, device: DeviceLike | None = None, **others: Any) -> Tensor:
+    if others and cls.__init__ is object.__init__:
+        raise TypeError(f"{cls.__name__}() got an unexpected keyword argument {min(others)!r}; use torch.tensor()")
     aliases = len(arguments) == 1 and isinstance(arguments[0], Tensor)
     result = _construct(arguments, arguments[0]._spec.dtype if aliases else get_default_dtype(), device)
     result.__class__ = cls
