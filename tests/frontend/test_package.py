@@ -1,9 +1,11 @@
 """What the package shows of itself: public names, stubs, and what an import loads."""
 
 import importlib
+import inspect
 import pkgutil
 import subprocess
 import sys
+import typing
 from pathlib import Path
 
 import pytest
@@ -36,6 +38,18 @@ def test_every_public_name_is_pytorchs(oracle):
     assert sorted(strays) == []
 
 
+def test_every_public_annotation_resolves():
+    modules = [module for root in ("rushlight", *OUR_OWN) for module in public_modules(importlib.import_module(root))]
+    found = [getattr(module, name) for module in modules for name in public_names(module)]
+    classes = {each for each in found if inspect.isclass(each)}
+    bases = {base for kind in classes for base in kind.__mro__ if base.__module__.startswith("rushlight")}
+    found += [each for base in bases for name, each in vars(base).items() if name[0] != "_" or name == "__init__"]
+    for each in {*classes, *filter(inspect.isfunction, found)}:
+        typing.get_type_hints(each)
+    assert typing.get_type_hints(rushlight.nn.Module.add_module)["module"] == rushlight.nn.Module | None
+    assert typing.get_type_hints(rushlight.nn.LeakyReLU.__init__) == {"negative_slope": float, "inplace": bool}
+
+
 def test_the_stubs_are_current():
     pytest.importorskip("ruff")
     subprocess.run([sys.executable, ROOT / "tools/generate_stubs.py", "--check"], check=True)
@@ -45,5 +59,5 @@ def test_a_first_op_loads_no_namespace_and_no_extra():
     program = "import sys, rushlight; print(rushlight.ones(2) + 1, *sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", program], check=True, capture_output=True, text=True).stdout.split()
     heavy = "torch scipy ml_dtypes packaging hypothesis cupy PIL array_api_compat rushlight.nn rushlight.linalg"
-    heavy += " importlib.metadata"
+    heavy += " importlib.metadata numpy.typing"
     assert set(heavy.split()).intersection(loaded) == set()

@@ -47,4 +47,6 @@ class Tensor(Array, TensorMethods):
     """Why its history cannot be rewritten, if so: how the view came about."""
 
 
+Tensor.__annotations__.clear()  # all are private, and `typing.get_type_hints` could not resolve them
+
 Operand = Tensor | Number

@@ -5,19 +5,17 @@ from __future__ import annotations
 import math
 import warnings
 from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
+import rushlight
 from rushlight._autograd.mode import no_grad
 from rushlight._base.dtypes import float16
 from rushlight._ops.creation.data import tensor
 from rushlight._runtime.device_types import DeviceType
 from rushlight._tensor import Tensor
 from rushlight.plugin._device import Device
-
-if TYPE_CHECKING:
-    from rushlight.optim import Optimizer
 
 __all__ = ["GradScaler"]
 
@@ -63,7 +61,7 @@ class GradScaler:
         return type(outputs)(scaled) if isinstance(outputs, (list, tuple)) else scaled
 
     @no_grad()
-    def unscale_(self, optimizer: Optimizer) -> None:
+    def unscale_(self, optimizer: rushlight.optim.Optimizer) -> None:
         """Divide an optimizer's gradients by the scale, as clipping needs. Otherwise `step` does it."""
         if not self._enabled:
             return
@@ -83,7 +81,7 @@ class GradScaler:
             grad.mul_(1 / self._scale if self._scale else math.inf)
         self._finite[id(optimizer)] = all(flags.values())
 
-    def step(self, optimizer: Optimizer, *args: Any, **kwargs: Any) -> Any:
+    def step(self, optimizer: rushlight.optim.Optimizer, *args: Any, **kwargs: Any) -> Any:
         """Unscale the gradients, and step if they are finite."""
         if not self._enabled:
             return optimizer.step(*args, **kwargs)

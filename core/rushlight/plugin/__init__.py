@@ -34,6 +34,7 @@ from rushlight._base.dtypes import (
     int64,
     uint8,
 )
+from rushlight.plugin import _backend, _call
 from rushlight.plugin._backend import CONTRACT_VERSION, Backend, Launch, MemoryStats
 from rushlight.plugin._call import Call, Scalar, Spec
 from rushlight.plugin._catalogue import KERNELS
@@ -47,6 +48,8 @@ from rushlight.plugin._registry import PluginError, register
 if _typing.TYPE_CHECKING:
     from rushlight.plugin._array_api.backend import ArrayApiBackend
 else:
+    # These modules lie below the classes that their annotations name, and `typing.get_type_hints` looks there.
+    _backend.Device, _call.Device, _call.Kernel = Device, Device, Kernel
 
     def __getattr__(name: str) -> object:
         if name != "ArrayApiBackend":

@@ -7,12 +7,12 @@ from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING, Any, ClassVar, Final, Generic, NamedTuple, TypeVar
 
+import numpy as np
+
 from rushlight._base.dtypes import DType, int64
+from rushlight.plugin._call import Call, Spec
 
 if TYPE_CHECKING:
-    from numpy.typing import NDArray
-
-    from rushlight.plugin._call import Call, Spec
     from rushlight.plugin._device import Device
 
 CONTRACT_VERSION: Final = 1
@@ -65,14 +65,14 @@ class Backend(ABC, Generic[StorageT]):
         """Return an uninitialised storage of `count` elements, at least one, or raise MemoryError."""
 
     @abstractmethod
-    def upload(self, storage: StorageT, offset: int, values: NDArray[Any]) -> None:
+    def upload(self, storage: StorageT, offset: int, values: np.ndarray[Any, Any]) -> None:
         """Write a flat, contiguous array of the storage's dtype at `offset`, in order with the launches.
 
         The array may be read-only, and the caller may reuse it as soon as this returns.
         """
 
     @abstractmethod
-    def download(self, storage: StorageT, offset: int, count: int) -> NDArray[Any]:
+    def download(self, storage: StorageT, offset: int, count: int) -> np.ndarray[Any, Any]:
         """Return `count` elements from `offset` as a flat array that does not share the storage's memory."""
 
     @abstractmethod
@@ -138,11 +138,11 @@ class Backend(ABC, Generic[StorageT]):
 
     # Sharing. None of these may copy: they return None instead.
 
-    def host_view(self, storage: StorageT) -> NDArray[Any] | None:
+    def host_view(self, storage: StorageT) -> np.ndarray[Any, Any] | None:
         """The whole storage as a flat array that keeps it alive, if it is host memory and launches are synchronous."""
         return None
 
-    def adopt(self, values: NDArray[Any]) -> StorageT | None:
+    def adopt(self, values: np.ndarray[Any, Any]) -> StorageT | None:
         """A storage over a flat, contiguous, aligned array, which it keeps alive. The array may be read-only."""
         return None
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import builtins
 import re
 from functools import cached_property
-from typing import Any, ClassVar, final
+from typing import TYPE_CHECKING, Any, ClassVar, final
 
 from rushlight._base.scopes import Scope, Settings, Undo
 from rushlight.plugin import _registry
@@ -29,11 +29,12 @@ class device(Scope):
     """Where a tensor lives: `device("cuda:1")` or `device("cuda", 1)`. As a context, it is the default device."""
 
     __module__ = "rushlight"
-    _instances: ClassVar[dict[tuple[str, int | None], device]] = {}
-    _default: ClassVar[device]
-
-    type: str
-    index: int | None
+    if TYPE_CHECKING:  # at run time these would be resolved in `rushlight`, where `int` is a dtype
+        _instances: ClassVar[dict[tuple[str, int | None], device]]
+        _default: ClassVar[device]
+        type: str
+        index: int | None
+    _instances = {}  # noqa: RUF012
 
     def __new__(cls, type: str | int | device, index: int | None = None) -> device:
         if isinstance(type, device) and index is None:

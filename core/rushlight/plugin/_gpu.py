@@ -4,14 +4,12 @@ from __future__ import annotations
 
 from abc import abstractmethod
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
 
 from rushlight.plugin._backend import Backend, MemoryStats, StorageT
-
-if TYPE_CHECKING:
-    from numpy.typing import NDArray
-
-    from rushlight.plugin._call import Spec
+from rushlight.plugin._call import Spec
 
 
 class GpuProperties(NamedTuple):
@@ -132,7 +130,7 @@ class GpuBackend(Backend[StorageT]):
         """Count the peaks from now."""
 
     @abstractmethod
-    def allocate_pinned(self, size: int) -> NDArray[Any]:
+    def allocate_pinned(self, size: int) -> np.ndarray[Any, Any]:
         """That many uninitialised bytes, at least one, of page-locked host memory."""
 
     @abstractmethod
@@ -140,7 +138,7 @@ class GpuBackend(Backend[StorageT]):
         """Whether host memory is page-locked."""
 
     @abstractmethod
-    def start_upload(self, storage: StorageT, offset: int, values: NDArray[Any]) -> None:
+    def start_upload(self, storage: StorageT, offset: int, values: np.ndarray[Any, Any]) -> None:
         """`upload`, except that a page-locked array may be kept, and read when the stream gets there."""
 
     @classmethod

@@ -12,7 +12,7 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable
-from typing import Any, TypeVar, dataclass_transform
+from typing import Any, ClassVar, TypeVar, dataclass_transform, get_origin
 
 from rushlight.nn.modules.module import Module
 
@@ -51,8 +51,8 @@ def settings(cls: _Layer) -> _Layer:
     own making, it prints every field.
     """
     fields: dict[str, inspect.Parameter] = dict(getattr(cls, "_settings", {}))
-    for name, annotation in inspect.get_annotations(cls).items():
-        if not str(annotation).startswith("ClassVar"):
+    for name, annotation in inspect.get_annotations(cls, eval_str=True).items():
+        if get_origin(annotation) is not ClassVar:
             default = vars(cls).get(name, inspect.Parameter.empty)
             fields[name] = inspect.Parameter(
                 name, inspect.Parameter.POSITIONAL_OR_KEYWORD, default=default, annotation=annotation
@@ -73,6 +73,7 @@ def settings(cls: _Layer) -> _Layer:
             self.__post_init__()
 
     vars(__init__)["__signature__"] = signature
+    __init__.__annotations__ = {name: field.annotation for name, field in fields.items()}
     members = {"__init__": __init__, "_settings": fields}
     if cls.extra_repr is Module.extra_repr:
         members["extra_repr"] = _every_field

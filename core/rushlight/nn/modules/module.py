@@ -12,6 +12,7 @@ from rushlight._base.dtypes import is_inexact
 from rushlight._ops.creation.allocation import empty_like
 from rushlight._ops.memory.copying import parse_target
 from rushlight._tensor import Tensor
+from rushlight.nn.modules import _members
 from rushlight.nn.modules._calling import (
     Calling,
     register_module_backward_hook,
@@ -212,3 +213,6 @@ class Module(Calling, State):
         if not children and len(lines) < 2:
             return f"{self._get_name()}({extra or ''})"
         return "\n  ".join([f"{self._get_name()}(", *lines, *children]) + "\n)"
+
+
+vars(_members)["Module"] = Module  # which its annotations name, and `typing.get_type_hints` looks for there

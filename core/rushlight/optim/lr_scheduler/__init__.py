@@ -14,6 +14,7 @@ from rushlight.optim.lr_scheduler._factors import (
     StepLR,
 )
 from rushlight.optim.lr_scheduler._plateau import ReduceLROnPlateau
+from rushlight.optim.optimizer import Optimizer  # noqa: F401 (the classes' annotations are resolved here)
 
 __all__ = [
     "ChainedScheduler",

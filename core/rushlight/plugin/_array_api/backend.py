@@ -6,10 +6,11 @@ import importlib
 import threading
 from collections.abc import Callable
 from functools import cache, cached_property
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
 import array_api_compat
 import numpy as np
+from numpy.typing import NDArray
 
 from rushlight._base.dtypes import DTYPES, DType, bool_, int32, int64
 from rushlight.plugin._array_api import addressing, kernels
@@ -17,11 +18,7 @@ from rushlight.plugin._array_api.addressing import Window
 from rushlight.plugin._array_api.kernels import Array, Namespace
 from rushlight.plugin._backend import Backend, Launch
 from rushlight.plugin._call import Call, Spec
-
-if TYPE_CHECKING:
-    from numpy.typing import NDArray
-
-    from rushlight.plugin._device import Device
+from rushlight.plugin._device import Device
 
 
 class _Cell:
