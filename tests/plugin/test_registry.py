@@ -1,6 +1,7 @@
 """Broken plugins, installed side by side as real distributions, in a process of their own."""
 
 import json
+import multiprocessing
 import os
 import subprocess
 import sys
@@ -10,6 +11,7 @@ import time
 import pytest
 
 from rushlight import plugin
+from rushlight.plugin import _registry
 from rushlight.plugin._device import resolve
 from rushlight_numpy._backend import NumpyBackend
 
@@ -196,3 +198,22 @@ def test_threads_that_race_to_a_device_share_one_backend():
     for thread in threads:
         thread.join()
     assert instances == [resolve("slow_to_start")._backend]
+
+
+@pytest.mark.filterwarnings("ignore:This process .* is multi-threaded")
+def test_a_child_that_is_forked_while_a_backend_starts_can_use_it():
+    starting = threading.Event()
+
+    class Slow(NumpyBackend):
+        def __init__(self, device):
+            starting.set()
+            time.sleep(0.1)
+            super().__init__(device)
+
+    plugin.register("slow_to_fork", Slow)
+    device = resolve("slow_to_fork")
+    threading.Thread(target=_registry.start, args=[device]).start()
+    starting.wait()
+    (child := multiprocessing.get_context("fork").Process(target=_registry.start, args=[device], daemon=True)).start()
+    child.join(60)
+    assert child.exitcode == 0

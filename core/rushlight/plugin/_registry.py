@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import os
 import re
 import threading
 import warnings
@@ -30,6 +31,8 @@ _NAME_RULE = "a device type is a lower-case letter, then lower-case letters, dig
 _registered: dict[str, type[Backend[Any]]] = {}
 _started: dict[Device, Backend[Any]] = {}
 _starting = threading.RLock()
+if os.name == "posix":  # a pool forks in one thread, while another may start a backend for the first result
+    os.register_at_fork(before=_starting.acquire, after_in_parent=_starting.release, after_in_child=_starting.release)
 
 
 class PluginError(RuntimeError):

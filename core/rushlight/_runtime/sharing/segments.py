@@ -74,6 +74,10 @@ class _Own:
 
     def __init__(self) -> None:
         self.lock = threading.RLock()
+        self.forget()
+
+    def forget(self) -> None:
+        """A forked child must not fill its parent's."""
         self.made: weakref.WeakSet[Segment] = weakref.WeakSet()
         self.small: Segment | None = None
         self.common: weakref.ref[Segment] | None = None
@@ -81,7 +85,8 @@ class _Own:
 
 own = _Own()
 if os.name == "posix":
-    os.register_at_fork(after_in_child=functools.partial(_Own.__init__, own))
+    os.register_at_fork(before=own.lock.acquire, after_in_parent=own.lock.release, after_in_child=own.lock.release)
+    os.register_at_fork(after_in_child=own.forget)
 
 
 def locate(address: int) -> tuple[Segment, int] | None:
