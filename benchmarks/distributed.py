@@ -80,7 +80,7 @@ def measure(interpreter: list[str], ranks: int, seconds: float) -> dict[str, flo
     """The medians of one job."""
     mpiexec = shutil.which("mpiexec", path=sysconfig.get_path("scripts"))
     if mpiexec is None:
-        raise SystemExit("this needs the mpiexec of the extra: pip install 'rushlight[distributed]'")
+        raise SystemExit("this needs the mpiexec of the extra: pip install '.[distributed]'")
     loopback = "lo0" if sys.platform == "darwin" else "lo"
     environment = os.environ | {"OMP_NUM_THREADS": "1", "GLOO_SOCKET_IFNAME": loopback}
     with tempfile.TemporaryDirectory() as directory:

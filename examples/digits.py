@@ -1,6 +1,6 @@
 """Train a small convolutional network on scikit-learn's handwritten digits, which need no download.
 
-pip install 'rushlight[examples]'
+pip install '.[examples]'
 python examples/digits.py --device cpu
 tensorboard --logdir runs
 """

@@ -1,5 +1,6 @@
 """`rushlight conformance` as its users see it: verdicts, reproductions, reports and exit status."""
 
+import re
 import subprocess
 import sys
 from html.parser import HTMLParser
@@ -186,7 +187,7 @@ def test_the_command_needs_no_pytorch_and_leaves_no_files(tmp_path):
 def test_without_the_extra_the_command_says_how_to_install_it(monkeypatch, capsys):
     monkeypatch.setitem(sys.modules, "hypothesis", None)
     assert _cli.main(["conformance", "numpy"]) == 2
-    assert "pip install 'rushlight[conformance]'" in capsys.readouterr().err
+    assert re.search(r"pip install 'hypothesis>=[^[]*'scipy>=", capsys.readouterr().err)
 
 
 @pytest.mark.parametrize(

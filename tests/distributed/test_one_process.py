@@ -26,7 +26,7 @@ def test_mpi_is_not_imported_until_a_group_is_made():
 def test_without_mpi4py_the_error_names_the_extra():
     output = python("sys.modules['mpi4py'] = None; print(dist.is_mpi_available()); dist.init_process_group('gloo')")
     assert output.startswith("False")
-    assert "pip install 'rushlight[distributed]'" in output
+    assert "pip install 'mpi4py>=" in output
 
 
 def test_without_a_launcher_the_world_is_one_process():

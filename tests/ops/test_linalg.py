@@ -206,4 +206,4 @@ assert A.grad.isfinite().all()
 linalg.lu(A)
 """
     errors = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=False).stderr
-    assert errors.endswith("ImportError: LAPACK's getrf comes from SciPy: pip install 'rushlight[scipy]'\n")
+    assert errors.endswith("ImportError: LAPACK's getrf comes from SciPy: pip install scipy\n")

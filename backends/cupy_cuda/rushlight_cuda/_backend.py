@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
     from rushlight_cuda._cupy.streams import Stream
 
-_INSTALL = "pip install 'rushlight[cuda12]' or 'rushlight[cuda13]', whichever CUDA the driver supports"
+_INSTALL = "pip install 'cupy-cuda12x[ctk]==14.*' or 'cupy-cuda13x[ctk]==14.*', whichever CUDA the driver supports"
 _POOLED_STREAMS = 32  # of each priority. The memory pool keeps blocks for each stream, so their number is bounded.
 _PRIORITIES = range(-5, 1)  # CUDA clamps these further, to what the device has
 

@@ -18,7 +18,7 @@ def _lapack(routine: str, like: Array) -> Any:
     try:
         from scipy.linalg import get_lapack_funcs
     except ImportError as error:
-        raise ImportError(f"LAPACK's {routine} comes from SciPy: pip install 'rushlight[scipy]'") from error
+        raise ImportError(f"LAPACK's {routine} comes from SciPy: pip install scipy") from error
     return get_lapack_funcs(routine, dtype=like.dtype)
 
 

@@ -20,9 +20,7 @@ def _scipy(name: str) -> Callable[..., Any]:
         try:
             from scipy import special
         except ImportError as error:
-            raise ImportError(
-                f"the special function {name} comes from SciPy: pip install 'rushlight[scipy]'"
-            ) from error
+            raise ImportError(f"the special function {name} comes from SciPy: pip install scipy") from error
         return getattr(special, name)(*arguments)
 
     return function

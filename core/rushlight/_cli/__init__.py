@@ -10,6 +10,7 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
+from rushlight._base import extras
 from rushlight._cli.devices import report_devices
 from rushlight._cli.new_backend import create_package
 from rushlight._cli.provide_torch import provide_torch
@@ -49,8 +50,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def _conformance(argv: list[str]) -> int:
     if missing := [name for name in ("hypothesis", "pytest", "rich") if importlib.util.find_spec(name) is None]:
-        needs = f"rushlight conformance needs {', '.join(missing)}"
-        print(f"{needs}. Install the extra: pip install 'rushlight[conformance]'", file=sys.stderr)
+        print(f"rushlight conformance needs {', '.join(missing)}: {extras.command('conformance')}", file=sys.stderr)
         return 2
     # The suite is built on the core, which therefore cannot import it.
     return int(importlib.import_module("rushlight_conformance").main(argv))

@@ -56,7 +56,7 @@ def move(storage: Storage) -> None:
     """Copy a storage into a new place. The caller holds `segments.own.lock`.
 
     A queue pickles in a thread of its own, while the program's next op may be writing. That op refers to the handle, so
-    this waits until only the storage does. An array of NumPy's may refer to it for good, which is why the wait has an end.
+    this waits until only the storage does. An array of NumPy's may refer to it for good, so the wait has an end.
     """
     root = storage.root
     address, spec = root.address(), root.spec
