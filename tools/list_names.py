@@ -29,7 +29,8 @@ SKIPPED = re.compile(
     | \.examples?\b | \._?test\w*\.\w | \._vendor | \.(bin|lib|include|share|contrib|test)\b
     | \._(numpy|lazy|native|strobelight|refs\.|meta_registrations|\w+_docs)
     | \._inductor\.(?!(config|utils|codecache|compile_fx|decomposition|lowering|pattern_matcher|custom_graph_pass)$)
-    | \._dynamo\.(polyfills|repro|backends)\. | \._(export|functorch|library)\.\w+\. | \.onnx\._internal\.
+    | \._dynamo\.(polyfills|repro|backends)\.(?!after_dynamo|debugging)
+    | \._(export|functorch|library)\.\w+\. | \.onnx\._internal\.
     | \.onnx\.symbolic_opset | \.ao\.(ns|pruning)\. | \.ao\.\w+\.(fx|pt2e|backend_config|experimental)\.
     | \.utils\.(benchmark\.\w+|hipify|model_dump|_sympy|data\.datapipes\.\w+)\.
     | \.fx\.(passes\.\w+|experimental\.\w+)\. | \.distributed\.(_tools|debug|flight_recorder)\.""",

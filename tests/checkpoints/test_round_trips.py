@@ -157,3 +157,46 @@ def test_safetensors(contents, tmp_path):
 def test_functions_pickle_by_their_public_names():
     functions = [torch.sigmoid, torch.Tensor.add_, torch.Tensor.view, torch.linalg.norm, torch.nn.functional.linear]
     assert pickle.loads(pickle.dumps(functions)) == reloaded(functions, weights_only=False) == functions
+
+
+@pytest.mark.parametrize(("name", "zipped"), [("a.pt", True), ("a.pt", False), ("a.safetensors", True)])
+@pytest.mark.parametrize("map_location", ["meta", {"cpu": "meta"}], ids=str)
+def test_loading_to_meta_reads_no_values(contents, tmp_path, name, zipped, map_location):
+    tensors = contents(torch)["dtypes"] | {"large": torch.ones(2**21), "scalar": torch.tensor(1)}
+    del tensors["complex128"]
+    torch.save(tensors, path := tmp_path / name, _use_new_zipfile_serialization=zipped)
+    path.write_bytes(path.read_bytes().replace(b"\0\0\x80?" * 9, bytes(36), 1))  # a checksum would notice
+    tracemalloc.start()
+    try:
+        loaded = torch.load(path, map_location)
+        assert tracemalloc.get_traced_memory()[1] < 2**20
+    finally:
+        tracemalloc.stop()
+    found = {key: (each.shape, each.dtype, each.is_meta) for key, each in loaded.items()}
+    assert found == {key: (each.shape, each.dtype, True) for key, each in tensors.items()}
+
+
+@both_formats
+def test_meta_tensors_pass_both_ways(oracle, tmp_path, zipped):
+    def made(torch):
+        tagged = torch.empty(2**20, 2**20, dtype=torch.half, device="meta")
+        tagged.note = "kept"
+        return [tagged, tagged[1:, ::2].T, torch.nn.Parameter(torch.empty(2, device="meta"))]
+
+    def described(tensors):
+        facts = [(type(t).__name__, str(t.dtype), t.shape, t.stride(), t.requires_grad, t.is_meta) for t in tensors]
+        return facts, tensors[0].note
+
+    for writer, reader in (torch, oracle), (oracle, torch), (torch, torch):
+        writer.save(made(writer), tmp_path / "a.pt", _use_new_zipfile_serialization=zipped)
+        assert described(reader.load(tmp_path / "a.pt", "cpu")) == described(made(reader))
+    assert described(pickle.loads(pickle.dumps(made(torch)[::2]))) == described(made(torch)[::2])
+
+
+def test_a_conjugate_view_saved_before_its_base():
+    base = torch.tensor([1 + 2j, 3j])
+    views = [base.conj(), base, base.conj().imag]
+    expected = [each.tolist() for each in views]
+    assert [each.tolist() for each in reloaded(views[:2])] == expected[:2]
+    assert [reloaded(each).tolist() for each in views] == [pickle.loads(pickle.dumps(each)).tolist() for each in views]
+    assert [reloaded(each).tolist() for each in views] == expected

@@ -36,6 +36,8 @@ observers: list[Callable[[Node], None]] = []
 class RemovableHandle:
     """Takes a hook away again, by `remove()` or at the end of a `with` block."""
 
+    __module__ = "rushlight.utils.hooks"
+
     def __init__(self, table: dict[int, Any], hook: object, *marks: dict[int, Any], prepend: bool = False) -> None:
         """Enter a hook in its table, and its id in each table of `marks`."""
         self._tables = (table, *marks)
@@ -51,6 +53,15 @@ class RemovableHandle:
         """Remove the hook, if it is still there."""
         for table in self._tables:
             table.pop(self.id, None)
+
+    def __getstate__(self) -> tuple[Any, ...]:
+        return self._tables[0], self.id, self._tables[1:]  # as in PyTorch's pickles
+
+    def __setstate__(self, state: Any) -> None:
+        if isinstance(state, dict):  # release 0.1's
+            vars(self).update(state)
+        else:
+            self._tables, self.id = (state[0], *(state[2] if state[2:] else ())), state[1]
 
     def __enter__(self) -> RemovableHandle:
         return self

@@ -29,6 +29,8 @@ def complete(module: ModuleType) -> None:
     """Give a module the names that PyTorch's module has besides. Its own `__getattr__` is asked first."""
     namespace = vars(module)
     namespace["__getattr__"] = functools.partial(_member, module.__name__, namespace, namespace.get("__getattr__"))
+    if sys.modules.get("torch") is sys.modules["rushlight"]:
+        importlib.import_module("rushlight._compat.naming").rename_members(module.__name__, module)
 
 
 def _member(module: str, namespace: dict[str, Any], own: Callable[[str], Any] | None, name: str) -> Any:

@@ -15,9 +15,11 @@ class NamedResult(tuple[Any, ...]):
     __slots__ = ()
     __match_args__: ClassVar[tuple[str, ...]]
 
+    def __new__(cls, items: Iterable[Any], _unnamed: object = None, /) -> Any:  # PyTorch's pickles pass both
+        return tuple.__new__(cls, items)
+
     if TYPE_CHECKING:
 
-        def __new__(cls, items: Iterable[Any], /) -> Any: ...
         def __getattr__(self, name: str) -> Any: ...
 
     def __repr__(self) -> str:

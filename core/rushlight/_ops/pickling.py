@@ -6,6 +6,7 @@ import copy
 import functools
 import importlib
 import sys
+from contextvars import ContextVar
 from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any, ClassVar
@@ -19,9 +20,13 @@ from rushlight._define import method
 from rushlight._dispatch.array import Array, restride, wrap
 from rushlight._dispatch.quarantine import check_save
 from rushlight._dispatch.transfer import from_host, to_host
+from rushlight._ops.creation.allocation import empty_strided
 from rushlight._ops.memory.storages import copied_storage
 from rushlight._tensor import Tensor
-from rushlight.plugin._device import resolve
+from rushlight.plugin._device import META, resolve
+
+in_checkpoint = ContextVar("in_checkpoint", default=False)
+"""Whether `save` is the pickler. It writes storages apart, each once."""
 
 
 def attributes(tensor: Tensor) -> dict[str, Any]:
@@ -58,13 +63,16 @@ def __deepcopy__(input: Tensor, memo: dict[Any, Any]) -> Tensor:
 
 @method
 def __reduce_ex__(input: Tensor, protocol: Any) -> tuple[Any, ...]:
+    if in_checkpoint.get() or Tensor.__module__ == "torch":
+        rebuilding = importlib.import_module("rushlight.serialization._rebuilding")
+        return rebuilding.reduced(input, whole=in_checkpoint.get())  # type: ignore[no-any-return]
     check_save(input._storage)
     # Only the tensor's own elements travel, in their order in memory, and each of them once.
     spec = input._spec
     core = layout.unexpanded(spec.shape, spec.strides)
     order = layout.memory_order(core, [spec.strides])
     ordered = restride(Array, input, tuple(core[dim] for dim in order), tuple(spec.strides[dim] for dim in order))
-    data = to_host(ordered).ravel().view(np.uint8)
+    data = None if spec.device is META else to_host(ordered).ravel().view(np.uint8)
     strides = layout.broadcast_strides(core, layout.strides_in_order(core, order), spec.shape)
     fields = type(input), data, spec.dtype, spec.shape, strides, str(spec.device), input.requires_grad
     return rebuild, fields, attributes(input) or None
@@ -73,8 +81,11 @@ def __reduce_ex__(input: Tensor, protocol: Any) -> tuple[Any, ...]:
 def rebuild(
     cls: type[Tensor], data: Any, dtype: DType, shape: Shape, strides: Shape, device: str, requires_grad: bool
 ) -> Tensor:
-    """A tensor over a copy of some little-endian bytes."""
-    window = from_host(Tensor, data.view(dtype.numpy), resolve(device)).as_strided(shape, strides)
+    """A tensor over a copy of some little-endian bytes, of which the meta device has none."""
+    if data is None:
+        window = empty_strided(shape, strides, dtype=dtype, device=device)
+    else:
+        window = from_host(Tensor, data.view(dtype.numpy), resolve(device)).as_strided(shape, strides)
     tensor = wrap(cls, window._storage, window._spec)
     tensor.requires_grad = requires_grad
     return tensor

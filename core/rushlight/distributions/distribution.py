@@ -13,6 +13,8 @@ from rushlight.distributions.utils import lazy_property
 
 __all__ = ["Distribution"]
 
+_PACKAGES = "rushlight.distributions.", "torch.distributions."  # the second under `rushlight run`
+
 
 class Distribution:
     """A batch of distributions. A sample has the shape `sample_shape + batch_shape + event_shape`.
@@ -132,7 +134,7 @@ class Distribution:
 
     def expand(self, batch_shape: Sequence[int], _instance: Self | None = None) -> Self:
         """The same distributions over a larger batch, whose parameters are views."""
-        ours = next(cls for cls in type(self).__mro__ if cls.__module__.startswith(f"{__package__}."))
+        ours = next(cls for cls in type(self).__mro__ if cls.__module__.startswith(_PACKAGES))
         if ours is Distribution:
             raise NotImplementedError(f"{type(self).__name__} does not implement expand")
         new, shape, validates = self._get_checked_instance(ours, _instance), Size(batch_shape), self._validate_args

@@ -67,6 +67,9 @@ class UninitializedParameter(Parameter):
         self.data = empty(shape, device=self.device if device is None else device, dtype=dtype or self.dtype)
         self.__class__ = Parameter  # type: ignore[assignment]
 
+    def __reduce_ex__(self, protocol: Any) -> tuple[Any, ...]:
+        return type(self), (self.requires_grad, self.device, self.dtype)
+
     def _refuse(self, *_: object) -> NoReturn:
         raise ValueError("Attempted to use an uninitialized parameter. Call its module once, to give it a shape.")
 

@@ -21,23 +21,18 @@ from rushlight._runtime.startup._rushlight_aliasing import our_module, their_mod
 from rushlight._tensor import Tensor
 from rushlight.nn.parameter import Parameter
 from rushlight.plugin._device import Device
-from rushlight.serialization import _rebuilding as rebuilding
+from rushlight.serialization._rebuilding import REBUILDERS
 
 Name = tuple[str, str]
 
 # Those that are not simply a public name of ours with `torch` in place of `rushlight`.
 _IRREGULAR: dict[Name, Any] = {
-    ("torch._utils", "_rebuild_tensor"): rebuilding.tensor_v1,
-    ("torch._utils", "_rebuild_tensor_v2"): rebuilding.tensor_v2,
-    ("torch._utils", "_rebuild_tensor_v3"): rebuilding.tensor_v3,
-    ("torch._utils", "_rebuild_parameter"): rebuilding.parameter,
-    ("torch._utils", "_rebuild_parameter_with_state"): rebuilding.parameter_with_state,
-    ("torch._tensor", "_rebuild_from_type_v2"): rebuilding.of_class,
-    ("torch.serialization", "_get_layout"): rebuilding.layout_named,
+    **{(each.__module__, each.__name__): each for each in REBUILDERS},
     ("torch.storage", "UntypedStorage"): UntypedStorage,
     ("torch.storage", "TypedStorage"): TypedStorage,
     ("torch._C", "Generator"): Generator,
 }
+_COMPILER = "torch._dynamo.", "torch._TorchCompile"  # a compiled module holds such things, and never uses them here
 _IRREGULAR_NAMES = {id(value): name for name, value in _IRREGULAR.items()}
 
 
@@ -70,16 +65,14 @@ allowed: list[Any] = []
 
 
 def saved_name(value: Any, name: str) -> Name | None:
-    """PyTorch's name for a class, function or constant of ours; None for anyone else's."""
+    """PyTorch's name for a class, function or constant of ours; None for anyone else's, or a private one."""
     if id(value) in _IRREGULAR_NAMES:
         return _IRREGULAR_NAMES[id(value)]
     module = str(getattr(value, "__module__", ""))
     if module.partition(".")[0] != "rushlight":
         return None
     module = public_module(module)
-    if _member(module, name) is not value:
-        raise pickle.PicklingError(f"cannot save {value!r}, which has no public name")
-    return their_module(module), name
+    return (their_module(module), name) if _member(module, name) is value else None
 
 
 def resolve(module: str, name: str, others: Callable[[str, str], Any]) -> Any:
@@ -88,12 +81,10 @@ def resolve(module: str, name: str, others: Callable[[str, str], Any]) -> Any:
         return _IRREGULAR[module, name]
     if (ours := our_module(module)) is None:
         return others(module, name)
-    # PyTorch's built-in functions are saved under the private names of their definitions.
-    if name == "_VariableFunctionsClass":
-        return importlib.import_module("rushlight")
-    ours = "rushlight.nn.functional" if module == "torch._C._nn" else ours
     if (found := _HARMLESS.get((module, name)) or _member(ours, name)) is None:
         raise _unsupported(module, name)
+    if not f"{module}.{name}".startswith(_COMPILER):
+        refuse_stand_in(found)
     return found
 
 
@@ -106,8 +97,10 @@ def resolve_safely(module: str, name: str) -> Any:
             return value
     if (module, name) in _HARMLESS:
         return _HARMLESS[module, name]
-    if module in ("torch", "torch._utils") and _member("rushlight", name) is None:
-        raise _unsupported(module, name)
+    if module in ("torch", "torch._utils"):
+        if (found := _member("rushlight", name)) is None:
+            raise _unsupported(module, name)
+        refuse_stand_in(found)
     raise pickle.UnpicklingError(
         f"Weights only load failed. Unsupported global: GLOBAL {module}.{name} was not an allowed global by default. "
         f"If you trust the file, allow it with torch.serialization.safe_globals([{name}]) or add_safe_globals(), or "
@@ -124,7 +117,6 @@ def _member(module: str, name: str) -> Any:
         found = functools.reduce(getattr, name.split("."), importlib.import_module(module))
     except (ModuleNotFoundError, AttributeError):
         return None
-    refuse_stand_in(found)
     return found
 
 

@@ -23,17 +23,18 @@ from rushlight._ops.creation.allocation import empty
 from rushlight._ops.creation.legacy import StorageType
 from rushlight._ops.memory.exchange import from_numpy
 from rushlight._ops.memory.storages import StorageView, TypedStorage, UntypedStorage
-from rushlight.plugin._device import DeviceLike, resolve
+from rushlight.plugin._device import CPU, META, Device, DeviceLike, resolve
 from rushlight.serialization import _names as names
 from rushlight.serialization._files import exactly, fill
 from rushlight.serialization._foreign import HEAD, recognised
 from rushlight.serialization._unpicklers import Survey, WeightsOnly
-from rushlight.serialization._writing import LEGACY_MAGIC
+from rushlight.serialization._writing import LEGACY_MAGIC, legacy_headers
 
 MapLocation = DeviceLike | Mapping[str, str] | Callable[[Any, str], Any] | None
 
 _ZIP = b"PK\x03\x04"
 _LEGACY = pickle.LONG1 + b"\x0a" + LEGACY_MAGIC.to_bytes(10, "little")
+_USUAL_HEADERS = legacy_headers(2)
 
 _RATIOS = {zipfile.ZIP_STORED: 1, zipfile.ZIP_DEFLATED: 1032}
 """The most by which each method can shrink a record."""
@@ -99,7 +100,7 @@ class Reader:
             other = "it is a plain pickle, not a checkpoint; use pickle.load()"
         return self._fault(recognised(head) or other, _ForeignFile)
 
-    def _unpickle(self, stream: IO[bytes], storage: Callable[[str, DType, int], StorageView]) -> Any:
+    def _unpickle(self, stream: IO[bytes], storage: Callable[[str, DType, int, str], StorageView]) -> Any:
         def persistent_load(_: object, identity: tuple[Any, ...]) -> Any:
             if identity[0] == "module":  # the older format keeps the source of a model's class beside it
                 return identity[1]
@@ -108,7 +109,7 @@ class Reader:
                 raise self._fault(f"it has a kind of storage that rushlight does not support: {identity}")
             if key not in self._storages:
                 dtype = kind.dtype if isinstance(kind, StorageType) else uint8
-                found = storage(key, dtype, count)
+                found = storage(key, dtype, count, location)
                 self._storages[key] = self._placed(found.untyped() if kind is UntypedStorage else found, location)
             return self._storages[key]
 
@@ -132,21 +133,23 @@ class Reader:
         return type("Unpickler", (base,), members)(stream, **self._options).load()
 
     def _placed(self, storage: StorageView, location: str) -> StorageView:
-        target = self._map_location
-        if callable(target):
-            if (moved := target(storage, location)) is not None:
-                return type(storage)._over(moved._storage, storage._dtype)
-            target = None
-        elif isinstance(target, Mapping):
-            target = target.get(location)
+        if callable(self._map_location) and (moved := self._map_location(storage, location)) is not None:
+            return type(storage)._over(moved._storage, storage._dtype)
+        return storage.to(device=self._device(location))
+
+    def _device(self, location: str) -> Device:
+        """Where a storage that was saved from a device goes, unless a function says otherwise."""
+        target = self._map_location.get(location) if isinstance(self._map_location, Mapping) else self._map_location
+        target = location if target is None or callable(target) else target
         try:
-            device = resolve(location if target is None else target)
+            return resolve(target)
         except RuntimeError as error:
             raise self._fault(
-                f"Attempting to deserialize object on the device '{location if target is None else target}', but {error}. "
-                "Pass map_location='cpu'."
+                f"Attempting to deserialize object on the device '{target}', but {error}. Pass map_location='cpu'."
             ) from None
-        return storage.to(device=device)
+
+    def _needs_no_data(self, location: str) -> bool:
+        return not callable(self._map_location) and self._device(location) is META
 
     def _records(self, archive: zipfile.ZipFile) -> dict[str, zipfile.ZipInfo]:
         """The records by their paths from the pickle's folder, which is anywhere if the archive was zipped again."""
@@ -176,11 +179,13 @@ class Reader:
             pickled = archive.read(records["data.pkl"])
             swapped = "byteorder" in records and archive.read(records["byteorder"]) == b"big"
 
-        def storage(key: str, dtype: DType, count: int) -> StorageView:
+        def storage(key: str, dtype: DType, count: int, location: str) -> StorageView:
             record = records.get(f"data/{key}")
             if record is None or type(count) is not int or record.file_size != count * dtype.itemsize:
                 found = f"has {record.file_size} bytes" if record else "is missing"
                 raise self._fault(f"it is corrupted: the storage {key!r} of {count} elements of {dtype} {found}")
+            if self._needs_no_data(location):
+                return _blank(dtype, count, META)
             with self._unzipping(), archive.open(record) as stream:
                 if memory is not None and not swapped and (mapping := _mapped(memory, record, dtype)) is not None:
                     while stream.read(2**20):  # for the checksum
@@ -195,24 +200,30 @@ class Reader:
     def _read_legacy(self, file: IO[bytes]) -> Any:
         """Three headers, the object, the keys of its storages, and then each of those after its length."""
         try:
-            for _ in range(3):
-                Survey(file).load()
+            if (head := file.read(len(_USUAL_HEADERS))) != _USUAL_HEADERS:
+                file.seek(-len(head), io.SEEK_CUR)
+                for _ in range(3):
+                    Survey(file).load()
             start, survey = file.tell(), Survey(file, **self._options)
             survey.load()
             layout = [(key, *survey.storages[key]) for key in Survey(file, **self._options).load()]
         except Exception as error:  # a broken pickle can raise nearly anything
             raise self._fault(f"it is truncated or corrupted: {error!r}") from None
         storages = {}
-        for key, dtype, count in layout:
+        for key, dtype, count, location in layout:
             if (stored := struct.unpack("<q", exactly(file, 8))[0]) != count:
                 raise self._fault(f"it is corrupted: the storage {key!r} should have {count} elements, not {stored}")
             if not 0 <= count * dtype.itemsize <= self._size - file.tell():
                 raise EOFError
-            storages[key] = _blank(dtype, count)
-            fill(storages[key]._storage, file)
+            if self._needs_no_data(location):
+                storages[key] = _blank(dtype, count, META)
+                file.seek(count * dtype.itemsize, io.SEEK_CUR)
+            else:
+                storages[key] = _blank(dtype, count)
+                fill(storages[key]._storage, file)
         end = file.tell()
         file.seek(start)
-        result = self._unpickle(file, lambda key, dtype, count: storages.pop(key))
+        result = self._unpickle(file, lambda key, *_: storages.pop(key))
         file.seek(end)
         return result
 
@@ -221,8 +232,8 @@ class _ForeignFile(pickle.UnpicklingError, RuntimeError):
     """PyTorch raises either, by chance of the file's first bytes."""
 
 
-def _blank(dtype: DType, count: int) -> TypedStorage:
-    return empty(count, dtype=dtype, device="cpu").storage()
+def _blank(dtype: DType, count: int, device: Device = CPU) -> TypedStorage:
+    return empty(count, dtype=dtype, device=device).storage()
 
 
 def _mapped(memory: mmap.mmap, record: zipfile.ZipInfo, dtype: DType) -> TypedStorage | None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import pickle
 from collections import OrderedDict
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 from rushlight._base import layout
 from rushlight._base.dtypes import DType
@@ -13,39 +13,62 @@ from rushlight._base.formats import Layout, strided
 from rushlight._define.arguments import as_dtype, as_int
 from rushlight._dispatch.array import wrap
 from rushlight._dispatch.flipping import flip_of
-from rushlight._ops.creation.allocation import as_layout
+from rushlight._dispatch.quarantine import check_save
+from rushlight._ops.creation.allocation import as_layout, empty_strided
 from rushlight._ops.memory.storages import StorageView, TypedStorage, flat_tensor
 from rushlight._ops.pickling import attributes
 from rushlight._tensor import Tensor
 from rushlight.nn.parameter import Parameter
+from rushlight.plugin._device import META
 
 _Ints = Sequence[int]
+_Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
-def reduced(tensor: Tensor) -> tuple[Callable[..., Tensor], tuple[Any, ...]]:
-    """The function and arguments that make a tensor again, over the whole of its storage."""
-    spec, kind = tensor._spec, type(tensor)
+def saved_as(module: str, name: str) -> Callable[[_Function], _Function]:
+    """Give a function PyTorch's name for it."""
+
+    def decorate(function: _Function) -> _Function:
+        function.__module__, function.__name__, function.__qualname__ = module, name, name
+        return function
+
+    return decorate
+
+
+def reduced(tensor: Tensor, *, whole: bool) -> tuple[Callable[..., Tensor], tuple[Any, ...]]:
+    """The function and arguments that make a tensor again. Unless `whole`, a slice leaves its storage behind."""
+    kind = type(tensor)
     state = attributes(tensor) if getattr(kind, "__getstate__", None) is object.__getstate__ else tensor.__getstate__()
+    data = wrap(Tensor, tensor._storage, tensor._spec, tensor._offset)
     if Parameter in kind.__mro__:
-        parts: tuple[Any, ...] = tensor.detach(), tensor.requires_grad, OrderedDict()
+        parts: tuple[Any, ...] = data, tensor.requires_grad, OrderedDict()
         return (parameter_with_state, (*parts, state)) if state else (parameter, parts)
-    storage = TypedStorage._over(tensor._storage, spec.dtype)
-    window: tuple[Any, ...] = storage, tensor._offset, spec.shape, spec.strides, tensor.requires_grad, OrderedDict()
-    if flip := flip_of(tensor._storage):
-        window += ({flip: True},)
-    return (of_class, (tensor_v2, kind, window, state or None)) if state or kind is not Tensor else (tensor_v2, window)
+    if not whole and data._spec.numel < data._storage.spec.numel:
+        check_save(data._storage)
+        data = data.clone()
+    spec, storage = data._spec, TypedStorage._over(data._storage, data._spec.dtype)
+    make: Callable[..., Tensor] = tensor_v2
+    parts = storage, data._offset, spec.shape, spec.strides, tensor.requires_grad, OrderedDict()
+    if spec.device is META:
+        make, parts = meta_tensor, (spec.dtype, spec.shape, tensor._spec.strides, tensor.requires_grad)
+    elif flip := flip_of(data._storage):
+        parts += ({flip: True},)
+    return (of_class, (make, kind, parts, state or None)) if state or kind is not Tensor else (make, parts)
 
 
+@saved_as("torch._utils", "_rebuild_tensor")
 def tensor_v1(storage: TypedStorage, offset: int, size: _Ints, stride: _Ints) -> Tensor:
     return tensor_v2(storage, offset, size, stride, False, None)
 
 
+@saved_as("torch._utils", "_rebuild_tensor_v2")
 def tensor_v2(
     storage: TypedStorage, offset: int, size: _Ints, stride: _Ints, tracked: bool, hooks: Any, flags: Any = None
 ) -> Tensor:
     return tensor_v3(storage, offset, size, stride, tracked, hooks, storage._dtype, flags)
 
 
+@saved_as("torch._utils", "_rebuild_tensor_v3")
 def tensor_v3(
     storage: StorageView,
     offset: int,
@@ -68,14 +91,22 @@ def tensor_v3(
     return flat.as_strided(shape, strides, offset).detach().requires_grad_(tracked)
 
 
+@saved_as("torch._utils", "_rebuild_meta_tensor_no_storage")
+def meta_tensor(dtype: DType, size: _Ints, stride: _Ints, tracked: bool) -> Tensor:
+    return empty_strided(size, stride, dtype=dtype, device=META, requires_grad=tracked)
+
+
+@saved_as("torch._utils", "_rebuild_parameter")
 def parameter(data: Tensor, tracked: bool, hooks: Any) -> Tensor:
     return Parameter(data, tracked)
 
 
+@saved_as("torch._utils", "_rebuild_parameter_with_state")
 def parameter_with_state(data: Tensor, tracked: bool, hooks: Any, state: Any) -> Tensor:
     return _with_state(Parameter(data, tracked), state)
 
 
+@saved_as("torch._tensor", "_rebuild_from_type_v2")
 def of_class(make: Callable[..., Tensor], kind: type[Tensor], arguments: Sequence[Any], state: Any) -> Tensor:
     plain = make(*arguments)
     if not (isinstance(plain, Tensor) and isinstance(kind, type) and issubclass(kind, Tensor)):
@@ -97,7 +128,12 @@ def _with_state(tensor: Tensor, state: Any) -> Tensor:
     return tensor
 
 
+@saved_as("torch.serialization", "_get_layout")
 def layout_named(name: str) -> Layout:
     if name != "torch.strided":
         raise NotImplementedError(f"the checkpoint needs the layout {name}, which rushlight does not support")
     return strided
+
+
+REBUILDERS: list[Any] = [tensor_v1, tensor_v2, tensor_v3, meta_tensor, parameter, parameter_with_state, of_class]
+REBUILDERS += [layout_named]

@@ -3,20 +3,24 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Mapping
 from types import ModuleType
 from typing import Any
 
 import numpy as np
 
-from rushlight._base.dtypes import bfloat16
+from rushlight._base.dtypes import DTYPES, bfloat16
 from rushlight._base.extras import extra
 from rushlight._dispatch.quarantine import check_save
 from rushlight._dispatch.transfer import host_view, to_host
+from rushlight._ops.creation.allocation import empty
 from rushlight._ops.memory.coercion import as_tensor
 from rushlight._tensor import Tensor
-from rushlight.plugin._device import Device
+from rushlight.plugin._device import META, Device
 from rushlight.serialization._replacing import replacing
+
+_DTYPES = {re.sub(r"(bf|f|u|i|c)[a-z]+(?=\d)", r"\1", each.name).upper(): each for each in DTYPES}  # F32, BF16, BOOL
 
 
 def _library() -> ModuleType:
@@ -48,6 +52,15 @@ def load(path: str | os.PathLike[str], device: Device) -> dict[str, Tensor]:
     library = _library()
     try:
         with library.safe_open(path, "numpy") as file:
-            return {name: as_tensor(file.get_tensor(name), device=device) for name in file.offset_keys()}
+            return {name: _tensor(file, name, device) for name in file.offset_keys()}
     except library.SafetensorError as error:
         raise RuntimeError(f"cannot load {os.fspath(path)!r}: it is truncated or corrupted: {error}") from None
+
+
+def _tensor(file: Any, name: str, device: Device) -> Tensor:
+    entry = file.get_slice(name)
+    if (dtype := _DTYPES.get(entry.get_dtype())) is None:
+        raise NotImplementedError(f"{name!r} has the dtype {entry.get_dtype()}, which rushlight does not support")
+    if device is META:
+        return empty(entry.get_shape(), dtype=dtype, device=META)
+    return as_tensor(file.get_tensor(name), device=device)

@@ -85,11 +85,11 @@ class _Inert:
 
 
 class Survey(Bounded):
-    """Passes over a pickle without running any of it, and notes the dtype and size of each storage."""
+    """Passes over a pickle without running any of it, and notes the dtype, size and device of each storage."""
 
     def __init__(self, file: IO[bytes], **options: Any) -> None:
         super().__init__(file, **options)
-        self.storages: dict[str, tuple[DType, int]] = {}
+        self.storages: dict[str, tuple[DType, int, str]] = {}
 
     def find_class(self, module: str, name: str) -> Any:
         is_storage = module.startswith("torch") and name.endswith("Storage")
@@ -97,7 +97,8 @@ class Survey(Bounded):
 
     def persistent_load(self, pid: Any) -> Any:
         if pid[0] == "storage":
-            self.storages.setdefault(pid[2], (pid[1].dtype if isinstance(pid[1], StorageType) else uint8, pid[4]))
+            _, kind, key, location, count, *_ = pid
+            self.storages.setdefault(key, (kind.dtype if isinstance(kind, StorageType) else uint8, count, location))
         return _Inert
 
     def load(self) -> Any:

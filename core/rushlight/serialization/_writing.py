@@ -14,7 +14,7 @@ from rushlight._dispatch.array import Storage
 from rushlight._dispatch.quarantine import check_save
 from rushlight._ops.creation.legacy import STORAGE_TYPES
 from rushlight._ops.memory.storages import StorageView, TypedStorage, UntypedStorage, flat_tensor
-from rushlight._tensor import Tensor
+from rushlight._ops.pickling import in_checkpoint
 from rushlight.serialization import _rebuilding as rebuilding
 from rushlight.serialization._files import pieces
 from rushlight.serialization._names import saved_name
@@ -23,6 +23,13 @@ LEGACY_MAGIC, LEGACY_VERSION = 0x1950A86A20F9469CFC6C, 1001
 
 _ALIGNMENT = 64  # of each record's data in the archive, so that it can be mapped into memory
 _PADDING_ID = b"FB"
+
+
+def legacy_headers(protocol: int) -> bytes:
+    """The three pickles with which the older format starts."""
+    sizes = {"short": 2, "int": 4, "long": 4}
+    machine = {"protocol_version": LEGACY_VERSION, "little_endian": True, "type_sizes": sizes}
+    return b"".join(pickle.dumps(header, protocol) for header in (LEGACY_MAGIC, LEGACY_VERSION, machine))
 
 
 class _Translating(pickle._Pickler):
@@ -50,8 +57,6 @@ class _Translating(pickle._Pickler):
         return flat_tensor(view._storage, view._dtype)._storage
 
     def reducer_override(self, obj: Any) -> Any:
-        if isinstance(obj, Tensor) and type(obj).__reduce_ex__ is Tensor.__reduce_ex__:
-            return rebuilding.reduced(obj)
         if obj is strided:
             return rebuilding.layout_named, (str(obj),)
         if isinstance(obj, (type, types.FunctionType)) and saved_name(obj, obj.__qualname__):
@@ -75,7 +80,11 @@ class Checkpoint:
             raise NotImplementedError(f"save() cannot use {pickle_module.__name__}, whose Pickler is not in Python")
         buffer = io.BytesIO()
         pickler = type("Pickler", (_Translating, base), {"storages": {}, "trailer": (None,) * legacy})(buffer, protocol)
-        pickler.dump(value)
+        token = in_checkpoint.set(True)
+        try:
+            pickler.dump(value)
+        finally:
+            in_checkpoint.reset(token)
         self._pickled, self._protocol, self._legacy = buffer.getvalue(), protocol, legacy
         self._storages: dict[str, Storage] = dict(pickler.storages.values())
 
@@ -99,10 +108,7 @@ class Checkpoint:
                     entry.writelines(pieces(storage))
 
     def _write_legacy(self, file: IO[bytes]) -> None:
-        sizes = {"short": 2, "int": 4, "long": 4}
-        machine = {"protocol_version": LEGACY_VERSION, "little_endian": True, "type_sizes": sizes}
-        for header in (LEGACY_MAGIC, LEGACY_VERSION, machine):
-            pickle.dump(header, file, self._protocol)
+        file.write(legacy_headers(self._protocol))
         file.write(self._pickled)
         pickle.dump(list(self._storages), file, self._protocol)
         for storage in self._storages.values():

@@ -21,6 +21,8 @@ from pathlib import Path
 import numpy as np
 
 torch = importlib.import_module(sys.argv[1])
+for other in "torch", "rushlight":  # as on a machine that has only one of them
+    sys.modules.setdefault(other, None)
 nn = torch.nn
 FORMS = {
     "pickle": (pickle.dump, pickle.load),
@@ -117,7 +119,7 @@ def samples():
             title = line
         elif line.startswith("use "):
             use = line.removeprefix("use ")
-        elif line and (title == "[both]" or torch.__name__ == sys.argv[1] == "rushlight"):
+        elif line and (title == "[both]" or sys.argv[1] == "rushlight"):
             prefix, _, names = line.rpartition(" <- ")
             for name in names.split() if prefix else [names]:
                 yield prefix.replace("*", name, 1) or name, use
@@ -199,11 +201,11 @@ def main():
     parser.add_argument("--write", type=Path)
     options, failures = parser.parse_args(sys.argv[2:]), []
     warnings.simplefilter("ignore")
-    if options.check:
-        for record in pickle.loads(lzma.decompress(options.check.read_bytes())):
-            attempt(failures, f"{record[0]} by {record[1]}", check, *record)
     if options.write:
         write(options.write, failures)
+    for record in pickle.loads(lzma.decompress(options.check.read_bytes())) if options.check else ():
+        if sys.modules["rushlight"] or "LBFGS" not in record[0]:  # PyTorch cannot use even its own
+            attempt(failures, f"{record[0]} by {record[1]}", check, *record)
     sys.exit("\n".join(failures) or 0)
 
 

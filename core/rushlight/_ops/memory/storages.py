@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib
 import os
 from collections.abc import Iterator, Sequence
 from typing import Any, Literal, Self
@@ -152,6 +153,13 @@ class StorageView:
 
     def __deepcopy__(self, memo: dict[Any, Any]) -> Self:
         return self._over(copied_storage(self._storage, memo), self._dtype)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        if not isinstance(self, TypedStorage):
+            return Tensor.untyped_storage, (flat_tensor(self._storage, self._storage.spec.dtype),)
+        if Tensor.__module__ != "torch":
+            return Tensor.storage, (self._flat(),)
+        return importlib.import_module("rushlight.serialization._plain").reduced_storage(self)  # type: ignore[no-any-return]
 
     def __repr__(self) -> str:
         dtype = f"dtype={self._dtype}, " if isinstance(self, TypedStorage) else ""

@@ -55,7 +55,8 @@ class _Aliases:
             vars(module)["__version__"] = sys.modules["rushlight.torch_version"].TorchVersion(RELEASES[name])
             vars(importlib.import_module("rushlight.version"))["__version__"] = RELEASES["torch"]
         if name == "torch":  # libraries that would rather not import it recognise it, and its tensors, by name
-            module.__name__ = module.Tensor.__module__ = name
+            module.__name__ = name
+            importlib.import_module("rushlight._compat.naming").rename_all()
         # Importing a submodule anew would bind it in its package, over a function of the same name such as `gradcheck`.
         for loaded, each in list(sys.modules.items()):
             if their_module(loaded).startswith(f"{name}."):

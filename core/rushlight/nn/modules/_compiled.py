@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import functools
 from typing import Any
 
+from rushlight.compiler import compile
 from rushlight.nn.modules.module import Module
 
 
@@ -12,13 +14,19 @@ class OptimizedModule(Module):
 
     __module__ = "rushlight._dynamo.eval_frame"  # where PyTorch has it, and pickles look for it
 
-    def __init__(self, mod: Module) -> None:
+    def __init__(self, mod: Module, dynamo_ctx: object = None) -> None:
         super().__init__()
         self._orig_mod = mod
         self.training = mod.training
 
     def forward(self, *arguments: Any, **keywords: Any) -> Any:
         return self._orig_mod(*arguments, **keywords)
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        if any(table for name, table in vars(self).items() if name.endswith("_hooks")):
+            return super().__reduce_ex__(protocol)
+        # PyTorch's class needs its own compiler's settings, so whichever library loads this compiles anew.
+        return functools.partial(compile, backend="eager"), (self._orig_mod,)
 
     def __getattr__(self, name: str) -> Any:
         if "_orig_mod" not in (modules := vars(self).get("_modules", ())):

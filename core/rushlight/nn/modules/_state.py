@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import weakref
 from collections import OrderedDict
 from collections.abc import Callable, Mapping
@@ -20,6 +21,8 @@ _EXTRA_STATE = "_extra_state"
 class _IncompatibleKeys(NamedTuple):
     """The keys that the module has and the dictionary lacks, and the other way round."""
 
+    __module__ = "rushlight.nn.modules.module"
+
     missing_keys: list[str]
     unexpected_keys: list[str]
 
@@ -32,6 +35,8 @@ class _IncompatibleKeys(NamedTuple):
 class _WrappedHook:
     """A hook that may be given its module first, which it does not keep alive. Pickles name this class."""
 
+    __module__ = "rushlight.nn.modules.module"
+
     def __init__(self, hook: _Hook, module: object = None) -> None:
         self.__setstate__({"hook": hook, "module": module})
 
@@ -39,7 +44,7 @@ class _WrappedHook:
         return self.hook(*arguments) if self._module is None else self.hook(self._module(), *arguments)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {"hook": self.hook, "module": self._module and self._module()}
+        return {"hook": self.hook, "with_module": bool(self._module), "module": self._module and self._module()}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         self.hook: _Hook = state["hook"]
@@ -54,6 +59,9 @@ class _InPlaceHook(NamedTuple):
     def __call__(self, *arguments: Any) -> None:
         if self.hook(*arguments) is not None:
             raise RuntimeError("state_dict post-hook must return None")
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return functools.partial, (self.hook,)  # which PyTorch can load too
 
 
 class State(Members):

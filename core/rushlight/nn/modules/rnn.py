@@ -109,6 +109,13 @@ class RNNBase(_Recurrent):
         """The weights of each layer and direction."""
         return [[getattr(self, name) for name in names] for names in self._all_weights]
 
+    def __getstate__(self) -> dict[str, Any]:
+        # PyTorch computes with this list. A weight that is no parameter now, it looks up when it is needed.
+        return super().__getstate__() | {"_flat_weights": [*map(self._parameters.get, self._flat_weights_names)]}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__({name: value for name, value in state.items() if name != "_flat_weights"})
+
     def flatten_parameters(self) -> None:
         """Do nothing: the weights need not lie next to each other."""
 

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
-__all__ = ["_get_tracing_state"]
+import rushlight as _VariableFunctionsClass  # pickles take the built-in functions from it
+from rushlight._tensor import Tensor as TensorBase
+
+__all__ = ["TensorBase", "_VariableFunctionsClass", "_get_tracing_state"]
 
 
 def _get_tracing_state() -> None:
