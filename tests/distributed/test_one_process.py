@@ -33,9 +33,10 @@ def test_without_a_launcher_the_world_is_one_process():
     assert python("dist.init_process_group(); dist.barrier(); print(dist.get_rank(), dist.get_world_size())") == "0 1\n"
 
 
-def test_ranks_that_mpi_did_not_start_are_refused():
-    output = python("dist.init_process_group('gloo')", RANK="0", WORLD_SIZE="2")
-    assert "world_size is given as 2, but MPI says that this is rank 0 of 1" in output
+def test_ranks_of_another_mpi_on_several_machines_need_an_address():
+    place = {f"OMPI_COMM_WORLD_{name}": value for name, value in OPEN_MPI.items()}
+    output = python("dist.init_process_group('gloo')", UCX_NET_DEVICES="lo", **place)
+    assert "world_size is given as 6, but MPI says that this is rank 0 of 1" in output
 
 
 @pytest.mark.skipif(torch.cuda.is_available(), reason="there is a GPU")

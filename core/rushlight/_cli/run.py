@@ -15,7 +15,7 @@ from rushlight._runtime.aliases import alias_in_children
 USAGE = """usage: rushlight run (SCRIPT | COMMAND | -m MODULE | -c CODE) [ARGUMENT ...]
 
 Run a program as python does, with torch and torchvision resolved to rushlight in it and in the Pythons it starts.
-A COMMAND is one that a package of this environment has installed, such as pytest or accelerate.
+A COMMAND is one that a package of this environment has installed, such as pytest or accelerate, or torchrun.
 Under mpiexec or srun, the program also finds the variables that torchrun sets, such as RANK and WORLD_SIZE."""
 
 
@@ -28,6 +28,8 @@ def run(arguments: Sequence[str]) -> NoReturn:
     if not arguments or (arguments[0].startswith("-") and arguments[0][:2] not in ("-", "-m", "-c")):
         print(USAGE, file=sys.stderr)
         raise SystemExit(2)
+    if arguments[0] == "torchrun" and not Path("torchrun").is_file():  # whether or not PyTorch has installed one
+        arguments = ["-m", "torch.distributed.run", *arguments[1:]]
     alias_in_children()
     if threads := launchers.export_torchrun_variables():
         os.environ.setdefault("OMP_NUM_THREADS", str(threads))

@@ -13,16 +13,27 @@ _SLURM = "SLURM_PROCID", "SLURM_STEP_NUM_TASKS", "SLURM_LOCALID", "SLURM_STEP_TA
 
 def launched_by_mpich() -> bool:
     """Whether MPICH's `mpiexec`, or one that derives from it, started this process."""
-    return _values(_MPICH) is not None
+    return _values(_MPICH) is not None and _place() is not None
+
+
+def launched_by_mpi() -> bool:
+    """Whether any launcher of MPI started this process, even one that does not say where."""
+    return _place() is not None or (not under_torchrun() and any(name.startswith("PMI") for name in os.environ))
+
+
+def on_one_machine() -> bool:
+    """Whether all the processes of the launcher's job, if there is one, are known to be on this machine."""
+    place = _place()
+    return place[1] == place[3] if place else not launched_by_mpi()
 
 
 def export_torchrun_variables() -> int | None:
     """Set RANK and the rest if a launcher started this process, and return its share of the machine's processors."""
-    place = _values(_MPICH) or _values(_OPEN_MPI) or _slurm_place()
+    place = _place()
     if place is None:
         return None
     os.environ.update(zip(_TORCHRUN, place, strict=True))
-    # Scripts read these two, though nothing connects to them.
+    # Scripts read these two, though the launcher's ranks have no need to meet there.
     os.environ.setdefault("MASTER_ADDR", "localhost")
     os.environ.setdefault("MASTER_PORT", "29500")
     # The launcher may have bound this process to its share already, so what is shared out is the launcher's own.
@@ -32,6 +43,15 @@ def export_torchrun_variables() -> int | None:
 def processors(process: int = 0) -> int:
     """How many processors a process may use; by default, this one."""
     return len(os.sched_getaffinity(process)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def under_torchrun() -> bool:
+    """Whether torchrun started this process. An MPI launcher's variables were then meant for torchrun itself."""
+    return "TORCHELASTIC_RUN_ID" in os.environ
+
+
+def _place() -> list[str] | None:
+    return None if under_torchrun() else _values(_MPICH) or _values(_OPEN_MPI) or _slurm_place()
 
 
 def _values(names: tuple[str, ...]) -> list[str] | None:

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import importlib.util
-from typing import Self
+from typing import ClassVar, Self
 
 from rushlight._runtime.gpus import gpu_class
+from rushlight._runtime.launchers import under_torchrun
 from rushlight.plugin._device import Device, DeviceLike
 from rushlight.plugin._registry import PluginError
 
@@ -27,6 +28,7 @@ class Backend(str):
     """The name of a transport, in lower case."""
 
     GLOO, MPI, NCCL, UCC, UNDEFINED, XCCL = "gloo", "mpi", "nccl", "ucc", "undefined", "xccl"
+    default_device_backend_map: ClassVar = {"cpu": GLOO, "cuda": NCCL, "xpu": XCCL, "mps": GLOO}
 
     def __new__(cls, name: str) -> Self:
         if not isinstance(name, str):
@@ -83,7 +85,12 @@ def is_ucc_available() -> bool:
 
 
 is_gloo_available = is_mpi_available
-is_torchelastic_launched = is_xccl_available = is_ucc_available
+is_xccl_available = is_ucc_available
+
+
+def is_torchelastic_launched() -> bool:
+    """Whether torchrun started this process."""
+    return under_torchrun()
 
 
 def is_backend_available(backend: str) -> bool:

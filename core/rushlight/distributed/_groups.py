@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 import warnings
 import weakref
-from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any, Final
@@ -13,12 +12,14 @@ from typing import TYPE_CHECKING, Any, Final
 import numpy as np
 
 from rushlight._define.arguments import as_int
-from rushlight._ops.threads import get_num_threads, set_num_threads
-from rushlight._runtime.launchers import export_torchrun_variables, processors
 from rushlight._tensor import Tensor
 from rushlight.distributed._agreement import Transfers, balance
 from rushlight.distributed._backends import Backend, checked_backend
-from rushlight.distributed._job import MEETING_TAG, job
+from rushlight.distributed._job import MEETING_TAG, Job, job
+from rushlight.distributed._joining import join
+from rushlight.distributed._matching import Inbox
+from rushlight.distributed._rendezvous import default_pg_timeout
+from rushlight.distributed._stores.base import Store
 from rushlight.distributed._work import Turn, Work, wait_for_collectives
 from rushlight.plugin._device import Device
 
@@ -28,7 +29,6 @@ if TYPE_CHECKING:
 __all__ = [
     "GroupMember",
     "ProcessGroup",
-    "default_pg_timeout",
     "destroy_process_group",
     "get_backend",
     "get_global_rank",
@@ -43,28 +43,23 @@ __all__ = [
     "new_group",
 ]
 
-default_pg_timeout: Final = timedelta(minutes=30)
-
-_made: Counter[tuple[int, ...]] = Counter()
-"""How many groups of exactly these ranks there have been, on which their members agree without a word."""
-
 
 class ProcessGroup:
     """Ranks with a communicator of their own. All of them make it together, and start its collectives in one order."""
 
     def __init__(self, ranks: Sequence[int], backend: Backend, timeout: timedelta) -> None:
-        if not isinstance(timeout, timedelta):
-            raise TypeError(f"Expected timeout argument to be of type datetime.timedelta, got {timeout!r}")
-        self._ranks, self._backend, self._timeout = tuple(ranks), backend, timeout
+        self._ranks, self._backend, self._timeout = tuple(ranks), backend, _checked_timeout(timeout)
         self._rank = self._ranks.index(job().rank)
-        _made[self._ranks] += 1
-        self._key = self._ranks, _made[self._ranks]
+        job().groups[self._ranks] += 1
+        self._key = self._ranks, job().groups[self._ranks]
         self._comm = _communicator(self._ranks, timeout)
         self._agreements = self._comm.Dup()
+        self._inbox = Inbox(job().mpi, self._comm)
         self._world = GroupMember.WORLD
         self._destroyed = False
         self._links: dict[Device, Link] = {}
-        weakref.finalize(self, _free, self._comm, self._agreements)
+        self._store: Store | None = None
+        weakref.finalize(self, _free, job(), self._comm, self._agreements)
 
     def rank(self) -> int:
         """This process's position in the group."""
@@ -108,6 +103,12 @@ class ProcessGroup:
         return self._ranks.index(rank)
 
 
+def _checked_timeout(timeout: timedelta) -> timedelta:
+    if not isinstance(timeout, timedelta):
+        raise TypeError(f"Expected timeout argument to be of type datetime.timedelta, got {timeout!r}")
+    return timeout
+
+
 def _communicator(ranks: Sequence[int], timeout: timedelta) -> Any:
     # Making one blocks, so the members first hear from each other, in a way that can time out.
     control, others = job().control, [rank for rank in ranks if rank != job().rank]
@@ -126,8 +127,8 @@ def _communicator(ranks: Sequence[int], timeout: timedelta) -> Any:
     return comm
 
 
-def _free(*comms: Any) -> None:
-    for comm in comms if job().active else ():
+def _free(owner: Job, *comms: Any) -> None:
+    for comm in comms if owner.active else ():
         comm.Free()
 
 
@@ -148,29 +149,22 @@ def init_process_group(
     timeout: timedelta | None = None,
     world_size: int = -1,
     rank: int = -1,
-    store: object = None,
+    store: Store | None = None,
     group_name: str = "",
     pg_options: object = None,
     device_id: object = None,
 ) -> None:
-    """Make the default group, of all the processes that the launcher started. Without one, that is this process.
+    """Make the default group. The ranks meet in `store`, or in the one that `init_method` names, by default env://.
 
-    MPI finds the ranks, so `init_method` and `store` are unused, and `rank` and `world_size` are only checked.
+    Those that an MPI launcher has started need neither. With no launcher and no rank given, the world is this process.
     """
     if is_initialized():
         raise ValueError("trying to initialize the default process group twice!")
     name = checked_backend(backend or Backend.GLOO)
-    share = export_torchrun_variables()
-    for variable, given, actual in ("WORLD_SIZE", world_size, job().size), ("RANK", rank, job().rank):
-        if (expected := int(os.environ.get(variable, actual)) if given == -1 else given) != actual:
-            raise RuntimeError(
-                f"{variable.lower()} is given as {expected}, but MPI says that this is rank {job().rank} of "
-                f"{job().size}. Start the ranks with `mpiexec -n N rushlight run SCRIPT`, not with torchrun or "
-                "spawn, and use the mpiexec of the MPI library that mpi4py loads."
-            )
-    if share and "OMP_NUM_THREADS" not in os.environ and get_num_threads() == processors():
-        set_num_threads(share)
-    GroupMember.WORLD = ProcessGroup(range(job().size), name, default_pg_timeout if timeout is None else timeout)
+    timeout = default_pg_timeout if timeout is None else _checked_timeout(timeout)
+    store = join(init_method, store, as_int(rank), as_int(world_size), timeout)
+    GroupMember.WORLD = ProcessGroup(range(job().size), name, timeout)
+    GroupMember.WORLD._store = store
 
 
 def is_initialized() -> bool:
@@ -183,6 +177,13 @@ def default_group() -> ProcessGroup:
     if GroupMember.WORLD is None:
         raise ValueError("Default process group has not been initialized, please make sure to call init_process_group.")
     return GroupMember.WORLD
+
+
+def default_store() -> Store:
+    """The store in which the ranks met."""
+    if (store := default_group()._store) is None:
+        raise RuntimeError("Ranks that an MPI launcher starts have no store, unless init_process_group is given one")
+    return store
 
 
 def own_group(group: Group) -> ProcessGroup:
@@ -215,7 +216,7 @@ def destroy_process_group(group: Group = None) -> None:
     members = own_group(group)
     if job().active:
         wait_for_collectives(members._key)
-    members._destroyed = True
+    members._destroyed, members._store = True, None
     if members is GroupMember.WORLD:
         GroupMember.WORLD = None
 
@@ -277,5 +278,5 @@ def get_global_rank(group: Group, group_rank: int) -> int:
 def get_node_local_rank(fallback_rank: int | None = None) -> int:
     """This process's position among the ranks of its machine, from LOCAL_RANK."""
     if (rank := os.environ.get("LOCAL_RANK", fallback_rank)) is None:
-        raise RuntimeError("LOCAL_RANK is not in the environment. Start the job with mpiexec, or pass fallback_rank.")
+        raise RuntimeError("LOCAL_RANK is not in the environment. Start the job with torchrun, or pass fallback_rank.")
     return int(rank)

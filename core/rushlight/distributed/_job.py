@@ -6,14 +6,18 @@ import atexit
 import functools
 import os
 import sys
+import threading
 import time
 from collections import Counter
 from collections.abc import Hashable, Iterator
 from contextlib import suppress
 from types import TracebackType
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 from rushlight._base.extras import extra
+from rushlight._runtime.launchers import on_one_machine
+from rushlight.distributed._environment import variables
+from rushlight.distributed._footprint import LOOPBACK_ONLY, unnamed_shared_memory
 from rushlight.plugin._gpu import Communicator
 
 _SPIN_SECONDS = 0.02
@@ -22,14 +26,15 @@ _NAP_SECONDS = 50e-6
 _OUTPUT_SECONDS = 0.2
 """For the launcher to pass on a traceback, which it drops if the abort gets there first."""
 
-_DEPARTURE_TAG, MEETING_TAG = 0, 1
+DEPARTURE_TAG, MEETING_TAG = 0, 1
 
 
 class Departure(NamedTuple):
     """What is known of a rank whose program has ended."""
 
     noticed: float
-    collectives: Counter[Hashable]
+    collectives: Counter[Hashable] | None
+    """How many it started in each group; None if it ended without a word."""
 
 
 def polls() -> Iterator[float]:
@@ -44,21 +49,48 @@ def polls() -> Iterator[float]:
 
 
 class Job:
-    """MPI, once initialised. Errors and exits are handled from then on."""
+    """MPI, once initialised, and what this rank knows of the others."""
 
-    def __init__(self) -> None:
-        extra("mpi4py", "distributed").rc.finalize = False
-        self.mpi: Any = extra("mpi4py.MPI", "distributed")
-        self.control = self.mpi.COMM_WORLD.Dup()
-        """Carries the messages that are not the program's."""
+    current: ClassVar[Job | None] = None
+    """That of the latest default group."""
+
+    def __init__(self, mpi: Any, control: Any) -> None:
+        self.mpi, self.control = mpi, control
+        """`control` carries the messages that are not the program's."""
         self.rank: int = self.control.Get_rank()
         self.size: int = self.control.Get_size()
         self.collectives: Counter[Hashable] = Counter()
         """For each group, how many collectives this rank has started."""
+        self.groups: Counter[tuple[int, ...]] = Counter()
+        """How many groups of exactly these ranks there have been, on which their members agree without a word."""
         self.communicators: list[Communicator] = []
         """Those of GPUs. They last until every rank has left, since closing one may disturb its other ends."""
         self._departures: dict[int, Departure] = {}
-        self._process = os.getpid()
+        self._process, self._lock = os.getpid(), threading.Lock()
+
+    @property
+    def active(self) -> bool:
+        """Whether MPI may be called: not in a forked child, nor after the end."""
+        return os.getpid() == self._process and not self.mpi.Is_finalized()
+
+    def departures(self) -> dict[int, Departure]:
+        """The ranks whose programs have ended."""
+        with self._lock:
+            while message := self.control.improbe(tag=DEPARTURE_TAG):
+                rank, collectives = message.recv()
+                self._departures[rank] = Departure(time.monotonic(), collectives)
+            return dict(self._departures)
+
+
+class LaunchedJob(Job):
+    """The processes that an MPI launcher has started, or this one alone. They leave together, or are aborted."""
+
+    def __init__(self) -> None:
+        extra("mpi4py", "distributed").rc.finalize = False
+        with variables(LOOPBACK_ONLY if on_one_machine() else {}), unnamed_shared_memory():
+            mpi = extra("mpi4py.MPI", "distributed")
+            super().__init__(mpi, mpi.COMM_WORLD.Dup())
+            self.control.Barrier()
         self._report = sys.excepthook
         if self.size > 1:
             sys.excepthook = self._abort
@@ -68,18 +100,6 @@ class Job:
             with suppress(OSError):  # a library of another kind may have closed it
                 os.set_inheritable(int(os.environ["PMI_FD"]), False)
                 os.register_at_fork(after_in_child=_close_launcher_socket)
-
-    @property
-    def active(self) -> bool:
-        """Whether MPI may be called: not in a forked child, nor after the end."""
-        return os.getpid() == self._process and not self.mpi.Is_finalized()
-
-    def departures(self) -> dict[int, Departure]:
-        """The ranks whose programs have ended."""
-        while message := self.control.improbe(tag=_DEPARTURE_TAG):
-            rank, collectives = message.recv()
-            self._departures[rank] = Departure(time.monotonic(), collectives)
-        return self._departures
 
     def _abort(self, kind: type[BaseException], error: BaseException, traceback: TracebackType | None) -> None:
         try:
@@ -99,7 +119,7 @@ class Job:
             return
         with suppress(OSError, ValueError):  # it is closed
             sys.stdout.flush()  # another rank may yet abort the job
-        notices = [self.control.isend((self.rank, self.collectives), rank, _DEPARTURE_TAG) for rank in range(self.size)]
+        notices = [self.control.isend((self.rank, self.collectives), rank, DEPARTURE_TAG) for rank in range(self.size)]
         for _ in polls():
             if len(self.departures()) == self.size and self.mpi.Request.Testall(notices):
                 break
@@ -114,6 +134,12 @@ def _close_launcher_socket() -> None:
 
 
 @functools.cache
+def launched_job() -> Job:
+    """The launcher's job, which the first call joins."""
+    return LaunchedJob()
+
+
 def job() -> Job:
-    """The job, which the first call joins."""
-    return Job()
+    """The current job."""
+    assert Job.current is not None
+    return Job.current

@@ -34,12 +34,12 @@ def irecv(
     if not (members := participating("recv", group)):
         return None
     if src is None and group_src is None:
-        peer, senders = job().mpi.ANY_SOURCE, [rank for rank in members._ranks if rank != job().rank]
+        peer, senders = None, [rank for rank in members._ranks if rank != job().rank]
     else:
         peer = members._position(src, group_src)
         senders = [members._ranks[peer]]
     into = Staged([tensor])  # a shorter message leaves the rest as it was
-    return Work("recv", members._comm.Irecv(into.raw, peer, tag), senders, members._timeout, into.store)
+    return Work("recv", members._inbox.receive(into.raw, peer, tag), senders, members._timeout, into.store)
 
 
 def send(

@@ -48,19 +48,19 @@ def _operation(name: str, op: ReduceOp, dtype: DType) -> Any:
     if op is ReduceOp.AVG and not is_inexact(dtype):
         raise RuntimeError(f"Cannot use {op} with {dtype}, which cannot hold a mean")
     if op in (ReduceOp.MIN, ReduceOp.MAX) and dtype.is_floating_point:
-        return _extreme(np.minimum if op is ReduceOp.MIN else np.maximum)
+        return _extreme(job().mpi, np.minimum if op is ReduceOp.MIN else np.maximum)
     return getattr(job().mpi, (_LOGICAL if dtype is bool_ else _ARITHMETIC).get(op.name, op.name))
 
 
 @functools.cache
-def _extreme(choose: np.ufunc) -> Any:
+def _extreme(mpi: Any, choose: np.ufunc) -> Any:
     """MPI's own MIN and MAX keep or drop a NaN by its position, and may leave the ranks with different results."""
 
     def combine(incoming: Any, total: Any, datatype: Any) -> None:
         result = np.frombuffer(total, datatype.typestr)
         choose(np.frombuffer(incoming, datatype.typestr), result, out=result)
 
-    return job().mpi.Op.Create(combine, commute=True)
+    return mpi.Op.Create(combine, commute=True)
 
 
 def _summing_link(op: ReduceOp, members: ProcessGroup, *tensors: Tensor) -> Link | None:

@@ -10,9 +10,10 @@ from typing import Any, NamedTuple
 
 from rushlight._dispatch.transfer import HostArray
 from rushlight._tensor import Tensor
+from rushlight.distributed._errors import DistBackendError
 from rushlight.distributed._job import job, polls
 
-__all__ = ["DistBackendError", "DistError", "Work"]
+__all__ = ["Work"]
 
 _DELIVERY_SECONDS = 3
 """How long a rank's last message may trail the news that it has exited."""
@@ -22,14 +23,6 @@ _in_flight: dict[Work, None] = {}
 _abandoned: list[Any] = []
 """Requests on which the ranks disagreed. MPI cannot cancel them, and may write to their buffers at any time."""
 _lock = threading.RLock()
-
-
-class DistError(RuntimeError):
-    """The base of the errors of `distributed`."""
-
-
-class DistBackendError(DistError):
-    """An exchange failed, timed out, or needs a rank that has exited."""
 
 
 class Turn(NamedTuple):
@@ -55,8 +48,8 @@ class Work:
     ) -> None:
         """`finish` delivers the results. `peers` are global ranks."""
         self._name, self._request, self._peers, self._timeout = name, request, peers, timeout
-        self._finish, self._turn = finish, turn
-        self._status = job().mpi.Status()
+        self._finish, self._turn, self._job = finish, turn, job()
+        self._status = self._job.mpi.Status()
         self._results: Sequence[Tensor] = ()
         self._error: Exception | None = None
         with _lock:
@@ -82,9 +75,9 @@ class Work:
             if self.is_completed():
                 break
             if waited and (lost := self._lost_peers()):
-                raise DistBackendError(f"rank {job().rank} waits in {self._name}, but rank {lost[0]} has exited")
+                raise DistBackendError(f"rank {self._job.rank} waits in {self._name}, but rank {lost[0]} has exited")
             if waited > limit:
-                raise DistBackendError(f"Timed out after {limit:g} s: rank {job().rank} waits in {self._name}")
+                raise DistBackendError(f"Timed out after {limit:g} s: rank {self._job.rank} waits in {self._name}")
         if self._error is not None:
             raise self._error
         return True
@@ -103,12 +96,12 @@ class Work:
                     _abandoned.append(self._request)
                     raise DistBackendError(
                         "The ranks disagree on the kind, size, dtype or root of a collective: "
-                        f"rank {job().rank} is in {self._name}"
+                        f"rank {self._job.rank} is in {self._name}"
                     )
             if not self._request.Test(self._status):
                 return
             self._results = self._finish()
-        except job().mpi.Exception as error:
+        except self._job.mpi.Exception as error:
             self._error = DistBackendError(f"{self._name} failed; do the ranks' sizes and dtypes agree? {error}")
         except Exception as error:  # it belongs to whoever waits for this work, and not to whoever is polling
             self._error = error
@@ -117,12 +110,14 @@ class Work:
 
     def _lost_peers(self) -> list[int]:
         """The ranks without which it can never complete."""
-        departures = job().departures()
-        gone = [rank for rank in departures if rank in self._peers]
+        departures = self._job.departures()
+        gone = {rank: departures[rank] for rank in departures if rank in self._peers}
+        silent = [rank for rank, (noticed, _) in gone.items() if time.monotonic() - noticed > _DELIVERY_SECONDS]
         if self._turn is not None:
             key, number, *_ = self._turn
-            return [rank for rank in gone if departures[rank].collectives[key] < number]
-        silent = [rank for rank in gone if time.monotonic() - departures[rank].noticed > _DELIVERY_SECONDS]
+            return [
+                rank for rank, (_, made) in gone.items() if (rank in silent if made is None else made[key] < number)
+            ]
         return silent if len(silent) == len(self._peers) else []
 
 

@@ -4,5 +4,6 @@
 from rushlight import distributed as _distributed
 from rushlight.distributed import *
 from rushlight.distributed._groups import default_group as _get_default_group  # noqa: F401
+from rushlight.distributed._groups import default_store as _get_default_store  # noqa: F401
 
 __all__ = vars(_distributed)["__all__"]

@@ -15,6 +15,7 @@ from typing import Any
 
 from rushlight._runtime.processes import POLL_SECONDS, end, follow_parent, signal_name
 from rushlight._runtime.sharing.files import SharedFile
+from rushlight._runtime.siblings import Siblings
 
 __all__ = [
     "ProcessContext",
@@ -54,8 +55,8 @@ class ProcessExitedException(ProcessException):
 class ProcessContext:
     """Processes that have been started, each with the file in which it leaves a traceback."""
 
-    def __init__(self, processes: Sequence[BaseProcess], error_files: Sequence[SharedFile]) -> None:
-        self.processes, self.error_files = processes, error_files
+    def __init__(self, processes: Sequence[BaseProcess], error_files: Sequence[SharedFile], siblings: Siblings) -> None:
+        self.processes, self.error_files, self._siblings = processes, error_files, siblings
         self._running = dict(enumerate(processes))
 
     def pids(self) -> list[int | None]:
@@ -72,6 +73,7 @@ class ProcessContext:
         for index, process in list(self._running.items()):
             if (code := process.exitcode) == 0:
                 del self._running[index]
+                self._siblings.mark_exited(index)
             elif code is not None:
                 end(self.processes, grace_period or 0)
                 raise self._failure(index, process.pid or 0, code)
@@ -87,7 +89,10 @@ class ProcessContext:
         return ProcessExitedException(f"process {index} terminated with {cause}", index, pid, code, name)
 
 
-def _run(fn: Callable[..., object], index: int, args: Sequence[Any], error_file: SharedFile) -> None:
+def _run(
+    fn: Callable[..., object], index: int, args: Sequence[Any], error_file: SharedFile, siblings: Siblings
+) -> None:
+    siblings.adopt(index)
     follow_parent()
     try:
         fn(index, *args)
@@ -109,12 +114,13 @@ def start_processes(
     """Call `fn(index, *args)` in each of `nprocs` processes, and either `join` them or return their context."""
     starter: Any = multiprocessing.get_context(start_method)
     files, processes = [SharedFile() for _ in range(nprocs)], []
+    siblings = Siblings(nprocs)
     try:
         for index, file in enumerate(files):
-            process = starter.Process(target=_run, args=(fn, index, args, file), daemon=daemon)
+            process = starter.Process(target=_run, args=(fn, index, args, file, siblings), daemon=daemon)
             process.start()
             processes.append(process)
-        context = ProcessContext(processes, files)
+        context = ProcessContext(processes, files, siblings)
         while join and not context.join():
             pass
     except BaseException:

@@ -132,6 +132,16 @@ def check_messages():
         assert dist.recv(number := torch.tensor(0), tag=tag) == number.item() == tag
 
 
+def check_messages_that_come_before_their_receives_keep_their_order():
+    works = [dist.isend(torch.tensor(number), 0) for number in range(3) if RANK == 2]
+    dist.barrier()
+    if RANK == 0:
+        numbers = torch.full([3], -1)
+        works = [dist.irecv(number, source) for number, source in zip(numbers, (None, 2, None), strict=True)]
+    assert all(work.wait() for work in reversed(works))
+    assert RANK or numbers.tolist() == [0, 1, 2]
+
+
 def check_async_work_outlives_its_handle_and_inputs():
     results = [torch.zeros(3, 1 << 16) for _ in range(4)]
     for step, result in enumerate(results):

@@ -45,6 +45,11 @@ class _Aliases:
         spec.submodule_search_locations = found.submodule_search_locations
         return spec
 
+    def get_code(self, name: str) -> object:
+        """For `python -m torch.distributed.run`."""
+        spec = importlib.util.find_spec(str(our_module(name)))
+        return spec.loader.get_code(spec.name)  # type: ignore[union-attr]
+
     def create_module(self, spec: ModuleSpec) -> None:
         return
 

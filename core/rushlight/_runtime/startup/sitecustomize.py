@@ -10,7 +10,7 @@ if __name__ == "sitecustomize":
         importlib.import_module("_rushlight_aliasing").install()
     # MPICH's launcher overlooks the failure of a rank that has not joined the job yet, and the others wait for ever.
     if os.environ.get("_RUSHLIGHT_RANK_PROCESS") == str(os.getpid()) and importlib.util.find_spec("mpi4py"):
-        importlib.import_module("rushlight.distributed._job").job()
+        importlib.import_module("rushlight.distributed._job").launched_job()
     sys.path.remove(os.path.dirname(__file__))
     _this = sys.modules.pop(__name__)
     if importlib.util.find_spec(__name__):
