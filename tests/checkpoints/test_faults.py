@@ -162,9 +162,10 @@ def test_the_environment_can_change_the_default_but_not_a_choice(monkeypatch):
 
 
 @pytest.mark.parametrize("name", [b"torch\nTensor", b"torch\nFloatStorage", b"torch.storage\nUntypedStorage"])
-def test_weights_only_allocates_no_stated_size(name):
+@pytest.mark.parametrize("call", [pickle.REDUCE, pickle.NEWOBJ])
+def test_weights_only_allocates_no_stated_size(name, call):
     with pytest.raises(pickle.UnpicklingError, match="it would call"):
-        torch.load(io.BytesIO(with_pickle(b"\x80\x02c" + name + b"\nJ\0\0\0\x10\x85R.")))
+        torch.load(io.BytesIO(with_pickle(b"\x80\x02c" + name + b"\nJ\0\0\0\x10\x85" + call + b".")))
 
 
 def test_an_unzipped_checkpoint_is_recognised(tmp_path):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import os
 import threading
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -99,7 +100,15 @@ class CudaBackend(GpuBackend[Storage]):
         return f"{name}, compute capability {major}.{minor}, {total_memory / 2**30:.0f} GiB"
 
     def prepare(self, call: Call) -> Launch | None:
-        return self._plan(self._gpu, call)
+        launch = self._plan(self._gpu, call)
+        if launch is None or os.environ.get("CUDA_LAUNCH_BLOCKING") != "1":
+            return launch
+
+        def blocking(*arguments: Any) -> None:
+            launch(*arguments)
+            self.synchronize()
+
+        return blocking
 
     # Streams
 

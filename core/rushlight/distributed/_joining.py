@@ -84,5 +84,5 @@ def _refusal_to_wait(rank: int, exited: Callable[[], Iterable[int]]) -> Callable
 
 
 def _limit_threads(share: int | None) -> None:
-    if share and "OMP_NUM_THREADS" not in os.environ and get_num_threads() == processors():
+    if share and not {"MKL_NUM_THREADS", "OMP_NUM_THREADS"} & {*os.environ} and get_num_threads() == processors():
         set_num_threads(share)

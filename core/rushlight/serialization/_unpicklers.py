@@ -61,15 +61,21 @@ class WeightsOnly(Bounded):
             raise pickle.UnpicklingError(f"Weights only load failed: it would set the state of {type(target)}")
         Bounded.dispatch[pickle.BUILD[0]](self)
 
-    def _reduce(self) -> None:
+    def _check_callee(self) -> None:
         # Files name these classes, and never call them. A call would allocate any size that it was given.
         callee = self.stack[-2]
         if callee is Tensor or isinstance(callee, StorageType) or callee in StorageView.__subclasses__():
             raise pickle.UnpicklingError(f"Weights only load failed: it would call {callee}")
+
+    def _reduce(self) -> None:
+        self._check_callee()
         Bounded.dispatch[pickle.REDUCE[0]](self)
 
-    dispatch[pickle.BUILD[0]] = _build
-    dispatch[pickle.REDUCE[0]] = _reduce
+    def _new(self) -> None:
+        self._check_callee()
+        Bounded.dispatch[pickle.NEWOBJ[0]](self)
+
+    dispatch.update({pickle.BUILD[0]: _build, pickle.REDUCE[0]: _reduce, pickle.NEWOBJ[0]: _new})
 
 
 class _Inert:

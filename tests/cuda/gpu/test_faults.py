@@ -41,3 +41,16 @@ def test_a_process_that_ends_before_it_sees_a_fault_fails():
     run = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
     assert run.returncode == 1
     assert "index 7 is out of bounds" in run.stderr
+
+
+def test_blocking_launches_raise_at_the_faulty_op(monkeypatch):
+    monkeypatch.setenv("CUDA_LAUNCH_BLOCKING", "1")
+    monkeypatch.setenv("TORCH_ALLOW_TF32_CUBLAS_OVERRIDE", "1")
+    program = """if True:
+        import rushlight as torch
+        try:
+            torch.tensor([1.0, 2.0]).cuda()[torch.tensor([0, 7]).cuda()]
+        except IndexError:
+            print(torch.get_float32_matmul_precision(), torch.backends.cuda.matmul.allow_tf32)"""
+    run = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert (run.returncode, run.stdout) == (0, "high True\n"), run.stderr
