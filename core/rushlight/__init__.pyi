@@ -19,11 +19,13 @@ from rushlight import functional as functional
 from rushlight import fx as fx
 from rushlight import hub as hub
 from rushlight import jit as jit
+from rushlight import library as library
 from rushlight import linalg as linalg
 from rushlight import mps as mps
 from rushlight import multiprocessing as multiprocessing
 from rushlight import nn as nn
 from rushlight import onnx as onnx
+from rushlight import ops as ops
 from rushlight import optim as optim
 from rushlight import overrides as overrides
 from rushlight import plugin as plugin
@@ -135,8 +137,14 @@ from rushlight._runtime.aliases import become_torch as become_torch
 from rushlight._tensor import Operand
 from rushlight.amp import GradScaler as GradScaler
 from rushlight.amp import autocast as autocast
+from rushlight.amp._casting import clear_autocast_cache as clear_autocast_cache
 from rushlight.amp._casting import get_autocast_dtype as get_autocast_dtype
+from rushlight.amp._casting import is_autocast_cache_enabled as is_autocast_cache_enabled
 from rushlight.amp._casting import is_autocast_enabled as is_autocast_enabled
+from rushlight.amp._casting import set_autocast_cache_enabled as set_autocast_cache_enabled
+from rushlight.amp._casting import set_autocast_dtype as set_autocast_dtype
+from rushlight.amp._casting import set_autocast_enabled as set_autocast_enabled
+from rushlight.autograd._anomalies import is_anomaly_check_nan_enabled as is_anomaly_check_nan_enabled
 from rushlight.autograd._anomalies import is_anomaly_enabled as is_anomaly_enabled
 from rushlight.autograd._anomalies import set_anomaly_enabled as set_anomaly_enabled
 from rushlight.compiler import compile as compile

@@ -55,9 +55,10 @@ from rushlight.plugin._device import device, get_default_device, set_default_dev
 
 _LAZY = {
     "_runtime.aliases": "become_torch",
-    "autograd._anomalies": "is_anomaly_enabled set_anomaly_enabled",
+    "autograd._anomalies": "is_anomaly_check_nan_enabled is_anomaly_enabled set_anomaly_enabled",
     "amp": "GradScaler autocast",
-    "amp._casting": "get_autocast_dtype is_autocast_enabled",
+    "amp._casting": "clear_autocast_cache get_autocast_dtype is_autocast_cache_enabled is_autocast_enabled "
+    "set_autocast_cache_enabled set_autocast_dtype set_autocast_enabled",
     "nn.functional._adaptive_pooling": "adaptive_avg_pool1d",
     "nn.functional._convolution": (
         "conv1d conv2d conv3d conv_tbc conv_transpose1d conv_transpose2d conv_transpose3d convolution"

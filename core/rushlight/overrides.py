@@ -1,19 +1,69 @@
-"""The `__torch_function__` protocol, for functions that users write."""
+"""The `__torch_function__` protocol: for modes, and for functions that users write."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from rushlight._define.interception import DECLINED, ask_overrides, overriding
+from rushlight._tensor import Tensor, modes
 
 __all__ = [
+    "BaseTorchFunctionMode",
+    "TorchFunctionMode",
+    "get_default_nowrap_functions",
     "handle_torch_function",
     "has_torch_function",
     "has_torch_function_unary",
     "has_torch_function_variadic",
     "is_tensor_like",
+    "resolve_name",
 ]
+
+
+class TorchFunctionMode(modes.FunctionMode):
+    """Inside its `with` block, every public call goes to its `__torch_function__`, which is itself outside the mode."""
+
+    def __torch_function__(
+        self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: dict[str, Any] | None = None
+    ) -> Any:
+        raise NotImplementedError(f"{type(self).__name__} must define __torch_function__")
+
+    def _intercept(self, function: Callable[..., Any], arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+        kinds = tuple(map(type, modes.overriding((*arguments, *keywords.values()))))
+        result = modes.thread.apart_from(self, self.__torch_function__, function, kinds, arguments, dict(keywords))
+        return modes.DECLINED if result is NotImplemented else result
+
+
+class BaseTorchFunctionMode(TorchFunctionMode):
+    """The mode that changes nothing."""
+
+    def __torch_function__(
+        self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: dict[str, Any] | None = None
+    ) -> Any:
+        return func(*args, **kwargs or {})
+
+
+def _get_current_function_mode_stack() -> list[TorchFunctionMode]:
+    return [each for each in modes.thread.entries if isinstance(each, TorchFunctionMode)]
+
+
+def resolve_name(f: Callable[..., Any]) -> str | None:
+    """The dotted name of a function that modes are offered."""
+    if isinstance(member := getattr(f, "__self__", None), property) and member.fget:
+        return f"torch.Tensor.{member.fget.__name__.removeprefix('_')}.__get__"
+    module, _, rest = str(getattr(f, "__module__", "")).partition(".")
+    if module != "rushlight":
+        return None
+    return (
+        f"torch.Tensor.{f.__name__}"
+        if rest.startswith("_")
+        else ".".join(filter(None, ["torch", rest, f.__qualname__]))
+    )
+
+
+def get_default_nowrap_functions() -> set[Callable[..., Any]]:
+    """The calls whose results a subclass should leave in their own class."""
+    return {vars(Tensor)["grad"].__get__}
 
 
 def is_tensor_like(inp: object) -> bool:
@@ -22,13 +72,13 @@ def is_tensor_like(inp: object) -> bool:
 
 
 def has_torch_function(relevant_args: Iterable[Any]) -> bool:
-    """Whether any of the values overrides ops."""
-    return bool(overriding(relevant_args))
+    """Whether any of the values overrides ops, or a mode is in force."""
+    return bool(_get_current_function_mode_stack() or modes.overriding(relevant_args))
 
 
 def has_torch_function_variadic(*values: Any) -> bool:
-    """Whether any of the values overrides ops."""
-    return bool(overriding(values))
+    """`has_torch_function`."""
+    return has_torch_function(values)
 
 
 has_torch_function_unary = has_torch_function_variadic
@@ -38,6 +88,9 @@ def handle_torch_function(
     public_api: Callable[..., Any], relevant_args: Iterable[Any], *args: Any, **kwargs: Any
 ) -> Any:
     """Leave the call `public_api(*args, **kwargs)` to those of `relevant_args` that override ops."""
-    if (result := ask_overrides(public_api, args, kwargs, relevant_args)) is DECLINED:
+    for mode in _get_current_function_mode_stack()[::-1]:
+        if (result := mode._intercept(public_api, args, kwargs)) is not modes.DECLINED:
+            return result
+    if (result := modes.ask_overrides(public_api, args, kwargs, relevant_args)) is modes.DECLINED:
         raise TypeError(f"no argument of {public_api.__name__}() implements __torch_function__")
     return result

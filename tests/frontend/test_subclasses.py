@@ -56,7 +56,7 @@ class Constant:
 def test_another_class_can_stand_for_a_tensor():
     assert torch.mean(Constant()) == "mean"
     assert torch.add(torch.ones(1), Constant()) == "add"
-    assert torch.ones(1) * Constant() == "__mul__"
+    assert torch.ones(1) * Constant() == "mul"
     with pytest.raises(TypeError, match=r"no implementation found for 'torch\.sum'"):
         torch.sum(Constant())
 

@@ -49,9 +49,7 @@ def test_a_resumed_run_replaces_its_later_steps(writer, tmp_path):
 
 def test_groups_and_settings_are_runs_of_their_own(writer, tmp_path):
     writer.add_scalars("loss/all", {"train": 1, "test": torch.tensor(2.0)}, 7)
-    writer.add_hparams(
-        {"rate": torch.tensor(0.5), "name": "a"}, {"best": 3}, {"name": ["a", "other"]}, "trial"
-    )
+    writer.add_hparams({"rate": torch.tensor(0.5), "name": "a"}, {"best": 3}, {"name": ["a", "other"]}, "trial")
     assert curve(tmp_path / "loss_all_test", "loss/all") == [(7, 2)]
     assert curve(tmp_path / "trial", "best") == [(0, 3)]
     assert b"rate" in read(tmp_path / "trial").PluginTagToContent("hparams")["_hparams_/session_start_info"]

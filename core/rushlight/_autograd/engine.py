@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import heapq
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from rushlight._autograd.graph import Edge, Gradients, Hooks, HookTable, Node
@@ -13,6 +13,9 @@ from rushlight._autograd.mode import mode
 from rushlight._base import layout
 from rushlight._tensor import Tensor
 from rushlight.plugin._call import Spec
+
+inspectors: list[Callable[[Node, Gradients], None]] = []
+"""What is shown each node that has run, in any thread, and the gradients that it gave."""
 
 
 def run_backward(
@@ -75,6 +78,8 @@ class _Pass:
             results = node._apply(grads, edges)
         else:
             results = _apply_with_hooks(node, hooks, grads, edges)
+        for inspect in inspectors:
+            inspect(node, results)
         if node._holds_tensors and not self._retain_graph:
             node._saved = None
         if edges:

@@ -10,6 +10,7 @@ from typing import Any
 from rushlight._autograd.mode import mode, no_grad
 from rushlight._dispatch.array import wrap
 from rushlight._tensor import Tensor
+from rushlight._tensor.modes import audience, unseen
 from rushlight.plugin._call import Spec
 
 Edge = tuple["Node", int]
@@ -107,6 +108,8 @@ class Node:
         """The gradients of the op's inputs, from those of its outputs, of which there is at least one."""
         assert self._backward is not None
         saved = self._unpacked() if self._holds_tensors else self._saved or ()
+        if audience:
+            return unseen(self._backward, grads[0] if len(grads) == 1 else grads, needed, *saved)  # type: ignore[no-any-return]
         return self._backward(grads[0] if len(grads) == 1 else grads, needed, *saved)
 
     def _unpacked(self) -> list[Any]:

@@ -86,6 +86,10 @@ class enable_grad(_Switch):
     _grad = True
 
 
+class unrecorded(no_grad):
+    """For the inside of an op, whose derivative is declared."""
+
+
 class inference_mode(_Switch):
     """Record no graph, even inside a nested `enable_grad`."""
 

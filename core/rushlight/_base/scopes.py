@@ -6,6 +6,7 @@ end in the order in which they began, and each one undoes its own change and no 
 
 from __future__ import annotations
 
+import sys
 import threading
 from collections.abc import Callable
 from typing import Any, Generic, TypeVar
@@ -23,15 +24,18 @@ class Scope:
         raise NotImplementedError
 
     def __enter__(self) -> Any:
-        vars(self).setdefault("_entries", []).append((threading.get_ident(), self._begin()))
+        entry = id(sys._getframe(1)), threading.get_ident(), self._begin()
+        vars(self).setdefault("_entries", []).append(entry)
         return self
 
     def __exit__(self, *_: object) -> None:
-        entries, thread = vars(self)["_entries"], threading.get_ident()
-        if (entry := entries[-1])[0] != thread:
-            entry = next((each for each in entries[::-1] if each[0] == thread), entry)
-        entries.remove(entry)
-        entry[1]()
+        entries = vars(self)["_entries"]
+        if len(latest := entries[::-1]) > 1:
+            # A `with` statement ends in the frame that it began in. Other callers at least keep to a thread.
+            frame, thread = id(sys._getframe(1)), threading.get_ident()
+            latest.sort(key=lambda entry: (entry[0] != frame, entry[1] != thread))
+        entries.remove(latest[0])
+        latest[0][2]()
 
 
 def in_this_thread(undo: Undo) -> Undo:
@@ -85,6 +89,12 @@ class Stack(threading.local, Generic[T]):
             current["entries"] = _without(current["entries"], entry)
 
         return undo
+
+    def hide(self, chosen: Callable[[T], bool]) -> Undo:
+        """Take some listeners away for a while."""
+        current, entries = vars(self), self.entries
+        self.entries = tuple(each for each in entries if not chosen(each))
+        return lambda: current.update(entries=entries)
 
     def apart_from(self, entry: T, call: Callable[..., Any], /, *arguments: Any, **keywords: Any) -> Any:
         """Make a call that one of the listeners does not hear of."""

@@ -1,7 +1,7 @@
 """The vocabulary in which ops are written: one definition, from which every form and the autograd node follow."""
 
 from rushlight._autograd.recording import begin_write, named, record, record_write, recording
-from rushlight._define.forms import attribute, function, method, mutating, op, operators, public
+from rushlight._define.forms import attribute, function, method, mutating, op, op_attribute, operators, public
 from rushlight._define.gradients import differentiable
 from rushlight._define.per_element import common_dtype, elementwise, pointwise, same, to_bool, to_float, to_real_float
 from rushlight._define.results import named_result
@@ -19,6 +19,7 @@ __all__ = [
     "named",
     "named_result",
     "op",
+    "op_attribute",
     "operators",
     "pointwise",
     "public",

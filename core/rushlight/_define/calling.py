@@ -11,10 +11,10 @@ from typing import Any, Literal
 from rushlight._autograd.recording import recording, requires_grad
 from rushlight._base.dtypes import DType
 from rushlight._base.promotion import can_cast
-from rushlight._define.interception import DECLINED, ask_overrides, intercept, interceptors
 from rushlight._dispatch.planning import same_device
 from rushlight._dispatch.running import write
 from rushlight._tensor import Tensor
+from rushlight._tensor.modes import DECLINED, ask_overrides, audience, intercept
 
 Out = bool | Literal["sets dtype"] | Callable[[str, Tensor, Tensor, Sequence[Any]], None]
 """Whether an op takes `out=`; or, if it is strict about that, a check of `(name, out, result, arguments)`.
@@ -32,13 +32,13 @@ def public_form(
     """Arguments are examined only once a call has failed, so that a right one pays nothing."""
     call = call or definition
     form = _Keywords(definition, name, call, out)
-    special, needs_tensor = form.special, form.needs_tensor
+    special = form.special
 
     def checked(*arguments: Any, **keywords: Any) -> Any:
-        if interceptors and (result := intercept(checked, arguments, keywords)) is not DECLINED:
+        if audience and (result := intercept(checked, arguments, keywords)) is not DECLINED:
             return result
         try:
-            if needs_tensor and arguments and not isinstance(arguments[0], Tensor):
+            if arguments and not isinstance(arguments[0], Tensor) and form.needs_tensor:
                 raise TypeError
             if not keywords:
                 return call(*arguments)
@@ -58,24 +58,39 @@ class _Keywords:
     """The keywords that a public form takes although its definition does not."""
 
     def __init__(self, definition: Callable[..., Any], name: str, call: Callable[..., Any], out: Out) -> None:
-        self._name, self._call, self._out = name, call, out
+        self._definition, self._name, self._call, self._out = definition, name, call, out
         code = inspect.unwrap(definition).__code__
         named = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
         self._variadic = code.co_varnames[len(named)] if code.co_flags & inspect.CO_VARARGS else ""
         known = (*named, self._variadic)
         self._synonyms = {other: own for other, own in _SYNONYMS.items() if own in known and other not in named}
         self.special = {*self._synonyms, "into", self._variadic, "out" if out else ""}
-        self.needs_tensor = code.co_argcount > 0 and definition.__annotations__.get(named[0]) == "Tensor"
-        self._is_factory = not self.needs_tensor and "options" in code.co_varnames
+        self._takes_options = "options" in code.co_varnames
+        # A definition that is made from a signature takes its operands by position, under names of its own.
+        self._by_position = (
+            named[: code.co_argcount] if definition.__code__.co_posonlyargcount > code.co_posonlyargcount else ()
+        )
+        self.special.update(self._by_position)
+
+    @functools.cached_property
+    def needs_tensor(self) -> bool:
+        """Whether the first parameter takes nothing but a tensor."""
+        first = next(iter(signature_of(self._definition).parameters.values()), None)
+        return first is not None and first.kind <= first.POSITIONAL_OR_KEYWORD and first.annotation is Tensor
 
     def run(self, arguments: tuple[Any, ...], given: dict[str, Any]) -> Any:
         if "into" in given:
             raise TypeError(f"{self._name}() got an unexpected keyword argument 'into'")
         keywords = {self._synonyms.get(key, key): value for key, value in given.items()}
         arguments += (keywords.pop(self._variadic),) if self._variadic in keywords else ()
+        for name in self._by_position[len(arguments) :]:
+            if name not in keywords:
+                raise TypeError(f"{self._name}() is missing the argument '{name}'")
+            arguments += (keywords.pop(name),)
         destination = keywords.pop("out", None) if self._out else None
         if isinstance(destination, Tensor):
-            for field in ("dtype", "device") if self._is_factory else ("dtype",) * (self._out == "sets dtype"):
+            is_factory = self._takes_options and not self.needs_tensor
+            for field in ("dtype", "device") if is_factory else ("dtype",) * (self._out == "sets dtype"):
                 if keywords.get(field) is None:
                     keywords[field] = getattr(destination._spec, field)
         result = self._call(*arguments, **keywords)
@@ -89,6 +104,11 @@ class _Keywords:
         return _stored(self._name, result, destination)
 
 
+def signature_of(definition: Callable[..., Any]) -> inspect.Signature:
+    """With its annotations as types. That takes too long to be done for every op at start-up."""
+    return inspect.signature(definition, eval_str=True)
+
+
 def check_cast(result: DType, target: DType) -> None:
     """Refuse to write a result to a tensor of a lower category."""
     if not can_cast(result, target):
@@ -98,11 +118,11 @@ def check_cast(result: DType, target: DType) -> None:
 def _blame_argument(
     name: str, definition: Callable[..., Any], arguments: Sequence[Any], keywords: dict[str, Any]
 ) -> None:
-    for position, parameter in enumerate(inspect.signature(definition).parameters.values()):
+    for position, parameter in enumerate(signature_of(definition).parameters.values()):
         given = position < len(arguments) and parameter.kind <= parameter.POSITIONAL_OR_KEYWORD
         if given or parameter.name in keywords:
             value = arguments[position] if given else keywords[parameter.name]
-            wanted = parameter.annotation == "Tensor" or (parameter.annotation == "Tensor | None" and value is not None)
+            wanted = parameter.annotation is Tensor or (parameter.annotation == Tensor | None and value is not None)
             if wanted and not isinstance(value, Tensor):
                 where = f" (position {position + 1})" if given else ""
                 raise TypeError(

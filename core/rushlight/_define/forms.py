@@ -22,10 +22,10 @@ from rushlight._base.formats import MemoryFormat
 from rushlight._base.promotion import as_number, promote_types
 from rushlight._define.calling import Out, check_cast, public_form
 from rushlight._define.gradients import node_name
-from rushlight._define.interception import DECLINED, ask_overrides, intercept, interceptors
 from rushlight._dispatch.running import may_alias, write
 from rushlight._dispatch.transfer import from_host
 from rushlight._tensor import Tensor
+from rushlight._tensor.modes import DECLINED, ask_overrides, audience, intercept, interceptable
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
@@ -37,6 +37,25 @@ class Form(NamedTuple):
     definition: Callable[..., Any]
     out: Out = False
 
+
+_OFFERED = """__array__ __bool__ __complex__ __contains__ __float__ __index__ __int__ __invert__ __reversed__""".split()
+_SEEN_AS = {
+    **{f"__{name}__": name for name in "abs add ge gt le lt matmul mul ne neg pow sub".split()},
+    **{f"__i{name}__": f"{name}_" for name in "add mul pow sub".split()},
+    **{f"__r{name}__": f"bitwise_{name}" for name in "and or xor".split()},
+    "__radd__": "add",
+    "__rmul__": "mul",
+    "__mod__": "remainder",
+    "__imod__": "remainder_",
+    "__pos__": "positive",
+    "__truediv__": "div",
+    "__div__": "div",
+    "__itruediv__": "div_",
+    "__idiv__": "div_",
+    "__rtruediv__": "__rdiv__",
+    "__ifloordiv__": "floor_divide_",
+}
+"""The method as which modes see an operator, where in PyTorch that is not the operator itself."""
 
 FUNCTIONS: dict[str, Form] = {}
 METHODS: dict[str, Form] = {}
@@ -81,12 +100,25 @@ class _Registrar:
             else:
                 form.call.__qualname__ = f"Tensor.{each}"
             if self._method:
-                register_method(each, Form(definition if each.startswith("_") else form.call, definition))
+                register_method(
+                    each, Form(_special_method(each, definition) if each.startswith("_") else form.call, definition)
+                )
             if inplace:
                 in_place = public_form(definition, f"{each}_", in_place_form(definition))
                 in_place.__qualname__ = f"Tensor.{each}_"
                 register_method(f"{each}_", Form(in_place, definition))
         return definition
+
+
+def _special_method(name: str, definition: Callable[..., Any]) -> Callable[..., Any]:
+    """One that Python or the core calls. Modes are offered those that compute, as an op if there is one."""
+    if name in _SEEN_AS:
+        return METHODS[_SEEN_AS[name]].call  # type: ignore[no-any-return]
+    if name not in _OFFERED:
+        return definition
+    offered = interceptable(definition)
+    offered.__name__ = name
+    return offered
 
 
 op: _Registrar = _Registrar(function=True, method=True)
@@ -106,10 +138,23 @@ def public(name: str = "", *, out: Out = False) -> Callable[[_Function], _Functi
     return decorate
 
 
-def attribute(getter: _Function, setter: Callable[[Tensor, Any], None] | None = None) -> _Function:
-    """Offer a definition as a property of Tensor."""
-    register_method(_name_of(getter), Form(property(getter, setter), getter))
+def attribute(getter: _Function, setter: Callable[[Tensor, Any], None] | None = None, *, op: bool = False) -> _Function:
+    """Offer a definition as a property of Tensor. Modes see one that is an `op` as the property's `__get__`."""
+
+    @functools.wraps(getter)
+    def offered(input: Tensor) -> Any:
+        if audience and (result := intercept(member.__get__, (input,), {})) is not DECLINED:
+            return result
+        return getter(input)
+
+    member = property(offered if op else getter, setter)
+    register_method(_name_of(getter), Form(member, getter))
     return getter
+
+
+def op_attribute(getter: _Function) -> _Function:
+    """`attribute`, for a view."""
+    return attribute(getter, op=True)
 
 
 def mutating(
@@ -154,25 +199,35 @@ def _name_of(definition: Callable[..., Any]) -> str:
 
 
 def _operator(name: str, call: Callable[..., Tensor]) -> Callable[[Tensor, Any], Tensor]:
-    def operator(self: Tensor, other: Any) -> Tensor:
-        if interceptors and (result := intercept(operator, (self, other), {})) is not DECLINED:
-            return result  # type: ignore[no-any-return]
+    seen_as = _SEEN_AS.get(name, name)
+
+    def operator(self: Tensor, other: Any) -> Any:
+        if (
+            audience
+            and _is_operand(other)
+            and (result := intercept(METHODS[seen_as].call, (self, other), {})) is not DECLINED
+        ):
+            return result
         try:
             return call(self, other)
         except (TypeError, AttributeError):
-            if isinstance(other, Tensor) or as_number(other) is not None:
+            if _is_operand(other):
                 raise
         if isinstance(other, np.ndarray):
             other = from_host(Tensor, other.astype(other.dtype.newbyteorder("=")), self._spec.device)
             if name in ("__matmul__", "__rmatmul__"):  # NumPy's product promotes
                 dtype = promote_types(self._spec.dtype, other._spec.dtype)
                 self, other = self.to(dtype), other.to(dtype)
-            return call(self, other)
-        result = ask_overrides(operator, (self, other), {})
+            return operator(self, other)
+        result = ask_overrides(METHODS[seen_as].call, (self, other), {}, [other])
         return NotImplemented if result is DECLINED else result
 
     operator.__name__ = operator.__qualname__ = name
     return operator
+
+
+def _is_operand(value: object) -> bool:
+    return isinstance(value, Tensor) or as_number(value) is not None
 
 
 def in_place_form(definition: Callable[..., Tensor]) -> Callable[..., Tensor]:

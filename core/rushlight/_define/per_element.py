@@ -12,7 +12,7 @@ from rushlight._base.dtypes import HALVES, DType, bool_, compute_dtype, is_inexa
 from rushlight._base.memo import memoize
 from rushlight._base.promotion import NUMBER_TYPES, as_number, get_default_dtype, number_dtype, promote_ranks
 from rushlight._define.arguments import rounded
-from rushlight._define.calling import check_cast
+from rushlight._define.calling import check_cast, signature_of
 from rushlight._define.gradients import Derivative, Rule, differentiable, gathered, node_name, parameters_of
 from rushlight._dispatch.planning import Planner, plan_write, planner, same_device
 from rushlight._dispatch.replay import Plan
@@ -81,13 +81,8 @@ def elementwise(
         name = signature.__name__.removeprefix("_")
         parameters = tuple(each for each in parameters_of(signature) if each != "into")
         derivative = Derivative(parameters, _rules(parameters, gradient), holomorphic=holomorphic) if gradient else None
-        primitive = _Primitive(name, kernel or name, promotes, derivative, grad_fn or node_name(name))
-        # The first operand is left to the public forms, so that an operator can be reflected.
-        primitive.tensors_only = [at for at, each in enumerate(parameters) if at and _is_tensor(signature, each)]
+        primitive = _Primitive(signature, kernel or name, promotes, derivative, grad_fn or node_name(name))
         call = (_unary, _binary, _ternary)[len(parameters) - 1](primitive)
-        # With the signature's names the op takes keywords; with code of its own it has its own inline caches.
-        names = parameters + call.__code__.co_varnames[len(parameters) :]
-        call.__code__ = call.__code__.replace(co_varnames=names, co_name=name)
         return cast("_Function", functools.update_wrapper(call, signature))
 
     return decorate
@@ -108,7 +103,6 @@ def pointwise(
 
     def decorate(formula: _Function) -> _Function:
         name, parameters = formula.__name__.removeprefix("_"), parameters_of(formula)
-        promoted = [each for each in parameters if formula.__annotations__[each] in ("Tensor", "Operand")]
         node = grad_fn or node_name(name)
         body: Callable[..., Tensor] = formula
         if gradient is not None:
@@ -120,11 +114,11 @@ def pointwise(
                 parameters[: len(arguments)]
             ):
                 raise TypeError(f"{name}() received too many arguments; it takes {', '.join(parameters)}")
-            values = dict(zip(parameters, arguments, strict=False), **keywords)
+            values, promoted = dict(zip(parameters, arguments, strict=False), **keywords), _operand_types(formula)
             operands = {each: _operand(name, values[each]) for each in promoted if each in values}
             if len(operands) < len(promoted):
                 raise TypeError(f"{name}() is missing the argument '{next(p for p in promoted if p not in values)}'")
-            if any(_is_tensor(formula, each) and not isinstance(operands[each], Tensor) for each in promoted[1:]):
+            if any(kind is Tensor and not isinstance(operands[each], Tensor) for each, kind in [*promoted.items()][1:]):
                 raise TypeError(f"{name}() takes tensors, not numbers")
             keys = [_key(each) for each in operands.values()]
             _require_a_tensor(name, keys)
@@ -144,8 +138,11 @@ def pointwise(
     return decorate
 
 
-def _is_tensor(definition: Callable[..., Any], parameter: str) -> bool:
-    return bool(definition.__annotations__[parameter] == "Tensor")
+@functools.cache
+def _operand_types(definition: Callable[..., Any]) -> dict[str, Any]:
+    """The annotation of each parameter that is a `Tensor` or an `Operand`."""
+    parameters = signature_of(definition).parameters.values()
+    return {each.name: each.annotation for each in parameters if each.annotation in (Tensor, Operand)}
 
 
 def _as_tensor(operand: Operand, dtype: DType, device: Device) -> Tensor:
@@ -207,15 +204,15 @@ class _Primitive:
 
     def __init__(
         self,
-        name: str,
+        signature: Callable[..., Any],
         kernel: str | Callable[[DType], str],
         promotes: Promotion,
         derivative: Derivative | None,
         node: str,
     ) -> None:
-        self._name, self._promotes, self._derivative, self._node = name, promotes, derivative, node
+        self._signature, self._name = signature, signature.__name__.removeprefix("_")
+        self._promotes, self._derivative, self._node = promotes, derivative, node
         self._kernel = (lambda dtype: kernel) if isinstance(kernel, str) else kernel
-        self.tensors_only: list[int] = []
         self._first_promoted = 1 if kernel == "where" else 0
         self._resolve = memoize(self._resolved, lasting=True)
         self._planner = memoize(self._find_planner, lasting=True)
@@ -224,7 +221,9 @@ class _Primitive:
 
     def _resolved(self, *keys: _Key) -> tuple[str, DType, Device, tuple[Callable[[Any], Any] | None, ...]]:
         """The kernel, its T, the device, and what each operand needs done to it first, if anything."""
-        if any(isinstance(keys[at], type) for at in self.tensors_only):
+        # The first operand is left to the public forms, so that an operator can be reflected.
+        kinds = list(_operand_types(self._signature).values())
+        if any(isinstance(key, type) and kind is Tensor for key, kind in zip(keys[1:], kinds[1:], strict=False)):
             raise TypeError(f"{self._name}() takes tensors, not numbers")
         device = _device(keys)
         dtype = self._promotes(_common_dtype(device, *keys[self._first_promoted :]))
@@ -320,7 +319,7 @@ def _result_dtype(kernel: str, dtype: DType) -> DType:
 def _unary(primitive: _Primitive) -> Callable[..., Tensor]:
     lookup = primitive.plan
 
-    def unary(x: Tensor, *, into: Tensor | None = None) -> Tensor:
+    def unary(x: Tensor, /, *, into: Tensor | None = None) -> Tensor:
         if into is not None or not isinstance(x, Tensor) or (found := lookup(x._spec)) is None:
             return primitive.general(x, into=into)
         result = found.run(Tensor, x)
@@ -334,7 +333,7 @@ def _unary(primitive: _Primitive) -> Callable[..., Tensor]:
 def _binary(primitive: _Primitive) -> Callable[..., Tensor]:
     lookup, lookup_write = primitive.plan, primitive.write_plan
 
-    def binary(a: Any, b: Any, *, into: Tensor | None = None) -> Tensor:
+    def binary(a: Any, b: Any, /, *, into: Tensor | None = None) -> Tensor:
         if not isinstance(a, Tensor):
             return primitive.apply(a, b, into=into)
         first = a._storage
@@ -364,7 +363,7 @@ def _binary(primitive: _Primitive) -> Callable[..., Tensor]:
 
 
 def _ternary(primitive: _Primitive) -> Callable[..., Tensor]:
-    def ternary(a: Any, b: Any, c: Any, *, into: Tensor | None = None) -> Tensor:
+    def ternary(a: Any, b: Any, c: Any, /, *, into: Tensor | None = None) -> Tensor:
         return primitive.apply(a, b, c, into=into)
 
     return ternary

@@ -6,6 +6,8 @@ import operator
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any, ClassVar
 
+from rushlight._base.trees import register_sequence
+
 RESULT_TYPES: dict[str, type[NamedResult]] = {}
 
 
@@ -33,4 +35,5 @@ def named_result(name: str, fields: str = "values indices") -> type[NamedResult]
     members = {field: property(operator.itemgetter(position)) for position, field in enumerate(names)}
     body = {**members, "__slots__": (), "__match_args__": names, "__module__": "rushlight.return_types"}
     RESULT_TYPES[name] = type(name, (NamedResult,), body)
+    register_sequence(RESULT_TYPES[name])
     return RESULT_TYPES[name]

@@ -22,9 +22,6 @@ class Tensor(Array, TensorMethods):
     __module__ = "rushlight"
     __array_priority__ = 1000  # makes NumPy leave `array + tensor` to the tensor
 
-    _propagates = True
-    """Whether ops on an instance of a subclass go through its `__torch_function__`."""
-
     # Defaults live on the class, so that making a tensor sets nothing beyond the three slots of Array.
     _requires_grad = False
     _grad_fn: Node | None = None

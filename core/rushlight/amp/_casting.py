@@ -2,16 +2,21 @@
 
 from __future__ import annotations
 
-import threading
-from collections.abc import Callable
+import functools
+import types
+import weakref
+from collections.abc import Callable, Mapping
 from typing import Any
 
+import rushlight
+from rushlight._autograd.recording import recording
+from rushlight._base import trees
 from rushlight._base.dtypes import DType, bfloat16, float16, float32, float64
-from rushlight._define.interception import DECLINED, interceptors
-from rushlight._tensor import Tensor
+from rushlight._base.scopes import Settings, Undo
+from rushlight._tensor import Tensor, modes
 
 _IN_HALF = frozenset(
-    """__matmul__ __rmatmul__ addbmm addmm baddbmm bmm chain_matmul conv1d conv2d conv3d conv_transpose1d
+    """__rmatmul__ addbmm addmm baddbmm bmm chain_matmul conv1d conv2d conv3d conv_transpose1d
     conv_transpose2d conv_transpose3d inner linear matmul mm multi_dot prelu recur scaled_dot_product_attention
     tensordot vecdot""".split()
 )
@@ -27,93 +32,144 @@ _IN_FLOAT32 = frozenset(
 )
 _IN_HALF_ON_CUDA = frozenset("addmv addr conv_tbc convolution mv".split())
 _IN_FLOAT32_ON_CUDA = frozenset(
-    """__pow__ __rpow__ __rtruediv__ acos asin cosh cosine_similarity cumprod cumsum dist erfinv exp expm1 group_norm
+    """__rpow__ __rdiv__ acos asin cosh cosine_similarity cumprod cumsum dist erfinv exp expm1 group_norm
     gumbel_softmax interpolate layer_norm log log10 log1p log2 log_softmax logsumexp matrix_norm norm normalize pdist
     pow reciprocal renorm rms_norm rsqrt sinh softmax softmin softplus square sum tan vector_norm""".split()
 )
 _IN_THE_WIDEST_ON_CUDA = frozenset("bilinear cross dot index_put scatter_add vdot".split())
 _BY_THEIR_PARTS = frozenset(
-    """gru_cell lstm_cell multi_head_attention_forward rnn_relu_cell rnn_tanh_cell
+    """backward gru_cell lstm_cell multi_head_attention_forward rnn_relu_cell rnn_tanh_cell
     triplet_margin_with_distance_loss""".split()
 )
 """Any other op is a whole: the products inside a factorisation or a convolution are not its caller's."""
 
 
-class _State(threading.local):
-    def __init__(self) -> None:
-        self.dtypes: dict[str, DType] = {}
-        """The half type of each type of device on which autocast is on."""
-        self.outer: list[dict[str, DType]] = []
+class _State(Settings):
+    enabled: Mapping[str, DType] = {}
+    """The half type of each type of device on which autocast is on."""
+    chosen: Mapping[str, DType] = {}
+    """The same, whether or not it is on."""
+    caches = True
+    copies: dict[int, tuple[Any, ...]] | None = None
+    """Of the weights that have been converted since the outermost block began."""
 
 
 state = _State()
 
-_lock = threading.Lock()
-_open_contexts = 0
-
 
 def is_autocast_enabled(device_type: str = "cuda") -> bool:
     """Whether this thread is inside `autocast` for a type of device."""
-    return device_type in state.dtypes
+    return device_type in state.enabled
 
 
 def get_autocast_dtype(device_type: str) -> DType:
     """The half type that `autocast` uses, or would use, on a type of device."""
-    return state.dtypes.get(device_type) or (float16 if device_type in ("cuda", "mps", "xpu") else bfloat16)
+    return state.chosen.get(device_type) or (float16 if device_type in ("cuda", "mps", "xpu") else bfloat16)
 
 
-def enter(device_type: str, dtype: DType | None) -> None:
-    """Turn autocast on for a type of device in this thread, or with None off, until `leave`."""
-    state.outer.append(state.dtypes)
-    state.dtypes = {name: each for name, each in (state.dtypes | {device_type: dtype}).items() if each}
-    if state.dtypes:
-        _count(1)
+def set_autocast_enabled(device_type: str | bool, enabled: bool = True) -> None:
+    """Turn autocast on or off in this thread, for a type of device or else for CUDA, until its block ends."""
+    name, enabled = (device_type, enabled) if isinstance(device_type, str) else ("cuda", device_type)
+    state.enabled = _switched(name, get_autocast_dtype(name), enabled)
+    if enabled and _MODE not in modes.thread.entries:
+        modes.thread.push(_MODE, last=True)
 
 
-def leave() -> None:
-    """Undo the last `enter`."""
-    if state.dtypes:
-        _count(-1)
-    state.dtypes = state.outer.pop()
+def set_autocast_dtype(device_type: str, dtype: DType) -> None:
+    """Choose the half type for a type of device in this thread, until its block ends."""
+    state.chosen = {**state.chosen, device_type: dtype}
+    state.enabled = _switched(device_type, dtype, is_autocast_enabled(device_type))
 
 
-def _count(change: int) -> None:
-    """Ops pay for autocast only while some thread uses it."""
-    global _open_contexts
-    with _lock:
-        _open_contexts += change
-        if not _open_contexts:
-            interceptors.remove(_intercept)
-        elif _intercept not in interceptors:
-            interceptors.append(_intercept)
+def is_autocast_cache_enabled() -> bool:
+    """Whether a weight is converted once for a whole block."""
+    return state.caches
 
 
-def converted(value: Any, dtypes: dict[str, DType]) -> Any:
-    """An argument, with its floating-point tensors but those of float64 in the dtype for their device."""
-    if isinstance(value, Tensor):
-        spec = value._spec
-        eligible = spec.dtype.is_floating_point and spec.dtype is not float64
-        return value.to(dtypes.get(spec.device.type, spec.dtype)) if eligible else value
-    return type(value)([converted(item, dtypes) for item in value]) if type(value) in (list, tuple) else value
+def set_autocast_cache_enabled(enabled: bool) -> None:
+    """Set that, for this thread."""
+    state.caches = enabled
 
 
-def _intercept(function: Callable[..., Any], arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
-    dtypes, name = state.dtypes, function.__name__
-    if not dtypes or name in _BY_THEIR_PARTS:
-        return DECLINED
-    state.dtypes = {}
-    try:
-        if keywords.get("out") is None and (wanted := _precisions(name, dtypes, arguments, keywords)):
-            arguments = converted(arguments, wanted)
-            keywords = {key: converted(value, wanted) for key, value in keywords.items()}
-        return function(*arguments, **keywords)
-    finally:
-        state.dtypes = dtypes
+def clear_autocast_cache() -> None:
+    """Drop the converted weights."""
+    (state.copies or {}).clear()
+
+
+def _switched(device_type: str, dtype: DType, enabled: bool) -> dict[str, DType]:
+    return {
+        name: each for name, each in {**state.enabled, device_type: dtype}.items() if enabled or name != device_type
+    }
+
+
+def begin(device_type: str, dtype: DType, enabled: bool, caches: bool) -> Undo:
+    """Turn autocast on or off for a type of device in this thread."""
+    undo = state.assign(
+        enabled=_switched(device_type, dtype, enabled),
+        chosen={**state.chosen, device_type: dtype},
+        caches=caches,
+        copies={} if state.copies is None else state.copies,
+    )
+    if not enabled:
+        return undo
+    leave = modes.thread.push(_MODE, last=True)
+
+    def end() -> None:
+        leave()
+        undo()
+
+    return end
+
+
+def converted(tree: Any, dtypes: Mapping[str, DType]) -> Any:
+    """Arguments, with their floating-point tensors but those of float64 in the dtype for their device."""
+    return trees.mapped_over(Tensor, lambda each: _converted(each, dtypes), tree)
+
+
+def _converted(tensor: Tensor, dtypes: Mapping[str, DType]) -> Tensor:
+    spec = tensor._spec
+    dtype = dtypes.get(spec.device.type, spec.dtype)
+    if dtype is spec.dtype or not spec.dtype.is_floating_point or spec.dtype is float64:
+        return tensor
+    if state.copies is None or not (state.caches and tensor._requires_grad and tensor._grad_fn is None):
+        return tensor.to(dtype)
+    signature = dtype, tensor._storage, tensor._version, recording(tensor)
+    source, known, found = state.copies.get(id(tensor), (None, None, None))
+    if known != signature or source() is not tensor or (copy := found()) is None:
+        copy = tensor.to(dtype)
+        # A copy that a graph needs ends with that graph, so the next step sees even a write through `.data`.
+        state.copies[id(tensor)] = weakref.ref(tensor), signature, weakref.ref(copy) if signature[-1] else lambda: copy
+    return copy  # type: ignore[no-any-return]
+
+
+class _Autocast(modes.FunctionMode):
+    def _intercept(self, function: Callable[..., Any], arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+        name = _names().get(function, "")
+        if not state.enabled or name in _BY_THEIR_PARTS or not isinstance(function, types.FunctionType):
+            return modes.DECLINED
+        wanted = name and keywords.get("out") is None and _precisions(name, state.enabled, arguments, keywords)
+        if wanted:
+            arguments, keywords = modes.unseen(converted, (arguments, keywords), wanted)
+        return modes.thread.apart_from(self, function, *arguments, **keywords)
+
+
+_MODE = _Autocast()
+
+
+@functools.cache
+def _names() -> dict[Callable[..., Any], str]:
+    """The functions that the tables name, in whichever namespaces have them."""
+    from rushlight.nn.functional import _recurrence
+
+    spaces = rushlight, Tensor, rushlight.linalg, rushlight.fft, rushlight.nn.functional, _recurrence
+    tables = _IN_HALF, _IN_FLOAT32, _IN_HALF_ON_CUDA, _IN_FLOAT32_ON_CUDA, _IN_THE_WIDEST_ON_CUDA, _BY_THEIR_PARTS
+    names = ["einsum", *(name for table in tables for name in table)]
+    return {getattr(space, name): name for name in names for space in spaces if callable(getattr(space, name, None))}
 
 
 def _precisions(
-    name: str, halves: dict[str, DType], arguments: tuple[Any, ...], keywords: dict[str, Any]
-) -> dict[str, DType]:
+    name: str, halves: Mapping[str, DType], arguments: tuple[Any, ...], keywords: dict[str, Any]
+) -> Mapping[str, DType]:
     """What an op runs in on each type of device, where it does not follow its inputs."""
     if name in _IN_HALF or (name == "einsum" and _contracts(*arguments)):
         return halves

@@ -6,9 +6,10 @@ import contextlib
 import functools
 import warnings
 from collections.abc import Callable
-from typing import Any, Self
+from typing import Any
 
 from rushlight._base.dtypes import HALVES, DType
+from rushlight._base.scopes import Scope, Undo
 from rushlight._runtime.device_types import DeviceType
 from rushlight.amp import _casting
 from rushlight.amp._casting import get_autocast_dtype, is_autocast_enabled
@@ -17,7 +18,7 @@ from rushlight.plugin._device import Device
 __all__ = ["autocast", "custom_bwd", "custom_fwd", "is_autocast_available"]
 
 
-class autocast(contextlib.ContextDecorator):
+class autocast(Scope, contextlib.ContextDecorator):
     """Inside this context or decorator, matrix products and convolutions on a type of device run in a half type.
 
     Losses, factorisations and transforms run in float32, and other ops follow their inputs. It holds for one thread.
@@ -37,13 +38,10 @@ class autocast(contextlib.ContextDecorator):
             warnings.warn(f"The target dtype {self.fast_dtype} is no half type. Disabling autocast.", stacklevel=2)
             enabled = False
         self._enabled = enabled
+        self._cache_enabled = _casting.is_autocast_cache_enabled() if cache_enabled is None else cache_enabled
 
-    def __enter__(self) -> Self:
-        _casting.enter(self.device, self.fast_dtype if self._enabled else None)
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        _casting.leave()
+    def _begin(self) -> Undo:
+        return _casting.begin(self.device, self.fast_dtype, self._enabled, self._cache_enabled)
 
 
 def is_autocast_available(device_type: str) -> bool:

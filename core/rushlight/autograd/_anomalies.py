@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import functools
 import traceback
-from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import cast
 
+from rushlight._autograd.engine import inspectors
 from rushlight._autograd.graph import Gradients, Node, observers
+from rushlight._base.scopes import Scope, Undo
+from rushlight._dispatch.transfer import holds_everywhere
 
 _PACKAGE = str(Path(__file__).parent.parent)
 
@@ -18,40 +20,44 @@ def _note_origin(node: Node) -> None:
     node._own_hooks().origin = f"Traceback of the forward call:\n{''.join(traceback.format_list(frames))}"
 
 
-def _refuse_nan(name: str, grads: Gradients, _: Gradients) -> None:
+def _refuse_nan(node: Node, grads: Gradients) -> None:
     for position, grad in enumerate(grads):
-        if grad is not None and grad.isnan().any():
-            raise RuntimeError(f"Function '{name}' returned nan values in its {position}th output.")
+        if grad is not None and not holds_everywhere(grad == grad):
+            error = RuntimeError(f"Function '{node.name()}' returned nan values in its {position}th output.")
+            if node._hooks and node._hooks.origin:
+                error.add_note(node._hooks.origin)
+            raise error
 
 
-def _watch_for_nan(node: Node) -> None:
-    node.register_hook(functools.partial(_refuse_nan, node.name()))
-
-
-class detect_anomaly:
-    """Inside this context, which is slow, ops note where they were called, and their gradients must not be NaN."""
+class detect_anomaly(Scope):
+    """Inside this context, which is slow, ops note where they were called, and no gradient may be NaN."""
 
     def __init__(self, check_nan: bool = True) -> None:
-        self._observers: list[Callable[[Node], Any]] = [_note_origin, *[_watch_for_nan] * check_nan]
+        self._check_nan = check_nan
 
-    def __enter__(self) -> None:
-        self._outer, observers[:] = observers[:], self._observers
-
-    def __exit__(self, *_: object) -> None:
-        observers[:] = self._outer
+    def _begin(self) -> Undo:
+        return _switch(True, self._check_nan)
 
 
-class set_detect_anomaly(detect_anomaly):
+def _switch(enabled: bool, check_nan: bool) -> Undo:
+    before = is_anomaly_enabled(), is_anomaly_check_nan_enabled()
+    observers[:], inspectors[:] = [_note_origin] * enabled, [_refuse_nan] * (enabled and check_nan)
+    return cast("Undo", functools.partial(_switch, *before))
+
+
+class set_detect_anomaly(Scope):
     """Turn `detect_anomaly` on or off: from now on, or only in a `with` block."""
 
     def __init__(self, mode: bool, check_nan: bool = True) -> None:
-        super().__init__(check_nan)
-        if not mode:
-            self._observers = []
-        super().__enter__()
+        self._undo = _switch(bool(mode), bool(check_nan))
 
-    def __enter__(self) -> None:
-        return
+    def _begin(self) -> Undo:
+        return self._undo
+
+
+def is_anomaly_check_nan_enabled() -> bool:
+    """Whether a gradient that is NaN raises, or would if `detect_anomaly` were on."""
+    return bool(inspectors) or not observers
 
 
 def is_anomaly_enabled() -> bool:

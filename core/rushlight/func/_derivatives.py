@@ -9,9 +9,14 @@ from rushlight._autograd import entry
 from rushlight._autograd.leaves import AccumulateGrad
 from rushlight._autograd.mode import enable_grad, is_grad_enabled
 from rushlight._autograd.recording import edge
+from rushlight._base.trees import flatten, leaves, mapped
 from rushlight._ops.shapes.joining import stack
 from rushlight._tensor import Tensor
-from rushlight.func._trees import leaves, mapped, refilled
+
+
+def refilled(tree: Any, values: Any) -> Any:
+    return flatten(tree)[1].unflatten(values)
+
 
 _Function = Callable[..., Any]
 _Positions = int | tuple[int, ...]

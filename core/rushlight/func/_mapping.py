@@ -5,14 +5,19 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
+from rushlight._base.trees import broadcast, flatten, mapped
 from rushlight._ops.shapes.joining import stack
 from rushlight._tensor import Tensor
-from rushlight.func._trees import mapped, refilled
+
+
+def refilled(tree: Any, values: Any) -> Any:
+    return flatten(tree)[1].unflatten(values)
 
 
 def _spread(dims: Any, tree: Any) -> Any:
     """A dimension for each leaf, from a tree in which one may stand for a whole branch."""
-    return mapped(lambda dim, branch: mapped(lambda _: dim, branch), dims, tree)
+    structure = flatten(tree)[1]
+    return structure.unflatten(broadcast(dims, structure))
 
 
 def _slices(value: Any, dim: int | None) -> tuple[Tensor, ...] | None:

@@ -10,6 +10,7 @@ from rushlight._dispatch.array import wrap
 from rushlight._ops.creation.allocation import empty
 from rushlight._ops.pickling import attributes
 from rushlight._tensor import Tensor
+from rushlight._tensor.modes import not_overriding
 
 __all__ = ["Buffer", "Parameter", "UninitializedParameter"]
 
@@ -32,7 +33,7 @@ def _data(data: object, kind: str) -> Tensor:
 class Parameter(Tensor, metaclass=_Marked):
     """A leaf over the memory of `data`, which a module lists among its `parameters()`. Ops on it give plain tensors."""
 
-    _propagates = False
+    __torch_function__ = staticmethod(not_overriding)  # type: ignore[assignment]
     _mark = "_is_param"
 
     def __new__(cls, data: Tensor | None = None, requires_grad: bool = True) -> Self:
@@ -83,7 +84,7 @@ class UninitializedParameter(Parameter):
 class Buffer(Tensor, metaclass=_Marked):
     """A tensor that a module moves and, if it is `persistent`, saves, but does not train."""
 
-    _propagates = False
+    __torch_function__ = staticmethod(not_overriding)  # type: ignore[assignment]
     _mark = "_is_buffer"
     persistent: bool
 

@@ -6,7 +6,7 @@ import contextlib
 import functools
 import warnings
 import weakref
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from typing import Any
 
@@ -14,6 +14,7 @@ from rushlight import Tensor, autocast, enable_grad, get_autocast_dtype, is_auto
 from rushlight._autograd.graph import Saved, node_class
 from rushlight._autograd.mode import mode
 from rushlight._autograd.recording import save
+from rushlight._base import trees
 from rushlight._runtime.generator import Generator, generator_of
 from rushlight.autograd import Function, backward
 from rushlight.autograd.graph import saved_tensors_hooks
@@ -134,12 +135,8 @@ class _Conditions:
             yield
 
 
-def _devices(value: object) -> Iterator[Device]:
-    if isinstance(value, Tensor):
-        yield value.device
-    elif isinstance(value, (tuple, list, Mapping)):
-        for item in value.values() if isinstance(value, Mapping) else value:
-            yield from _devices(item)
+def _devices(tree: object) -> list[Device]:
+    return [each.device for each in trees.leaves(tree) if isinstance(each, Tensor)]
 
 
 def _autocast_state(device_type: str) -> tuple[Any, bool]:

@@ -8,6 +8,7 @@ import PIL.Image
 
 import rushlight as torch
 from rushlight._tensor import Tensor
+from rushlight._tensor.modes import not_overriding
 from rushlight.vision.transforms.functional import pil_to_tensor
 
 __all__ = ["Image"]
@@ -16,7 +17,7 @@ __all__ = ["Image"]
 class Image(Tensor):
     """A tensor of shape `(..., C, H, W)`. The transforms keep this class; any other op gives a plain tensor."""
 
-    _propagates = False
+    __torch_function__ = staticmethod(not_overriding)  # type: ignore[assignment]
 
     def __new__(cls, data: Any, *, dtype: torch.dtype | None = None, device: Any = None) -> Any:
         pixels = pil_to_tensor(data) if isinstance(data, PIL.Image.Image) else data

@@ -56,6 +56,7 @@ def _new_tensor(cls: type[Tensor], *arguments: Any, device: DeviceLike | None = 
     aliases = len(arguments) == 1 and isinstance(arguments[0], Tensor)
     result = _construct(arguments, arguments[0]._spec.dtype if aliases else get_default_dtype(), device)
     result.__class__ = cls
+    result._storage = result._storage  # the class may have a say
     return result
 
 

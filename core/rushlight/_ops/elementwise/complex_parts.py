@@ -110,5 +110,5 @@ def _set_imag(input: Tensor, value: Operand) -> None:
     _part(input, 1).copy_(value)
 
 
-attribute(_real, _set_real)
-attribute(_imag, _set_imag)
+attribute(_real, _set_real, op=True)
+attribute(_imag, _set_imag, op=True)

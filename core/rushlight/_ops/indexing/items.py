@@ -24,6 +24,7 @@ from rushlight._ops.indexing.overlaps import refuse_overlap
 from rushlight._ops.indexing.subscripts import row, rows, subscripted, too_many_indices
 from rushlight._ops.memory.copying import copy_, fill_
 from rushlight._tensor import Operand, Tensor
+from rushlight._tensor.modes import DECLINED, audience, intercept
 from rushlight.plugin._call import Spec
 from rushlight.plugin._device import CPU
 
@@ -36,6 +37,8 @@ _LONGEST_SUBSCRIPT = 32
 
 @method
 def __getitem__(input: Tensor, index: Any) -> Tensor:
+    if audience and (result := intercept(__getitem__, (input, index), {})) is not DECLINED:
+        return result  # type: ignore[no-any-return]
     kind = type(index)
     if kind is int:
         return row(input, index)
@@ -51,6 +54,8 @@ def __getitem__(input: Tensor, index: Any) -> Tensor:
 
 @method
 def __setitem__(input: Tensor, index: Any, value: Any) -> None:
+    if audience and intercept(__setitem__, (input, index, value), {}) is not DECLINED:
+        return
     if not isinstance(value, Tensor):
         if (number := value if type(value) in NUMBER_TYPES else as_number(value)) is None:
             raise TypeError(f"can't assign a {type(value).__name__} to a tensor; make a tensor of it first")

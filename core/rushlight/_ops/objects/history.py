@@ -129,7 +129,7 @@ def rebind(input: Tensor, storage: Storage, spec: Spec, offset: int) -> None:
         input._accumulator = None
 
 
-attribute(data, _set_data)
+attribute(data, _set_data, op=True)
 
 
 def _forget_base(input: Tensor) -> None:

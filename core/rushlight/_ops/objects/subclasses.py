@@ -2,19 +2,21 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NoReturn
 
+from rushlight._base import layout, trees
+from rushlight._base.formats import contiguous_format, format_strides
 from rushlight._define import method, view_of
-from rushlight._define.forms import METHODS, Form, register_method
-from rushlight._define.interception import ask_overrides, interceptable, interceptors, plain_tensors
-from rushlight._dispatch.array import wrap
+from rushlight._define.arguments import as_int, as_ints
+from rushlight._define.forms import Form, register_method
+from rushlight._dispatch.array import Array, Storage, wrap
+from rushlight._dispatch.interpreters import Owner
+from rushlight._ops.creation.allocation import placement
 from rushlight._ops.memory.copying import pass_through
-from rushlight._tensor import Tensor
-
-# For speed these go straight to their definitions, until there is a subclass to ask.
-_UNCHECKED = "__getitem__ __setitem__ __neg__ __pos__ __abs__ __invert__ T mT H mH real imag data".split()
+from rushlight._tensor import Tensor, modes
+from rushlight.plugin._call import Spec, contiguous_spec
+from rushlight.plugin._device import META
 
 
 @method
@@ -24,6 +26,7 @@ def as_subclass(input: Tensor, cls: type[Tensor]) -> Tensor:
         raise TypeError(f"cls must be a subclass of Tensor, not {cls!r}")
     alias = view_of(input, input._spec, 0, "AliasBackward0", pass_through)
     alias.__class__ = cls
+    alias._storage = alias._storage  # the class may have a say
     return alias
 
 
@@ -32,6 +35,52 @@ def _make_subclass(cls: type[Tensor], data: Tensor, require_grad: bool = False) 
     result = wrap(cls, data._storage, data._spec, data._offset)
     result.requires_grad = require_grad
     return result
+
+
+def _make_wrapper_subclass(
+    cls: type[Tensor],
+    size: Sequence[int],
+    strides: Sequence[int] | None = None,
+    storage_offset: int | None = None,
+    memory_format: Any = None,
+    **options: Any,
+) -> Tensor:
+    """An instance with a shape, a dtype and a device, but no memory. Its `__torch_function__` must answer every op."""
+    where, shape = placement(options), as_ints(size)
+    strides = format_strides(shape, memory_format or contiguous_format) if strides is None else as_ints(strides)
+    spec, offset = where.spec(shape, strides), as_int(storage_offset or 0)
+    result = wrap(cls, _hollow(cls, where.spec((offset + layout.span(shape, strides),))), spec, offset)
+    result.requires_grad = where.requires_grad
+    return result
+
+
+def _hollow(cls: type[Tensor], spec: Spec) -> Storage:
+    storage = Storage(None, spec)
+    storage.owner = _Hollow(cls, Storage(object(), contiguous_spec(META, spec.dtype, (spec.numel,))))
+    return storage
+
+
+class _Hollow(Owner):
+    def __init__(self, cls: type[Tensor], memory: Storage) -> None:
+        super().__init__(memory)
+        self._cls = cls
+
+    def launch(self, *_: object) -> NoReturn:
+        raise _unanswered(self._cls)
+
+    access = launch
+
+
+def _unanswered(cls: type[Tensor]) -> NotImplementedError:
+    if _dispatches(cls):
+        return NotImplementedError(
+            f"{cls.__name__} computes by __torch_dispatch__, which is not supported by rushlight; __torch_function__ is"
+        )
+    return NotImplementedError(f"a {cls.__name__} has no memory, and its __torch_function__ did not answer this call")
+
+
+def _dispatches(cls: type[Tensor]) -> bool:
+    return any("__torch_dispatch__" in vars(each) for each in cls.__mro__)
 
 
 def __torch_function__(
@@ -44,34 +93,25 @@ def __torch_function__(
     """Run an op as on plain tensors, and give the tensors that it returns this class."""
     if not all(issubclass(cls, each) for each in types):
         return NotImplemented
-    with plain_tensors():
-        return _as_instances(func(*args, **kwargs or {}), cls)
 
-
-def _as_instances(result: Any, cls: type[Tensor]) -> Any:
-    if isinstance(result, Tensor):
+    def adopted(result: Tensor) -> Tensor:
         return result if isinstance(result, cls) else as_subclass(result, cls)
-    if isinstance(result, (tuple, list)) and any(isinstance(item, (Tensor, tuple, list)) for item in result):
-        return type(result)([_as_instances(item, cls) for item in result])
-    return result
+
+    result = modes.not_overriding(func, types, args, kwargs)
+    return result if func is Tensor.tolist else trees.mapped_over(Tensor, adopted, result)
 
 
 def _init_subclass(cls: type[Tensor], /, **keywords: Any) -> None:
     super(Tensor, cls).__init_subclass__(**keywords)
-    cls._propagates |= "__torch_function__" in vars(cls)
-    if cls._propagates:
-        _start_asking()
-
-
-@functools.cache
-def _start_asking() -> None:
-    interceptors.insert(0, ask_overrides)
-    for name in _UNCHECKED:
-        call = METHODS[name].call
-        is_property = isinstance(call, property)
-        setattr(Tensor, name, call.getter(interceptable(call.fget)) if is_property else interceptable(call))
+    if _dispatches(cls):
+        # However an instance comes about, no op can then compute on its memory behind that method's back.
+        slot: Any = vars(Array)["_storage"]
+        hollowed = property(slot.__get__, lambda self, storage: slot.__set__(self, _hollow(cls, storage.spec)))
+        setattr(cls, "_storage", hollowed)  # noqa: B010
+    modes.admit(cls)
 
 
 register_method("_make_subclass", Form(staticmethod(_make_subclass), _make_subclass))
+register_method("_make_wrapper_subclass", Form(staticmethod(_make_wrapper_subclass), _make_wrapper_subclass))
 register_method("__torch_function__", Form(classmethod(__torch_function__), __torch_function__))
 setattr(Tensor, "__init_subclass__", classmethod(_init_subclass))  # noqa: B010

@@ -12,7 +12,7 @@ from rushlight._base.dtypes import DType
 from rushlight._base.formats import contiguous_format
 from rushlight._base.layout import Shape
 from rushlight._base.size import Size
-from rushlight._define import attribute, function, method, named, op, rearranging, recording, view_of
+from rushlight._define import function, method, named, op, op_attribute, rearranging, recording, view_of
 from rushlight._define.arguments import Ints, as_dim, as_dims, as_int, as_ints, unpacked
 from rushlight._define.views import Geometry
 from rushlight._dispatch.array import wrap
@@ -245,13 +245,13 @@ def t(input: Tensor) -> Tensor:
     return named("TBackward0", _transpose(input, 0, -1))
 
 
-@attribute
+@op_attribute
 def T(input: Tensor) -> Tensor:
     """A view with the dimensions reversed."""
     return _permute(input, *reversed(range(len(input._spec.shape))))
 
 
-@attribute
+@op_attribute
 def mT(input: Tensor) -> Tensor:
     """A view with the last two dimensions exchanged."""
     if len(input._spec.shape) == 1:
@@ -265,13 +265,13 @@ def adjoint(input: Tensor) -> Tensor:
     return mT(input).conj()
 
 
-@attribute
+@op_attribute
 def mH(input: Tensor) -> Tensor:
     """The conjugate of `mT`."""
     return adjoint(input)
 
 
-@attribute
+@op_attribute
 def H(input: Tensor) -> Tensor:
     """The conjugate transpose of a matrix."""
     if len(input._spec.shape) not in (0, 2):

@@ -15,11 +15,11 @@ from rushlight._autograd.mode import mode, no_grad
 from rushlight._autograd.recomputing import recomputed_gradients
 from rushlight._define import record, recording
 from rushlight._define.arguments import require_same_dtype
-from rushlight._define.interception import interceptable
 from rushlight._dispatch.planning import same_device
 from rushlight._ops.products.matmul import matmul, matmul_add
 from rushlight._ops.shapes.joining import cat
 from rushlight._tensor import Tensor
+from rushlight._tensor.modes import interceptable
 from rushlight.nn.functional._cells import State, step
 from rushlight.nn.functional._linear import linear
 from rushlight.nn.functional._stepping import Stepped, Steps

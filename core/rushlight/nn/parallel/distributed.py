@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from typing import Any, NoReturn
 
 from rushlight._autograd.mode import mode
+from rushlight._base import trees
 from rushlight._tensor import Tensor
 from rushlight.distributed._groups import Group, default_group, own_group
 from rushlight.nn.modules.module import Module
@@ -138,21 +139,16 @@ class DistributedDataParallel(Module):
         super().__setstate__(state | {"process_group": default_group()})
 
 
-def _tensors(value: object) -> Iterator[Tensor]:
-    if isinstance(value, Tensor):
-        yield value
-    elif isinstance(value, list | tuple | Mapping):
-        for each in value.values() if isinstance(value, Mapping) else value:
-            yield from _tensors(each)
-    elif dataclasses.is_dataclass(value):
-        yield from _tensors([getattr(value, field.name, None) for field in dataclasses.fields(value)])
+def _tensors(tree: object) -> Iterator[Tensor]:
+    """Those of a tree, in which any mapping or dataclass counts as a container."""
+    for leaf in trees.leaves(tree):
+        if isinstance(leaf, Tensor):
+            yield leaf
+        elif isinstance(leaf, Mapping | list | tuple):
+            yield from _tensors(list(leaf.values() if isinstance(leaf, Mapping) else leaf))
+        elif dataclasses.is_dataclass(leaf):
+            yield from _tensors([getattr(leaf, field.name, None) for field in dataclasses.fields(leaf)])
 
 
-def _moved(value: Any, device: Device) -> Any:
-    if isinstance(value, Tensor):
-        return value.to(device)
-    if type(value) is dict:
-        return {key: _moved(each, device) for key, each in value.items()}
-    if isinstance(value, list | tuple):
-        return getattr(value, "_make", type(value))(_moved(each, device) for each in value)
-    return value
+def _moved(tree: Any, device: Device) -> Any:
+    return trees.mapped_over(Tensor, lambda each: each.to(device), tree)
