@@ -171,6 +171,18 @@ def test_an_overwrite_that_fails_leaves_a_whole_checkpoint(path, monkeypatch, er
         assert count(other) == size
 
 
+@linux
+def test_the_new_file_is_kept_if_a_nameless_one_is_torn(tmp_path, monkeypatch):
+    def fail(*arguments):
+        raise OSError("Input/output error")
+
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    monkeypatch.setattr(os, "pwrite", fail)
+    with tempfile.TemporaryFile() as file, pytest.raises(OSError, match="The new contents are in"):
+        save(3, f"/dev/fd/{file.fileno()}")
+    assert [count(each) for each in tmp_path.iterdir()] == [3]
+
+
 @pytest.mark.parametrize(("disposition", "linked"), [("SIG_IGN", False), ("SIG_DFL", True)], ids=["full", "killed"])
 def test_a_failed_save_leaves_the_old_file(path, disposition, linked):
     if linked:

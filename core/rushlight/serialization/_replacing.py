@@ -77,8 +77,12 @@ def _supersede(old: Path, name: Path | None, draft: Path) -> None:
         if name and _stands_in(draft, name, aside := draft.with_name("old")):
             _overwrite(file, source)
             aside.replace(name)
-        else:
+            return
+        try:
             _overwrite(file, source)
+        except OSError as error:
+            error.add_note(f"{old} may be damaged. The new contents are in {draft.replace(f'{draft.parent}.new')}")
+            raise
 
 
 def _take_attributes(old: Path, draft: Path, *, strict: bool) -> None:

@@ -21,8 +21,6 @@ _EXTRA_STATE = "_extra_state"
 class _IncompatibleKeys(NamedTuple):
     """The keys that the module has and the dictionary lacks, and the other way round."""
 
-    __module__ = "rushlight.nn.modules.module"
-
     missing_keys: list[str]
     unexpected_keys: list[str]
 
@@ -30,6 +28,9 @@ class _IncompatibleKeys(NamedTuple):
         if not any(self):
             return "<All keys matched successfully>"
         return f"_IncompatibleKeys(missing_keys={self.missing_keys}, unexpected_keys={self.unexpected_keys})"
+
+
+_IncompatibleKeys.__module__ = "rushlight.nn.modules.module"
 
 
 class _WrappedHook:
