@@ -135,3 +135,17 @@ def test_once_differentiable_refuses_a_second_order():
 def test_too_few_gradients_are_named():
     with pytest.raises(RuntimeError, match=r"OnceBackward .* \(expected 2, got 1\)"):
         Once.apply(doubles(1), 1).backward()
+
+
+def test_a_result_keeps_the_attributes_that_forward_gave_it(agrees):
+    def program(torch):
+        class Round(torch.autograd.Function):
+            @staticmethod
+            def forward(ctx, x):
+                rounded = x.round()
+                rounded.exact = x
+                return rounded
+
+        return Round.apply(torch.rand(3, requires_grad=True)).exact
+
+    agrees(program)

@@ -64,6 +64,7 @@ FAMILIES = {
     "wishart": lambda d, a, b: d.Wishart(a[:, 0] + 4, covariance(b)),
     "wishart precision": lambda d, a, b: d.Wishart(b[0] + 4, precision_matrix=covariance(a)),
     "lkj": lambda d, a, b: d.LKJCholesky(4, a * b),
+    "small lkj": lambda d, a, b: d.LKJCholesky(2, a * b),
     "logit relaxed": lambda d, a, b: d.relaxed_bernoulli.LogitRelaxedBernoulli(b[0], a / (a + b)),
     "exp relaxed": lambda d, a, b: d.relaxed_categorical.ExpRelaxedCategorical(b[0], logits=a * b),
     "reshaped": lambda d, a, b: d.TransformedDistribution(d.Normal(a, b), d.ReshapeTransform((2, 3), (6,))),
@@ -320,3 +321,12 @@ def test_the_private_functions_that_libraries_borrow(agrees):
         return results, d.kl._batch_trace_XXT(factor), d.kl._infinite_like(a), d.kl._x_log_x(a)
 
     agrees(program)
+
+
+def test_a_subclass_may_look_before_it_sets():
+    class Careful(distributions.HalfNormal):
+        def __setattr__(self, name, value):
+            hasattr(self, name)
+            super().__setattr__(name, value)
+
+    assert Careful(2.0).transforms == [distributions.AbsTransform()]

@@ -68,3 +68,16 @@ def test_users_functions_can_follow_the_protocol():
         return value * 2
 
     assert (double(Constant()), double(torch.tensor(2)).item()) == ("double", 4)
+
+
+def test_questions_about_an_object_are_not_put_to_it(agrees):
+    def program(torch):
+        class Loud(torch.Tensor):
+            @classmethod
+            def __torch_function__(cls, func, types, args=(), kwargs=None):
+                return "asked"
+
+        x, loud = torch.ones(1), torch.Tensor._make_subclass(Loud, torch.ones(1))
+        return torch.is_tensor(loud), torch.is_storage(loud), x._cdata == x._cdata, x._cdata == x.detach()._cdata
+
+    agrees(program)

@@ -84,6 +84,8 @@ class FunctionCtx(Node):
             return result
         output = wrap(Tensor, result._storage, result._spec, result._offset)
         set_history(output, self, position)
+        if not _among(result, arguments):
+            vars(output).update(vars(result))  # to its caller this is the object that `forward` made
         for each in arguments:
             if isinstance(each, Tensor) and each._storage is result._storage:
                 base = output._base = each if each._base is None else each._base

@@ -40,7 +40,8 @@ class LKJCholesky(Distribution):
 
     def sample(self, sample_shape: Sequence[int] = ()) -> Tensor:
         shape, pairs = self._extended_shape(sample_shape), torch.stack(broadcast_all(*self._betas()), -1).detach()
-        before, diagonal = dirichlet(pairs.expand(*shape[:-2], -1, -1)).sqrt().unbind(-1)
+        pairs = torch.cat([pairs[..., :1, :], pairs], -2)  # PyTorch's stream has a draw for the first row too
+        before, diagonal = dirichlet(pairs.expand(*shape[:-1], -1))[..., 1:, :].sqrt().unbind(-1)
         directions = normalize(pairs.new_empty(shape).normal_().tril(-1), dim=-1)
         return pad(before, (1, 0)).unsqueeze(-1) * directions + pad(diagonal, (1, 0), value=1).diag_embed()
 

@@ -43,7 +43,7 @@ class lazy_property(Generic[_Value]):
             return self
         with torch.enable_grad():
             value = self.wrapped(instance)
-        setattr(instance, self.wrapped.__name__, value)
+        vars(instance)[self.wrapped.__name__] = value
         return value
 
 

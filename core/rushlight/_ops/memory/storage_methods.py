@@ -7,8 +7,9 @@ from typing import Any
 
 from rushlight._base import layout
 from rushlight._base.dtypes import uint8
-from rushlight._define import function, method, recording
+from rushlight._define import method, recording
 from rushlight._define.arguments import as_int, as_ints
+from rushlight._define.forms import Form, register_function, register_method
 from rushlight._dispatch.transfer import exposed
 from rushlight._ops.creation.allocation import as_layout
 from rushlight._ops.memory.storages import StorageView, TypedStorage, UntypedStorage, flat_tensor
@@ -29,16 +30,24 @@ def storage(input: Tensor) -> TypedStorage:
     return TypedStorage._over(input._storage, input._spec.dtype)
 
 
-@function
 def is_storage(obj: object) -> bool:
     """Whether an object is a storage."""
     return isinstance(obj, StorageView)
 
 
-@function
 def is_tensor(obj: object) -> bool:
     """Whether an object is a tensor."""
     return isinstance(obj, Tensor)
+
+
+def _cdata(input: Tensor) -> int:
+    return id(input)
+
+
+# These ask about the object itself, so its `__torch_function__` has no say.
+register_function("is_storage", Form(is_storage, is_storage))
+register_function("is_tensor", Form(is_tensor, is_tensor))
+register_method("_cdata", Form(property(_cdata), _cdata))
 
 
 @method
