@@ -1,4 +1,4 @@
-"""Image data sets, transforms and grids, with the module paths of torchvision."""
+"""Image models, data sets, files and transforms, with the module paths of torchvision."""
 
 import typing as _typing
 
@@ -8,6 +8,9 @@ _extra("PIL.Image", "vision")
 
 if _typing.TYPE_CHECKING:
     from rushlight.vision import datasets as datasets
+    from rushlight.vision import io as io
+    from rushlight.vision import models as models
+    from rushlight.vision import ops as ops
     from rushlight.vision import transforms as transforms
     from rushlight.vision import tv_tensors as tv_tensors
     from rushlight.vision import utils as utils
