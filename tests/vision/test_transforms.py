@@ -3,9 +3,11 @@
 `python tests/vision/test_transforms.py`, with torchvision installed, records its answers again.
 """
 
+import copy
 import json
 import pickle
 import random
+import re
 from collections import namedtuple
 from pathlib import Path
 
@@ -14,6 +16,7 @@ import pytest
 from PIL import Image
 
 import rushlight as torch
+from rushlight import vision
 from rushlight.vision import transforms, tv_tensors, utils
 from rushlight.vision.transforms import functional as F
 from rushlight.vision.transforms import v2
@@ -30,23 +33,60 @@ RandomRotation(40); RandomRotation(40, InterpolationMode.BILINEAR, True, fill=1)
 RandomAffine(30, (0.1, 0.2), (0.9, 1.1), (1, 20, 3, 14), InterpolationMode.BILINEAR); RandomAffine(0, shear=15)
 ColorJitter(0.4, 0.4, 1.4, 0.3); Grayscale(); Grayscale(3); RandomGrayscale(0.5); RandomInvert(); GaussianBlur((5, 9))
 RandomApply([Pad(1), RandomCrop(9)]); RandomChoice([Pad(1), Pad(2), Pad(3)], [1, 2, 3])
-RandomOrder([CenterCrop(3), Pad(1), Resize(5)]); Compose([Pad(1), Lambda(lambda image: image), RandomCrop(9)])"""
+RandomOrder([CenterCrop(3), Pad(1), Resize(5)]); Compose([Pad(1), Lambda(lambda image: image), RandomCrop(9)])
+RandomPerspective(); RandomPerspective(0.9, 1, fill=1); ElasticTransform(20.0, (1.0, 2.0))
+RandomAdjustSharpness(1.7); RandomAdjustSharpness(0, 1); RandomAutocontrast(); RandomSolarize(0.6)"""
+ON_BYTES = """RandomPosterize(3); RandomEqualize(); RandomSolarize(100); Resize(40, InterpolationMode.BICUBIC)
+Resize(9); RandomResizedCrop(40, interpolation=InterpolationMode.BICUBIC); RandAugment(9, 7)
+Compose([TrivialAugmentWide()] * 9)
+Compose([AutoAugment(each, fill=9) for each in AutoAugmentPolicy] * 2); AugMix(); AugMix(9, 2, 4, 0.5, False)"""
+ONLY_V2 = """RandomResize(5, 12); RandomShortestSize([9, 18], 20); ScaleJitter((20, 30)); RandomZoomOut(7)
+JPEG((5, 90)); RandomChannelPermutation(); RandomPhotometricDistort(); Compose([Grayscale(), RGB()])"""
+ON_BATCHES = """MixUp(num_classes=4); CutMix(alpha=0.4, num_classes=4); GaussianNoise(0.1); RandomEqualize(1)
+RandomPosterize(2); AugMix(); Compose([ToDtype(torch.uint8, True), GaussianNoise()])"""
+ON_MASKS = """Resize(9); Resize(9, InterpolationMode.NEAREST_EXACT); RandomResizedCrop(12); RandomHorizontalFlip()
+RandomCrop(20, 4, fill={tv_tensors.Mask: 255, "others": 1}); RandomAffine(30, interpolation=InterpolationMode.BILINEAR)
+RandomRotation(30, fill=1); ElasticTransform(); ScaleJitter((20, 30)); RandomZoomOut(); ColorJitter(0.3)
+Compose([ToImage(), Normalize([1], [2]), ToDtype(torch.float64, True)]); RandomErasing(1)
+ToDtype({tv_tensors.Mask: torch.int16, "others": None}, True)"""
 ON_TENSORS = """Normalize([0.1, 0.2, 0.3], [0.4, 0.5, 0.6]); ConvertImageDtype(torch.uint8); ToPILImage()
-RandomErasing(); RandomErasing(1, value="random"); RandomErasing(1, value=(1, 0, 1))"""
+RandomErasing(); RandomErasing(1, value="random"); RandomErasing(1, value=(1, 0, 1))
+Compose([CenterCrop(2), Lambda(lambda x: x.contiguous()),\
+LinearTransformation(torch.ones(12, 12).tril(), torch.arange(12.0))])"""
+IN_BOTH = {
+    "PIL": f"{ON_BOTH}; {ON_BYTES}; ToTensor(); PILToTensor()",
+    "tensor": f"{ON_BOTH}; {ON_TENSORS}",
+    "bytes": ON_BYTES,
+}
+IN_V2 = {"PIL": ONLY_V2, "bytes": ONLY_V2, "batch": ON_BATCHES, "mask": ON_MASKS}
 CASES = [
-    (kind, call.strip())
-    for kind, calls in {"PIL": f"{ON_BOTH}; ToTensor(); PILToTensor()", "tensor": f"{ON_BOTH}; {ON_TENSORS}"}.items()
+    (version, kind, call.strip())
+    for version, table in [("v1", IN_BOTH), ("v2", IN_BOTH), ("v2", IN_V2)]
+    for kind, calls in table.items()
     for call in calls.replace("\n", ";").split(";")
 ]
 
 
-def summary(library, namespace, kind, call):
+def sample(library, package, kind):
+    pixels = library.tensor(PIXELS).permute(2, 0, 1)
+    return {
+        "PIL": Image.fromarray(PIXELS),
+        "tensor": pixels / 255,
+        "bytes": pixels,
+        "batch": (library.stack([pixels, pixels.flip(1), pixels // 2]) / 255, library.tensor([3, 0, 1])),
+        "mask": (pixels / 255, package.tv_tensors.Mask(pixels[0].long() % 3)),
+    }[kind]
+
+
+def summary(library, package, version, kind, call):
     """The shapes of four results, a mean of their values with uneven weights, and the next random number."""
-    image = Image.fromarray(PIXELS) if kind == "PIL" else library.tensor(PIXELS).permute(2, 0, 1) / 255
-    transform = eval(call, {**vars(namespace), "torch": library})
+    namespace = package.transforms if version == "v1" else package.transforms.v2
+    transform = eval(
+        call, {**vars(package.transforms), **vars(namespace), "torch": library, "tv_tensors": package.tv_tensors}
+    )
     library.manual_seed(0)
     random.seed(0)
-    results = [transform(image) for _ in range(4)]
+    results = [transform(sample(library, package, kind)) for _ in range(4)]
     parts = [np.asarray(part) for each in results for part in (each if isinstance(each, tuple) else [each])]
     values = np.concatenate([part.ravel() / (255 if part.dtype == np.uint8 else 1) for part in parts])
     mean = float(values @ np.cos(np.arange(len(values))) / len(values) ** 0.5)
@@ -58,12 +98,12 @@ def recorded():
     return json.loads(RECORD.read_text(encoding="utf-8"))
 
 
-@pytest.mark.parametrize("version", ["v1", "v2"])
-@pytest.mark.parametrize(("kind", "call"), CASES)
+@pytest.mark.parametrize(("version", "kind", "call"), CASES)
 def test_a_transform_gives_torchvisions_result(recorded, version, kind, call):
     shapes, mean, draw = recorded[f"{version} {kind} {call}"]
-    ours = summary(torch, transforms if version == "v1" else v2, kind, call)
-    assert ours == (shapes, pytest.approx(mean, abs=3e-4), draw)
+    ours = summary(torch, vision, version, kind, call)
+    rounded = kind != "tensor" and re.search("AugMix|RandAugment|AutoAugment", call)  # some bytes are one level off
+    assert ours == (shapes, pytest.approx(mean, abs=2e-3 if rounded else 3e-4), draw)
 
 
 def test_tensors_stay_on_their_device():
@@ -129,6 +169,28 @@ def test_v2_takes_only_the_first_plain_tensor_for_an_image():
     assert [each.tolist() for each in v2.RandomHorizontalFlip(1)(row, row)] == [[[[2, 1]]], [[[1, 2]]]]
 
 
+def test_a_mask_stays_one_and_is_never_blended():
+    mask = tv_tensors.Mask([[0, 9]])
+    for each in (
+        mask.clone(),
+        mask.to(torch.uint8),
+        mask.detach(),
+        copy.deepcopy(mask),
+        pickle.loads(pickle.dumps(mask)),
+    ):
+        resized = v2.functional.resize(inpt=each, size=(1, 4), interpolation=F.InterpolationMode.BICUBIC)
+        assert (type(resized), resized.tolist()) == (tv_tensors.Mask, [[0, 0, 9, 9]])
+    assert v2.query_size([mask, torch.ones(3, 1, 2), "label"]) == (1, 2)
+
+
+def test_mixing_finds_the_labels_in_a_dict():
+    batch = {"image": torch.eye(2).view(2, 2, 1, 1), "id": torch.arange(2), "Label": torch.arange(2)}
+    mixed = v2.MixUp(num_classes=2)(batch)
+    assert mixed["id"] is batch["id"]
+    assert 0 < mixed["Label"][0, 0] < 1
+    torch.testing.assert_close(mixed["image"].flatten(1), mixed["Label"])
+
+
 @pytest.mark.parametrize(
     ("call", "error", "message"),
     [
@@ -138,9 +200,13 @@ def test_v2_takes_only_the_first_plain_tensor_for_an_image():
         (lambda: transforms.ToTensor()(torch.ones(1, 2, 2)), TypeError, "should be PIL Image or ndarray"),
         (lambda: transforms.Resize(4)(PIXELS), TypeError, "should be PIL Image or Tensor"),
         (lambda: transforms.RandomCrop(3)(torch.ones(1, 2, 4)), ValueError, r"larger than input image size \(2, 4\)"),
+        (lambda: v2.CutMix()(torch.ones(2, 1, 2, 2), torch.arange(2)), ValueError, "num_classes must be passed"),
+        (lambda: v2.MixUp(num_classes=2)(torch.ones(1, 2, 2), torch.arange(2)), ValueError, "batch of 2 images"),
+        (lambda: v2.RandAugment()(torch.ones(1, 2, 2), tv_tensors.Mask([[1]])), TypeError, "no mask"),
+        (lambda: v2.functional.invert(tv_tensors.Mask([[1]])), TypeError, "got a Mask"),
         (lambda: transforms.ColorJitter(hue=0.6), ValueError, "hue"),
         (lambda: transforms.RandomHorizontalFlip(50), ValueError, "probability"),
-        (lambda: transforms.AutoAugment(), NotImplementedError, "torchvision.transforms.AutoAugment"),
+        (lambda: v2.RandomIoUCrop(), NotImplementedError, "torchvision.transforms.v2.RandomIoUCrop"),
     ],
 )
 def test_bad_input(call, error, message):
@@ -162,10 +228,8 @@ if __name__ == "__main__":
     import torch as oracle
     import torchvision.transforms.v2
 
-    versions = {"v1": torchvision.transforms, "v2": torchvision.transforms.v2}
     lines = [
-        f"{json.dumps(f'{version} {kind} {call}')}: {json.dumps(summary(oracle, namespace, kind, call))}"
-        for version, namespace in versions.items()
-        for kind, call in CASES
+        f"{json.dumps(f'{version} {kind} {call}')}: {json.dumps(summary(oracle, torchvision, version, kind, call))}"
+        for version, kind, call in CASES
     ]
     RECORD.write_text("{\n" + ",\n".join(lines) + "\n}\n", encoding="utf-8")

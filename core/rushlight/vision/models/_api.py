@@ -1,7 +1,7 @@
 """Published weights, the functions that build a model around them, and finding both by name.
 
 `weights.json` has the addresses, preparation and accuracy of torchvision's weights, and `imagenet.txt` the names of the
-ImageNet-1K categories (Russakovsky et al., 2015). `tools/published_weights.py` writes both.
+ImageNet-1K categories (Russakovsky et al., 2015). `tools/torchvision_facts.py` writes both.
 """
 
 from __future__ import annotations

@@ -15,7 +15,8 @@ class Classifier(nn.Module):
     """Runs `features`, `avgpool` and, on the flattened result, `classifier`."""
 
     def _forward_impl(self, x: Tensor) -> Tensor:
-        return self.classifier(self.avgpool(self.features(x)).flatten(1))
+        scores: Tensor = self.classifier(self.avgpool(self.features(x)).flatten(1))
+        return scores
 
     def forward(self, x: Tensor) -> Tensor:
         return self._forward_impl(x)

@@ -55,7 +55,8 @@ class CNBlock(nn.Module):
         self.stochastic_depth = StochasticDepth(stochastic_depth_prob, "row")
 
     def forward(self, input: Tensor) -> Tensor:
-        return self.stochastic_depth(self.layer_scale * self.block(input)).add_(input)
+        output: Tensor = self.stochastic_depth(self.layer_scale * self.block(input)).add_(input)
+        return output
 
 
 @dataclass
@@ -100,7 +101,8 @@ class ConvNeXt(Classifier):
         initialise(self, {nn.Conv2d: draw, nn.Linear: draw})
 
     def _forward_impl(self, x: Tensor) -> Tensor:
-        return self.classifier(self.avgpool(self.features(x)))
+        scores: Tensor = self.classifier(self.avgpool(self.features(x)))
+        return scores
 
 
 def _sized(title: str, width: int, third_depth: int, chance: float) -> tuple[Callable[..., ConvNeXt], Any]:

@@ -45,7 +45,8 @@ class _DenseLayer(nn.Module):
         super()._load_from_state_dict(state_dict, prefix, *arguments, **keywords)
 
     def _narrowed(self, *inputs: Tensor) -> Tensor:
-        return self.conv1(self.relu1(self.norm1(torch.cat(inputs, 1))))
+        narrowed: Tensor = self.conv1(self.relu1(self.norm1(torch.cat(inputs, 1))))
+        return narrowed
 
     def forward(self, input: Tensor | Sequence[Tensor]) -> Tensor:
         inputs = [input] if isinstance(input, Tensor) else input
@@ -115,7 +116,8 @@ class DenseNet(Classifier):
         initialise(self, {nn.Conv2d: nn.init.kaiming_normal_, nn.Linear: lambda weight: weight})
 
     def _forward_impl(self, x: Tensor) -> Tensor:
-        return self.classifier(self.features(x).relu_().mean((-2, -1)))
+        scores: Tensor = self.classifier(self.features(x).relu_().mean((-2, -1)))
+        return scores
 
 
 densenet121, DenseNet121_Weights = published("DenseNet121", DenseNet, 32, (6, 12, 24, 16), 64)

@@ -104,7 +104,10 @@ class _Residual(nn.Module):
         self.out_channels = cnf.out_channels
 
     def forward(self, input: Tensor) -> Tensor:
-        return self.stochastic_depth(self.block(input)).add_(input) if self.use_res_connect else self.block(input)
+        output: Tensor = (
+            self.stochastic_depth(self.block(input)).add_(input) if self.use_res_connect else self.block(input)
+        )
+        return output
 
 
 class MBConv(_Residual):

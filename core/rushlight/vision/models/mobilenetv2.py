@@ -38,7 +38,8 @@ class InvertedResidual(nn.Module):
         self._is_cn = stride > 1  # how detectors find the blocks that halve the size
 
     def forward(self, x: Tensor) -> Tensor:
-        return x + self.conv(x) if self.use_res_connect else self.conv(x)
+        output: Tensor = self.conv(x)
+        return x + output if self.use_res_connect else output
 
 
 class MobileNetV2(Classifier):
@@ -74,7 +75,8 @@ class MobileNetV2(Classifier):
         initialise(self, {nn.Conv2d: he_normal, nn.Linear: small_normal})
 
     def _forward_impl(self, x: Tensor) -> Tensor:
-        return self.classifier(self.features(x).mean((-2, -1)))
+        scores: Tensor = self.classifier(self.features(x).mean((-2, -1)))
+        return scores
 
 
 mobilenet_v2, MobileNet_V2_Weights = published("MobileNet_V2", MobileNetV2)

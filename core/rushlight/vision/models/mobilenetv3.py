@@ -99,7 +99,8 @@ class InvertedResidual(nn.Module):
         self._is_cn = cnf.stride > 1  # how detectors find the blocks that halve the size
 
     def forward(self, input: Tensor) -> Tensor:
-        return self.block(input).add_(input) if self.use_res_connect else self.block(input)
+        output: Tensor = self.block(input)
+        return output.add_(input) if self.use_res_connect else output
 
 
 class MobileNetV3(Classifier):

@@ -47,7 +47,8 @@ def conv1x1(in_planes: int, out_planes: int, stride: int = 1) -> nn.Conv2d:
 
 
 def _joined(block: nn.Module, branch: Tensor, x: Tensor) -> Tensor:
-    return block.relu(branch.add_(x if block.downsample is None else block.downsample(x)))
+    output: Tensor = block.relu(branch.add_(x if block.downsample is None else block.downsample(x)))
+    return output
 
 
 class BasicBlock(nn.Module):
@@ -161,7 +162,8 @@ class ResNet(Classifier):
     def _forward_impl(self, x: Tensor) -> Tensor:
         x = self.maxpool(self.relu(self.bn1(self.conv1(x))))
         x = self.layer4(self.layer3(self.layer2(self.layer1(x))))
-        return self.fc(self.avgpool(x).flatten(1))
+        scores: Tensor = self.fc(self.avgpool(x).flatten(1))
+        return scores
 
 
 _50, _101 = (ResNet, Bottleneck, [3, 4, 6, 3]), (ResNet, Bottleneck, [3, 4, 23, 3])

@@ -55,7 +55,8 @@ class SqueezeNet(Classifier):
         initialise(self.classifier, {nn.Conv2d: small_normal})
 
     def _forward_impl(self, x: Tensor) -> Tensor:
-        return self.classifier(self.features(x)).flatten(1)
+        scores: Tensor = self.classifier(self.features(x)).flatten(1)
+        return scores
 
 
 squeezenet1_0, SqueezeNet1_0_Weights = published("SqueezeNet1_0", SqueezeNet, "1_0")

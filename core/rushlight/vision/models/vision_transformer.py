@@ -48,7 +48,7 @@ class MLPBlock(MLP):
 
     def __init__(self, in_dim: int, mlp_dim: int, dropout: float) -> None:
         super().__init__(in_dim, [mlp_dim, in_dim], activation_layer=nn.GELU, dropout=dropout)
-        for linear in (each for each in self if isinstance(each, nn.Linear)):
+        for linear in (self[0], self[3]):
             nn.init.xavier_uniform_(linear.weight)
             nn.init.normal_(linear.bias, std=1e-6)
 
@@ -78,7 +78,8 @@ class EncoderBlock(nn.Module):
     def forward(self, input: Tensor) -> Tensor:
         normed = self.ln_1(input)
         x = input + self.dropout(self.self_attention(normed, normed, normed, need_weights=False)[0])
-        return x + self.mlp(self.ln_2(x))
+        output: Tensor = x + self.mlp(self.ln_2(x))
+        return output
 
 
 class Encoder(nn.Module):
@@ -103,7 +104,8 @@ class Encoder(nn.Module):
             self.layers.add_module(f"encoder_layer_{at}", block)
 
     def forward(self, input: Tensor) -> Tensor:
-        return self.ln(self.layers(self.dropout(input + self.pos_embedding)))
+        encoded: Tensor = self.ln(self.layers(self.dropout(input + self.pos_embedding)))
+        return encoded
 
 
 def _stem(configs: Sequence[ConvStemConfig], width: int) -> nn.Sequential:
@@ -176,11 +178,13 @@ class VisionTransformer(nn.Module):
             raise AssertionError(
                 f"Wrong image height or width! Expected {self.image_size} but got shape {tuple(x.shape)}"
             )
-        return self.conv_proj(x).flatten(2).mT
+        tokens: Tensor = self.conv_proj(x).flatten(2).mT
+        return tokens
 
     def forward(self, x: Tensor) -> Tensor:
         tokens = torch.cat([self.class_token.expand(len(x), -1, -1), self._process_input(x)], 1)
-        return self.heads(self.encoder(tokens)[:, 0])
+        scores: Tensor = self.heads(self.encoder(tokens)[:, 0])
+        return scores
 
 
 def interpolate_embeddings(

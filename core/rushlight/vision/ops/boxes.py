@@ -83,7 +83,7 @@ def clip_boxes_to_image(boxes: Tensor, size: Sequence[int]) -> Tensor:
 
 def remove_small_boxes(boxes: Tensor, min_size: float) -> Tensor:
     """The indices of the boxes that have no side shorter than `min_size`."""
-    return (boxes[:, 2:] - boxes[:, :2] >= min_size).all(1).nonzero()[:, 0]
+    return (boxes[:, 2:] - boxes[:, :2] >= min_size).all(1).argwhere()[:, 0]
 
 
 def masks_to_boxes(masks: Tensor) -> Tensor:

@@ -100,7 +100,8 @@ class SqueezeExcitation(nn.Module):
         self.activation, self.scale_activation = activation(), scale_activation()
 
     def _scale(self, input: Tensor) -> Tensor:
-        return self.scale_activation(self.fc2(self.activation(self.fc1(self.avgpool(input)))))
+        gate: Tensor = self.scale_activation(self.fc2(self.activation(self.fc1(self.avgpool(input)))))
+        return gate
 
     def forward(self, input: Tensor) -> Tensor:
         return self._scale(input) * input
@@ -155,7 +156,8 @@ class FrozenBatchNorm2d(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         gain = self.weight * (self.running_var + self.eps).rsqrt()
-        return x * gain.view(1, -1, 1, 1) + (self.bias - self.running_mean * gain).view(1, -1, 1, 1)
+        normed: Tensor = x * gain.view(1, -1, 1, 1) + (self.bias - self.running_mean * gain).view(1, -1, 1, 1)
+        return normed
 
     def extra_repr(self) -> str:
         return f"{len(self.weight)}, eps={self.eps}"

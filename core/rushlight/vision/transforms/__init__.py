@@ -8,6 +8,8 @@ from rushlight.vision.transforms._colour import *
 from rushlight.vision.transforms._combining import *
 from rushlight.vision.transforms._conversion import *
 from rushlight.vision.transforms._geometry import *
+from rushlight.vision.transforms._warping import *
+from rushlight.vision.transforms.autoaugment import *
 from rushlight.vision.transforms.functional import InterpolationMode as InterpolationMode
 
 if not _typing.TYPE_CHECKING:

@@ -11,7 +11,18 @@ from rushlight.vision.transforms import functional as F
 from rushlight.vision.transforms._step import Sometimes, Step, interval, uniform
 from rushlight.vision.transforms.functional._operands import Sizes, pair
 
-__all__ = ["ColorJitter", "GaussianBlur", "Grayscale", "RandomGrayscale", "RandomInvert"]
+__all__ = [
+    "ColorJitter",
+    "GaussianBlur",
+    "Grayscale",
+    "RandomAdjustSharpness",
+    "RandomAutocontrast",
+    "RandomEqualize",
+    "RandomGrayscale",
+    "RandomInvert",
+    "RandomPosterize",
+    "RandomSolarize",
+]
 
 Bounds = Sequence[float] | None
 
@@ -44,6 +55,59 @@ class RandomInvert(Sometimes):
 
     def _act(self, image: Any) -> Any:
         return F.invert(image)
+
+
+@settings
+class RandomPosterize(Sometimes):
+    """Keeps only the highest `bits` of each value, with probability `p`."""
+
+    bits: int
+    p: float = 0.5
+
+    def _act(self, image: Any) -> Any:
+        return F.posterize(image, self.bits)
+
+
+@settings
+class RandomSolarize(Sometimes):
+    """Inverts the values from `threshold` up, with probability `p`."""
+
+    threshold: float
+    p: float = 0.5
+
+    def _act(self, image: Any) -> Any:
+        return F.solarize(image, self.threshold)
+
+
+@settings
+class RandomAdjustSharpness(Sometimes):
+    """Blurs for a factor below 1, and sharpens above it, with probability `p`."""
+
+    sharpness_factor: float
+    p: float = 0.5
+
+    def _act(self, image: Any) -> Any:
+        return F.adjust_sharpness(image, self.sharpness_factor)
+
+
+@settings
+class RandomAutocontrast(Sometimes):
+    """Stretches each channel from black to white, with probability `p`."""
+
+    p: float = 0.5
+
+    def _act(self, image: Any) -> Any:
+        return F.autocontrast(image)
+
+
+@settings
+class RandomEqualize(Sometimes):
+    """Flattens each channel's histogram, with probability `p`."""
+
+    p: float = 0.5
+
+    def _act(self, image: Any) -> Any:
+        return F.equalize(image)
 
 
 @settings

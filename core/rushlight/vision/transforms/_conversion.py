@@ -13,7 +13,7 @@ from rushlight.nn.modules._settings import printed, settings
 from rushlight.vision.transforms import functional as F
 from rushlight.vision.transforms._step import Step
 
-__all__ = ["ConvertImageDtype", "Normalize", "PILToTensor", "ToPILImage", "ToTensor"]
+__all__ = ["ConvertImageDtype", "LinearTransformation", "Normalize", "PILToTensor", "ToPILImage", "ToTensor"]
 
 
 class ToTensor:
@@ -70,3 +70,24 @@ class Normalize(Step):
 
     def _change(self, image: Any, drawn: None) -> Any:
         return F.normalize(image, self.mean, self.std, self.inplace)
+
+
+@settings
+class LinearTransformation(Step):
+    """Subtracts a vector from the flattened image and multiplies it by a square matrix, as whitening does."""
+
+    transformation_matrix: Tensor
+    mean_vector: Tensor
+
+    def __post_init__(self) -> None:
+        if self.transformation_matrix.shape != (len(self.mean_vector),) * 2:
+            raise ValueError(
+                f"transformation_matrix should be square and as long as mean_vector, {len(self.mean_vector)}, "
+                f"but its shape is {tuple(self.transformation_matrix.shape)}"
+            )
+
+    def _change(self, image: Any, drawn: None) -> Any:
+        if image.shape[-3:].numel() != len(self.mean_vector):
+            raise ValueError(f"an image of shape {tuple(image.shape)} does not have {len(self.mean_vector)} values")
+        centred = image.flatten(-3) - self.mean_vector
+        return (centred @ self.transformation_matrix.to(centred.dtype)).view(image.shape)

@@ -8,6 +8,8 @@ from rushlight.vision.transforms.functional._colour import *
 from rushlight.vision.transforms.functional._conversion import *
 from rushlight.vision.transforms.functional._framing import *
 from rushlight.vision.transforms.functional._resampling import *
+from rushlight.vision.transforms.functional._tones import *
+from rushlight.vision.transforms.functional._warping import *
 
 if not _typing.TYPE_CHECKING:
     __all__ = _gathered_names(globals())

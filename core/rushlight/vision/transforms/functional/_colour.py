@@ -6,9 +6,10 @@ from PIL import Image, ImageEnhance, ImageOps
 
 import rushlight as torch
 from rushlight._tensor import Tensor
+from rushlight.nn import functional as F
 from rushlight.vision.transforms.functional._conversion import convert_image_dtype, get_image_num_channels
 from rushlight.vision.transforms.functional._depth import white
-from rushlight.vision.transforms.functional._operands import Picture
+from rushlight.vision.transforms.functional._operands import Picture, as_float_batch, extent
 
 __all__ = [
     "adjust_brightness",
@@ -16,6 +17,7 @@ __all__ = [
     "adjust_gamma",
     "adjust_hue",
     "adjust_saturation",
+    "adjust_sharpness",
     "invert",
     "rgb_to_grayscale",
     "to_grayscale",
@@ -79,6 +81,22 @@ def adjust_saturation(img: Picture, saturation_factor: float) -> Picture:
     if isinstance(img, Image.Image):
         return ImageEnhance.Color(img).enhance(saturation_factor)
     return img if _is_grey(img) else _away_from(rgb_to_grayscale(img), img, saturation_factor)
+
+
+def adjust_sharpness(img: Picture, sharpness_factor: float) -> Picture:
+    """Scale the distance from a smoothed image. As in Pillow, the outermost pixels stay."""
+    _require_not_negative("sharpness_factor", sharpness_factor)
+    if isinstance(img, Image.Image):
+        return ImageEnhance.Sharpness(img).enhance(sharpness_factor)
+    if min(extent(img)) < 3:
+        return img
+
+    def smooth(batch: Tensor) -> Tensor:
+        return (F.avg_pool2d(batch, 3, 1) * 9 + batch[..., 1:-1, 1:-1] * 4) / 13
+
+    smoothed = img.clone()
+    smoothed[..., 1:-1, 1:-1] = as_float_batch(img, smooth)
+    return _away_from(smoothed, img, sharpness_factor)
 
 
 def adjust_hue(img: Picture, hue_factor: float) -> Picture:

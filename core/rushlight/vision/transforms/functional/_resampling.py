@@ -47,7 +47,7 @@ class InterpolationMode(enum.Enum):
 Interpolation = InterpolationMode | str | int
 
 
-def _filter(interpolation: Interpolation) -> Image.Resampling:
+def pillow_filter(interpolation: Interpolation) -> Image.Resampling:
     return Image.Resampling[InterpolationMode(interpolation).name.removesuffix("_EXACT")]
 
 
@@ -59,17 +59,17 @@ def resize(
     antialias: bool | None = True,
 ) -> Picture:
     """Scale to `(height, width)`; or, from one number, to that shorter side, with the longer at most `max_size`."""
-    height, width = _resized_extent(extent(img), size, max_size)
+    height, width = resized_extent(extent(img), size, max_size)
     if (height, width) == extent(img):
         return img
     if isinstance(img, Image.Image):
-        return img.resize((width, height), _filter(interpolation))
+        return img.resize((width, height), pillow_filter(interpolation))
     mode = InterpolationMode(interpolation).value
     smooth = bool(antialias) and not mode.startswith("nearest")
     return as_float_batch(img, lambda batch: F.interpolate(batch, (height, width), mode=mode, antialias=smooth))
 
 
-def _resized_extent(old: tuple[int, int], size: Sizes | None, max_size: int | None) -> tuple[int, int]:
+def resized_extent(old: tuple[int, int], size: Sizes | None, max_size: int | None) -> tuple[int, int]:
     if isinstance(size, Sequence) and len(size) != 1:
         if max_size is not None:
             raise ValueError(f"max_size should only be passed if size is the length of the smaller edge, not {size}")
@@ -114,7 +114,7 @@ def rotate(
     height, width = extent(img)
     if isinstance(img, Image.Image):
         pivot = None if center is None else (center[0], center[1])
-        return img.rotate(angle, _filter(interpolation), expand, pivot, fillcolor=colour_of(img, fill))
+        return img.rotate(angle, pillow_filter(interpolation), expand, pivot, fillcolor=colour_of(img, fill))
     source = _source_map(-angle, (0, 0), 1, (0, 0), _from_middle(img, center))
     if expand and angle % 180 == 90:
         height, width = width, height
@@ -145,7 +145,7 @@ def affine(
         source = _source_map(angle, translate, scale, shears, _from_middle(img, center))
         return _sampled(img, source, height, width, interpolation, fill)
     source = _source_map(angle, translate, scale, shears, (width / 2, height / 2) if center is None else center)
-    resample, colour = _filter(interpolation), colour_of(img, fill)
+    resample, colour = pillow_filter(interpolation), colour_of(img, fill)
     return img.transform(img.size, Image.Transform.AFFINE, source.ravel().tolist(), resample, fillcolor=colour)
 
 
@@ -169,14 +169,19 @@ def _sampled(
     image: Tensor, source: np.ndarray[Any, Any], height: int, width: int, interpolation: Interpolation, fill: Fill
 ) -> Tensor:
     """An image whose pixels are read through `source`, in coordinates that start from the middle of each image."""
+    x, y = np.meshgrid(np.arange(width) - (width - 1) / 2, np.arange(height) - (height - 1) / 2)
+    places = np.stack([x, y, np.ones_like(x)], -1) @ source.T * 2 / extent(image)[::-1]
+    return read_at(image, torch.from_numpy(places), interpolation, fill)
+
+
+def read_at(image: Tensor, places: Tensor, interpolation: Interpolation, fill: Fill) -> Tensor:
+    """The values at a grid of `(x, y)`, in which the image spans -1 to 1."""
     mode = InterpolationMode(interpolation).value
     if mode not in ("nearest", "bilinear"):
         raise ValueError(f"Interpolation mode '{mode}' is unsupported with Tensor input")
-    x, y = np.meshgrid(np.arange(width) - (width - 1) / 2, np.arange(height) - (height - 1) / 2)
-    places = np.stack([x, y, np.ones_like(x)], -1) @ source.T * 2 / extent(image)[::-1]
 
     def sample(batch: Tensor) -> Tensor:
-        grid = batch.new_tensor(places).expand(len(batch), -1, -1, -1)
+        grid = places.to(batch).expand(len(batch), -1, -1, -1)
         values = F.grid_sample(batch, grid, mode, align_corners=False)
         if fill is None:
             return values

@@ -10,10 +10,11 @@ from PIL import Image
 import rushlight as torch
 from rushlight._tensor import Tensor
 from rushlight.nn.modules._settings import settings
+from rushlight.vision import tv_tensors
 from rushlight.vision.transforms.v2 import functional as F
-from rushlight.vision.transforms.v2._samples import Transform
+from rushlight.vision.transforms.v2._samples import Transform, for_type
 
-__all__ = ["PILToTensor", "ToDtype", "ToImage", "ToPILImage", "ToPureTensor", "ToTensor"]
+__all__ = ["RGB", "PILToTensor", "ToDtype", "ToImage", "ToPILImage", "ToPureTensor", "ToTensor"]
 
 
 class ToImage(Transform):
@@ -44,7 +45,7 @@ class PILToTensor(Transform):
 
 
 class ToPureTensor(Transform):
-    """Removes the mark that makes a tensor a `tv_tensors.Image`."""
+    """Removes the mark that makes a tensor an image or a mask."""
 
     _takes = (Tensor,)
 
@@ -66,16 +67,25 @@ class ToPILImage(Transform):
 
 @settings
 class ToDtype(Transform):
-    """Casts tensors; with `scale`, so that white stays white."""
+    """Casts images; with `scale`, so that white stays white. A dict by type casts masks too, and None keeps a dtype."""
 
-    dtype: torch.dtype
+    dtype: Any
     scale: bool = False
 
     _takes = (Tensor,)
 
     def __post_init__(self) -> None:
-        if not isinstance(self.dtype, torch.dtype):
-            raise ValueError(f"dtype must be a torch.dtype, got {self.dtype!r}")
+        if not isinstance(self.dtype, torch.dtype | dict):
+            raise ValueError(f"dtype must be a dict or a torch.dtype, got {self.dtype!r}")
+
+    def transform(self, inpt: Tensor, params: None) -> Any:
+        dtype = for_type(self.dtype, inpt)
+        stays = dtype is None or (dtype is self.dtype and isinstance(inpt, tv_tensors.Mask))
+        return inpt if stays else F.to_dtype(inpt, dtype, self.scale)
+
+
+class RGB(Transform):
+    """Gives a grey image three channels."""
 
     def _change(self, image: Any, drawn: None) -> Any:
-        return F.to_dtype(image, self.dtype, self.scale)
+        return F.grayscale_to_rgb(image)

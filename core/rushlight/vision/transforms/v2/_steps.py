@@ -6,35 +6,44 @@ from typing import Any
 
 from rushlight._tensor import Tensor
 from rushlight.vision import transforms as first
-from rushlight.vision.transforms import functional as F
-from rushlight.vision.transforms._geometry import room
+from rushlight.vision.transforms._geometry import Box, room
 from rushlight.vision.transforms._step import up_to
-from rushlight.vision.transforms.v2._samples import Transform
+from rushlight.vision.transforms.v2 import functional as F
+from rushlight.vision.transforms.v2._samples import Geometric, Transform
+from rushlight.vision.transforms.v2._sizing import Resizing
 
 __all__ = [
     "CenterCrop",
     "ColorJitter",
     "ConvertImageDtype",
+    "ElasticTransform",
     "FiveCrop",
     "GaussianBlur",
     "Grayscale",
+    "LinearTransformation",
     "Normalize",
     "Pad",
+    "RandomAdjustSharpness",
     "RandomAffine",
+    "RandomAutocontrast",
     "RandomCrop",
+    "RandomEqualize",
     "RandomErasing",
     "RandomGrayscale",
     "RandomHorizontalFlip",
     "RandomInvert",
+    "RandomPerspective",
+    "RandomPosterize",
     "RandomResizedCrop",
     "RandomRotation",
+    "RandomSolarize",
     "RandomVerticalFlip",
     "Resize",
     "TenCrop",
 ]
 
 
-class CenterCrop(Transform, first.CenterCrop):
+class CenterCrop(Geometric, first.CenterCrop):
     """`transforms.CenterCrop`, for samples."""
 
 
@@ -48,7 +57,7 @@ class ConvertImageDtype(Transform, first.ConvertImageDtype):
     _takes = (Tensor,)
 
 
-class FiveCrop(Transform, first.FiveCrop):
+class FiveCrop(Geometric, first.FiveCrop):
     """`transforms.FiveCrop`, for samples."""
 
 
@@ -60,11 +69,11 @@ class Grayscale(Transform, first.Grayscale):
     """`transforms.Grayscale`, for samples."""
 
 
-class Pad(Transform, first.Pad):
+class Pad(Geometric, first.Pad):
     """`transforms.Pad`, for samples."""
 
 
-class RandomAffine(Transform, first.RandomAffine):
+class RandomAffine(Geometric, first.RandomAffine):
     """`transforms.RandomAffine`, for samples."""
 
 
@@ -81,7 +90,7 @@ class RandomGrayscale(Transform, first.RandomGrayscale):
     """`transforms.RandomGrayscale`, for samples."""
 
 
-class RandomHorizontalFlip(Transform, first.RandomHorizontalFlip):
+class RandomHorizontalFlip(Geometric, first.RandomHorizontalFlip):
     """`transforms.RandomHorizontalFlip`, for samples."""
 
 
@@ -89,36 +98,72 @@ class RandomInvert(Transform, first.RandomInvert):
     """`transforms.RandomInvert`, for samples."""
 
 
-class RandomResizedCrop(Transform, first.RandomResizedCrop):
+class RandomResizedCrop(Geometric, first.RandomResizedCrop):
     """`transforms.RandomResizedCrop`, for samples."""
 
+    def _change(self, image: Any, drawn: Box) -> Any:
+        return F.resized_crop(image, *drawn, self.size, self.interpolation, self.antialias)
 
-class RandomRotation(Transform, first.RandomRotation):
+
+class RandomRotation(Geometric, first.RandomRotation):
     """`transforms.RandomRotation`, for samples."""
 
 
-class RandomVerticalFlip(Transform, first.RandomVerticalFlip):
+class RandomVerticalFlip(Geometric, first.RandomVerticalFlip):
     """`transforms.RandomVerticalFlip`, for samples."""
 
 
-class Resize(Transform, first.Resize):
+class Resize(Resizing, first.Resize):
     """`transforms.Resize`, for samples."""
 
+    def _change(self, image: Any, drawn: Any) -> Any:
+        return F.resize(image, self.size, self.interpolation, self.max_size, self.antialias)
 
-class TenCrop(Transform, first.TenCrop):
+
+class TenCrop(Geometric, first.TenCrop):
     """`transforms.TenCrop`, for samples."""
+
+
+class ElasticTransform(Geometric, first.ElasticTransform):
+    """`transforms.ElasticTransform`, for samples."""
+
+
+class LinearTransformation(Transform, first.LinearTransformation):
+    """`transforms.LinearTransformation`, for samples."""
+
+
+class RandomAdjustSharpness(Transform, first.RandomAdjustSharpness):
+    """`transforms.RandomAdjustSharpness`, for samples."""
+
+
+class RandomAutocontrast(Transform, first.RandomAutocontrast):
+    """`transforms.RandomAutocontrast`, for samples."""
+
+
+class RandomEqualize(Transform, first.RandomEqualize):
+    """`transforms.RandomEqualize`, for samples."""
+
+
+class RandomPerspective(Geometric, first.RandomPerspective):
+    """`transforms.RandomPerspective`, for samples."""
+
+
+class RandomPosterize(Transform, first.RandomPosterize):
+    """`transforms.RandomPosterize`, for samples."""
+
+
+class RandomSolarize(Transform, first.RandomSolarize):
+    """`transforms.RandomSolarize`, for samples."""
 
 
 class Normalize(Transform, first.Normalize):
     """`transforms.Normalize`, for samples. One channel is repeated to match several means."""
 
     def _change(self, image: Any, drawn: None) -> Any:
-        if isinstance(image, Tensor) and image.shape[-3:-2] == (1,) and not self.inplace:
-            image = image.expand(*image.shape[:-3], len(self.mean), -1, -1)
-        return super()._change(image, drawn)
+        return F.normalize(image, self.mean, self.std, self.inplace)
 
 
-class RandomCrop(Transform, first.RandomCrop):
+class RandomCrop(Geometric, first.RandomCrop):
     """`transforms.RandomCrop`, for samples. It draws nothing for a side that fits exactly."""
 
     def _draw(self, image: Any) -> list[int]:
