@@ -14,7 +14,8 @@ import rushlight
 from rushlight._compat import census
 
 ROOT = Path(__file__).parents[2]
-OUR_OWN = {"rushlight.become_torch", "rushlight.plugin", "rushlight.vision"}
+OUR_OWN = {"rushlight.plugin", "rushlight.vision"}
+OUR_FUNCTIONS = {"rushlight.accelerator.forget_faults", "rushlight.become_torch"}
 
 
 def public_modules(package):
@@ -34,7 +35,8 @@ def test_every_public_name_is_pytorchs(oracle):
         theirs = importlib.import_module(module.__name__.replace("rushlight", "torch", 1))
         known = {*dir(theirs), *dir(sys.modules[theirs.__name__.rpartition(".")[0] or "torch"])}
         names = {f"{module.__name__}.{name}" for name in public_names(module) - known if not hasattr(theirs, name)}
-        strays += [name for name in names - OUR_OWN if not census.has_module(name.replace("rushlight", "torch", 1))]
+        names -= OUR_OWN | OUR_FUNCTIONS
+        strays += [name for name in names if not census.has_module(name.replace("rushlight", "torch", 1))]
     assert sorted(strays) == []
 
 

@@ -96,7 +96,7 @@ def test_without_scipy_the_common_functions_work_and_the_rare_ones_name_the_extr
     (x.erf() + x.erfc() + x.erfinv() + x.lgamma() + x.digamma()).backward()
     assert x.grad.item() == pytest.approx(1.112585 - 1.963510 + math.pi**2 / 2, rel=1e-5)
     assert torch.kaiser_window(3, False, device=device)[1] == 1
-    with pytest.raises(ImportError, match=r"rushlight\[scipy\]"):
+    with pytest.raises(ImportError, match="pip install scipy"):
         torch.special.bessel_j0(x)
 
 
