@@ -4,23 +4,12 @@ from __future__ import annotations
 
 import functools
 import inspect
-import warnings
 from collections.abc import Callable, Sequence
-from typing import Any, Literal
+from typing import Any
 
-from rushlight._autograd.recording import recording, requires_grad
-from rushlight._base.dtypes import DType
-from rushlight._base.promotion import can_cast
-from rushlight._dispatch.planning import same_device
-from rushlight._dispatch.running import write
+from rushlight._define.destinations import Out, stored
 from rushlight._tensor import Tensor
 from rushlight._tensor.modes import DECLINED, ask_overrides, audience, intercept
-
-Out = bool | Literal["sets dtype"] | Callable[[str, Tensor, Tensor, Sequence[Any]], None]
-"""Whether an op takes `out=`; or, if it is strict about that, a check of `(name, out, result, arguments)`.
-
-With "sets dtype", the dtype of `out` is the default of the op's keyword `dtype`, and so what it accumulates in.
-"""
 
 # The names that NumPy gives to the same parameters.
 _SYNONYMS = {"axis": "dim", "keepdims": "keepdim", "a": "input", "x": "input", "x1": "input", "x2": "other"}
@@ -96,23 +85,12 @@ class _Keywords:
         result = self._call(*arguments, **keywords)
         if destination is None:
             return result
-        if callable(self._out):
-            several = isinstance(result, tuple) and isinstance(destination, (tuple, list))
-            for target, part in zip(destination, result, strict=False) if several else [(destination, result)]:
-                if isinstance(target, Tensor):
-                    self._out(self._name, target, part, (*arguments, *keywords.values()))
-        return _stored(self._name, result, destination)
+        return stored(self._name, self._out, result, destination, (*arguments, *keywords.values()))
 
 
 def signature_of(definition: Callable[..., Any]) -> inspect.Signature:
     """With its annotations as types. That takes too long to be done for every op at start-up."""
     return inspect.signature(definition, eval_str=True)
-
-
-def check_cast(result: DType, target: DType) -> None:
-    """Refuse to write a result to a tensor of a lower category."""
-    if not can_cast(result, target):
-        raise RuntimeError(f"result type {result.name} can't be cast to the desired output type {target.name}")
 
 
 def _blame_argument(
@@ -128,27 +106,3 @@ def _blame_argument(
                 raise TypeError(
                     f"{name}(): argument '{parameter.name}'{where} must be Tensor, not {type(value).__name__}"
                 ) from None
-
-
-def _stored(name: str, result: Any, out: Any) -> Any:
-    """`out`, resized and filled with the result."""
-    if isinstance(result, tuple):
-        if not isinstance(out, (tuple, list)) or len(out) != len(result):
-            raise TypeError(f"{name}(): argument 'out' must be a tuple of {len(result)} Tensors")
-        return type(result)(_stored(name, part, target) for part, target in zip(result, out, strict=True))
-    if not isinstance(out, Tensor):
-        raise TypeError(f"{name}(): argument 'out' must be Tensor, not {type(out).__name__}")
-    if result._grad_fn is not None or recording(out):
-        raise RuntimeError(
-            f"{name}(): functions with out=... arguments don't support automatic differentiation, but one of the "
-            "arguments requires grad."
-        )
-    check_cast(result._spec.dtype, out._spec.dtype)
-    same_device((result._spec.device, out._spec.device))
-    if out._spec.shape != result._spec.shape:
-        if out._spec.numel:
-            shapes = f"{list(out._spec.shape)} to {list(result._spec.shape)}"
-            warnings.warn(f"{name}(): an output with one or more elements was resized, from {shapes}", stacklevel=3)
-        out.resize_(result._spec.shape)
-    write("copy", out, result)
-    return out.requires_grad_() if requires_grad(result) and result._base is None else out

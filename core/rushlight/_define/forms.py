@@ -20,7 +20,8 @@ from rushlight._autograd.recording import begin_write, edge, rebase, record_cons
 from rushlight._base.exports import public_module
 from rushlight._base.formats import MemoryFormat
 from rushlight._base.promotion import as_number, promote_types
-from rushlight._define.calling import Out, check_cast, public_form
+from rushlight._define.calling import public_form
+from rushlight._define.destinations import Out, check_cast
 from rushlight._define.gradients import node_name
 from rushlight._dispatch.running import may_alias, write
 from rushlight._dispatch.transfer import from_host

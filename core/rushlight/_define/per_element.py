@@ -12,7 +12,8 @@ from rushlight._base.dtypes import HALVES, DType, bool_, compute_dtype, is_inexa
 from rushlight._base.memo import memoize
 from rushlight._base.promotion import NUMBER_TYPES, as_number, get_default_dtype, number_dtype, promote_ranks
 from rushlight._define.arguments import rounded
-from rushlight._define.calling import check_cast, signature_of
+from rushlight._define.calling import signature_of
+from rushlight._define.destinations import check_cast
 from rushlight._define.gradients import Derivative, Rule, differentiable, gathered, node_name, parameters_of
 from rushlight._dispatch.planning import Planner, plan_write, planner, same_device
 from rushlight._dispatch.replay import Plan
