@@ -15,8 +15,8 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 Purpose = Literal["upload", "download", "check", "move", "share", "address"]
-"""Why the host wants an array: to write it, to read it, to ask whether it is all true, to copy it to another device, to
-let other code at its memory, or to learn where that is."""
+"""Why the host wants an array: to write it, to read it, to check its values as a whole, to copy it to another device,
+to let other code at its memory, or to learn where that is."""
 
 audience: list[Any] = []
 

@@ -81,6 +81,21 @@ def require_all(condition: Array, message: str | Callable[[], str], error: type[
         raise error(message if isinstance(message, str) else message())
 
 
+def extremes(values: Array) -> tuple[Any, Any]:
+    """The least and the greatest of real values, over the whole batch of a `vmap`; two zeros if there are none.
+
+    They bound a loop, or show in a message what went wrong.
+    """
+
+    def proceed(array: Array) -> tuple[Any, Any]:
+        if array._spec.device is META or not array._spec.numel:
+            return 0, 0
+        least, greatest = (reduce(Array, kernel, array, None, False, array._spec.dtype) for kernel in ("min", "max"))
+        return _element(least), _element(greatest)
+
+    return access("check", values, proceed)
+
+
 def exposed(array: Array) -> Any:
     """The backend's handle, for code that is no kernel."""
     return access("share", array, lambda array: array._storage.handle)

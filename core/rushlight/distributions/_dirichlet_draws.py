@@ -10,6 +10,7 @@ from typing import Any
 
 import rushlight as torch
 from rushlight import Tensor
+from rushlight._dispatch.transfer import extremes
 from rushlight.autograd.function import Function, once_differentiable
 from rushlight.distributions._gamma_draws import STEP, held_within, standard_gamma
 
@@ -29,7 +30,7 @@ def relative_slope(x: Tensor, rest: Tensor, a: Tensor, b: Tensor) -> Tensor:
     low, step = x < (a + 1) / (a + b + 2), STEP * a.minimum(a.sqrt())
     near = torch.stack([a - step, a + step])
     smaller = a.minimum(b).nan_to_num(0, 0).clamp(min=0)
-    depth = 8 + int(4 * float(smaller.max()) ** (1 / 3)) if x.numel() else 0  # which converges to 9 digits
+    depth = 8 + int(4 * extremes(smaller)[1] ** (1 / 3))  # which converges to 9 digits
     # Above the mean, the fraction is that of the mirrored distribution.
     before, after = _fraction(x.where(low, rest), near.where(low, b), b.where(low, near), depth)
     log_slope = x.log() - (a + low).digamma() + (a + b).digamma()  # of the fraction's factor

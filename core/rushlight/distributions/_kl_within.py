@@ -6,6 +6,7 @@ import math
 
 import rushlight as torch
 from rushlight import Tensor
+from rushlight._dispatch.transfer import require_all
 from rushlight.distributions.bernoulli import Bernoulli
 from rushlight.distributions.beta import Beta
 from rushlight.distributions.binomial import Binomial
@@ -139,8 +140,11 @@ def _transformed(p: TransformedDistribution, q: TransformedDistribution) -> Tens
 
 @register_kl(Binomial, Binomial)
 def _binomials(p: Binomial, q: Binomial) -> Tensor:
-    if (p.total_count < q.total_count).any():
-        raise NotImplementedError("No KL(p || q) is implemented for Binomials of which q has more trials")
+    require_all(
+        p.total_count >= q.total_count,
+        "No KL(p || q) is implemented for Binomials of which q has more trials",
+        NotImplementedError,
+    )
     each = kl_divergence(Bernoulli(logits=p.logits), Bernoulli(logits=q.logits))
     return (p.total_count * each).where(p.total_count == q.total_count, math.inf)
 

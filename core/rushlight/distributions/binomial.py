@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 import rushlight as torch
 from rushlight import Tensor
+from rushlight._dispatch.transfer import holds_everywhere
 from rushlight._tensor import Operand
 from rushlight.distributions import constraints
 from rushlight.distributions._chances import Chances, log_chances, the_one_given
@@ -64,6 +65,6 @@ class Binomial(Chances):
 
     def enumerate_support(self, expand: bool = True) -> Tensor:
         most = int(self.total_count.max())
-        if self.total_count.min() != most:
+        if not holds_everywhere(self.total_count == most):
             raise NotImplementedError("the outcomes can be enumerated only if every total_count is the same")
         return self._enumerated(torch.arange(most + 1, device=self._param.device).type_as(self._param), expand)

@@ -9,6 +9,7 @@ from typing import Any
 
 import rushlight as torch
 from rushlight import Tensor
+from rushlight._dispatch.transfer import holds_everywhere
 from rushlight._tensor import Operand
 
 __all__ = [
@@ -298,13 +299,15 @@ class _Symmetric(_Square):
 class _PositiveSemidefinite(_Symmetric):
     def check(self, value: Tensor) -> Tensor:
         valid = super().check(value)
-        return valid & torch.linalg.eigvalsh(value.detach().nan_to_num()).ge(0).all(-1) if valid.any() else valid
+        if holds_everywhere(~valid):  # they may not even be square
+            return valid
+        return valid & torch.linalg.eigvalsh(value.detach().nan_to_num()).ge(0).all(-1)
 
 
 class _PositiveDefinite(_Symmetric):
     def check(self, value: Tensor) -> Tensor:
         valid = super().check(value)
-        return valid & torch.linalg.cholesky_ex(value.detach())[1].eq(0) if valid.any() else valid
+        return valid if holds_everywhere(~valid) else valid & torch.linalg.cholesky_ex(value.detach())[1].eq(0)
 
 
 dependent, independent = _Dependent(), _IndependentConstraint

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 import rushlight as torch
 from rushlight import Size, Tensor
+from rushlight._dispatch.transfer import extremes, holds_everywhere
 from rushlight.distributions import constraints
 from rushlight.distributions.utils import lazy_property
 
@@ -179,10 +180,11 @@ class Distribution:
         for name, constraint in (self._declared("arg_constraints") or {}).items():
             if not self._holds(name) or constraints.is_dependent(constraint):
                 continue
-            if not constraint.check(value := getattr(self, name)).all():
+            if not holds_everywhere(constraint.check(value := getattr(self, name))):
                 raise ValueError(
                     f"Expected parameter {name} ({type(value).__name__} of shape {tuple(value.shape)}) of distribution "
-                    f"{self} to satisfy the constraint {constraint}, but found invalid values:\n{value}"
+                    f"{type(self).__name__} to satisfy the constraint {constraint}, but found invalid values in "
+                    f"{list(extremes(value))}"
                 )
 
     def _validate_sample(self, value: Tensor) -> None:
@@ -193,10 +195,11 @@ class Distribution:
             raise ValueError(f"The right-most size of value must match event_shape: {shape} vs {events}.")
         if any(1 not in sizes and sizes[0] != sizes[1] for sizes in zip(shape[::-1], expected[::-1], strict=False)):
             raise ValueError(f"Value is not broadcastable with batch_shape+event_shape: {shape} vs {expected}.")
-        if (support := self._declared("support")) is not None and not support.check(value).all():
+        if (support := self._declared("support")) is not None and not holds_everywhere(support.check(value)):
             raise ValueError(
                 f"Expected value argument ({type(value).__name__} of shape {tuple(shape)}) to be within the support "
-                f"({support}) of the distribution {self}, but found invalid values:\n{value}"
+                f"({support}) of the distribution {type(self).__name__}, but found invalid values in "
+                f"{list(extremes(value))}"
             )
 
     def _checked(self, value: Tensor) -> Tensor:

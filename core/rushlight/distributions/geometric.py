@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 import rushlight as torch
 from rushlight import Tensor
+from rushlight._dispatch.transfer import require_all
 from rushlight._tensor import Operand
 from rushlight.distributions import constraints
 from rushlight.distributions._chances import Chances, the_one_given
@@ -24,8 +25,9 @@ class Geometric(Chances):
     ) -> None:
         self._keep(*broadcast_all(the_one_given(probs, logits)), is_logits=probs is None)
         super().__init__(self._param.shape, validate_args=validate_args)
-        if self._validate_args and probs is not None and not self._param.all():
-            raise ValueError(f"Expected parameter probs of distribution {self} to be positive, but found 0")
+        if self._validate_args and probs is not None:
+            name = type(self).__name__
+            require_all(self._param != 0, f"Expected parameter probs of distribution {name} to be positive", ValueError)
 
     @property
     def mean(self) -> Tensor:

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 import rushlight as torch
 from rushlight import Tensor
+from rushlight._dispatch.transfer import holds_everywhere
 from rushlight._tensor import Operand
 from rushlight.distributions import constraints
 from rushlight.distributions.distribution import Distribution
@@ -52,7 +53,7 @@ def _deviations(concentration: Tensor) -> Tensor:
     spread = 0.5 / concentration.clamp(min=1e-150)
     r = spread + (1 + spread.square()).sqrt()
     angles, pending = torch.zeros_like(r), torch.ones_like(r, dtype=torch.bool)
-    while pending.any():
+    while not holds_everywhere(~pending):
         turn, height, side = r.new_empty(3, *r.shape).uniform_()
         z = (math.pi * turn).cos()
         cosine = (1 + r * z) / (r + z)

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 
 import rushlight as torch
 from rushlight import Tensor
+from rushlight._dispatch.transfer import extremes, holds_everywhere, require_all
 from rushlight._tensor import Operand
 from rushlight.distributions import constraints
 from rushlight.distributions._covariance import MATRICES, Covariance, factor_of, log_det, the_matrix_given
@@ -36,8 +37,11 @@ class Wishart(Covariance, ExponentialFamily):
     ) -> None:
         name, matrix = the_matrix_given(covariance_matrix, precision_matrix, scale_tril)
         df, size = torch.as_tensor(df, matrix.dtype, matrix.device), matrix.shape[-1]
-        if (df <= size - 1).any():
-            raise ValueError(f"Value of df={df} expected to be greater than ndim - 1 = {size - 1}.")
+        require_all(
+            ~(df <= size - 1),
+            lambda: f"Value of df={extremes(df)[0]} expected to be greater than ndim - 1 = {size - 1}.",
+            ValueError,
+        )
         batch = torch.broadcast_shapes(df.shape, matrix.shape[:-2])
         self.df = df.expand(batch)
         setattr(self, name, matrix.expand(*batch, -1, -1))
@@ -78,10 +82,10 @@ class Wishart(Covariance, ExponentialFamily):
         """A sample that rounding leaves singular is drawn again, by default up to 10 times."""
         samples = self._drawn(sample_shape)
         for _ in range(10 if max_try_correction is None else max_try_correction):
-            if (valid := self.support.check(samples)).all():
+            if holds_everywhere(valid := self.support.check(samples)):
                 return samples
             samples = samples.where(valid[..., None, None], self._drawn(sample_shape))
-        if not self.support.check(samples).all():
+        if not holds_everywhere(self.support.check(samples)):
             warnings.warn("Singular sample detected: raise df, or use float64.", stacklevel=2)
         return samples
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from rushlight._base.dtypes import is_inexact
 from rushlight._define.arguments import as_int
+from rushlight._dispatch.transfer import extremes, require_all
 from rushlight._ops.shapes.joining import cat, stack
 from rushlight._tensor import Tensor
 from rushlight.fft._transforms import from_half, full, resized, to_half
@@ -145,7 +146,9 @@ def istft(
     start, total = n_fft // 2 if center else 0, n_fft + hop * (count - 1)
     kept = slice(start, total - start if length is None else min(start + length, total))
     cover = _overlap_add((window * window).expand(count, -1), hop)[kept]
-    if (cover.abs() < _LEAST_COVER).any():
-        raise RuntimeError(f"istft: window overlap add min: {cover.abs().min().item()}; the windows miss some samples")
+    require_all(
+        ~(cover.abs() < _LEAST_COVER),
+        lambda: f"istft: window overlap add min: {extremes(cover.abs())[0]}; the windows miss some samples",
+    )
     signal = _overlap_add(frames * window, hop)[..., kept] / cover
     return signal if length is None else resized(signal, len(spec.shape) - 2, as_int(length))

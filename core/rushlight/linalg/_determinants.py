@@ -7,6 +7,7 @@ from typing import Any
 
 from rushlight._define import differentiable, named_result, public
 from rushlight._dispatch.running import run, run_many
+from rushlight._dispatch.transfer import holds_everywhere
 from rushlight._ops.shapes.joining import cat
 from rushlight._tensor import Tensor
 from rushlight.linalg._operands import require_square
@@ -17,22 +18,24 @@ _Slogdet = named_result("linalg_slogdet", "sign logabsdet")
 
 
 def _cofactors_of_singular(A: Tensor) -> Tensor:
-    """The conjugated cofactors of matrices in one batch dimension, found without a division."""
+    """The conjugated cofactors of matrices, found without a division."""
     U, S, Vh = svd(A)
-    ones = S.new_ones(len(S), 1)
-    before, after = (cat((ones, each[:, :-1]), 1).cumprod(1) for each in (S, S.flip(1)))
-    weights = before * after.flip(1) * (det(U) * det(Vh)).conj()[:, None]
-    cofactors: Tensor = (U * weights[:, None]) @ Vh
+    ones = S.new_ones(*S.shape[:-1], 1)
+    before, after = (cat((ones, each[..., :-1]), -1).cumprod(-1) for each in (S, S.flip(-1)))
+    weights = before * after.flip(-1) * (det(U) * det(Vh)).conj()[..., None]
+    cofactors: Tensor = (U * weights[..., None, :]) @ Vh
     return cofactors
 
 
 def _det_backward(grad: Tensor, A: Tensor, result: Tensor) -> Tensor:
     singular = (result == 0) & A.isfinite().all(-1).all(-1)
-    if not singular.any():
+    if holds_everywhere(~singular):
         return (grad * result.conj())[..., None, None] * inverse(A)[0].mH
-    regular, cofactors = ~singular, A.new_empty(A._spec.shape)
-    cofactors[regular] = result[regular].conj()[:, None, None] * inverse(A[regular])[0].mH
-    cofactors[singular] = _cofactors_of_singular(A[singular])
+    # Each formula gets a harmless matrix in place of those that are the other's: regular, and without ties.
+    singular = singular[..., None, None]
+    harmless = A.new_ones(A._spec.shape[-1]).cumsum(0).div(A._spec.shape[-1]).diag_embed()
+    of_regular = result.conj()[..., None, None] * inverse(harmless.where(singular, A))[0].mH
+    cofactors = _cofactors_of_singular(A.where(singular, harmless)).where(singular, of_regular)
     return grad[..., None, None] * cofactors
 
 

@@ -10,6 +10,7 @@ from rushlight._autograd.mode import no_grad
 from rushlight._base.dtypes import INTEGERS, int32
 from rushlight._define import differentiable, named, named_result, public, record, recording
 from rushlight._dispatch.running import run, run_many
+from rushlight._dispatch.transfer import require_all
 from rushlight._tensor import Tensor
 from rushlight.linalg._operands import (
     diagonal_of,
@@ -131,11 +132,11 @@ def _check_ldl_pivots(pivots: Tensor, LD: Tensor) -> None:
     size, paired = LD._spec.shape[-1], pivots < 0
     pending = paired.cumsum(-1) % 2 == 1
     wrong = (pivots == 0) | (pivots > size) | (paired & (pivots < -size)) | (pending & ~paired)
-    if wrong.any() or pending[..., -1:].any():
-        raise RuntimeError(
-            f"linalg.ldl_solve: pivots must be from 1 to {size} in magnitude, with the negative ones in pairs. Did you "
-            "pass the result of ldl_factor?"
-        )
+    require_all(
+        ~(wrong | pending[..., -1:]),
+        f"linalg.ldl_solve: pivots must be from 1 to {size} in magnitude, with the negative ones in pairs. Did you "
+        "pass the result of ldl_factor?",
+    )
 
 
 @public(out=True)

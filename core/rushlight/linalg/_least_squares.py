@@ -8,6 +8,7 @@ from typing import Any
 from rushlight._autograd.graph import Gradients
 from rushlight._define import differentiable, named, named_result, public, record, recording
 from rushlight._define.arguments import as_scalar, require_same_dtype
+from rushlight._dispatch.transfer import holds_everywhere
 from rushlight._ops.creation.allocation import index_dtype
 from rushlight._ops.elementwise.comparison import choose
 from rushlight._ops.limits import finfo
@@ -121,7 +122,7 @@ def lstsq(input: Tensor, b: Tensor, rcond: float | None = None, *, driver: str |
         rcond = finfo(input._spec.dtype).eps
     X, rank, S = _least_squares(input, B, 0.0 if driver == "gels" else rcond)
     residuals = X[..., :0].real.flatten().clone()  # even an empty one is part of the graph
-    if rows > columns and driver != "gelsy" and (driver == "gels" or (rank == columns).all()):
+    if rows > columns and driver != "gelsy" and (driver == "gels" or holds_everywhere(rank == columns)):
         errors = input @ X - B
         residuals = (errors * errors.conj()).real.sum(-2)
     rank = S.new_empty(0, dtype=index_dtype(S._spec.device)) if driver == "gels" else rank

@@ -9,6 +9,7 @@ from rushlight._base import layout
 from rushlight._base.dtypes import float32, int32
 from rushlight._define import differentiable, named, named_result, public
 from rushlight._dispatch.running import run, run_many
+from rushlight._dispatch.transfer import require_all
 from rushlight._ops.creation.allocation import index_dtype
 from rushlight._ops.creation.ranges import arange
 from rushlight._ops.shapes.joining import cat
@@ -106,10 +107,10 @@ def _checked_order(name: str, LU: Tensor, pivots: Tensor) -> Tensor:
             f"{name}: pivots should be a Tensor of scalar type torch.int32 and shape {list(shape)}, but got "
             f"{pivots._spec.dtype} and {list(pivots._spec.shape)}"
         )
-    if ((pivots < 1) | (pivots > rows)).any():
-        raise RuntimeError(
-            f"Pivots given to {name} must all be between 1 and {rows}. Did you properly pass the result of lu_factor?"
-        )
+    require_all(
+        (pivots >= 1) & (pivots <= rows),
+        f"Pivots given to {name} must all be between 1 and {rows}. Did you properly pass the result of lu_factor?",
+    )
     return _row_order(pivots, rows)
 
 

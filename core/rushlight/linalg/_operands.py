@@ -7,6 +7,7 @@ from rushlight._base.dtypes import HALVES, is_inexact
 from rushlight._base.layout import Shape
 from rushlight._define.arguments import require_same_dtype
 from rushlight._define.gradients import Rule
+from rushlight._dispatch.transfer import extremes, require_all
 from rushlight._tensor import Tensor
 
 
@@ -78,12 +79,14 @@ def is_vectors(B: Tensor, A: Tensor) -> bool:
 
 def raise_on_failure(name: str, info: Tensor, fault: str) -> None:
     """Raise for the first matrix whose `info` is not zero. `fault` may name that number as `{0}`."""
-    if not info._spec.shape:
-        if code := info.item():
-            raise LinAlgError(f"{name}: {fault.format(code)}")
-    elif info.any():
-        position, code = next((at, code) for at, code in enumerate(info.flatten().tolist()) if code)
-        raise LinAlgError(f"{name}: (Batch element {position}): {fault.format(code)}")
+
+    def message() -> str:
+        codes = info.flatten()
+        position = codes._spec.numel - extremes(codes.bool().cumsum(0).bool().sum())[1]
+        where = f"(Batch element {position}): " if info._spec.shape else ""
+        return f"{name}: {where}{fault.format(max(extremes(codes[position]), key=abs))}"
+
+    require_all(info == 0, message, LinAlgError)
 
 
 def no_derivative(name: str) -> Rule:

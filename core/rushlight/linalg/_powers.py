@@ -7,6 +7,7 @@ import math
 from rushlight._base.dtypes import float64
 from rushlight._define import named, public
 from rushlight._define.arguments import as_int
+from rushlight._dispatch.transfer import extremes
 from rushlight._ops.elementwise.comparison import choose
 from rushlight._ops.reductions.sums import widened
 from rushlight._tensor import Tensor
@@ -57,7 +58,7 @@ def matrix_exp(input: Tensor) -> Tensor:
     finite = norms.isfinite()
     halvings = choose(finite & (norms > _RADIUS), (norms / _RADIUS).log2().ceil(), 0)
     result = _taylor(A * choose(finite, (-halvings).exp2(), math.nan))
-    least = halvings.min().item()
-    for step in range(int(halvings.max().item())):
+    least, most = extremes(halvings)
+    for step in range(int(most)):
         result = result @ result if step < least else choose(halvings > step, result @ result, result)
     return named("LinalgMatrixExpBackward0", result.to(input._spec.dtype).contiguous())

@@ -7,6 +7,7 @@ from typing import Any
 
 from rushlight._define import differentiable, named_result, public, recording
 from rushlight._dispatch.running import run, run_many
+from rushlight._dispatch.transfer import require_all
 from rushlight._tensor import Tensor
 from rushlight.linalg._operands import diagonal_of, identity_like, raise_on_failure, require_matrices, require_square
 from rushlight.linalg._solvers import solution
@@ -32,11 +33,11 @@ def _require_no_phase(name: str, *overlaps: Tensor) -> None:
     """A complex vector is fixed only up to its phase, so a loss that depends on the phase has no gradient."""
     if overlaps[0].is_complex():
         turns = [diagonal_of(each.detach()).imag for each in overlaps]
-        if (sum(turns[1:], turns[0]).abs() > _PHASE_TOLERANCE * (1 + turns[0].abs())).any():
-            raise RuntimeError(
-                f"{name}: complex vectors are specified up to multiplication by e^(i phi). The specified loss function "
-                "depends on this phase term, making it ill-defined."
-            )
+        require_all(
+            ~(sum(turns[1:], turns[0]).abs() > _PHASE_TOLERANCE * (1 + turns[0].abs())),
+            f"{name}: complex vectors are specified up to multiplication by e^(i phi). The specified loss function "
+            "depends on this phase term, making it ill-defined.",
+        )
 
 
 def _over_gaps(matrices: Tensor, values: Tensor) -> Tensor:

@@ -11,6 +11,7 @@ from typing import Any, TypeVar, cast
 
 import rushlight as torch
 from rushlight._autograd.mode import no_grad
+from rushlight._dispatch.transfer import holds_everywhere
 from rushlight._runtime.generator import Generator
 from rushlight._tensor import Tensor
 
@@ -163,7 +164,7 @@ def trunc_normal_(
 
     values, pending = propose()
     for _ in range(_MOST_ROUNDS):
-        if not pending.any():
+        if holds_everywhere(~pending):
             return tensor.copy_(values)
         others, refused = propose()
         values, pending = torch.where(pending, others, values), pending & refused

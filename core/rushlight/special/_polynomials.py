@@ -9,6 +9,7 @@ from collections.abc import Callable
 from typing import cast
 
 from rushlight._define import pointwise, public, to_real_float
+from rushlight._dispatch.transfer import extremes
 from rushlight._ops.creation.allocation import widest_float
 from rushlight._ops.elementwise.comparison import choose
 from rushlight._tensor import Operand, Tensor
@@ -34,7 +35,7 @@ def _family(
 
 
 def _recur(x: Tensor, degrees: Tensor, linear: Callable[[Tensor], Tensor], step: _Step) -> Tensor:
-    highest = int(degrees.amax()) if degrees._spec.numel else 0
+    highest = int(extremes(degrees)[1])
     if highest > _MAX_DEGREE:
         raise ValueError(f"the degree of a polynomial can be at most {_MAX_DEGREE}, but got {highest}")
     previous, current = x.new_ones(()), linear(x)

@@ -12,6 +12,7 @@ from rushlight._define.arguments import as_dim, as_int, as_scalar
 from rushlight._dispatch.planning import same_device
 from rushlight._dispatch.reducing import reduced_shape
 from rushlight._dispatch.running import run_along
+from rushlight._dispatch.transfer import require_all
 from rushlight._ops.creation.allocation import index_dtype, widest_float
 from rushlight._ops.elementwise.comparison import choose
 from rushlight._ops.indexing.overlaps import exact_out
@@ -105,8 +106,7 @@ def _as_fractions(name: str, input: Tensor, q: float | Tensor) -> Tensor:
     if q._spec.dtype is not input._spec.dtype:
         raise RuntimeError(f"{name}() q tensor must be same dtype as the input tensor, but it is {q._spec.dtype}")
     same_device((input._spec.device, q._spec.device))
-    if not ((q >= 0) & (q <= 1)).all():
-        raise RuntimeError(f"{name}() q values must be in the range [0, 1]")
+    require_all((q >= 0) & (q <= 1), f"{name}() q values must be in the range [0, 1]")
     return q
 
 

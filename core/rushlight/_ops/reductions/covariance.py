@@ -7,6 +7,7 @@ import warnings
 from rushlight._base.dtypes import INTEGERS, bool_, compute_dtype
 from rushlight._define import common_dtype, op, to_float
 from rushlight._define.arguments import as_int
+from rushlight._dispatch.transfer import holds_everywhere, require_all
 from rushlight._ops.elementwise.complex_parts import _complex
 from rushlight._ops.reductions.sums import as_result, widened
 from rushlight._tensor import Tensor
@@ -26,8 +27,7 @@ def _check_weights(name: str, weights: Tensor, count: int) -> None:
             f"cov(): expected {name} to have the same numel as there are observations in the input but got "
             f"{spec.numel} != {count}"
         )
-    if not (weights >= 0).all():
-        raise RuntimeError(f"cov(): {name} cannot be negative")
+    require_all(weights >= 0, f"cov(): {name} cannot be negative")
 
 
 def _variables(name: str, input: Tensor) -> Tensor:
@@ -48,8 +48,8 @@ def _covariance(
     if given:
         weights = given[0] if len(given) == 1 else given[0] * given[1]
         total = weights.sum()
-        if count and not total:
-            raise RuntimeError("cov(): weights sum to zero, can't be normalized")
+        if count:
+            require_all(total != 0, "cov(): weights sum to zero, can't be normalized")
         centred = rows - (rows * weights).sum(1, True) / total
         weighted = centred * weights
         lost = correction if aweights is None else correction * (weights * given[-1]).sum() / total
@@ -57,9 +57,9 @@ def _covariance(
     else:
         weighted = centred = rows - rows.mean(1, True)
         freedom = rows.new_full((), count - correction, dtype=dtype.to_real())
-    if freedom <= 0:
+    if not holds_everywhere(~(freedom <= 0)):
         warnings.warn(f"cov(): degrees of freedom is <= 0: the correction is {correction}", stacklevel=4)
-        freedom = freedom.new_zeros(())
+        freedom = freedom.masked_fill(freedom <= 0, 0)
     return centred @ weighted.mT.conj() / freedom
 
 

@@ -10,6 +10,7 @@ from rushlight._base.dtypes import INTEGERS, float32, integer_range
 from rushlight._base.layout import Shape, check_shape
 from rushlight._define import function, named_result, op
 from rushlight._define.arguments import as_int, as_scalar, require_dims, require_same_dtype
+from rushlight._dispatch.transfer import extremes, holds_everywhere, require_all
 from rushlight._ops.creation.allocation import index_dtype, widest_float
 from rushlight._ops.creation.ranges import linspace
 from rushlight._ops.elementwise.comparison import choose
@@ -64,16 +65,21 @@ def _bin_count(name: str, bins: Any) -> int:
     return count
 
 
-def _span(name: str, values: Tensor, given: Sequence[float] | None, margin: float) -> tuple[float, float]:
+def _span(name: str, values: Tensor, given: Sequence[float] | None, margin: float) -> tuple[Tensor, Tensor]:
     """The outer edges: those given, or else the extremes of the values. If they coincide, each moves by `margin`."""
-    if given is None:
-        given = (values.min().item(), values.max().item()) if values._spec.numel else (0, 1)
-    low, high = (float(as_scalar(each).real) for each in given)
+    if given is None and values._spec.numel:
+        least, most = values.min(), values.max()
+        require_all(
+            least.isfinite() & most.isfinite(), lambda: f"torch.{name}: range of {list(extremes(values))} is not finite"
+        )
+        return choose(least < most, least, least - margin), choose(least < most, most, most + margin)
+    low, high = (float(as_scalar(each).real) for each in given or (0, 1))
     if not (math.isfinite(low) and math.isfinite(high)):
         raise RuntimeError(f"torch.{name}: range of [{low}, {high}] is not finite")
     if low > high:
         raise RuntimeError(f"torch.{name}: max must be larger than min, but the range is [{low}, {high}]")
-    return (low, high) if low < high else (low - margin, high + margin)
+    margin *= low == high
+    return values.new_full((), low - margin), values.new_full((), high + margin)
 
 
 @op(out=True)
@@ -81,9 +87,8 @@ def histc(input: Tensor, bins: int = 100, min: float = 0, max: float = 0) -> Ten
     """How many elements fall in each of some equal bins from `min` to `max`; if those are equal, of the data."""
     _require_floats("histc", input)
     count, values = _bin_count("histc", bins), widened(input.detach()).flatten()
-    span = _span("histc", values, None if min == max else (min, max), 1)
-    low, high = (values.new_full((), edge) for edge in span)
-    if math.isfinite(float((high - low) * count)):
+    low, high = _span("histc", values, None if min == max else (min, max), 1)
+    if holds_everywhere(((high - low) * count).isfinite()):
         positions = (values - low) * count / (high - low)
     else:
         positions = (values / 2 - low / 2) / (high / 2 - low / 2) * count

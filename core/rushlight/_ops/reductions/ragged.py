@@ -7,6 +7,7 @@ import math
 from rushlight._base.dtypes import Number, int32, int64
 from rushlight._define import function, named
 from rushlight._define.arguments import as_dim, as_scalar
+from rushlight._dispatch.transfer import require_all
 from rushlight._ops.creation.allocation import widest_float
 from rushlight._ops.creation.ranges import iota
 from rushlight._ops.elementwise.comparison import choose
@@ -37,8 +38,10 @@ def _bounds(data: Tensor, axis: int, lengths: Tensor | None, offsets: Tensor | N
             f"be those of data, but the shapes are {list(shape)} and {list(data._spec.shape)}"
         )
     bounds = cat([given.new_zeros(*shape[:-1], 1), given], -1).cumsum(-1) if offsets is None else offsets
-    if not bounds._spec.shape[-1] or ((bounds < 0) | (bounds > size)).any() or (bounds.diff() < 0).any():
-        raise RuntimeError(f"segment_reduce(): a segment has a negative length, or is outside of the {size} elements")
+    if not bounds._spec.shape[-1]:
+        raise RuntimeError("segment_reduce(): there must be at least one offset")
+    require_all((bounds >= 0) & (bounds <= size), f"segment_reduce(): a segment is outside of the {size} elements")
+    require_all(bounds.diff() >= 0, "segment_reduce(): a segment has a negative length")
     return bounds
 
 
@@ -64,8 +67,11 @@ def segment_reduce(
         raise NotImplementedError(f'"segment_reduce" not implemented for {spec.dtype} of shape {list(spec.shape)}')
     axis = as_dim(axis, len(spec.shape))
     bounds = _bounds(data, axis, lengths, offsets)
-    if offsets is None and not unsafe and (bounds[..., -1] != spec.shape[axis]).any():
-        raise RuntimeError(f"segment_reduce(): Expected all rows of lengths along axis to sum to {spec.shape[axis]}")
+    if offsets is None and not unsafe:
+        size = spec.shape[axis]
+        require_all(
+            bounds[..., -1] == size, f"segment_reduce(): Expected all rows of lengths along axis to sum to {size}"
+        )
 
     # Elements before the first segment, and after the last, go to two spare ones.
     count, leading, trailing = bounds._spec.shape[-1] - 1, spec.shape[: axis + 1], spec.shape[axis + 1 :]

@@ -19,7 +19,7 @@ from rushlight._base.dtypes import FLOATS
 from rushlight._define import differentiable, function
 from rushlight._define.arguments import require_same_dtype
 from rushlight._dispatch.planning import same_device
-from rushlight._dispatch.transfer import from_host
+from rushlight._dispatch.transfer import extremes, from_host, require_all
 from rushlight._ops.creation.allocation import placement
 from rushlight._ops.sampling.draws import placed, require_dtype, uniforms, zero_gradient
 from rushlight._runtime.generator import Generator, stream_for
@@ -37,8 +37,9 @@ _LARGE_MEAN = 10
 def poisson(input: Tensor, generator: Generator | None = None) -> Tensor:
     """A Poisson sample for each rate."""
     require_dtype("poisson", input._spec.dtype, FLOATS)
-    if not (input >= 0).all():
-        raise RuntimeError(f"invalid Poisson rate, expected rate to be non-negative, but got {input.min().item()}")
+    require_all(
+        input >= 0, lambda: f"invalid Poisson rate, expected rate to be non-negative, but got {extremes(input)[0]}"
+    )
     return _sampled(_poisson, generator, input)
 
 

@@ -11,6 +11,7 @@ from rushlight._base.formats import MemoryFormat
 from rushlight._base.layout import Shape, check_shape
 from rushlight._define import differentiable, function, method, named
 from rushlight._define.arguments import as_ints
+from rushlight._dispatch.transfer import extremes, require_all
 from rushlight._ops.creation.allocation import Options, Placement, as_shape, placement
 from rushlight._ops.sampling.draws import (
     as_real,
@@ -106,8 +107,7 @@ def _around(mean: Any, std: Any, generator: Generator | None, options: Options) 
         return _sampled(where, generator, shape, None, 0.0, _deviation(std)).add_(mean)
     if std._spec.dtype.is_complex:
         raise RuntimeError("normal expects standard deviation to be non-complex")
-    if not (std >= 0).all():
-        raise RuntimeError(f"normal expects all elements of std >= 0.0, but found {std.min().item()}")
+    require_all(std >= 0, lambda: f"normal expects all elements of std >= 0.0, but found {extremes(std)[0]}")
     return _sampled(where, generator, shape).mul_(std).add_(mean)
 
 

@@ -15,6 +15,7 @@ from rushlight._dispatch.array import allocate
 from rushlight._dispatch.planning import plan_write
 from rushlight._dispatch.replay import Plan
 from rushlight._dispatch.running import write
+from rushlight._dispatch.transfer import require_all
 from rushlight._ops.creation.ranges import iota
 from rushlight._tensor import Tensor
 from rushlight.plugin._call import Spec, contiguous_spec, intern_spec
@@ -84,14 +85,16 @@ def tile(input: Tensor, *dims: Any) -> Tensor:
     return repeat(input, (1,) * (input.ndim - len(counts)) + counts)
 
 
-def _owners(counts: Tensor) -> tuple[Tensor, Tensor]:
+def _owners(counts: Tensor, total: int | None = None) -> tuple[Tensor, Tensor]:
     """For runs of the given lengths, the run that each position belongs to, and where each run ends."""
     if counts.dtype not in (int32, int64):
         raise NotImplementedError(f'"repeat_interleave" not implemented for repeats of {counts.dtype}')
     ends = counts.cumsum(0)
-    if len(counts) and ((counts < 0) + (ends < 0)).any():
-        raise RuntimeError("repeats can not be negative, or so large that their sum overflows")
-    total = int(ends[-1]) if len(counts) else 0
+    require_all((counts >= 0) & (ends >= 0), "repeats can not be negative, or so large that their sum overflows")
+    if total is None:
+        total = int(ends[-1]) if len(counts) else 0
+    else:
+        require_all(counts.sum() == total, f"repeat_interleave: Invalid output_size: the repeats do not sum to {total}")
     marks = ends.new_zeros(total + 1)
     write("put", marks, ends, 1, wrap=False, accumulate=True)
     return marks[:total].cumsum(0), ends
@@ -117,12 +120,12 @@ def repeat_interleave(
                 f"repeats must be a 0-dim or 1-dim tensor, and have the same size as input along dim, but got "
                 f"repeats of shape {list(repeats.shape)} and input.size({dim}) = {size}"
             )
-        result = input.index_select(dim, _owners(repeats.expand(size))[0].to(input.device))
-    elif (count := as_int(repeats)) < 0:
+        total = None if output_size is None else as_int(output_size)
+        return input.index_select(dim, _owners(repeats.expand(size), total)[0].to(input.device))
+    if (count := as_int(repeats)) < 0:
         raise RuntimeError(f"Repeats must be non-negative, but got {count}")
-    else:
-        runs = tuple([count if each == dim else 1 for each in range(input.ndim)])
-        result = named("ViewBackward0", _repeated(input, (1,) * input.ndim, runs))
+    runs = tuple([count if each == dim else 1 for each in range(input.ndim)])
+    result = named("ViewBackward0", _repeated(input, (1,) * input.ndim, runs))
     if output_size is not None and as_int(output_size) != result.size(dim):
         raise RuntimeError(f"repeat_interleave: Invalid output_size, expected {result.size(dim)} but got {output_size}")
     return result

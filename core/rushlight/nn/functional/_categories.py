@@ -7,6 +7,7 @@ import warnings
 from rushlight._base.dtypes import DType, int64
 from rushlight._define import public
 from rushlight._define.arguments import as_int
+from rushlight._dispatch.transfer import extremes
 from rushlight._ops.creation.allocation import index_dtype
 from rushlight._ops.reductions import softmax as ops
 from rushlight._tensor import Tensor
@@ -61,8 +62,8 @@ def one_hot(input: Tensor, num_classes: int = -1) -> Tensor:
         if count <= 0:
             raise RuntimeError("Can not infer total number of classes from empty tensor.")
         return input.new_empty((*spec.shape, count))
-    lowest, highest = int(input.min()), int(input.max())
-    count = highest + 1 if count == -1 else count
+    lowest, highest = extremes(input)
+    count = int(input.max()) + 1 if count == -1 else count
     if lowest < 0:
         raise RuntimeError(f"Class values must be non-negative, but one is {lowest}")
     if highest >= count:

@@ -12,6 +12,7 @@ from typing import NoReturn
 from rushlight._base.dtypes import FLOATS, INTEGERS
 from rushlight._define import differentiable, public
 from rushlight._define.arguments import as_int, as_ints
+from rushlight._dispatch.transfer import extremes, require_all
 from rushlight._ops.creation.allocation import index_dtype
 from rushlight._ops.elementwise.comparison import choose
 from rushlight._ops.reductions.sums import widened
@@ -97,15 +98,18 @@ def _lengths(name: str, given: Lengths, count: int, most: int) -> tuple[int, ...
     return lengths
 
 
-def _state_labels(targets: Tensor, sizes: Tensor, blank: int, classes: int) -> Tensor:
+def _state_labels(targets: Tensor, sizes: Tensor, longest: int, blank: int, classes: int) -> Tensor:
     """From targets that are padded rows, or one after another in a vector. What follows a target is blank."""
-    labels = sizes.new_full((len(sizes), 2 * int(sizes.max()) + 1), blank)
+    labels = sizes.new_full((len(sizes), 2 * longest + 1), blank)
     slots = labels[:, 1::2]
     used = slots._positions(1) < sizes.unsqueeze(1)
-    values = targets if targets.dim() == 1 else targets[:, : slots.shape[1]][used]
-    if len(outside := values[(values < 0) | (values >= classes)]):
-        raise RuntimeError(f"ctc_loss: target out of range: {int(outside[0])}, with {classes} classes")
-    slots.masked_scatter_(used, values)
+    if targets.dim() == 1:
+        targets = targets[choose(used, (sizes.cumsum(0) - sizes).unsqueeze(1) + slots._positions(1), 0)]
+    slots.copy_(choose(used, targets[:, :longest], blank))
+    require_all(
+        (slots >= 0) & (slots < classes),
+        lambda: f"ctc_loss: target out of range: they span {list(extremes(slots))}, with {classes} classes",
+    )
     return labels
 
 
@@ -139,7 +143,7 @@ def ctc_loss(
     if len(targets) != (expected := sum(lengths) if targets.dim() == 1 else count):
         raise RuntimeError(f"Expected targets to have size {expected} at dimension 0, but got size {len(targets)}")
     steps, sizes = map(targets.new_tensor, (_lengths("input_lengths", input_lengths, count, times), lengths))
-    labels = _state_labels(targets, sizes, blank, classes)
+    labels = _state_labels(targets, sizes, max(lengths), blank, classes)
     losses = _losses(batch, labels, steps, 2 * sizes, 0.0 if zero_infinity else math.nan)[0]
     losses = choose(losses == math.inf, 0, losses) if zero_infinity else losses
     losses = losses / sizes.clamp_min(1) if reduction == "mean" else losses

@@ -10,10 +10,12 @@ from rushlight._base.layout import Shape
 from rushlight._base.memo import memoize
 from rushlight._define import named, public, record, recording
 from rushlight._define.arguments import as_int, as_real, require_same_dtype
+from rushlight._dispatch.transfer import extremes, require_all
 from rushlight._ops.creation.ranges import iota
 from rushlight._ops.elementwise.comparison import choose
 from rushlight._ops.indexing.gathering import as_index, out_of_range
 from rushlight._ops.indexing.lookup import Address, read_at, write_at
+from rushlight._ops.ordering.searching import bucketize
 from rushlight._ops.reductions.norms import vector_norm
 from rushlight._ops.reductions.sums import widened
 from rushlight._tensor import Tensor
@@ -105,11 +107,9 @@ def _bag_sizes(input: Tensor, offsets: Tensor | None, include_last_offset: bool)
         if include_last_offset:
             raise RuntimeError("include_last_offset: number of offset should be at least 1")
         return offsets
-    if first := int(offsets[0]):
-        raise RuntimeError(f"offsets[0] has to be 0, but got {first}")
+    require_all(offsets[0] == 0, lambda: f"offsets[0] has to be 0, but got {max(extremes(offsets[0]), key=abs)}")
     sizes = offsets.diff(append=offsets.new_full((1,), shape[0]))
-    if (sizes < 0).any():
-        raise RuntimeError(f"offsets must not decrease, and can not be greater than input's length {shape[0]}")
+    require_all(sizes >= 0, f"offsets must not decrease, and can not be greater than input's length {shape[0]}")
     return sizes[:-1] if include_last_offset else sizes
 
 
@@ -159,21 +159,22 @@ def embedding_bag(
         require_same_dtype("embedding_bag", weight=weight, per_sample_weights=per_sample_weights)
     _rows_at(input._spec, weight._spec.shape)
     sizes = _bag_sizes(input, offsets, include_last_offset)
-    count, bags = len(sizes), iota(len(sizes), input._spec.device).repeat_interleave(sizes)
-    kept: Tensor | slice = slice(len(bags))
+    # Padding, and what follows the last bag, goes to a spare one.
+    count, indices = len(sizes), input.flatten()
+    bags = bucketize(iota(len(indices), input._spec.device), sizes.cumsum(0), right=True)
     if (padding := padding_row(padding_idx, len(weight))) is not None:
-        kept = (input.flatten()[kept] != padding).nonzero().squeeze(1)
-        bags = bags[kept]
+        bags = choose(indices == padding, count, bags)
     try:
-        rows = widened(embedding(input.flatten()[kept], weight, None, max_norm, norm_type, scale_grad_by_freq))
+        rows = widened(embedding(indices, weight, None, max_norm, norm_type, scale_grad_by_freq))
     except IndexError as error:
         raise RuntimeError(f"an index of input is not in the valid range: {error}") from None
     if per_sample_weights is not None:
-        rows = rows * per_sample_weights.flatten()[kept].unsqueeze(1)
+        rows = rows * per_sample_weights.reshape(-1, 1)
     if mode == "max" and rows._spec.numel:
-        pooled = _largest(rows, bags, count)
+        pooled = _largest(rows, bags, count + 1)
     else:
-        pooled = rows.new_zeros(count, weight.shape[1]).index_add_(0, bags, rows)
+        pooled = rows.new_zeros(count + 1, weight.shape[1]).index_add_(0, bags, rows)
     if mode == "mean":
-        pooled = pooled / bags.bincount(minlength=count).clamp_min_(1).unsqueeze(1)
-    return named("EmbeddingBagBackward0", pooled.to(weight._spec.dtype))
+        members = bags.new_zeros(count + 1).index_add_(0, bags, bags.new_ones(len(bags)))
+        pooled = pooled / members.clamp_min_(1).unsqueeze(1)
+    return named("EmbeddingBagBackward0", pooled[:count].to(weight._spec.dtype, copy=True))

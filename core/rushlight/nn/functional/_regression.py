@@ -8,6 +8,7 @@ import warnings
 from rushlight._base.dtypes import FLOATS
 from rushlight._define import differentiable, pointwise, public
 from rushlight._define.arguments import as_real, require_same_dtype
+from rushlight._dispatch.transfer import extremes, require_all
 from rushlight._ops.elementwise.comparison import choose
 from rushlight._ops.reductions.norms import sum_of_squares
 from rushlight._ops.reductions.sums import widened
@@ -157,9 +158,11 @@ def binary_cross_entropy(
     _require_same_shape(input, target)
     require_same_dtype("binary_cross_entropy", input=input, target=target)
     for name, each in ("input", input.detach()), ("target", target.detach()):
-        if each._spec.numel and not 0 <= each.min().item() <= each.max().item() <= 1:
-            found = f"{each.min().item()} to {each.max().item()}"
-            raise RuntimeError(f"all elements of {name} should be between 0 and 1, but they range from {found}")
+        least, most = extremes(each)
+        if not 0 <= least <= most <= 1:
+            raise RuntimeError(
+                f"all elements of {name} should be between 0 and 1, but they range from {least} to {most}"
+            )
     losses = _scaled(_bernoulli_surprise(widened(input), target), weight)
     return reduced(losses, reduction, input, node="BinaryCrossEntropyBackward0")
 
@@ -278,8 +281,7 @@ def gaussian_nll_loss(
     `full` adds the constant term.
     """
     var = var if isinstance(var, Tensor) else input.new_full(input.shape, as_real(var))
-    if (var < 0).any():
-        raise ValueError(f"var has negative entry/entries, such as {var.min().item()}")
+    require_all(~(var < 0), "var has negative entry/entries", ValueError)
     if input.dim() and var.shape == input.shape[:-1]:
         var = var.unsqueeze(-1)
     differing = [own for own, size in zip(var.shape, input.shape, strict=False) if own != size]

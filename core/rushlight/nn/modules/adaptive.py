@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from itertools import pairwise
 from typing import Any, NamedTuple
 
+from rushlight._dispatch.transfer import extremes, holds_everywhere, require_all
 from rushlight._ops.shapes.joining import cat
 from rushlight._tensor import Tensor
 from rushlight.nn import functional as F
@@ -67,11 +68,10 @@ class AdaptiveLogSoftmaxWithLoss(Module):
                 f"shapes {list(input_.shape)} and {list(target_.shape)}"
             )
         input, target = input_.reshape(target_.numel(), input_.shape[-1]), target_.reshape(-1)
-        if ((target < 0) | (target >= self.n_classes)).any():
-            raise RuntimeError(
-                f"Target values should be in [0, {self.n_classes - 1}], but values in range "
-                f"[{int(target.min())}, {int(target.max())}] were found."
-            )
+        require_all(
+            (target >= 0) & (target < self.n_classes),
+            lambda: f"Target values should be in [0, {self.n_classes - 1}], but range over {list(extremes(target))}",
+        )
         losses, in_head = input.new_zeros(len(target)), target
         for cluster, (low, high) in enumerate(pairwise(self.cutoffs)):
             if len(rows := ((target >= low) & (target < high)).nonzero().squeeze(1)):
@@ -90,6 +90,6 @@ class AdaptiveLogSoftmaxWithLoss(Module):
     def predict(self, input: Tensor) -> Tensor:
         """The likeliest class. The clusters are computed only for the rows in which one of them leads the head."""
         best: Tensor = self.head(input).argmax(-1)
-        if (rare := best >= self.shortlist_size).any():
+        if not holds_everywhere(~(rare := best >= self.shortlist_size)):
             best[rare] = self.log_prob(input[rare]).argmax(-1)
         return best

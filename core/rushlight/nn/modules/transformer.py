@@ -8,6 +8,7 @@ from collections.abc import Callable
 from typing import Any, ClassVar
 
 from rushlight._autograd.recording import recording
+from rushlight._dispatch.transfer import holds_everywhere
 from rushlight._ops.creation.allocation import full
 from rushlight._tensor import Tensor
 from rushlight.nn import functional as F
@@ -138,7 +139,8 @@ def _is_causal(mask: Tensor | None, hint: bool | None) -> bool:
     """The hint, or without one whether a mask is the causal one, which lets attention skip half of its work."""
     if hint is not None or mask is None or mask.ndim != 2 or not mask.is_floating_point() or mask.requires_grad:
         return bool(hint)
-    return mask.equal(Transformer.generate_square_subsequent_mask(len(mask), mask.device, mask.dtype))
+    causal = Transformer.generate_square_subsequent_mask(len(mask), mask.device, mask.dtype)
+    return mask.shape == causal.shape and holds_everywhere(mask == causal)
 
 
 def _is_standard(layer: Module) -> bool:
@@ -193,7 +195,7 @@ class TransformerEncoder(Module):
         first = self.layers[0]
         if not self.use_nested_tensor or first.training or src.ndim != 3 or recording(src, *first.parameters()):
             return False
-        return not (self.mask_check and (padded[:, :-1] & ~padded[:, 1:]).any())
+        return not self.mask_check or holds_everywhere(padded[:, :-1] <= padded[:, 1:])
 
 
 class TransformerDecoder(Module):

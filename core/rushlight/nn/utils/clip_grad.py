@@ -6,6 +6,7 @@ from collections.abc import Iterable
 
 import rushlight as torch
 from rushlight._autograd.mode import no_grad
+from rushlight._dispatch.transfer import holds_everywhere, require_all
 from rushlight._ops.reductions.norms import vector_norm
 from rushlight._tensor import Tensor
 
@@ -32,9 +33,9 @@ def get_total_norm(
         return torch.tensor(0.0)
     device = norms[0].device
     total = vector_norm(torch.stack([norm.to(device) for norm in norms]), float(norm_type))
-    if error_if_nonfinite and not total.isfinite():
-        raise RuntimeError(
-            f"The total norm of order {norm_type} for gradients from `parameters` is non-finite: {total}"
+    if error_if_nonfinite:
+        require_all(
+            total.isfinite(), f"The total norm of order {norm_type} for gradients from `parameters` is non-finite"
         )
     return total
 
@@ -45,7 +46,7 @@ def clip_grads_with_norm_(
 ) -> None:
     """Scale the gradients down by as much as `total_norm` exceeds `max_norm`."""
     factor = (float(max_norm) / (total_norm + 1e-6)).clamp(max=1)
-    if factor.is_cpu and factor.item() == 1:  # on another device, the question would cost a wait
+    if factor.is_cpu and holds_everywhere(factor == 1):  # on another device, the question would cost a wait
         return
     for grad in _gradients(parameters):
         grad.mul_(factor.to(grad.device))
