@@ -265,6 +265,7 @@ def test_impossible_outcomes(agrees):
         lambda d, t: d.NegativeBinomial(3, 1.0),
         lambda d, t: d.Pareto(2, 1).log_prob(t(1.0)),
         lambda d, t: d.GeneralizedPareto(0, 1, -1).log_prob(t(2.0)),
+        lambda d, t: d.Pareto(2, 1).cdf(t(1.0)),
         lambda d, t: d.Weibull(1, 0),
         lambda d, t: d.RelaxedBernoulli(t(1.0), 2.0),
         lambda d, t: d.kl_divergence(d.Normal(0, 1), d.Poisson(1)),
@@ -330,3 +331,13 @@ def test_a_subclass_may_look_before_it_sets():
             super().__setattr__(name, value)
 
     assert Careful(2.0).transforms == [distributions.AbsTransform()]
+
+
+def test_values_may_be_numbers_and_integers(agrees):
+    def program(torch):
+        names = "gumbel", "kumaraswamy", "pareto", "weibull", "continuous bernoulli", "powered"
+        ones = torch.ones(3, dtype=torch.int64)
+        densities = [made(torch, name)[0].log_prob(ones) for name in ("logit relaxed", "exp relaxed")]
+        return densities, [made(torch, name)[0].icdf(0.3) for name in names]
+
+    agrees(program, rtol=1e-4)

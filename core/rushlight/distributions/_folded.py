@@ -12,7 +12,7 @@ from rushlight.distributions.cauchy import Cauchy
 from rushlight.distributions.normal import Normal
 from rushlight.distributions.transformed_distribution import TransformedDistribution
 from rushlight.distributions.transforms import AbsTransform, Transform
-from rushlight.distributions.utils import lazy_property
+from rushlight.distributions.utils import broadcast_all, lazy_property
 
 __all__ = ["Folded"]
 
@@ -40,7 +40,8 @@ class Folded(TransformedDistribution):
         return torch.zeros_like(self.scale)
 
     def log_prob(self, value: Tensor) -> Tensor:
-        return (self.base_dist.log_prob(self._checked(value)) + math.log(2)).masked_fill(value < 0, -math.inf)
+        _, value = broadcast_all(self.scale, self._checked(value))
+        return (self.base_dist.log_prob(value) + math.log(2)).masked_fill(value < 0, -math.inf)
 
     def cdf(self, value: Tensor) -> Tensor:
         return 2 * self.base_dist.cdf(self._checked(value)) - 1

@@ -65,7 +65,8 @@ class ContinuousBernoulli(Chances, ExponentialFamily):
 
     def log_prob(self, value: Tensor) -> Tensor:
         steep, logits = _falling(self.logits)
-        return logits * (1 - self._checked(value)).where(steep, value) - _area(logits).log()
+        _, value = broadcast_all(logits, self._checked(value))
+        return logits * (1 - value).where(steep, value) - _area(logits).log()
 
     def cdf(self, value: Tensor) -> Tensor:
         steep, logits = _falling(self.logits)
@@ -73,6 +74,7 @@ class ContinuousBernoulli(Chances, ExponentialFamily):
         return share * (logits.where(steep, 0) * (1 - value.clamp(0, 1))).exp()
 
     def icdf(self, value: Tensor) -> Tensor:
+        _, value = broadcast_all(self.logits, value)
         steep, logits = _falling(self.logits)
         distance = log1p_over(logits, (1 - value).where(steep, value) * _area(logits)).clamp(0, 1)
         return (1 - distance).where(steep, distance)

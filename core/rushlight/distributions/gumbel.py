@@ -12,7 +12,7 @@ from rushlight.distributions._closed_form import ClosedForm
 from rushlight.distributions._location_scale import LocationScale
 from rushlight.distributions.transforms import AffineTransform, ExpTransform, Transform
 from rushlight.distributions.uniform import Uniform
-from rushlight.distributions.utils import euler_constant, lazy_property
+from rushlight.distributions.utils import broadcast_all, euler_constant, lazy_property
 
 __all__ = ["Gumbel"]
 
@@ -57,7 +57,8 @@ class Gumbel(LocationScale, ClosedForm):
         return (-((self.loc - self._checked(value)) / self.scale).exp()).exp()
 
     def icdf(self, value: Tensor) -> Tensor:
-        return self.loc - self.scale * (-value.log()).log()
+        loc, value = broadcast_all(self.loc, value)
+        return loc - self.scale * (-value.log()).log()
 
     def entropy(self) -> Tensor:
         return self.scale.log() + (1 + euler_constant)

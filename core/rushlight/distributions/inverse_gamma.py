@@ -49,7 +49,7 @@ class InverseGamma(TransformedDistribution):
         return (self.rate / (self.concentration - 1)).square() / (self.concentration - 2).clamp(min=0)
 
     def cdf(self, value: Tensor) -> Tensor:
-        return self.concentration.igammac(self.rate / self._checked(value))
+        return self.concentration.igammac(self.rate / self.base_dist._checked(value))
 
     def entropy(self) -> Tensor:
         shape = self.concentration

@@ -14,7 +14,7 @@ from rushlight.distributions._closed_form import ClosedForm
 from rushlight.distributions._near_zero import log1mexp
 from rushlight.distributions.transforms import AffineTransform, PowerTransform, Transform
 from rushlight.distributions.uniform import Uniform
-from rushlight.distributions.utils import euler_constant, lazy_property
+from rushlight.distributions.utils import broadcast_all, euler_constant, lazy_property
 
 __all__ = ["Kumaraswamy"]
 
@@ -81,6 +81,7 @@ class Kumaraswamy(ClosedForm):
         return -(self.concentration0 * self._log_complement(self._checked(value))).expm1()
 
     def icdf(self, value: Tensor) -> Tensor:
+        _, value = broadcast_all(self.concentration0, value)
         return self._exceeded((-value).log1p())
 
     def entropy(self) -> Tensor:

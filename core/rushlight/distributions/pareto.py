@@ -26,7 +26,7 @@ class Pareto(ClosedForm):
 
     @lazy_property
     def base_dist(self) -> Exponential:  # type: ignore[override]
-        return Exponential(self.alpha, False)
+        return Exponential(self.alpha, self._validate_args)
 
     @lazy_property
     def transforms(self) -> list[Transform]:

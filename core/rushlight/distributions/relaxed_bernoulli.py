@@ -40,8 +40,8 @@ class LogitRelaxedBernoulli(Chances):
         return (self.logits + noise) / self.temperature
 
     def log_prob(self, value: Tensor) -> Tensor:
-        temperature = torch.as_tensor(self.temperature, self._checked(value).dtype, value.device)
-        return temperature.log() + _log_sigmoid_slope(self.logits - temperature * value)
+        temperature = torch.as_tensor(self.temperature, self.logits.dtype, self.logits.device)
+        return temperature.log() + _log_sigmoid_slope(self.logits - temperature * self._checked(value))
 
 
 class RelaxedBernoulli(Relaxed):

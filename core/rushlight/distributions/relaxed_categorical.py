@@ -42,8 +42,8 @@ class ExpRelaxedCategorical(OverCategories):
         return ((self.logits - (-fractions.log()).log()) / self.temperature).log_softmax(-1)
 
     def log_prob(self, value: Tensor) -> Tensor:
-        temperature = torch.as_tensor(self.temperature, self._checked(value).dtype, value.device)
-        count, scores = self._event_shape[0], (self.logits - temperature * value).log_softmax(-1)
+        temperature = torch.as_tensor(self.temperature, self.logits.dtype, self.logits.device)
+        count, scores = self._event_shape[0], (self.logits - temperature * self._checked(value)).log_softmax(-1)
         return scores.sum(-1) + (count - 1) * temperature.log() + math.lgamma(count)
 
 

@@ -76,8 +76,8 @@ class TransformedDistribution(Distribution):
 
     def _mirrored(self, probs: Tensor) -> Tensor:
         """Probabilities, counted from the other end where the transforms fall."""
-        sign = self._whole().sign
-        return probs.mul(sign).add((1 - sign) / 2)
+        sign: Tensor = self._whole().sign
+        return probs * sign + (1 - sign) / 2
 
     def cdf(self, value: Tensor) -> Tensor:
         return self._mirrored(self.base_dist.cdf(self._whole().inv(value)))

@@ -30,7 +30,7 @@ class Weibull(ClosedForm):
 
     @lazy_property
     def base_dist(self) -> Exponential:  # type: ignore[override]
-        return Exponential(torch.ones_like(self.scale), False)
+        return Exponential(torch.ones_like(self.scale), self._validate_args)
 
     @lazy_property
     def transforms(self) -> list[Transform]:
