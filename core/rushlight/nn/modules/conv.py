@@ -11,9 +11,9 @@ from rushlight._define.arguments import Ints
 from rushlight._ops.creation.allocation import empty
 from rushlight._tensor import Tensor
 from rushlight.nn import functional as F
-from rushlight.nn import init
 from rushlight.nn.functional._convolution import same_padding, transposed_size
 from rushlight.nn.functional._sliding import require_spatial
+from rushlight.nn.modules._fan_in import draw_for_fan_in
 from rushlight.nn.modules._settings import printed
 from rushlight.nn.modules.lazy import LazyModuleMixin
 from rushlight.nn.modules.module import Module
@@ -98,11 +98,8 @@ class _ConvNd(Module):
 
     def reset_parameters(self) -> None:
         """Draw the weight and the bias uniformly from within 1 / sqrt(fan-in) of zero."""
-        if fan_in := math.prod(self.weight.shape[1:]):
-            bound = 1 / math.sqrt(fan_in)
-            init.uniform_(self.weight, -bound, bound)
-            if self.bias is not None:
-                init.uniform_(self.bias, -bound, bound)
+        if fan_in := math.prod(self.weight.shape[1:]):  # without inputs it takes nothing from the random stream
+            draw_for_fan_in(fan_in, self.weight, self.bias)
 
     def extra_repr(self) -> str:
         zeros, ones = (0,) * len(self.kernel_size), (1,) * len(self.kernel_size)

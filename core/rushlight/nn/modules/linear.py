@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import math
 from typing import Any
 
 from rushlight._ops.creation.allocation import empty
 from rushlight._tensor import Tensor
 from rushlight.nn import functional as F
-from rushlight.nn import init
+from rushlight.nn.modules._fan_in import draw_for_fan_in
 from rushlight.nn.modules._settings import has_bias, printed
 from rushlight.nn.modules.lazy import LazyModuleMixin
 from rushlight.nn.modules.module import Module
@@ -40,11 +39,7 @@ class _Affine(Module):
 
     def reset_parameters(self) -> None:
         """Draw the weight and the bias uniformly from within 1 / sqrt(fan-in) of zero."""
-        fan_in = self.weight.shape[1]
-        bound = 1 / math.sqrt(fan_in) if fan_in else 0
-        init.uniform_(self.weight, -bound, bound)
-        if self.bias is not None:
-            init.uniform_(self.bias, -bound, bound)
+        draw_for_fan_in(self.weight.shape[1], self.weight, self.bias)
 
 
 class Linear(_Affine):

@@ -15,6 +15,8 @@ from rushlight.nn.parameter import Parameter
 
 __all__ = ["Embedding", "EmbeddingBag"]
 
+_LOOKUP_OPTIONS = "padding_idx", "max_norm", "norm_type", "scale_grad_by_freq", "sparse"
+
 
 class _Table(Module):
     num_embeddings: int
@@ -30,6 +32,10 @@ class _Table(Module):
         self.weight = Parameter(empty(shape, device=device, dtype=dtype) if given is None else given, not freeze)
         if given is None:
             self.reset_parameters()
+
+    def _lookup_options(self, *more: str) -> dict[str, Any]:
+        """The settings as they are now, which the functions take under the same names."""
+        return {name: getattr(self, name) for name in _LOOKUP_OPTIONS + more}
 
     def reset_parameters(self) -> None:
         """Draw the rows from the standard normal distribution, but for that at `padding_idx`, which is 0."""
@@ -77,9 +83,7 @@ class Embedding(_Table):
         return cls(rows, width, padding_idx, max_norm, norm_type, scale_grad_by_freq, sparse, embeddings, freeze)
 
     def forward(self, input: Tensor) -> Tensor:
-        return F.embedding(
-            input, self.weight, self.padding_idx, self.max_norm, self.norm_type, self.scale_grad_by_freq, self.sparse
-        )
+        return F.embedding(input, self.weight, **self._lookup_options())
 
     extra_repr = printed(
         "{num_embeddings}, {embedding_dim}",
@@ -137,10 +141,8 @@ class EmbeddingBag(_Table):
         return layer
 
     def forward(self, input: Tensor, offsets: Tensor | None = None, per_sample_weights: Tensor | None = None) -> Tensor:
-        settings = self.max_norm, self.norm_type, self.scale_grad_by_freq, self.mode, self.sparse
-        return F.embedding_bag(
-            input, self.weight, offsets, *settings, per_sample_weights, self.include_last_offset, self.padding_idx
-        )
+        options = self._lookup_options("mode", "include_last_offset")
+        return F.embedding_bag(input, self.weight, offsets, per_sample_weights=per_sample_weights, **options)
 
     def extra_repr(self) -> str:
         first = printed("{num_embeddings}, {embedding_dim}", max_norm=None, norm_type=2, scale_grad_by_freq=False)
