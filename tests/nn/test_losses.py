@@ -124,3 +124,9 @@ def test_weights_are_buffers_and_older_flags_choose_the_reduction():
 def test_a_target_that_broadcasts_is_warned_of():
     with pytest.warns(UserWarning, match="different to the input size"):
         assert nn.MSELoss()(torch.tensor([[0.0], [2.0]]), torch.tensor([0.0, 2.0])).item() == 2
+
+
+@pytest.mark.filterwarnings("ignore:size_average")
+@pytest.mark.parametrize("flags", [{"size_average": False}, {"size_average": True}, {"reduce": False}])
+def test_batchmean_divides_what_the_older_flags_choose(agrees, flags):
+    agrees(lambda torch: torch.nn.functional.kl_div(*torch.rand(2, 3, 4), reduction="batchmean", **flags))

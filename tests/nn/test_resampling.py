@@ -112,3 +112,19 @@ def test_bicubic_bytes_keep_an_axis_whose_size_stays(agrees):
         return torch.nn.functional.interpolate(image, scale_factor=(1.1, 2), mode="bicubic")
 
     agrees(program)
+
+
+@pytest.mark.parametrize("rank", [2, 3])
+def test_sampling_at_points_that_are_not_finite(agrees, rank):
+    def program(torch):
+        grid = torch.zeros(1, *[1] * (rank - 1), 4, rank)
+        grid[..., 0] = torch.tensor([math.inf, -math.inf, math.nan, 0.3])
+        return torch.nn.functional.grid_sample(torch.rand(1, 1, *[2] * rank), grid, align_corners=False)
+
+    agrees(program)
+
+
+@pytest.mark.parametrize("mode", ["nearest", "nearest-exact", "bilinear", "bicubic"])
+def test_the_gradient_at_a_fractional_scale_is_that_of_the_result(mode):
+    image = rushlight.rand(1, 1, 3, 4, dtype=rushlight.float64, requires_grad=True)
+    assert rushlight.autograd.gradcheck(lambda x: F.interpolate(x, scale_factor=(1.3, 1.2), mode=mode), image)

@@ -207,3 +207,13 @@ linalg.lu(A)
 """
     errors = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=False).stderr
     assert errors.endswith("ImportError: LAPACK's getrf comes from SciPy: pip install scipy\n")
+
+
+@pytest.mark.parametrize("at", range(3))
+def test_a_nan_pivot_reaches_the_whole_solution(agrees, at):
+    def program(torch):
+        matrices = torch.rand(2, 3, 3) + torch.eye(3)
+        matrices[0, at, at] = float("nan")
+        return torch.linalg.solve(matrices, torch.ones(3))
+
+    agrees(program, atol=1e-5)

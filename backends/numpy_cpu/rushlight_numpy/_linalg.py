@@ -29,7 +29,8 @@ def _each(function: Callable[..., Any], signature: str) -> Any:
 
 def _solve(a: Array, b: Array) -> tuple[Array, Any]:
     try:
-        return np.linalg.solve(a, b), 0
+        # Some BLAS scale a column by a NaN pivot as if by 0, which would leave part of the solution finite.
+        return np.where(np.isnan(a).any((-2, -1), keepdims=True), np.nan, np.linalg.solve(a, b)), 0
     except np.linalg.LinAlgError:
         singular = np.asarray(np.linalg.slogdet(a).sign == 0)
     x, info = np.full(b.shape, np.nan, b.dtype), np.zeros(singular.shape, np.int64)

@@ -115,6 +115,8 @@ def grid_sample(
     for coordinates, size in zip(widened(grid).flatten(1, -2).unsqueeze(1).unbind(-1), input.shape[:1:-1], strict=True):
         axes.insert(0, _taps(coordinates, size, stride, mode, padding_mode, aligned))
         stride *= size
+    if rank == 3:  # PyTorch gives 0 at a point that is not finite in a volume, though NaN in an image
+        axes = [[tap._replace(weight=tap.weight.where(tap.inside, 0)) for tap in taps] for taps in axes]
     result = _sampled(widened(input).flatten(2), axes, 0, True).unflatten(2, grid.shape[1:-1])
     return named(f"GridSampler{rank}DBackward0", result.to(input.dtype))
 

@@ -16,7 +16,7 @@ from rushlight._ops.sampling.draws import require_dtype
 from rushlight._tensor import Operand, Tensor
 from rushlight.nn.functional._activation import floats_only, log_sigmoid_of, logsigmoid
 from rushlight.nn.functional._distance import floored
-from rushlight.nn.functional._reduction import checked_reduction, chosen_reduction, reduced
+from rushlight.nn.functional._reduction import checked_reduction, reduced
 
 __all__ = [
     "binary_cross_entropy", "binary_cross_entropy_with_logits", "gaussian_nll_loss", "huber_loss", "kl_div", "l1_loss",
@@ -239,14 +239,15 @@ def kl_div(
     """`target * (log(target) - input)`, of log-probabilities. The reduction "batchmean" gives the mean divergence."""
     if reduction == "mean" and size_average is reduce is None:
         warnings.warn("reduction: 'mean' divides by the size of the support too; 'batchmean' does not", stacklevel=3)
-    by_batch = (reduction := chosen_reduction(reduction, size_average, reduce)) == "batchmean"
+    by_batch = reduction == "batchmean"  # which divides whatever the older flags choose, too
+    reduction = checked_reduction("sum" if by_batch else reduction, size_average, reduce)
     if not (input._spec.dtype in FLOATS and target._spec.dtype in FLOATS):
         raise RuntimeError(f"kl_div: only real floating point is supported, but got {input.dtype} and {target.dtype}")
     x, y = widened(input), widened(target)
     losses = y.exp() * (y - x) if log_target else y.xlogy(y) - y * x
     if by_batch:
-        losses, reduction = losses.sum() / (len(input) if input.dim() else 1), "none"
-    return reduced(losses, checked_reduction(reduction), input, target)
+        losses, reduction = reduced(losses, reduction) / (len(input) if input.dim() else 1), "none"
+    return reduced(losses, reduction, input, target)
 
 
 @public()
