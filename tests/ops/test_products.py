@@ -165,3 +165,9 @@ def test_cross_takes_the_first_dimension_of_size_three(device):
 def test_bad_operands_are_refused(call, message):
     with pytest.raises(RuntimeError, match=message):
         call()
+
+
+def test_very_many_operands_are_joined_without_a_full_search():
+    shear = torch.tensor([[1.0, 1.0], [0.0, 1.0]])
+    assert torch.linalg.multi_dot([shear] * 130).tolist() == [[1, 130], [0, 1]]
+    assert torch.einsum(",".join(["ij"] * 300) + "->i", *[shear] * 300).tolist() == [2, 1]

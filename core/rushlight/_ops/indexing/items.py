@@ -21,7 +21,7 @@ from rushlight._dispatch.transfer import from_host, read_element
 from rushlight._ops.creation.data import tensor
 from rushlight._ops.indexing.advanced import MASKS, Indices, assign, indexed
 from rushlight._ops.indexing.overlaps import refuse_overlap
-from rushlight._ops.indexing.subscripts import row, rows, subscripted, too_many_indices
+from rushlight._ops.indexing.subscripts import check_length, row, rows, subscripted, too_many_indices
 from rushlight._ops.memory.copying import copy_, fill_
 from rushlight._tensor import Operand, Tensor
 from rushlight._tensor.modes import DECLINED, audience, intercept
@@ -141,7 +141,8 @@ def _without_leading_ones(value: Tensor) -> Tensor:
 def _sorted(input: Tensor, index: Any) -> tuple[Tensor, Indices]:
     """The view that the basic items make, and what indexes it. Unlike in NumPy, an integer is always basic."""
     items, unnamed = [], len(input._spec.shape)
-    for given in index if isinstance(index, tuple) else _items(index):
+    check_length(index := index if isinstance(index, tuple) else _items(index), unnamed)
+    for given in index:
         items.append(item := _item(given))
         unnamed -= _dims_named(item)
     if unnamed < 0:

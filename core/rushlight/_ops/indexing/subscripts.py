@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from rushlight._autograd.graph import Gradients
-from rushlight._base.layout import Shape
+from rushlight._base.layout import MAX_DIMS, Shape
 from rushlight._base.memo import memoize
 from rushlight._define import named, view_of
 from rushlight._tensor import Tensor
@@ -118,8 +118,15 @@ def too_many_indices(rank: int) -> IndexError:
     return IndexError(f"too many indices for tensor of dimension {rank}{hint}")
 
 
+def check_length(items: Sequence[Any], rank: int) -> None:
+    """Refuse more items than it takes to name every dimension, and to add as many as there can be."""
+    if len(items) > rank + MAX_DIMS + 1:
+        raise too_many_indices(rank)
+
+
 def _count_dims(items: Sequence[Any], rank: int) -> int | None:
     """How many dimensions the items name, or None if they are not all basic."""
+    check_length(items, rank)
     count = 0
     for item in items:
         if type(item) is int or type(item) is slice:

@@ -81,6 +81,10 @@ def _sizes(inputs: Sequence[Labels], shapes: Sequence[Shape]) -> dict[int, int]:
     return sizes
 
 
+_MOST_SEARCHED = 32
+"""Finding the best pair takes cubic time, so while more operands than this are left, they are joined in turn."""
+
+
 class _Contraction:
     """The plan for operands of known shapes."""
 
@@ -123,7 +127,8 @@ class _Contraction:
         return left.isdisjoint(right), growth, self._count(left | right)
 
     def _join(self, position: int) -> _Step:
-        first, second = min(itertools.combinations(self._terms, 2), key=self._cost)
+        candidates = list(self._terms)[-2:] if len(self._terms) > _MOST_SEARCHED else self._terms
+        first, second = min(itertools.combinations(candidates, 2), key=self._cost)
         left, right = self._terms.pop(first), self._terms.pop(second)
         needed = self._needed()
         kept = [label for label in dict.fromkeys(self._output + left + right) if label in needed & {*left, *right}]

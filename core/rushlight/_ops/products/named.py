@@ -165,11 +165,17 @@ def addr(input: Tensor, vec1: Tensor, vec2: Tensor, *, beta: Number | Tensor = 1
     return named("AddrBackward0", _weighted_sum(addend, product, beta, alpha).to(dtype))
 
 
+_LONGEST_SEARCH = 64
+
+
 def chain_product(name: str, matrices: Sequence[Tensor]) -> Tensor:
     """The product of two or more matrices, bracketed so as to take the fewest multiplications."""
     require_dims(name, 2, **{f"tensor {position}": each for position, each in enumerate(matrices)})
     for left, right in itertools.pairwise(matrices):
         product_shape(left._spec, right._spec)
+    if len(matrices) > _LONGEST_SEARCH:  # the search is cubic, so a long chain is bracketed piece by piece
+        pieces = (matrices[at : at + _LONGEST_SEARCH] for at in range(0, len(matrices), _LONGEST_SEARCH))
+        return chain_product(name, [chain_product(name, piece) for piece in pieces])
     splits = _cheapest_splits(matrices[0]._spec.shape[0], *(each._spec.shape[1] for each in matrices))
     # Bottom up, since a chain can be longer than Python lets a recursion go.
     spans = [(0, len(matrices))]

@@ -27,7 +27,7 @@ _PRODUCT_ABOVE = {
 def _differences(x1: Tensor, x2: Tensor) -> Iterator[tuple[slice, Tensor]]:
     """Blocks of the points of x1, each with its differences from all the points of x2."""
     points, others = widened(x1).unsqueeze(-2), widened(x2).unsqueeze(-3)
-    step = max(1, _BLOCK // max(1, x2._spec.numel))
+    step = max(1, _BLOCK // x2._spec.numel if x2._spec.numel else x1._spec.shape[-2])
     for start in range(0, max(1, x1._spec.shape[-2]), step):
         rows = slice(start, start + step)
         yield rows, points[..., rows, :, :] - others

@@ -8,6 +8,7 @@ from collections import OrderedDict
 from collections.abc import ItemsView, Iterable, Iterator, KeysView, Mapping, ValuesView
 from typing import Any, Self
 
+from rushlight._define.arguments import as_count
 from rushlight._ops.creation.legacy import typename
 from rushlight._tensor import Tensor
 from rushlight.nn.modules.module import Module
@@ -114,7 +115,7 @@ class Sequential(_ModuleSequence):
     def __mul__(self, other: int) -> Sequential:
         if operator.index(other) <= 0:
             raise ValueError(f"Non-positive multiplication factor {other} for Sequential")
-        return Sequential(*list(self) * other)
+        return Sequential(*list(self) * as_count(other))
 
     __rmul__ = __mul__
 

@@ -8,6 +8,7 @@ import warnings
 from collections.abc import Callable
 from typing import Any
 
+from rushlight._define.arguments import as_count
 from rushlight._ops.creation.allocation import empty
 from rushlight._ops.shapes.joining import cat, stack
 from rushlight._tensor import Tensor
@@ -73,7 +74,7 @@ class RNNBase(_Recurrent):
         self._check_settings()
         self.dropout = float(dropout)
         self._all_weights, where = [], {"device": device, "dtype": dtype}
-        for layer, direction in itertools.product(range(num_layers), self._directions):
+        for layer, direction in itertools.product(range(as_count(num_layers)), self._directions):
             inputs = len(self._directions) * (proj_size or hidden_size) if layer else input_size
             self._all_weights.append(
                 self._allocate(f"_l{layer}{direction}", _GATES[mode], inputs, bias, proj_size, **where)

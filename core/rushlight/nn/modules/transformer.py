@@ -8,6 +8,7 @@ from collections.abc import Callable
 from typing import Any, ClassVar
 
 from rushlight._autograd.recording import recording
+from rushlight._define.arguments import as_count
 from rushlight._dispatch.transfer import holds_everywhere
 from rushlight._ops.creation.allocation import full
 from rushlight._tensor import Tensor
@@ -132,7 +133,7 @@ class TransformerDecoderLayer(_Layer):
 
 
 def _get_clones(module: Module, N: int) -> ModuleList:
-    return ModuleList(copy.deepcopy(module) for _ in range(N))
+    return ModuleList(copy.deepcopy(module) for _ in range(as_count(N)))
 
 
 def _is_causal(mask: Tensor | None, hint: bool | None) -> bool:

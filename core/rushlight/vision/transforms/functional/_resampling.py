@@ -199,7 +199,8 @@ def gaussian_blur(img: Picture, kernel_size: Sizes, sigma: float | Sequence[floa
         raise ValueError(f"kernel_size should be odd and positive, and sigma positive. Got {kernel_size} and {sigma}")
     if isinstance(img, Image.Image):
         return to_pil_image(gaussian_blur(pil_to_tensor(img), sizes, sigmas), img.mode)
-    extent(img)
+    if any(size // 2 >= side for size, side in zip(sizes, extent(img)[::-1], strict=True)):
+        raise RuntimeError(f"Padding size should be less than the image's: {sizes} is too much for {extent(img)}")
     across, down = (np.exp(-0.5 * ((np.arange(n) - n // 2) / s) ** 2) for n, s in zip(sizes, sigmas, strict=True))
 
     def blur(batch: Tensor) -> Tensor:
