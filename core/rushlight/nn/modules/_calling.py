@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import contextlib
 import warnings
 from collections import OrderedDict
 from collections.abc import Callable
 from typing import Any
 
 from rushlight._autograd.graph import HookTable, RemovableHandle
-from rushlight.nn.modules._gradient_hooks import Boundary, hook_last_node
+from rushlight.nn.modules._gradient_hooks import Boundary
+from rushlight.nn.modules._last_op import Watching, hook_last_op
 from rushlight.nn.modules._members import Members
 
 _Hook = Callable[..., Any]
@@ -103,7 +105,8 @@ class Calling(Members):
             for key, hook in [*_global_forward_pre_hooks.items(), *self._forward_pre_hooks.items()]:
                 args, kwargs = self._run_pre_hook(key, hook, args, kwargs)
             args = boundary.entering(args) if boundary else args
-            result = self.forward(*args, **kwargs)
+            with Watching() if partial else contextlib.nullcontext():
+                result = self.forward(*args, **kwargs)
             for key, hook in [*_global_forward_hooks.items(), *self._forward_hooks.items()]:
                 called.add(key)
                 result = self._run_hook(key, hook, args, kwargs, result)
@@ -117,7 +120,7 @@ class Calling(Members):
             raise
         result = boundary.leaving(result) if boundary else result
         if partial:
-            hook_last_node(self, partial, result)
+            hook_last_op(self, partial, result)
         return result
 
     def _run_pre_hook(self, key: int, hook: _Hook, args: tuple[Any, ...], kwargs: Any) -> tuple[tuple[Any, ...], Any]:

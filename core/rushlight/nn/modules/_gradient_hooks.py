@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
 from rushlight._autograd.graph import Gradients
-from rushlight._autograd.recording import grad_fn, record, recording
+from rushlight._autograd.recording import record, recording
 from rushlight._dispatch.array import wrap
 from rushlight._ops.creation.allocation import zeros
 from rushlight._tensor import Tensor
@@ -86,12 +85,3 @@ def _tapped(values: tuple[Any, ...], tap: Callable[[_Grads], _Grads]) -> tuple[A
         alias._base_grad_fn, alias._sealed = base._grad_fn, "stands in for a tensor that a full backward hook watches"
     replaced = dict(zip(places, aliases, strict=True))
     return tuple(replaced.get(at, value) for at, value in enumerate(values))
-
-
-def hook_last_node(module: object, hooks: Hooks, result: Any) -> None:
-    """Attach backward hooks of the older kind, which see only the op that made the call's first result."""
-    while result is not None and not isinstance(result, Tensor):
-        result = next(iter(result.values() if isinstance(result, dict) else result), None)
-    if result is not None and (node := grad_fn(result)) is not None:
-        for hook in hooks:
-            node.register_hook(functools.partial(hook, module))
