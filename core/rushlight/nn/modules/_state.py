@@ -12,7 +12,7 @@ from rushlight._autograd.graph import HookTable, RemovableHandle
 from rushlight._autograd.mode import no_grad
 from rushlight._tensor import Tensor
 from rushlight.nn.modules._members import Members
-from rushlight.nn.parameter import Parameter
+from rushlight.nn.parameter import Parameter, is_lazy
 
 _Hook = Callable[..., Any]
 _EXTRA_STATE = "_extra_state"
@@ -133,7 +133,7 @@ class State(Members):
     def _save_to_state_dict(self, destination: dict[str, Any], prefix: str, keep_vars: bool) -> None:
         """Add this module's own entries. Subclasses override it."""
         for name, tensor in self._saved_tensors().items():
-            destination[prefix + name] = tensor if keep_vars else tensor.detach()
+            destination[prefix + name] = tensor if keep_vars or is_lazy(tensor) else tensor.detach()
         if type(self).get_extra_state is not State.get_extra_state:
             destination[prefix + _EXTRA_STATE] = self.get_extra_state()
 
@@ -213,6 +213,10 @@ class State(Members):
         """What went wrong, if anything."""
         if not isinstance(value, Tensor):
             return f'While copying the parameter named "{key}", expected torch.Tensor but received {type(value)}'
+        if is_lazy(value):
+            return None if is_lazy(tensor) else f'While copying the parameter named "{key}", found it uninitialized'
+        if is_lazy(tensor):
+            tensor.materialize(value.shape)
         value = value[0] if tensor.shape == () and value.shape == (1,) else value  # as the oldest files hold numbers
         if value.shape != tensor.shape:
             return (

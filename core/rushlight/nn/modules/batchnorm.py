@@ -13,7 +13,7 @@ from rushlight.nn.modules._settings import has_bias, printed
 from rushlight.nn.modules.lazy import LazyModuleMixin
 from rushlight.nn.modules.module import Module
 from rushlight.nn.modules.normalization import _Rescaling
-from rushlight.nn.parameter import UninitializedParameter
+from rushlight.nn.parameter import UninitializedBuffer, UninitializedParameter
 
 __all__ = [
     "BatchNorm1d",
@@ -172,8 +172,6 @@ class SyncBatchNorm(_BatchNorm):
 
 
 class _LazyNormBase(LazyModuleMixin, _NormBase):
-    """Until there are features, the running statistics have no elements."""
-
     def __init__(
         self,
         eps: float = 1e-5,
@@ -188,9 +186,16 @@ class _LazyNormBase(LazyModuleMixin, _NormBase):
         super().__init__(0, eps, momentum, affine, track_running_stats, device, dtype, bias=bias)
         for name, _ in list(self.named_parameters()):
             setattr(self, name, UninitializedParameter(device=device, dtype=dtype))
+        self._forget_sizes()
 
-    def _unsized_statistics(self) -> list[Tensor]:
-        return [each for each in (self.running_mean, self.running_var) if each is not None and not each.numel()]
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        self._forget_sizes()  # the first release pickled the statistics as they are made, without elements
+
+    def _forget_sizes(self) -> None:
+        for name in "running_mean", "running_var":
+            if (buffer := self._buffers[name]) is not None and buffer.size() == (0,):
+                self._buffers[name] = UninitializedBuffer(device=buffer.device, dtype=buffer.dtype)
 
     def reset_parameters(self) -> None:
         if not self.has_uninitialized_params():
@@ -198,18 +203,10 @@ class _LazyNormBase(LazyModuleMixin, _NormBase):
 
     def initialize_parameters(self, input: Tensor) -> None:
         self.num_features = input.shape[self._channel_dim(input)]
-        parameters, statistics = self._shapeless().values(), self._unsized_statistics()
-        for parameter in parameters:
-            parameter.materialize(self.num_features)
-        for buffer in statistics:
-            buffer.resize_(self.num_features)
-        if parameters or statistics:
+        if shapeless := self._shapeless():
+            for tensor in shapeless.values():
+                tensor.materialize(self.num_features)
             self.reset_parameters()
-
-    def _load_tensor(self, name: str, key: str, tensor: Tensor, value: object, assign: bool) -> str | None:
-        if isinstance(value, Tensor) and any(tensor is each for each in self._unsized_statistics()):
-            tensor.resize_(value.shape)
-        return super()._load_tensor(name, key, tensor, value, assign)
 
 
 class LazyBatchNorm1d(_LazyNormBase, BatchNorm1d):

@@ -5,9 +5,8 @@ from __future__ import annotations
 from typing import Any, ClassVar
 
 from rushlight._autograd.mode import no_grad
-from rushlight._tensor import Tensor
 from rushlight.nn.modules.module import Module
-from rushlight.nn.parameter import UninitializedParameter
+from rushlight.nn.parameter import UninitializedTensorMixin, is_lazy
 
 __all__ = ["LazyModuleMixin"]
 
@@ -19,36 +18,37 @@ class LazyModuleMixin(Module):
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
-        self._initialize_hook = self.register_forward_pre_hook(_infer_parameters, with_kwargs=True)
+        self.register_forward_pre_hook(_on_first_call, with_kwargs=True)
 
     def initialize_parameters(self, *args: Any, **kwargs: Any) -> None:
-        """Materialise and fill the parameters that have no shape yet."""
-        raise NotImplementedError(f"initialize_parameters is not implemented for {type(self).__name__}")
+        """Materialise and fill the parameters and buffers that have no shape yet."""
+        raise NotImplementedError(f"{type(self).__name__} must define initialize_parameters")
 
-    def _shapeless(self) -> dict[str, UninitializedParameter]:
-        return {name: each for name, each in self._parameters.items() if isinstance(each, UninitializedParameter)}
+    def _shapeless(self) -> dict[str, UninitializedTensorMixin]:
+        return {name: each for name, each in {**self._parameters, **self._buffers}.items() if is_lazy(each)}
 
     def has_uninitialized_params(self) -> bool:
-        """Whether any of the module's own parameters has no shape yet."""
+        """Whether any of the module's own parameters and buffers has no shape yet."""
         return bool(self._shapeless())
 
-    def _save_to_state_dict(self, destination: dict[str, Any], prefix: str, keep_vars: bool) -> None:
-        super()._save_to_state_dict(destination, prefix, keep_vars)
-        destination.update((prefix + name, each) for name, each in self._shapeless().items())
-
-    def _load_tensor(self, name: str, key: str, tensor: Tensor, value: object, assign: bool) -> str | None:
-        if isinstance(tensor, UninitializedParameter) and isinstance(value, Tensor):
-            if isinstance(value, UninitializedParameter):
-                return None
-            tensor.materialize(value.shape)
-        return super()._load_tensor(name, key, tensor, value, assign)
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        # The first release pickled the hook's handle too, and its tensors in a way that does not construct them.
+        vars(self).pop("_initialize_hook", None)
+        for tensor in self._shapeless().values():
+            tensor._guard()
 
 
-@no_grad()
-def _infer_parameters(module: LazyModuleMixin, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
-    module.initialize_parameters(*args, **kwargs)
-    if module.has_uninitialized_params():
-        raise RuntimeError(f"module {module._get_name()} has not been fully initialized")
-    module._initialize_hook.remove()
-    del module._initialize_hook
-    module.__class__ = module.cls_to_become or type(module)  # type: ignore[assignment]
+def _on_first_call(layer: LazyModuleMixin, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+    """A call that fails leaves the layer lazy, so that the next one tries again."""
+    with no_grad():
+        layer.initialize_parameters(*args, **kwargs)
+    if left := layer._shapeless():
+        raise RuntimeError(f"{type(layer).__name__}.initialize_parameters gave no shape to {', '.join(left)}")
+    for key in [key for key, hook in layer._forward_pre_hooks.items() if hook is _on_first_call]:
+        del layer._forward_pre_hooks[key], layer._forward_pre_hooks_with_kwargs[key]
+    if layer.cls_to_become is not None:
+        layer.__class__ = layer.cls_to_become  # type: ignore[assignment]
+
+
+_infer_parameters = _on_first_call  # its name in the first release's pickles

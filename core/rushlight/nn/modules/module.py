@@ -27,6 +27,7 @@ from rushlight.nn.modules._members import (
     register_module_parameter_registration_hook,
 )
 from rushlight.nn.modules._state import State, _IncompatibleKeys, _WrappedHook  # noqa: F401 (pickles look here)
+from rushlight.nn.parameter import is_lazy
 
 __all__ = [
     "Module",
@@ -135,7 +136,9 @@ class Module(Calling, State):
                     if tensor is not None and (new := fn(tensor)) is not tensor:
                         tensor.data = new
         for name, buffer in self._buffers.items():
-            if buffer is not None:
+            if is_lazy(buffer):
+                buffer.data = fn(buffer)
+            elif buffer is not None:
                 self._buffers[name] = fn(buffer)
         return self
 
@@ -172,6 +175,8 @@ class Module(Calling, State):
 
     def share_memory(self) -> Self:
         """Move the parameters, their gradients and the buffers to where other processes can reach them."""
+        for unsized in filter(is_lazy, [*self.parameters(), *self.buffers()]):
+            unsized.share_memory_()  # which refuses
         grads = [each.grad for each in self.parameters() if each.grad is not None]
         for each in (*self.parameters(), *grads, *self.buffers()):
             each.share_memory_()
