@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from rushlight._dispatch.transfer import HostArray
 from rushlight._tensor import Tensor
-from rushlight.distributed._errors import DistBackendError
+from rushlight.distributed._errors import DistBackendError, DistError  # noqa: F401 (pickles look here)
 from rushlight.distributed._job import job, polls
 
 __all__ = ["Work"]

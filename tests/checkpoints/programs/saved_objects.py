@@ -142,6 +142,10 @@ def plain(value):
     return [np.array(value, complex) if isinstance(value, (float, np.ndarray)) else str(value)]
 
 
+def is_left_out(value):
+    return hasattr(value, "_stands_for") or hasattr(value, "nonsense")  # the second is how release 0.1's answer
+
+
 def public_definitions():
     """The functions and classes that a pickle can refer to, by the expressions that users write for them."""
     spaces = """torch torch.Tensor torch.amp torch.autograd torch.cuda torch.distributed torch.distributions torch.fft
@@ -153,7 +157,7 @@ def public_definitions():
             value = getattr(owner, name)
             home = str(getattr(value, "__module__", ""))
             defined = inspect.isfunction(value) or inspect.isclass(value)
-            if name[0] != "_" and defined and home.startswith("rushlight") and not hasattr(value, "nonsense"):
+            if name[0] != "_" and defined and home.startswith("rushlight") and not is_left_out(value):
                 yield f"{space}.{name}", value
 
 
@@ -178,13 +182,15 @@ def write(path, failures):
         records += [(make, form, data, use, result) for form, data in files.items() if data]
     for name, value in public_definitions() if sys.argv[1] == "rushlight" else ():
         if data := attempt(failures, f"writing {name}", dumped, value, "pickle"):
-            records.append((name, "pickle", data, f"it == {name}", ["True"]))
+            # Two names of one function may part in a later release, and then the pickle gives the one that it names.
+            use = f"it is {name}" if inspect.isclass(value) else "callable(it) and not hasattr(it, '_stands_for')"
+            records.append((name, "pickle", data, use, ["True"]))
     path.write_bytes(lzma.compress(pickle.dumps(records, 4), preset=1))
 
 
 def check(make, form, data, use, expected):
     loaded = FORMS[form][1](io.BytesIO(data))
-    if not isinstance(loaded, type) and sys.argv[1] == "rushlight":
+    if not (inspect.isclass(loaded) or inspect.isroutine(loaded)) and sys.argv[1] == "rushlight":
         absent = [name for name in getattr(copy.copy(evaluated(make)), "__dict__", ()) if not hasattr(loaded, name)]
         assert not absent, f"it lacks {absent}"
     repr(loaded)
