@@ -14,7 +14,7 @@ from rushlight._runtime.streams import MersenneTwister, Philox, Stream
 from rushlight._tensor import Tensor
 from rushlight.plugin._call import Call, Scalar, contiguous_spec
 from rushlight.plugin._catalogue import KERNELS
-from rushlight.plugin._device import CPU, Device, DeviceLike, resolve
+from rushlight.plugin._device import CPU, META, Device, DeviceLike, resolve
 
 _UNSEEDED = 67280421310721  # what PyTorch reports for a new Generator
 
@@ -158,6 +158,8 @@ def stream_for(device: Device, generator: Generator | None) -> Stream:
         return (_defaults.get(device) or generator_of(device))._stream
     if not isinstance(generator, Generator):
         raise TypeError(f"argument 'generator' must be torch.Generator, not {type(generator).__name__}")
+    if device is META:  # which takes nothing from anyone's stream
+        return stream_for(META, None)
     if generator._stream.device.type != (device.type if _draws_for_itself(device) else "cpu"):
         raise RuntimeError(f"Expected a '{device.type}' device type for generator but found '{generator.device.type}'")
     return generator._stream

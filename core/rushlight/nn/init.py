@@ -6,7 +6,6 @@ import functools
 import math
 import warnings
 from collections.abc import Callable
-from contextvars import ContextVar
 from typing import Any, TypeVar, cast
 
 import rushlight as torch
@@ -35,9 +34,6 @@ __all__ = [
 
 _Function = TypeVar("_Function", bound=Callable[..., Tensor])
 
-_skipping = ContextVar("skipping", default=False)
-"""Whether `skip_init` is building a module."""
-
 # Where less of the distribution lies within bounds, `trunc_normal_` proposes uniform values, as PyTorch does.
 _LEAST_MASS = 0.3
 _MOST_ROUNDS = 10_000
@@ -55,7 +51,7 @@ def _initialiser(fill: _Function) -> _Function:
     def initialise(tensor: Tensor, *arguments: Any, **keywords: Any) -> Tensor:
         if not isinstance(tensor, Tensor):
             raise AttributeError(f"{fill.__name__}() fills a Tensor, not {type(tensor).__name__}")
-        if tensor.numel() and not _skipping.get():
+        if tensor.numel():
             with no_grad():
                 fill(tensor, *arguments, **keywords)
         return tensor

@@ -15,7 +15,7 @@ from rushlight._define.arguments import as_int
 from rushlight._dispatch.array import Array, restride
 from rushlight._dispatch.transfer import HostArray, to_host
 from rushlight._tensor import Tensor
-from rushlight.plugin._device import get_default_device
+from rushlight.plugin._device import META, get_default_device
 
 
 class _Options(NamedTuple):
@@ -62,7 +62,7 @@ def __repr__(input: Tensor) -> str:
 
 @method
 def __format__(input: Tensor, format_spec: str) -> str:
-    if not input._spec.shape and type(input) is Tensor:
+    if not input._spec.shape and type(input) is Tensor and input._spec.device is not META:
         return format(input.item(), format_spec)
     return object.__format__(input, format_spec)
 
@@ -70,14 +70,16 @@ def __format__(input: Tensor, format_spec: str) -> str:
 def text_of(input: Tensor, name: str) -> str:
     """`name([elements], notes)`."""
     options, spec, indent = _options, input._spec, len(name) + 1
-    if spec.numel:
+    if spec.device is META:
+        text = "..."
+    elif spec.numel:
         values, cut = _shown(input, options)
         text = _Layout(values, cut, options).block(values, indent) if values.size else "[...]"
     else:
         text = "[]"
     text = f"{name}({text}"
     used = len(text) - text.rfind("\n") + 1
-    for note in _notes(input, show_size=text.endswith("[...]") or (not spec.numel and len(spec.shape) != 1)):
+    for note in _notes(input, show_size=text.endswith(("...", "[...]")) or (not spec.numel and len(spec.shape) != 1)):
         fits = used + len(note) + 2 <= options.linewidth
         text += (", " if fits else ",\n" + " " * indent) + note
         used = (used + 2 if fits else indent) + len(note)
@@ -86,11 +88,12 @@ def text_of(input: Tensor, name: str) -> str:
 
 def _notes(input: Tensor, *, show_size: bool) -> list[str]:
     spec, default, notes = input._spec, get_default_dtype(), []
-    if spec.device.type != get_default_device().type or spec.device.type != "cpu":
+    if spec.device.type != "cpu" or get_default_device().type not in ("cpu", "meta"):
         notes.append(f"device='{spec.device}'")
     if show_size:
         notes.append(f"size={spec.shape}")
-    if spec.dtype not in ((default, default.to_complex(), int64, bool_) if spec.numel else (default,)):
+    has_values = spec.numel and spec.device is not META
+    if spec.dtype not in ((default, default.to_complex(), int64, bool_) if has_values else (default,)):
         notes.append(f"dtype={spec.dtype}")
     try:
         node = input.grad_fn

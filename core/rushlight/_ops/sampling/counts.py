@@ -25,7 +25,7 @@ from rushlight._ops.sampling.draws import placed, require_dtype, uniforms, zero_
 from rushlight._runtime.generator import Generator, stream_for
 from rushlight._runtime.streams import Stream
 from rushlight._tensor import Tensor
-from rushlight.plugin._device import CPU
+from rushlight.plugin._device import CPU, META
 
 _Draw = Callable[[], float]
 
@@ -57,6 +57,8 @@ def binomial(count: Tensor, prob: Tensor, generator: Generator | None = None) ->
 def _sampled(sample: Callable[..., float], generator: Generator | None, *parameters: Tensor) -> Tensor:
     shape = layout.broadcast_shapes(each._spec.shape for each in parameters)
     stream = stream_for(same_device(each._spec.device for each in parameters), generator)
+    if stream.device is META:
+        return parameters[0].new_empty(shape)
     columns = [each.expand(shape).reshape(-1).tolist() for each in parameters]
     with stream.lock, contextlib.closing(endless_fractions(stream, min(16 * len(columns[0]), 2**14))) as fractions:
         samples = [sample(fractions.__next__, *row) for row in zip(*columns, strict=True)]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import warnings
 import weakref
 from collections import OrderedDict
 from collections.abc import Callable, Mapping
@@ -225,6 +226,8 @@ class State(Members):
             )
         try:
             if not assign:
+                if tensor.is_meta and not value.is_meta:
+                    warnings.warn(f"for {key}: copying to a meta tensor keeps nothing. Pass assign=True.", stacklevel=2)
                 with no_grad():
                     tensor.copy_(value)
             elif isinstance(tensor, Parameter):

@@ -27,7 +27,7 @@ from rushlight.nn.modules._members import (
     register_module_parameter_registration_hook,
 )
 from rushlight.nn.modules._state import State, _IncompatibleKeys, _WrappedHook  # noqa: F401 (pickles look here)
-from rushlight.nn.parameter import is_lazy
+from rushlight.nn.parameter import Parameter, is_lazy
 
 __all__ = [
     "Module",
@@ -67,6 +67,19 @@ def _blank_state() -> dict[str, Any]:
         "_is_full_backward_hook": None,
         **{name: OrderedDict() for name in _HOOK_TABLES},
     }
+
+
+def _converted(parameter: Parameter, convert: Callable[[Tensor], Tensor]) -> Parameter:
+    new, grad = convert(parameter), parameter._grad
+    if new.is_meta != parameter.is_meta and not is_lazy(parameter):
+        parameter = Parameter(new, parameter.requires_grad)
+        parameter._grad = None if grad is None else convert(grad)
+        return parameter
+    if new is not parameter:
+        parameter.data = new
+    if grad is not None and (new := convert(grad)) is not grad:
+        grad.data = new
+    return parameter
 
 
 class Module(Calling, State):
@@ -127,14 +140,16 @@ class Module(Calling, State):
         """Leave the module as it is: its ops are planned once per signature in any case."""
 
     def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
-        """Replace each tensor by a function of it. Parameters keep their identity, so ties and optimisers hold."""
+        """Replace each tensor by a function of it. Parameters keep their identity, so ties and optimisers hold.
+
+        Only to or from `meta` they do not: whoever else has a parameter must not lose its values.
+        """
         for child in self.children() if recurse else ():
             child._apply(fn)
         with no_grad():
-            for parameter in self._parameters.values():
-                for tensor in (parameter, parameter._grad) if parameter is not None else ():
-                    if tensor is not None and (new := fn(tensor)) is not tensor:
-                        tensor.data = new
+            for name, parameter in self._parameters.items():
+                if parameter is not None:
+                    self._parameters[name] = _converted(parameter, fn)
         for name, buffer in self._buffers.items():
             if is_lazy(buffer):
                 buffer.data = fn(buffer)
