@@ -13,6 +13,7 @@ import inspect
 import io
 import lzma
 import pickle
+import re
 import sys
 import warnings
 from functools import partial
@@ -24,6 +25,7 @@ torch = importlib.import_module(sys.argv[1])
 for other in "torch", "rushlight":  # as on a machine that has only one of them
     sys.modules.setdefault(other, None)
 nn = torch.nn
+NOT_FOR_PYTORCH = r"nn\.Lazy|.*LBFGS"  # see docs/checkpoints.md
 FORMS = {
     "pickle": (pickle.dump, pickle.load),
     "save": (torch.save, partial(torch.load, weights_only=False)),
@@ -210,7 +212,7 @@ def main():
     if options.write:
         write(options.write, failures)
     for record in pickle.loads(lzma.decompress(options.check.read_bytes())) if options.check else ():
-        if sys.modules["rushlight"] or "LBFGS" not in record[0]:  # PyTorch cannot use even its own
+        if sys.modules["rushlight"] or not re.match(NOT_FOR_PYTORCH, record[0]):
             attempt(failures, f"{record[0]} by {record[1]}", check, *record)
     sys.exit("\n".join(failures) or 0)
 

@@ -31,10 +31,15 @@ class LazyModuleMixin(Module):
         """Whether any of the module's own parameters and buffers has no shape yet."""
         return bool(self._shapeless())
 
+    _infer_parameters = _lazy_load_hook = None  # PyTorch's pickles take their hooks from these, which are then replaced
+
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
-        # The first release pickled the hook's handle too, and its tensors in a way that does not construct them.
-        vars(self).pop("_initialize_hook", None)
+        if handle := vars(self).pop("_initialize_hook", None):  # from PyTorch, or from the first release
+            self._forward_pre_hooks[handle.id] = _on_first_call
+        if handle := vars(self).pop("_load_hook", None):
+            handle.remove()
+        # The first release pickled its tensors in a way that does not construct them.
         for tensor in self._shapeless().values():
             tensor._guard()
 
