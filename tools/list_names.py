@@ -19,6 +19,7 @@ import sys
 import typing
 import warnings
 from collections.abc import Iterator
+from datetime import timedelta
 from pathlib import Path
 from types import ModuleType
 
@@ -31,9 +32,9 @@ SKIPPED = re.compile(
     | \._inductor\.(?!(config|utils|codecache|compile_fx|decomposition|lowering|pattern_matcher|custom_graph_pass)$)
     | \._dynamo\.(polyfills|repro|backends)\.(?!after_dynamo|debugging)
     | \._(export|functorch|library)\.\w+\. | \.onnx\._internal\.
-    | \.onnx\.symbolic_opset | \.ao\.(ns|pruning)\. | \.ao\.\w+\.(fx|pt2e|backend_config|experimental)\.
-    | \.utils\.(benchmark\.\w+|hipify|model_dump|_sympy|data\.datapipes\.\w+)\.
-    | \.fx\.(passes\.\w+|experimental\.\w+)\. | \.distributed\.(_tools|debug|flight_recorder)\.""",
+    | \.onnx\.symbolic_opset(?!(9|1[0-3])$) | \.ao\.(ns|pruning)\. | \.ao\.\w+\.(fx|pt2e|backend_config|experimental)\.
+    | \.utils\.(benchmark\.\w+|hipify|model_dump)\.
+    | \.fx\.(passes\.(?!infra)\w+|experimental\.\w+)\. | \.distributed\.(_tools|debug|flight_recorder)\.""",
     re.VERBOSE,
 )
 """Scripts, tests, and the depths of the compilers, which libraries do not import."""
@@ -76,6 +77,8 @@ def origin(value: object) -> str:
 
 
 def is_literal(value: object) -> bool:
+    if type(value) is tuple:
+        return all(map(is_literal, value))
     return value is None or type(value) in (bool, int, float, str)
 
 
@@ -96,8 +99,12 @@ def answer_of(name: str, function: typing.Any) -> bool | None:
 def description(name: str, value: object) -> str | None:
     """What follows a name where it is at home; None if it is better absent."""
     if is_literal(value):
-        literal = repr(False if value is True and FEATURE.search(name.lower()) else value)
-        return f"={literal}" if re.fullmatch(r"(?!nan|-?inf)[\w'.+-]{1,32}", literal) else None
+        literal = repr(False if value is True and FEATURE.search(name.lower()) else value).replace(", ", ",")
+        return f"={literal}" if re.fullmatch(r"(?!nan|-?inf)[\w'.,()+-]{1,40}", literal) else ""
+    if isinstance(value, timedelta):
+        return f":seconds:{value.total_seconds():.0f}"
+    if isinstance(value, (typing.TypeVar, typing.ParamSpec)):
+        return f":{type(value).__name__}"
     if isinstance(value, type) and typing.get_origin(value) is None:
         if issubclass(value, BaseException):
             return f":error:{next(each for each in value.__mro__ if each.__module__ == 'builtins').__name__}"
@@ -107,7 +114,7 @@ def description(name: str, value: object) -> str | None:
         listed = ",".join(key for key in methods if not key.startswith("_"))
         return f":{'record' if is_record(value) else 'class'}:{listed}".rstrip(":")
     if type(value).__module__ in ("typing", "types", "collections.abc", "typing_extensions"):
-        return None if isinstance(value, (typing.TypeVar, typing.ParamSpec)) else ":alias"
+        return ":alias"
     if isinstance(value, (dict, list, set)):
         return next(f":{kind.__name__}" for kind in (dict, list, set) if isinstance(value, kind))
     if type(value).__name__ == "SubConfigProxy":
@@ -115,24 +122,35 @@ def description(name: str, value: object) -> str | None:
     if (answer := answer_of(name, value)) is not None:
         return ":yes" if answer else ":no"
     # Libraries look for private operators with hasattr, and do without them.
-    if inspect.isbuiltin(value) and name.startswith("_"):
-        return None
-    return "" if callable(value) or type(value).__module__.startswith("torch") else None
+    return None if inspect.isbuiltin(value) and name.startswith("_") else ""
 
 
 def is_offered(module: str, name: str, value: object, is_package: bool) -> bool:
     """Whether programs may expect a name there: a private module's own imports are its business."""
     source = origin(value)
+    if standard_name(name, value):
+        return module == "torch._jit_internal" or not THIN.match(f"{module}.{name}")
     if isinstance(value, ModuleType):
         is_plain = source == f"{module}.{name}" or (name == "torch" and module != "torch")
         return source.startswith("torch") and not is_plain and not THIN.match(module)
-    if source in ("", module) or is_literal(value) or isinstance(value, (dict, list, set)):
+    if source in ("", module) or is_literal(value) or isinstance(value, (dict, list, set, timedelta, re.Pattern)):
         return name != "TYPE_CHECKING"
     if inspect.ismethod(value) or type(value).__name__ == "SubConfigProxy":
         return True
     if source.startswith("torch"):
-        return is_package or is_at_home(module, name, value) or not THIN.match(f"{module}.{name}")
+        is_sibling = isinstance(value, type) and source.split(".")[:3] == module.split(".")[:3] and "._" not in module
+        return is_package or is_sibling or is_at_home(module, name, value) or not THIN.match(f"{module}.{name}")
     return type(value).__module__ in ("typing", "types") and not hasattr(typing, name)
+
+
+def standard_name(name: str, value: object) -> str | None:
+    """Where Python's own library has a value. Programs take such things from PyTorch's modules, often by accident."""
+    source = origin(value)
+    if source.partition(".")[0] not in sys.stdlib_module_names or source in ("__future__", "builtins"):
+        return None
+    if isinstance(value, ModuleType):
+        return source
+    return f"{source}:" if getattr(sys.modules.get(source), name, None) is value else None
 
 
 def is_at_home(module: str, name: str, value: object) -> bool:
@@ -156,11 +174,14 @@ def listing(package: str) -> str:
     lines = {module: [module] for module in modules}
     for (module, name), value in offered.items():
         home, name_at_home = homes[id(value)]
-        if isinstance(value, ModuleType):
+        is_copied = is_literal(value) or isinstance(value, timedelta) or inspect.ismethod(value)
+        if standard := standard_name(name, value):
+            lines[module].append(f"{name}>{standard}")
+        elif isinstance(value, ModuleType):
             lines[module] += [f"{name}>{value.__name__}"] * (value.__name__ in modules)
         elif package != "torch" and origin(value).partition(".")[0] == "torch":
             continue
-        elif is_literal(value) or inspect.ismethod(value) or (home, name_at_home) == (module, name):
+        elif is_copied or (home, name_at_home) == (module, name):
             lines[module] += [name + told] if (told := description(name, value)) is not None else []
         else:
             lines[module].append(f"{name}@{home.removeprefix(package)}" + f":{name_at_home}" * (name != name_at_home))

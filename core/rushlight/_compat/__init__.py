@@ -62,7 +62,7 @@ class _Finder:
         if not name.startswith("rushlight."):
             return None
         if spec := _find_real(name, path):
-            if not name.startswith(("rushlight._", "rushlight.plugin")):
+            if not name.startswith(("rushlight._", "rushlight.plugin")) or name == "rushlight.__config__":
                 spec.loader = _Completing(spec.loader)  # type: ignore[assignment]
             return spec
         from rushlight._compat.members import find_left_out

@@ -2,25 +2,26 @@
 
 A line is a module, and then a word for each of its names:
 
-    name                       a function
+    name                       a function, or a value that cannot be described
     name=literal               a constant
     name:kind[:member,...]     one of the kinds in `stand_ins.py`
     name@module[:other]        the same object as a name of another module, whose path omits the package
-    name>module                another module
+    name>module                another module, of PyTorch's or of Python's
+    name>module:               what a module of Python's has under that name
 """
 
 from __future__ import annotations
 
 import functools
 import re
-from importlib.resources import files
+from pathlib import Path
 
 _WORD = re.compile(r" (\w+)(\S*)")
 
 
 @functools.cache
 def _lines(package: str) -> dict[str, str]:
-    text = (files("rushlight._compat") / "names" / f"{package}.txt").read_text()
+    text = (Path(__file__).with_name("names") / f"{package}.txt").read_text()
     return {line[: line.find(" ")]: line for line in text.replace("\n", " \n").splitlines()}
 
 

@@ -46,8 +46,14 @@ _NAMES: dict[Callable[..., Any], dict[str, str]] = {
     },
     _ignored: {
         "._C": "_log_api_usage_once _jit_set_profiling_executor _jit_set_profiling_mode _jit_set_nvfuser_enabled "
-        "_jit_override_can_fuse_on_cpu _jit_override_can_fuse_on_gpu _jit_set_texpr_fuser_enabled",
+        "_jit_override_can_fuse_on_cpu _jit_override_can_fuse_on_gpu _jit_set_texpr_fuser_enabled "
+        "_jit_set_nvfuser_guard_mode",
+        "._C._functorch": "maybe_current_level get_interpreter_stack peek_interpreter_stack",
+        "._C._dynamo.eval_frame": "get_eval_frame_callback",
+        "._guards": "active_fake_mode detect_fake_mode",
+        "": "set_warn_always",
         "._dynamo": "graph_break mark_dynamic mark_static mark_static_address maybe_mark_dynamic",
+        "._inductor": "cudagraph_mark_step_begin",
         "._dynamo.decorators": "mark_unbacked",
         "._logging": "set_logs",
         ".cuda.nvtx": "mark range_end range_pop range_push range_start",
@@ -59,6 +65,7 @@ _NAMES: dict[Callable[..., Any], dict[str, str]] = {
     _Inert: {
         "._decomp": "register_decomposition",
         "._dynamo": "error_on_graph_break patch_dynamo_config set_stance substitute_in_graph",
+        "._dynamo._trace_wrapped_higher_order_op": "TransformGetItemToIndex",
         "._dynamo.config": "patch",
         "._functorch.config": "patch",
         "._inductor.config": "patch",
@@ -69,8 +76,12 @@ _NAMES: dict[Callable[..., Any], dict[str, str]] = {
         ".fx._compatibility": "compatibility",
         ".jit": "fuser optimized_execution strict_fusion",
         ".onnx.symbolic_helper": "parse_args",
+        ".utils.data": "functional_datapipe",
     },
     _false: {
+        ".__future__": "get_overwrite_module_params_on_conversion get_swap_module_params_on_conversion",
+        "._C": "_jit_can_fuse_on_cpu _jit_can_fuse_on_gpu",
+        ".backends.mps": "is_macos13_or_newer is_macos_or_newer",
         "._subclasses.fake_tensor": "is_fake",
         ".cuda": "is_current_stream_capturing",
         ".xpu": "is_current_stream_capturing",

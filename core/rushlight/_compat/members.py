@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import functools
 import importlib
 import sys
 from importlib.machinery import ModuleSpec
-from importlib.resources import files
+from pathlib import Path
 from types import ModuleType
 from typing import Any
 
@@ -33,7 +34,7 @@ def member(ours: str, name: str) -> Any:
     if told is None or (told in _REGISTRIES and not isinstance(sys.modules[ours], _LeftOut)):
         raise AttributeError(f"module {module!r} has no attribute {name!r}")
     if told.startswith(">"):
-        return _imported(told[1:])
+        return getattr(_imported(told[1:-1]), name) if told.endswith(":") else _imported(told[1:])
     if told.startswith("@"):
         home, _, other = told[1:].partition(":")
         return getattr(_imported(module.partition(".")[0] + home), other or name)
@@ -41,16 +42,17 @@ def member(ours: str, name: str) -> Any:
 
 
 def _imported(module: str) -> ModuleType:
-    return importlib.import_module(str(our_module(module)))
+    return importlib.import_module(our_module(module) or module)
 
 
+@functools.cache
 def _answers_for(module: str) -> ModuleType | None:
     """The module under `answers` whose path is that of one of PyTorch's."""
     package, *path = module.split(".")
     if package != "torch":
         return None
-    place = files("rushlight._compat").joinpath("answers", *path)
-    if place.joinpath("__init__.py").is_file() or place.with_suffix(".py").is_file():  # type: ignore[attr-defined]
+    place = Path(__file__).with_name("answers").joinpath(*path)
+    if place.joinpath("__init__.py").is_file() or place.with_suffix(".py").is_file():
         return importlib.import_module(".".join(["rushlight._compat.answers", *path]))
     return None
 

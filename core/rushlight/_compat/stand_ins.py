@@ -5,7 +5,9 @@ from __future__ import annotations
 import ast
 import builtins
 import enum
+import typing
 from collections.abc import Callable
+from datetime import timedelta
 from types import GenericAlias, SimpleNamespace
 from typing import Any, NoReturn
 
@@ -34,6 +36,10 @@ def stand_in(module: str, name: str, told: str) -> Any:
             return lambda *arguments, **keywords: kind == "yes"
         case "alias":
             return Any
+        case "TypeVar" | "ParamSpec":
+            return getattr(typing, kind)(name)
+        case "seconds":
+            return timedelta(seconds=int(listed))
         case "settings":
             return SimpleNamespace()
         case "dict" | "list" | "set":

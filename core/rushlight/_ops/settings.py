@@ -65,3 +65,18 @@ def set_num_interop_threads(n: int, /) -> None:
 def get_num_interop_threads() -> int:
     """The limit that `set_num_interop_threads` has set."""
     return int(_settings.interop_threads)
+
+
+@function
+def set_deterministic_debug_mode(debug_mode: int | str) -> None:
+    """`use_deterministic_algorithms` in one argument: 0 or "default", 1 or "warn", 2 or "error"."""
+    levels = {"default": 0, "warn": 1, "error": 2, 0: 0, 1: 1, 2: 2}
+    if debug_mode not in levels:
+        raise RuntimeError(f"invalid value of debug_mode: {debug_mode!r} is not one of {list(levels)}")
+    use_deterministic_algorithms(levels[debug_mode] > 0, warn_only=levels[debug_mode] == 1)
+
+
+@function
+def get_deterministic_debug_mode() -> int:
+    """The level that `set_deterministic_debug_mode` would be given for the present demand."""
+    return (1 if _settings.warn_only else 2) if preferences.deterministic else 0

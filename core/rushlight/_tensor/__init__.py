@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from rushlight._base.dtypes import Number
 from rushlight._dispatch.array import Array
+from rushlight._tensor.attributes import Attributes, HasFields
 from rushlight._tensor.methods import TensorMethods
 
 if TYPE_CHECKING:
@@ -16,7 +17,7 @@ if TYPE_CHECKING:
     from rushlight._autograd.leaves import AccumulateGrad
 
 
-class Tensor(Array, TensorMethods):
+class Tensor(Array, TensorMethods, HasFields):
     """A strided window on a device's storage, which can record how it was computed."""
 
     __module__ = "rushlight"
@@ -42,6 +43,16 @@ class Tensor(Array, TensorMethods):
     """The base's node when this view's was made. Once the base has another, this view's is out of date."""
     _sealed: str | None = None
     """Why its history cannot be rewritten, if so: how the view came about."""
+
+    @property
+    def __dict__(self) -> dict[str, Any]:
+        return Attributes(self, vars(Tensor))
+
+    @__dict__.setter
+    def __dict__(self, attributes: dict[str, Any]) -> None:
+        replacement, present = dict(attributes), vars(self)
+        present.clear()
+        present.update(replacement)
 
 
 Tensor.__annotations__.clear()  # all are private, and `typing.get_type_hints` could not resolve them

@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
+from collections.abc import Iterator
 
 from rushlight._ops.settings import set_float32_matmul_precision
 from rushlight._runtime.device_types import DeviceType
 from rushlight.plugin._preferences import preferences
 
 __all__ = [
+    "cudnn_sdp_enabled",
+    "enable_cudnn_sdp",
     "enable_flash_sdp",
     "enable_math_sdp",
     "enable_mem_efficient_sdp",
@@ -17,6 +21,7 @@ __all__ = [
     "math_sdp_enabled",
     "matmul",
     "mem_efficient_sdp_enabled",
+    "sdp_kernel",
 ]
 
 
@@ -47,14 +52,27 @@ class _Matmul:
 
 matmul = _Matmul()
 
-_attention = {"flash": True, "math": True, "mem_efficient": True}
+_attention = {"flash": True, "math": True, "mem_efficient": True, "cudnn": True}
 
-enable_flash_sdp, enable_math_sdp, enable_mem_efficient_sdp = (
+enable_flash_sdp, enable_math_sdp, enable_mem_efficient_sdp, enable_cudnn_sdp = (
     functools.partial(_attention.__setitem__, each) for each in _attention
 )
-flash_sdp_enabled, math_sdp_enabled, mem_efficient_sdp_enabled = (
+flash_sdp_enabled, math_sdp_enabled, mem_efficient_sdp_enabled, cudnn_sdp_enabled = (
     functools.partial(_attention.get, each) for each in _attention
 )
+
+
+@contextlib.contextmanager
+def sdp_kernel(
+    enable_flash: bool = True, enable_math: bool = True, enable_mem_efficient: bool = True, enable_cudnn: bool = True
+) -> Iterator[None]:
+    """Inside the block, these are the attention kernels that are reported as enabled."""
+    before = dict(_attention)
+    _attention.update(flash=enable_flash, math=enable_math, mem_efficient=enable_mem_efficient, cudnn=enable_cudnn)
+    try:
+        yield
+    finally:
+        _attention.update(before)
 
 
 def is_built() -> bool:

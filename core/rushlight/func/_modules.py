@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -45,7 +46,16 @@ def functional_call(
     With `strict`, the names must be exactly the module's.
     """
     dicts = parameter_and_buffer_dicts
-    given, places = _merged([dicts] if isinstance(dicts, Mapping) else dicts), dict(_places(module))
+    with reparametrized(module, _merged([dicts] if isinstance(dicts, Mapping) else dicts), tie_weights, strict):
+        return module(*(() if args is None else args if isinstance(args, tuple) else (args,)), **kwargs or {})
+
+
+@contextlib.contextmanager
+def reparametrized(
+    module: Module, parameters_and_buffers: Mapping[str, Tensor], tie_weights: bool = False, strict: bool = False
+) -> Iterator[None]:
+    """Inside the block, a module has other tensors in place of those that they are named for."""
+    given, places = dict(parameters_and_buffers), dict(_places(module))
     own = {name: store[key] for name, (store, key) in places.items()}
     if tie_weights:
         ties: dict[int, Tensor] = {}
@@ -68,7 +78,7 @@ def functional_call(
 
     install(given)
     try:
-        return module(*(() if args is None else args if isinstance(args, tuple) else (args,)), **kwargs or {})
+        yield
     finally:
         install(own)
 

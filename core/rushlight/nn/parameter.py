@@ -13,6 +13,7 @@ from rushlight._dispatch.array import wrap
 from rushlight._ops.creation.allocation import empty
 from rushlight._ops.pickling import attributes
 from rushlight._tensor import Tensor
+from rushlight._tensor.attributes import all_fields
 from rushlight._tensor.modes import audience, not_overriding
 
 __all__ = ["Buffer", "Parameter", "UninitializedBuffer", "UninitializedParameter"]
@@ -24,7 +25,7 @@ class _Marked(type):
     def __instancecheck__(cls, instance: object) -> bool:
         if super().__instancecheck__(instance):
             return True
-        return isinstance(instance, Tensor) and vars(cls).get("_mark") in vars(instance)
+        return isinstance(instance, Tensor) and vars(cls).get("_mark") in all_fields(instance)
 
 
 def _data(data: object, kind: str) -> Tensor:

@@ -1,34 +1,12 @@
 """Thin answers, over real features, for PyTorch's private names. A module here answers for that at its path in `torch`.
 
-This one, for the top level, has the dtypes and layouts that are left out. They are real, but no tensor can have one.
+Only the names in its `__all__` count.
 """
 
-from __future__ import annotations
+from rushlight._compat.answers._top import absent_types, assertions, control_flow, devices, for_each, operators, symbols
 
-from rushlight._base.dtypes import Category, dtype
-from rushlight._base.formats import layout
+_FAMILIES = absent_types, assertions, control_flow, devices, for_each, operators, symbols
+_ANSWERS = {name: getattr(family, name) for family in _FAMILIES for name in family.__all__}
 
-_BITS = range(1, 8)
-_DTYPES = [
-    (Category.INTEGER, 1, False, "bits1x8 bits2x4 bits4x2 bits8 quint2x4 quint4x2 quint8"),
-    (Category.INTEGER, 1, False, " ".join(f"uint{bits}" for bits in _BITS)),
-    (Category.INTEGER, 1, True, " ".join(f"int{bits}" for bits in _BITS) + " qint8"),
-    (Category.INTEGER, 2, False, "bits16 uint16"),
-    (Category.INTEGER, 4, False, "uint32"),
-    (Category.INTEGER, 4, True, "qint32"),
-    (Category.INTEGER, 8, False, "uint64"),
-    (Category.FLOATING, 1, False, "float8_e8m0fnu"),
-    (Category.FLOATING, 1, True, "float4_e2m1fn_x2 float8_e4m3fn float8_e4m3fnuz float8_e5m2 float8_e5m2fnuz"),
-    (Category.COMPLEX, 4, True, "complex32"),
-]
-_LAYOUTS = "_mkldnn jagged sparse_bsc sparse_bsr sparse_coo sparse_csc sparse_csr"
-
-_LEFT_OUT: dict[str, object] = {name: layout(name) for name in _LAYOUTS.split()}
-for _category, _itemsize, _signed, _names in _DTYPES:
-    _LEFT_OUT |= {name: dtype(name, _category, _itemsize, signed=_signed) for name in _names.split()}
-for _each in _LEFT_OUT.values():
-    vars(_each)["_stands_for"] = repr(_each)
-_LEFT_OUT |= {"bit": _LEFT_OUT["uint1"], "chalf": _LEFT_OUT["complex32"]}
-
-globals().update(_LEFT_OUT)
-__all__ = list(_LEFT_OUT)
+globals().update(_ANSWERS)
+__all__ = list(_ANSWERS)

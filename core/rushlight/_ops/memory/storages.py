@@ -77,7 +77,7 @@ class StorageView:
     __len__ = size
 
     def __sizeof__(self) -> int:
-        return super().__sizeof__() + self.nbytes()
+        return 32 + self.nbytes()  # so that `sys.getsizeof`, by which summaries measure a tensor, agrees with PyTorch
 
     def data_ptr(self) -> int:
         """The address of the first byte; on a device without addresses, a number that stands for it."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -56,8 +56,8 @@ def set_printoptions(
 
 
 @method
-def __repr__(input: Tensor) -> str:
-    return text_of(input, "tensor" if type(input) is Tensor else type(input).__name__)
+def __repr__(input: Tensor, *, tensor_contents: str | None = None) -> str:
+    return text_of(input, "tensor" if type(input) is Tensor else type(input).__name__, tensor_contents)
 
 
 @method
@@ -67,20 +67,30 @@ def __format__(input: Tensor, format_spec: str) -> str:
     return object.__format__(input, format_spec)
 
 
-def text_of(input: Tensor, name: str) -> str:
+def text_of(input: Tensor, name: str, elements: str | None = None) -> str:
     """`name([elements], notes)`."""
-    options, spec, indent = _options, input._spec, len(name) + 1
-    if spec.device is META:
-        text = "..."
-    elif spec.numel:
-        values, cut = _shown(input, options)
-        text = _Layout(values, cut, options).block(values, indent) if values.size else "[...]"
-    else:
-        text = "[]"
-    text = f"{name}({text}"
+    spec, indent = input._spec, len(name) + 1
+    text = f"{name}({elements_of(input, indent) if elements is None else elements}"
+    show_size = text.endswith(("...", "[...]")) or (not spec.numel and len(spec.shape) != 1)
+    return with_notes(text, _notes(input, show_size=show_size), indent)
+
+
+def elements_of(input: Tensor, indent: int) -> str:
+    """The nested brackets, for a first line that starts at a column."""
+    if input._spec.device is META:
+        return "..."
+    if not input._spec.numel:
+        return "[]"
+    options = _options
+    values, cut = _shown(input, options)
+    return _Layout(values, cut, options).block(values, indent) if values.size else "[...]"
+
+
+def with_notes(text: str, notes: Sequence[str], indent: int) -> str:
+    """The text, as many notes on each line as fit, and the closing parenthesis."""
     used = len(text) - text.rfind("\n") + 1
-    for note in _notes(input, show_size=text.endswith(("...", "[...]")) or (not spec.numel and len(spec.shape) != 1)):
-        fits = used + len(note) + 2 <= options.linewidth
+    for note in notes:
+        fits = used + len(note) + 2 <= _options.linewidth
         text += (", " if fits else ",\n" + " " * indent) + note
         used = (used + 2 if fits else indent) + len(note)
     return text + ")"

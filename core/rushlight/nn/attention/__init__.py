@@ -6,7 +6,7 @@ import contextlib
 import enum
 from collections.abc import Iterator, Sequence
 
-from rushlight.backends.cuda import _attention as _enabled
+from rushlight.backends.cuda import sdp_kernel
 
 __all__ = ["SDPBackend", "sdpa_kernel"]
 
@@ -26,6 +26,7 @@ _SWITCHES = {
     "math": SDPBackend.MATH,
     "flash": SDPBackend.FLASH_ATTENTION,
     "mem_efficient": SDPBackend.EFFICIENT_ATTENTION,
+    "cudnn": SDPBackend.CUDNN_ATTENTION,
 }
 
 
@@ -35,9 +36,5 @@ def sdpa_kernel(backends: Sequence[SDPBackend] | SDPBackend, set_priority: bool 
     chosen = backends if isinstance(backends, (list, tuple)) else [backends]
     if not all(isinstance(each, SDPBackend) for each in chosen):
         raise AssertionError(f"Backend must be an instance of SDPBackend or a list of them, but got {backends!r}")
-    before = dict(_enabled)
-    _enabled.update({name: backend in chosen for name, backend in _SWITCHES.items()})
-    try:
+    with sdp_kernel(**{f"enable_{name}": backend in chosen for name, backend in _SWITCHES.items()}):
         yield
-    finally:
-        _enabled.update(before)

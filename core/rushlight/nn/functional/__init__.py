@@ -15,6 +15,7 @@ from rushlight.nn.functional._distance import *
 from rushlight.nn.functional._dropout import *
 from rushlight.nn.functional._embedding import *
 from rushlight.nn.functional._grids import *
+from rushlight.nn.functional._grouped import *
 from rushlight.nn.functional._interpolation import *
 from rushlight.nn.functional._linear import *
 from rushlight.nn.functional._margins import *

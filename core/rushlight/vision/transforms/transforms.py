@@ -5,4 +5,4 @@ import typing as _typing
 from rushlight.vision.transforms import *  # noqa: F403
 
 if not _typing.TYPE_CHECKING:
-    from rushlight.vision.transforms import __all__, __getattr__  # noqa: F401
+    from rushlight.vision.transforms import __all__  # noqa: F401

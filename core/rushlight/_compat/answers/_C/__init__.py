@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import rushlight as _VariableFunctionsClass  # pickles take the built-in functions from it
+import rushlight as torch
 from rushlight._base.scopes import Scope, Undo
 from rushlight._tensor import Tensor as TensorBase
 from rushlight._tensor import modes
@@ -14,9 +15,15 @@ __all__ = [
     "TensorBase",
     "_VariableFunctionsClass",
     "_disabled_torch_function_impl",
+    "_get_accelerator",
+    "_get_default_device",
+    "_get_privateuse1_backend_name",
     "_get_tracing_state",
+    "_is_alias_of",
     "_is_torch_function_enabled",
     "_is_torch_function_mode_enabled",
+    "_len_torch_dispatch_stack",
+    "_len_torch_function_stack",
 ]
 
 
@@ -47,3 +54,28 @@ def _is_torch_function_enabled() -> bool:
 
 def _is_torch_function_mode_enabled() -> bool:
     return bool(_get_current_function_mode_stack())
+
+
+def _len_torch_function_stack() -> int:
+    return len(_get_current_function_mode_stack())
+
+
+def _len_torch_dispatch_stack() -> int:
+    return 0
+
+
+def _get_accelerator(check: bool = False) -> torch.device:
+    return torch.accelerator.current_accelerator() or torch.device("cpu")
+
+
+def _get_default_device() -> str:
+    return torch.get_default_device().type
+
+
+def _get_privateuse1_backend_name() -> str:
+    """The default: a plugin's device has a name of its own."""
+    return "privateuseone"
+
+
+def _is_alias_of(self: TensorBase, other: TensorBase) -> bool:
+    return self.untyped_storage().data_ptr() == other.untyped_storage().data_ptr()
