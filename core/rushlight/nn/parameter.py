@@ -121,7 +121,7 @@ class UninitializedTensorMixin(_Mixin):
         """There is none."""
         raise RuntimeError(f"Can't access the shape of an uninitialized parameter or buffer. {_ADVICE}")
 
-    def share_memory_(self) -> NoReturn:  # type: ignore[override]
+    def share_memory_(self) -> NoReturn:
         """There is no memory to share."""
         raise RuntimeError(f"Can't share memory on an uninitialized parameter or buffer. {_ADVICE}")
 
@@ -135,7 +135,9 @@ class UninitializedTensorMixin(_Mixin):
         return type(self), (self.requires_grad, self.device, self.dtype), attributes(self) or None
 
     def __deepcopy__(self, memo: dict[Any, Any]) -> Self:
-        twin = memo[id(self)] = type(self)(self.requires_grad, self.device, self.dtype)
+        make, arguments, _ = self.__reduce_ex__(None)
+        twin: Self = make(*arguments)
+        memo[id(self)] = twin
         vars(twin).update(copy.deepcopy(attributes(self), memo))
         return twin
 

@@ -82,7 +82,7 @@ def _as_product(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Te
 
 
 def _passed_on(grads: Any, needed: Sequence[object]) -> Gradients:
-    return grads if len(needed) > 1 else [grads]  # type: ignore[no-any-return]
+    return grads if len(needed) > 1 else [grads]
 
 
 def hook_last_op(module: object, hooks: Sequence[Callable[..., Any]], result: Any) -> None:

@@ -12,7 +12,7 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable
-from typing import Any, ClassVar, TypeVar, dataclass_transform, get_origin
+from typing import Any, ClassVar, TypeVar, cast, dataclass_transform, get_origin
 
 from rushlight.nn.modules.module import Module
 
@@ -52,7 +52,7 @@ def settings(cls: _Layer) -> _Layer:
     """
     fields: dict[str, inspect.Parameter] = dict(getattr(cls, "_settings", {}))
     for name, annotation in inspect.get_annotations(cls, eval_str=True).items():
-        if get_origin(annotation) is not ClassVar:
+        if cast("object", get_origin(annotation)) is not ClassVar:
             default = vars(cls).get(name, inspect.Parameter.empty)
             fields[name] = inspect.Parameter(
                 name, inspect.Parameter.POSITIONAL_OR_KEYWORD, default=default, annotation=annotation
