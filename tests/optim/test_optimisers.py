@@ -1,5 +1,6 @@
 import copy
 import gc
+import io
 import pickle
 import weakref
 
@@ -8,6 +9,7 @@ import pytest
 
 import rushlight
 from rushlight._dispatch import running
+from rushlight._dispatch.interpreters import Interpreter
 from rushlight._dispatch.planning import plan_update
 from rushlight.optim.optimizer import register_optimizer_step_pre_hook, required
 
@@ -247,3 +249,65 @@ def test_muon(agrees, options):
         return matrices, optimiser.state_dict()
 
     agrees(program, atol=5e-3)  # the directions are worked out in bfloat16
+
+
+class Downloads(Interpreter):
+    count = 0
+
+    def access(self, purpose, array, proceed):
+        self.count += purpose != "upload"
+        return super().access(purpose, array, proceed)
+
+
+@pytest.mark.parametrize("device", ["cpu", "meta"])
+@pytest.mark.parametrize(("name", "options"), [*VARIANTS[:-2], ("Muon", {})])
+def test_a_step_downloads_nothing(name, options, device):
+    weight = rushlight.ones(2, 3, device=device, requires_grad=True)
+    optimiser = getattr(rushlight.optim, name)([weight], **options | {"lr": rushlight.tensor(0.1)})
+    schedule = rushlight.optim.lr_scheduler.ExponentialLR(optimiser, 0.5)
+    for _ in range(3):
+        weight.sum().backward()
+        with Downloads() as downloads:
+            optimiser.step()
+        schedule.step()
+        pickle.dumps(optimiser.state_dict())
+        rushlight.save(optimiser.state_dict(), io.BytesIO())
+        assert not downloads.count
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda holder, key: holder[key].add_(2),
+        lambda holder, key: holder[key].data.add_(2),
+        lambda holder, key: holder[key].numpy().fill(2),
+        lambda holder, key: holder[key].untyped_storage().copy_((holder[key] + 2).untyped_storage()),
+        lambda holder, key: setattr(holder[key], "data", holder[key] + 2),
+        lambda holder, key: holder.update({key: holder[key] + 2}),
+    ],
+)
+def test_a_step_sees_changes_to_its_numbers(agrees, change):
+    def program(torch):
+        problem = Problem(torch, "Adam", {"lr": torch.tensor(0.125)})
+        state = problem.optimiser.state[problem.params[0]]
+        for _ in range(2):
+            problem.run(2)
+            change(state, "step")
+            change(problem.optimiser.param_groups[0], "lr")
+        problem.run(1)
+        return problem.params, state["step"]
+
+    agrees(program)
+
+
+def test_scaling_and_clipping_wait_once_a_step():
+    weights = [rushlight.ones(2, device="example", requires_grad=True) for _ in range(3)]
+    optimiser, scaler = rushlight.optim.Adam(weights), rushlight.amp.GradScaler("example")
+    with Downloads() as downloads:
+        scaler.scale(sum(weights).sum()).backward()
+        scaler.unscale_(optimiser)
+        rushlight.nn.utils.clip_grad_norm_(weights, 1)
+        assert not downloads.count
+        scaler.step(optimiser)
+        scaler.update()
+    assert downloads.count == 1

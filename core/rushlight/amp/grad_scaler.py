@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
+import functools
 import math
 import warnings
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import numpy as np
 
 import rushlight
 from rushlight._autograd.mode import no_grad
-from rushlight._base.dtypes import float16
-from rushlight._ops.creation.data import tensor
+from rushlight._base.dtypes import float16, float32
+from rushlight._dispatch.transfer import holds_everywhere
+from rushlight._ops.creation.allocation import full
 from rushlight._runtime.device_types import DeviceType
 from rushlight._tensor import Tensor
 from rushlight.plugin._device import Device
@@ -45,8 +47,8 @@ class GradScaler:
             backoff_factor,
             growth_interval,
         )
-        self._finite: dict[int, bool] = {}
-        """For each optimizer that has been unscaled since the last update, whether its gradients were finite."""
+        self._finite: dict[int, Callable[[], bool]] = {}
+        """For each optimizer that has been unscaled since the last update, asks whether its gradients were finite."""
         self._stepped: set[int] = set()
 
     def scale(self, outputs: Any) -> Any:
@@ -54,7 +56,7 @@ class GradScaler:
         if not self._enabled:
             return outputs
         if isinstance(outputs, Tensor):
-            return outputs * tensor(self._scale, device=outputs.device)
+            return outputs * full((), self._scale, dtype=float32, device=outputs.device)
         if not isinstance(outputs, Iterable):
             raise ValueError("outputs must be a Tensor or an iterable of Tensors")
         scaled = map(self.scale, outputs)
@@ -74,12 +76,13 @@ class GradScaler:
             raise AssertionError("No inf checks were recorded for this optimizer: it has no gradient.")
         if any(grad.dtype is float16 for grad in grads):
             raise ValueError("Attempting to unscale FP16 gradients. Keep the parameters in float32.")
-        flags: dict[Device, Tensor] = {}  # one transfer from each device
+        flags: dict[Device, Tensor] = {}
         for grad in grads:
             finite = grad.isfinite().all()
             flags[grad.device] = flags[grad.device] & finite if grad.device in flags else finite
             grad.mul_(1 / self._scale if self._scale else math.inf)
-        self._finite[id(optimizer)] = all(flags.values())
+        # Each device is waited for once, and not before the answer is needed.
+        self._finite[id(optimizer)] = functools.cache(lambda: all(map(holds_everywhere, flags.values())))
 
     def step(self, optimizer: rushlight.optim.Optimizer, *args: Any, **kwargs: Any) -> Any:
         """Unscale the gradients, and step if they are finite."""
@@ -92,7 +95,7 @@ class GradScaler:
         if id(optimizer) not in self._finite:
             self.unscale_(optimizer)
         self._stepped.add(id(optimizer))
-        return optimizer.step(*args, **kwargs) if self._finite[id(optimizer)] else None
+        return optimizer.step(*args, **kwargs) if self._finite[id(optimizer)]() else None
 
     def update(self, new_scale: float | Tensor | None = None) -> None:
         """End an iteration: shrink the scale if a gradient overflowed, and grow it after enough steps without."""
@@ -102,7 +105,7 @@ class GradScaler:
             self._scale = _single(float(new_scale))
         elif not self._finite:
             raise AssertionError("No inf checks were recorded prior to update.")
-        elif not all(self._finite.values()):
+        elif not all(finite() for finite in self._finite.values()):
             self._scale, self._growth_tracker = _single(self._scale * self._backoff_factor), 0
         elif self._growth_tracker + 1 < self._growth_interval:
             self._growth_tracker += 1

@@ -7,8 +7,8 @@ from typing import Any
 
 import rushlight as torch
 from rushlight._autograd.mode import enable_grad, no_grad
-from rushlight._dispatch.transfer import read_element
 from rushlight._tensor import Tensor
+from rushlight.optim._numbers import assign, number, plain
 from rushlight.optim.optimizer import Optimizer, ParamsT
 
 Options = Mapping[str, Any]
@@ -28,10 +28,10 @@ def options_of(arguments: Mapping[str, Any]) -> dict[str, Any]:
     """The defaults of an optimiser, from the `locals()` with which its `__init__` starts, once they are checked."""
     options = {name: value for name, value in arguments.items() if name not in ("self", "params", "__class__")}
     for name, title in _NOT_NEGATIVE.items():
-        if not options.get(name, 0) >= 0:
+        if not plain(options.get(name, 0)) >= 0:
             raise ValueError(f"Invalid {title}: {options[name]}")
     for index, beta in enumerate(options.get("betas", ())):
-        if not 0 <= beta < 1:
+        if not 0 <= plain(beta) < 1:
             raise ValueError(f"Invalid beta parameter at index {index}: {beta}")
     if options.get("differentiable"):
         raise NotImplementedError("an optimiser's step cannot be differentiated: differentiable=True is not supported")
@@ -61,7 +61,7 @@ class Rule(Optimizer):
                 loss = closure()
         with no_grad():
             for group in self.param_groups:
-                options = {name: _plain(value) for name, value in group.items()}
+                options = group | {name: plain(group[name]) for name in self.defaults if name in group}
                 for param in group["params"]:
                     if (grad := param._grad) is None:
                         continue
@@ -88,21 +88,9 @@ class Rule(Optimizer):
         raise NotImplementedError
 
 
-def _plain(option: Any) -> Any:
-    if isinstance(option, Tensor) and option.numel() == 1:
-        return option.item()
-    return tuple(map(_plain, option)) if type(option) is tuple else option
-
-
 def as_real(value: Any) -> Any:
     """A complex tensor as a view of its parts, and anything else as it is."""
     return torch.view_as_real(value) if isinstance(value, Tensor) and value.is_complex() else value
-
-
-def number(value: float) -> Tensor:
-    """A number of the state, as checkpoints hold it. It is on the host, so that reading it waits for no device."""
-    dtype = torch.float64 if torch.get_default_dtype() is torch.float64 else torch.float32
-    return torch.full((), value, dtype=dtype, device="cpu")
 
 
 def kept(state: State, param: Tensor, *names: str, start: float = 0) -> list[Tensor]:
@@ -117,7 +105,9 @@ def count_step(state: State) -> float:
     """The number of the step that is being taken, from 1."""
     if "step" not in state:
         state["step"] = number(0)
-    return read_element(state["step"].add_(1))  # type: ignore[no-any-return]
+    step: float = plain(state["step"]) + 1
+    assign(state["step"], step)
+    return step
 
 
 def penalised(grad: Tensor, param: Tensor, options: Options) -> Tensor:

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import rushlight as torch
 from rushlight._tensor import Tensor
-from rushlight.optim._rule import Options, Rule, State, count_step, kept, number, penalised
+from rushlight.optim._numbers import number
+from rushlight.optim._rule import Options, Rule, State, count_step, kept, penalised
 from rushlight.optim.optimizer import ParamsT
 
 __all__ = ["Adagrad"]

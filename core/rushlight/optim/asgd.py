@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from rushlight._tensor import Tensor
-from rushlight.optim._rule import Options, Rule, State, count_step, kept, number, penalised
+from rushlight.optim._numbers import number, plain
+from rushlight.optim._rule import Options, Rule, State, count_step, kept, penalised
 from rushlight.optim.optimizer import ParamsT
 
 __all__ = ["ASGD"]
@@ -29,7 +30,7 @@ class ASGD(Rule):
 
     def _update(self, param: Tensor, grad: Tensor, state: State, options: Options) -> None:
         (average,), lr, lambd, t = kept(state, param, "ax"), options["lr"], options["lambd"], count_step(state)
-        rate, grad = float(state.get("eta", float(lr))), penalised(grad, param, options)
-        average.lerp_(param.mul_(1 - lambd * rate).add_(grad, alpha=-rate), float(state.get("mu", 1)))
+        rate, grad = plain(state.get("eta", lr)), penalised(grad, param, options)
+        average.lerp_(param.mul_(1 - lambd * rate).add_(grad, alpha=-rate), plain(state.get("mu", 1)))
         state["eta"] = number(lr / (1 + lambd * lr * t) ** options["alpha"])
         state["mu"] = number(1 / max(1, t - options["t0"]))

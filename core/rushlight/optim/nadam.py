@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from rushlight._tensor import Tensor
-from rushlight.optim._rule import Options, Rule, State, average_square, count_step, kept, number, penalised, shrinkage
+from rushlight.optim._numbers import number, plain
+from rushlight.optim._rule import Options, Rule, State, average_square, count_step, kept, penalised, shrinkage
 from rushlight.optim.optimizer import ParamsT
 
 __all__ = ["NAdam"]
@@ -33,7 +34,7 @@ class NAdam(Rule):
         mean, square = kept(state, param, "exp_avg", "exp_avg_sq")
         (beta1, beta2), t, grad = options["betas"], count_step(state), penalised(grad, param, options)
         mu, next_mu = (beta1 * (1 - 0.5 * 0.96 ** (each * options["momentum_decay"])) for each in (t, t + 1))
-        product = float(state.get("mu_product", 1)) * mu
+        product = plain(state.get("mu_product", 1)) * mu
         state["mu_product"] = number(product)
         ahead = mean.lerp_(grad, 1 - beta1) * (next_mu / (1 - product * next_mu))
         ahead.add_(grad, alpha=(1 - mu) / (1 - product))

@@ -9,6 +9,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from rushlight._tensor import Tensor
+from rushlight.optim._numbers import assign
 from rushlight.optim.optimizer import Optimizer
 
 
@@ -78,7 +79,7 @@ class LRScheduler:
     def _set_rates(self, rates: Iterable[Any]) -> None:
         for group, rate in zip(self.optimizer.param_groups, rates, strict=False):  # groups may have been added since
             if isinstance(group["lr"], Tensor):
-                group["lr"].fill_(float(rate))
+                assign(group["lr"], float(rate))
             else:
                 group["lr"] = rate
         self._last_lr = self._values()
