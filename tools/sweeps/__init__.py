@@ -1,0 +1,1 @@
+"""The modes of parity.py. Each has a `check` of one trial, which says whether there was anything to compare."""
