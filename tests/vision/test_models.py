@@ -70,10 +70,7 @@ def structure(model):
 
 
 def outline(library, package, name):
-    """The model is made without drawing its weights, whose memory is then never touched."""
-    with pytest.MonkeyPatch.context() as patch:
-        for draw in "kaiming_normal_ kaiming_uniform_ normal_ trunc_normal_ uniform_ xavier_uniform_".split():
-            patch.setattr(library.nn.init, draw, lambda tensor, *arguments, **keywords: tensor)
+    with library.device("meta"):
         model = package.models.get_model(name)
     facts = [
         (key, each, each.url, each.transforms(), sorted(item for item in each.meta.items() if item[0] != "_docs"))
@@ -168,6 +165,7 @@ def test_the_older_names_in_published_checkpoints():
 def test_finding_and_copying_weights():
     best = models.get_weight("ResNet50_Weights.DEFAULT")
     assert best is models.get_model_weights(models.resnet50).IMAGENET1K_V2
+    assert models.ResNet50_Weights(models.Weights(best.url, dict, {})) is best  # as torchvision pickles it
     for each in (best, models.vgg16, models.ViT_B_16_Weights):
         assert each is pickle.loads(pickle.dumps(each)) is copy.deepcopy(each)
     assert models.list_models(models, "resnet1*", ["*2"]) == ["resnet101", "resnet18"]
@@ -198,7 +196,6 @@ def test_a_frozen_norm_loads_a_trained_one():
         (lambda: models.vit_b_16(weights="IMAGENET1K_SWAG_E2E_V1", image_size=224), ValueError, "value 384"),
         (lambda: models.resnet18(weights=models.VGG11_Weights.DEFAULT), TypeError, "expected ResNet18_Weights"),
         (lambda: models.resnet18(weights="best"), KeyError, "best"),
-        (lambda: models.mobilenet_v3_small(classes=3), TypeError, "classes"),
         (lambda: models.get_model("resnet19"), ValueError, "Unknown model"),
         (lambda: models.VisionTransformer(4, 2, 0, 1, 2, 4)(torch.ones(1, 3, 4, 5)), AssertionError, "Wrong image"),
         (lambda: ops.box_iou(torch.ones(2, 5), torch.ones(2, 5)), ValueError, r"\(\.\.\., 4\)"),

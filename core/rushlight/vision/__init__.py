@@ -16,3 +16,8 @@ if _typing.TYPE_CHECKING:
     from rushlight.vision import utils as utils
 
 __all__: list[str] = []
+
+
+def get_image_backend() -> str:
+    """What opens image files, which loaders ask."""
+    return "PIL"

@@ -13,7 +13,7 @@ import json
 import sys
 import typing
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from types import ModuleType
 from typing import Any, Self, TypeVar
@@ -31,13 +31,16 @@ _CATEGORIES = Path(__file__).with_name("imagenet.txt").read_text(encoding="utf-8
 _BUILDERS: dict[str, Callable[..., nn.Module]] = {}
 
 
-@dataclass(eq=False)
+@dataclass
 class Weights:
-    """Where a checkpoint is, what makes the transform that prepares its images, and facts about it."""
+    """Where a checkpoint is, what makes the transform that prepares its images, and facts about it.
+
+    Only the address is compared, because that is enough to find the member that a pickle from torchvision holds.
+    """
 
     url: str
-    transforms: Callable[..., Any]
-    meta: dict[str, Any]
+    transforms: Callable[..., Any] = field(compare=False)
+    meta: dict[str, Any] = field(compare=False, repr=False)
 
 
 class WeightsEnum(enum.Enum):
@@ -101,7 +104,7 @@ def published(
 
     def build(weights: Any = None, progress: bool = True, *, pretrained: Any = None, **kwargs: Any) -> _Model:
         """Make the model, with the `weights` named, or at random. The old `pretrained=True` means IMAGENET1K_V1."""
-        asked = pretrained if weights is None else weights
+        asked = bool(pretrained) if weights is None else weights
         chosen = choices.verify("IMAGENET1K_V1" if asked in (True, "legacy") else asked or None)
         if chosen is None:
             return make(*arguments, **defaults | kwargs)

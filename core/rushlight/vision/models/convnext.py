@@ -79,6 +79,7 @@ class ConvNeXt(Classifier):
         num_classes: int = 1000,
         block: Layer | None = None,
         norm_layer: Layer | None = None,
+        **kwargs: Any,  # torchvision ignores any other option
     ) -> None:
         super().__init__()
         if not block_setting:

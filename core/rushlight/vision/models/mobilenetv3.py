@@ -114,6 +114,7 @@ class MobileNetV3(Classifier):
         block: Layer | None = None,
         norm_layer: Layer | None = None,
         dropout: float = 0.2,
+        **kwargs: Any,  # torchvision ignores any other option
     ) -> None:
         super().__init__()
         if not inverted_residual_setting:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -110,15 +111,23 @@ def batched_nms(boxes: Tensor, scores: Tensor, idxs: Tensor, iou_threshold: floa
     order = scores.argsort(descending=True, stable=True)
     corners = boxes[order].to(torch.promote_types(boxes.dtype, torch.float32)).numpy(force=True)
     categories = widened(idxs[order]).numpy(force=True)
-    x1, y1, x2, y2 = corners.T
-    table = np.stack([x1, y1, x2, y2, (x2 - x1) * (y2 - y1)])
-    kept = []
+    kept = np.ones(len(order), bool)
     for category in np.unique(categories):
-        ranks = np.flatnonzero(categories == category)
-        while len(ranks):
-            kept.append(ranks[0])
-            best, rest = table[:, ranks[:1]], table[:, ranks[1:]]
-            shared = (np.minimum(best[2:4], rest[2:4]) - np.maximum(best[:2], rest[:2])).clip(0).prod(0)
-            with np.errstate(invalid="ignore", divide="ignore"):  # boxes without area suppress nothing
-                ranks = ranks[1:][~(shared / (best[4] + rest[4] - shared) > np.float64(iou_threshold))]
-    return order[torch.as_tensor(np.sort(kept), dtype=torch.int64, device=order.device)]
+        members = categories == category
+        kept[members] = _survivors(corners[members], iou_threshold)
+    return order[torch.from_numpy(kept).to(order.device)]
+
+
+def _survivors(corners: np.ndarray[Any, Any], threshold: float) -> np.ndarray[Any, Any]:
+    """Which of the boxes, which come best first, are kept. Memory is linear, as only one row of IoUs is held."""
+    x1, y1, x2, y2 = corners.T.copy()
+    areas, kept = (x2 - x1) * (y2 - y1), np.ones(len(corners), bool)
+    with np.errstate(invalid="ignore", divide="ignore"):  # boxes without area suppress nothing
+        for at in range(len(corners)):
+            if kept[at]:
+                rest = slice(at + 1, None)
+                across = np.minimum(x2[at], x2[rest]) - np.maximum(x1[at], x1[rest])
+                down = np.minimum(y2[at], y2[rest]) - np.maximum(y1[at], y1[rest])
+                shared = np.maximum(across, 0) * np.maximum(down, 0)
+                kept[rest] &= ~(shared / (areas[at] + areas[rest] - shared) > np.float64(threshold))
+    return kept
