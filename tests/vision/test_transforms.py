@@ -169,6 +169,16 @@ def test_v2_takes_only_the_first_plain_tensor_for_an_image():
     assert [each.tolist() for each in v2.RandomHorizontalFlip(1)(row, row)] == [[[[2, 1]]], [[[1, 2]]]]
 
 
+def test_a_whole_factor_does_not_overflow_bytes():
+    image = torch.tensor(PIXELS).permute(2, 0, 1)
+    for adjust in (F.adjust_brightness, F.adjust_contrast, F.adjust_saturation, F.adjust_sharpness):
+        assert adjust(image, 2).equal(adjust(image, 2.0))
+
+
+def test_a_resized_mask_of_bools_keeps_what_it_touches():
+    assert F.resize(torch.tensor([[[True, False]]]), (1, 4)).tolist() == [[[True, True, True, False]]]
+
+
 def test_a_mask_stays_one_and_is_never_blended():
     mask = tv_tensors.Mask([[0, 9]])
     for each in (

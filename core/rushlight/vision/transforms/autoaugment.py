@@ -14,7 +14,6 @@ from typing import Any, ClassVar
 
 import rushlight as torch
 from rushlight._tensor import Tensor
-from rushlight.distributions import Dirichlet
 from rushlight.nn.modules._settings import settings
 from rushlight.vision.transforms import functional as F
 from rushlight.vision.transforms._step import Step, up_to
@@ -205,7 +204,8 @@ class AugMix(_Augmentation):
         """Each image of a batch has its own weights."""
         batch = image.shape[:-3] if isinstance(image, Tensor) else ()
         own, chained = (
-            Dirichlet(torch.full((*batch, count), float(self.alpha))).sample() for count in (2, self.mixture_width)
+            torch.distributions.Dirichlet(torch.full((*batch, count), float(self.alpha))).sample()
+            for count in (2, self.mixture_width)
         )
         names = [*_MOVES, *_TONES, *(_ENHANCEMENTS if self.all_ops else ())]
         parts: list[tuple[Tensor, Chain]] = [(own[..., 0], [])]

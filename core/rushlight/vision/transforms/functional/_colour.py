@@ -36,6 +36,7 @@ def _require_not_negative(name: str, value: float) -> None:
 
 
 def _away_from(base: Tensor | float, image: Tensor, factor: float) -> Tensor:
+    factor = float(factor)  # a whole number would keep bytes as bytes, which overflow
     return (factor * image + (1 - factor) * base).clamp(0, white(image)).to(image.dtype)
 
 

@@ -64,6 +64,8 @@ def resize(
         return img
     if isinstance(img, Image.Image):
         return img.resize((width, height), pillow_filter(interpolation))
+    if img.dtype is torch.bool:  # not rounded: whatever a true pixel reaches is true
+        return resize(img.float(), (height, width), interpolation, antialias=antialias).bool()
     mode = InterpolationMode(interpolation).value
     smooth = bool(antialias) and not mode.startswith("nearest")
     return as_float_batch(img, lambda batch: F.interpolate(batch, (height, width), mode=mode, antialias=smooth))

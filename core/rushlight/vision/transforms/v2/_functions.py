@@ -18,6 +18,7 @@ from rushlight.vision.transforms.functional._operands import Picture, Sizes, ext
 from rushlight.vision.transforms.functional._resampling import Interpolation, InterpolationMode, resized_extent
 
 __all__ = [
+    "erase",
     "gaussian_noise",
     "get_size",
     "grayscale_to_rgb",
@@ -90,7 +91,16 @@ def resized_crop(
 
 
 def _on_tensor(image: Picture, change: Callable[[Tensor], Tensor]) -> Picture:
-    return change(image) if isinstance(image, Tensor) else first.to_pil_image(change(first.pil_to_tensor(image)))
+    return (
+        change(image)
+        if isinstance(image, Tensor)
+        else first.to_pil_image(change(first.pil_to_tensor(image)), image.mode)
+    )
+
+
+def erase(inpt: Picture, i: int, j: int, h: int, w: int, v: Tensor | float, inplace: bool = False) -> Picture:
+    """As in the first version, and for PIL images too."""
+    return _on_tensor(inpt, lambda image: first.erase(image, i, j, h, w, v, inplace))
 
 
 def grayscale_to_rgb(inpt: Picture) -> Picture:

@@ -8,8 +8,8 @@ from typing import Any
 
 from PIL import Image
 
+import rushlight as torch
 from rushlight._tensor import Tensor
-from rushlight.distributions import Beta
 from rushlight.nn.functional import one_hot
 from rushlight.vision import tv_tensors
 from rushlight.vision.transforms._step import up_to
@@ -76,7 +76,7 @@ class _Mixing(Transform):
         for each in images:
             if each.ndim != 4 or len(each) != len(rows):
                 raise ValueError(f"Expected a batch of {len(rows)} images, with 4 dims, but got {tuple(each.shape)}")
-        mix, share = self._mixer(float(Beta(self.alpha, self.alpha).sample()), *query_size(images))
+        mix, share = self._mixer(float(torch.distributions.Beta(self.alpha, self.alpha).sample()), *query_size(images))
         changed = {id(each): marked_like(each, mix(each)) for each in images} | {id(labels): _blended(rows, share)}
         return mapped(sample, lambda leaf: changed.get(id(leaf), leaf))
 

@@ -81,9 +81,7 @@ class RandomErasing(Transform, first.RandomErasing):
     """`transforms.RandomErasing`, for samples, and for PIL images too."""
 
     def _change(self, image: Any, drawn: Any) -> Any:
-        if isinstance(image, Tensor) or not drawn:
-            return super()._change(image, drawn)
-        return F.to_pil_image(super()._change(F.pil_to_tensor(image), drawn), image.mode)
+        return F.erase(image, *drawn, inplace=self.inplace) if drawn else image  # type: ignore[misc]
 
 
 class RandomGrayscale(Transform, first.RandomGrayscale):
