@@ -341,3 +341,11 @@ def test_values_may_be_numbers_and_integers(agrees):
         return densities, [made(torch, name)[0].icdf(0.3) for name in names]
 
     agrees(program, rtol=1e-4)
+
+
+def test_a_subclass_may_present_vectors_as_matrices():
+    class Matrices(distributions.MultivariateNormal):
+        def _extended_shape(self, sample_shape=()):
+            return torch.Size((*sample_shape, 2, 3))
+
+    assert Matrices(torch.zeros(6), 2 * torch.eye(6)).variance.tolist() == pytest.approx([2] * 6)
