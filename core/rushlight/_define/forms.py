@@ -202,13 +202,13 @@ def _name_of(definition: Callable[..., Any]) -> str:
 def _operator(name: str, call: Callable[..., Tensor]) -> Callable[[Tensor, Any], Tensor]:
     seen_as = _SEEN_AS.get(name, name)
 
-    def operator(self: Tensor, other: Any) -> Any:
+    def operator(self: Tensor, other: Any) -> Tensor:
         if (
             audience
             and _is_operand(other)
             and (result := intercept(METHODS[seen_as].call, (self, other), {})) is not DECLINED
         ):
-            return result
+            return result  # type: ignore[no-any-return]
         try:
             return call(self, other)
         except (TypeError, AttributeError):
