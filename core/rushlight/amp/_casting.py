@@ -1,4 +1,4 @@
-"""Which ops autocast converts the arguments of, and to what."""
+"""The state of autocast, and the mode that converts the arguments of ops."""
 
 from __future__ import annotations
 
@@ -8,40 +8,11 @@ import weakref
 from collections.abc import Callable, Mapping
 from typing import Any
 
-import rushlight
 from rushlight._autograd.recording import recording
 from rushlight._base import trees
 from rushlight._base.dtypes import DType, bfloat16, float16, float32, float64
 from rushlight._base.scopes import Settings, Undo
 from rushlight._tensor import Tensor, modes
-
-_IN_HALF = frozenset(
-    """__rmatmul__ addbmm addmm baddbmm bmm chain_matmul conv1d conv2d conv3d conv_transpose1d
-    conv_transpose2d conv_transpose3d inner linear matmul mm multi_dot prelu recur scaled_dot_product_attention
-    tensordot vecdot""".split()
-)
-_IN_FLOAT32 = frozenset(
-    """adaptive_avg_pool3d adaptive_max_pool3d avg_pool3d binary_cross_entropy binary_cross_entropy_with_logits cdist
-    cholesky cholesky_ex cholesky_inverse cholesky_solve cond cosine_embedding_loss cross_entropy ctc_loss eig eigh
-    eigvals eigvalsh fft fft2 fftn fractional_max_pool2d fractional_max_pool3d geqrf grid_sample hfft
-    hinge_embedding_loss householder_product huber_loss ifft ifft2 ifftn ihfft inv inv_ex inverse irfft irfft2 irfftn
-    kl_div l1_loss lstsq lu_solve margin_ranking_loss matrix_rank max_pool3d max_unpool2d max_unpool3d mse_loss
-    multi_margin_loss multilabel_margin_loss nanquantile nll_loss orgqr ormqr pinverse poisson_nll_loss polar prod qr
-    quantile rfft rfft2 rfftn smooth_l1_loss soft_margin_loss solve stft svd svdvals tensorinv tensorsolve trace
-    triangular_solve triplet_margin_loss view_as_complex""".split()
-)
-_IN_HALF_ON_CUDA = frozenset("addmv addr conv_tbc convolution mv".split())
-_IN_FLOAT32_ON_CUDA = frozenset(
-    """__rpow__ __rdiv__ acos asin cosh cosine_similarity cumprod cumsum dist erfinv exp expm1 group_norm
-    gumbel_softmax interpolate layer_norm log log10 log1p log2 log_softmax logsumexp matrix_norm norm normalize pdist
-    pow reciprocal renorm rms_norm rsqrt sinh softmax softmin softplus square sum tan vector_norm""".split()
-)
-_IN_THE_WIDEST_ON_CUDA = frozenset("bilinear cross dot index_put scatter_add vdot".split())
-_BY_THEIR_PARTS = frozenset(
-    """backward gru_cell lstm_cell multi_head_attention_forward rnn_relu_cell rnn_tanh_cell
-    triplet_margin_with_distance_loss""".split()
-)
-"""Any other op is a whole: the products inside a factorisation or a convolution are not its caller's."""
 
 
 class _State(Settings):
@@ -144,54 +115,44 @@ def _converted(tensor: Tensor, dtypes: Mapping[str, DType]) -> Tensor:
 
 class _Autocast(modes.FunctionMode):
     def _intercept(self, function: Callable[..., Any], arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
-        name = _names().get(function, "")
-        if not state.enabled or name in _BY_THEIR_PARTS or not isinstance(function, types.FunctionType):
+        if not state.enabled or not isinstance(function, types.FunctionType):
             return modes.DECLINED
-        wanted = name and keywords.get("out") is None and _precisions(name, state.enabled, arguments, keywords)
-        if wanted:
-            arguments, keywords = modes.unseen(converted, (arguments, keywords), wanted)
-        return modes.thread.apart_from(self, function, *arguments, **keywords)
+        tables = _tables()
+        wanted = {} if keywords.get("out") is not None else _input_dtypes(function, arguments, keywords)
+        if not wanted and function in tables.BY_THEIR_PARTS:
+            return modes.DECLINED
+        new, keywords = modes.unseen(converted, (arguments, keywords), wanted) if wanted else (arguments, keywords)
+        result = modes.thread.apart_from(self, function, *new, **keywords)
+        if (
+            function is tables.recur
+            and result[0].dtype is float32
+            and (half := state.enabled.get(result[0].device.type))
+        ):
+            return list(map(Tensor.to, result, tables.recurrent_dtypes(half, *arguments)))
+        return result
 
 
 _MODE = _Autocast()
 
 
 @functools.cache
-def _names() -> dict[Callable[..., Any], str]:
-    """The functions that the tables name, in whichever namespaces have them."""
-    from rushlight.nn.functional import _recurrence
+def _tables() -> Any:
+    """They name functions of `nn`, `linalg` and `fft`, so they are loaded only once autocast is used."""
+    from rushlight.amp import _precisions
 
-    spaces = rushlight, Tensor, rushlight.linalg, rushlight.fft, rushlight.nn.functional, _recurrence
-    tables = _IN_HALF, _IN_FLOAT32, _IN_HALF_ON_CUDA, _IN_FLOAT32_ON_CUDA, _IN_THE_WIDEST_ON_CUDA, _BY_THEIR_PARTS
-    names = ["einsum", *(name for table in tables for name in table)]
-    return {getattr(space, name): name for name in names for space in spaces if callable(getattr(space, name, None))}
+    return _precisions
 
 
-def _precisions(
-    name: str, halves: Mapping[str, DType], arguments: tuple[Any, ...], keywords: dict[str, Any]
-) -> Mapping[str, DType]:
-    """What an op runs in on each type of device, where it does not follow its inputs."""
-    if name in _IN_HALF or (name == "einsum" and _contracts(*arguments)):
-        return halves
-    if name in _IN_FLOAT32:
-        return dict.fromkeys(halves, float32)
-    if "cuda" not in halves:
-        return {}
-    if name in _IN_HALF_ON_CUDA:
-        return {"cuda": halves["cuda"]}
-    mixed = name in _IN_THE_WIDEST_ON_CUDA and any(
-        isinstance(each, Tensor) and each._spec.dtype is float32 for each in (*arguments, *keywords.values())
-    )
-    return {"cuda": float32} if mixed or name in _IN_FLOAT32_ON_CUDA else {}
-
-
-def _contracts(equation: object = None, *operands: object) -> bool:
-    """Whether an einsum sums over an index that two operands share, and so is a matrix product."""
-    if not isinstance(equation, str):
-        return len(operands) > 2
-    inputs, _, output = equation.partition("->")
-    return any(
-        sum(index in each for each in inputs.split(",")) > 1
-        for index in inputs
-        if index.isalpha() and index not in output
-    )
+def _input_dtypes(
+    function: Callable[..., Any], arguments: tuple[Any, ...], keywords: dict[str, Any]
+) -> dict[str, DType]:
+    """For each type of device on which a call's inputs are converted, to what."""
+    wanted = {}
+    for device_type, half in state.enabled.items():
+        precision = _tables().precision(function, device_type, arguments, keywords)
+        if precision == "widest":
+            given = (*arguments, *keywords.values())
+            precision = any(isinstance(each, Tensor) and each._spec.dtype is float32 for each in given)
+        if precision:
+            wanted[device_type] = half if precision == "half" else float32
+    return wanted

@@ -43,13 +43,13 @@ def random_directions(matrix: Tensor, eps: float, iterations: int) -> list[Tenso
 def power_method(matrix: Tensor, left: Tensor, right: Tensor, eps: float, iterations: int) -> None:
     """Turn two vectors, the left one first, towards the singular vectors of the largest singular value."""
     for _ in range(iterations):
-        left.copy_(unit(matrix @ right, eps))
-        right.copy_(unit(matrix.mH @ left, eps))
+        left.copy_(unit(matrix.mv(right), eps))
+        right.copy_(unit(matrix.mH.mv(left), eps))
 
 
 def singular_value(matrix: Tensor, left: Tensor, right: Tensor) -> Tensor:
     """Its estimate from two vectors. The graph gets copies, since another call may move them before backward."""
-    return left.clone().vdot(matrix @ right.clone())
+    return left.clone().vdot(matrix.mv(right.clone()))
 
 
 def find_hook(module: Module, kind: type[_Hook], name: str) -> tuple[int, _Hook] | None:
