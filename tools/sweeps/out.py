@@ -26,7 +26,9 @@ Make = Callable[[Any, Any], Any]
 
 LAYOUTS: dict[str, Make] = {
     "strided": lambda marks, like: marks[1::2][: like.numel()].view(like.shape),
-    "transposed": lambda marks, like: marks[: like.numel()].view(like.shape[::-1]).permute(*[range(like.ndim)[::-1]]),
+    "transposed": lambda marks, like: (
+        marks[: like.numel()].view(tuple(like.shape)[::-1]).permute([*range(like.ndim)][::-1])
+    ),
     "empty": lambda marks, like: marks.new_empty(0),
     "flat": lambda marks, like: marks[1 : like.numel() + 1],
     "expanded": lambda marks, like: marks[0].expand(like.shape),

@@ -15,7 +15,7 @@ from rushlight._define.arguments import as_int, as_scalar, fitting
 from rushlight._dispatch.running import run
 from rushlight._ops.creation.allocation import Options, Placement, index_dtype, placement, widest_float
 from rushlight._tensor import Tensor
-from rushlight.plugin._device import Device, resolve
+from rushlight.plugin._device import CPU, META, Device, resolve
 
 
 def iota(count: int, device: Device) -> Tensor:
@@ -66,7 +66,7 @@ def _progression(where: Placement, start: float, step: float, count: int) -> Ten
     return where.finish(values if (start, step) == (0, 1) else run(Tensor, "muladd", values, step, start))
 
 
-@function(out=True)
+@function(out="keeps shape")
 def arange(
     start: Number | Tensor | None = None,
     end: Number | Tensor | None = None,
@@ -90,7 +90,7 @@ def arange(
     return _progression(where, bounds[0], bounds[2], math.ceil(steps))
 
 
-@function(out=True)
+@function(out="keeps shape")
 def _range(
     start: Number | Tensor, end: Number | Tensor, step: Number | Tensor = 1, **options: Unpack[Options]
 ) -> Tensor:
@@ -116,6 +116,8 @@ def _spaced(
     """Evenly spaced values in the widest precision. Each half is measured from its own end, which is thus exact."""
     if any(isinstance(each, Tensor) and each.ndim for each in (start, end)):
         raise RuntimeError(f"{name} only supports 0-dimensional start and end tensors")
+    if placement(options).device is META:  # where only the types of the ends matter
+        start, end = (each.new_zeros((), device=CPU) if isinstance(each, Tensor) else each for each in (start, end))
     first, last, steps = _bound(start), _bound(end), as_int(steps)
     if steps < 0:
         raise RuntimeError(f"number of steps must be non-negative, but got {steps}")
@@ -138,14 +140,14 @@ def _spaced(
     return values, where
 
 
-@function(out=True)
+@function(out="keeps shape")
 def linspace(start: Number | Tensor, end: Number | Tensor, steps: int, **options: Unpack[Options]) -> Tensor:
     """`steps` evenly spaced values from `start` to `end`, both included."""
     values, where = _spaced("linspace", start, end, steps, options)
     return where.finish(values)
 
 
-@function(out=True)
+@function(out="keeps shape")
 def logspace(
     start: Number | Tensor, end: Number | Tensor, steps: int, base: float = 10.0, **options: Unpack[Options]
 ) -> Tensor:
