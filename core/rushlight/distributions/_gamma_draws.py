@@ -75,6 +75,8 @@ class _StandardGamma(Function):
 
 def standard_gamma(shapes: Tensor, device: torch.device) -> Tensor:
     """A sample of rate 1 for each shape, from the stream of a device, but as float64 on the host."""
+    if shapes.is_meta:
+        return shapes.double()
     samples: Tensor = _StandardGamma.apply(shapes.cpu().double(), device)
     return samples
 

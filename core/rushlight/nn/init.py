@@ -231,7 +231,7 @@ def sparse_(tensor: Tensor, sparsity: float, std: float = 0.01, generator: Gener
     if tensor.ndim != 2:
         raise ValueError(f"Only tensors with 2 dimensions are supported, but got {list(tensor.shape)}")
     rows = tensor.shape[0]
-    for column in tensor.normal_(0, std, generator=generator).detach().T:
+    for column in () if tensor.is_meta else tensor.normal_(0, std, generator=generator).detach().T:
         column[torch.randperm(rows, generator=generator)[: math.ceil(sparsity * rows)].to(tensor.device)] = 0
     return tensor
 

@@ -68,9 +68,9 @@ def combinations(input: Tensor, r: int = 2, with_replacement: bool = False) -> T
     # A tree with a level for each place in the row, whose leaves are traced back to the root.
     roots = iota(choices, input.device)
     levels = [(roots, roots)]
-    for _ in range(r - 1):
+    for depth in range(2, r + 1):
         last = levels[-1][1]
-        parents, steps = ragged(choices - last)
+        parents, steps = ragged(choices - last, math.comb(choices + depth - 1, depth))
         levels.append((parents, last.index_select(0, parents) + steps))
     nodes, columns = iota(len(levels[-1][1]), input.device), []
     for parents, chosen in reversed(levels):

@@ -34,6 +34,10 @@ TITLES = {
 }
 
 
+_default_type = "cpu"
+"""Of the device that `Tensor(...)` uses. As in PyTorch, only `set_default_tensor_type` changes it."""
+
+
 def _construct(arguments: tuple[Any, ...], dtype: DType, device: DeviceLike | None) -> Tensor:
     """Sizes give an uninitialised tensor, data a copy, and a tensor or storage an alias."""
     if len(arguments) != 1 or isinstance(arguments[0], Size) or type(as_number(arguments[0])) is int:
@@ -54,7 +58,8 @@ def _new_tensor(cls: type[Tensor], *arguments: Any, device: DeviceLike | None = 
     if others and cls.__init__ is object.__init__:
         raise TypeError(f"{cls.__name__}() got an unexpected keyword argument {min(others)!r}; use torch.tensor()")
     aliases = len(arguments) == 1 and isinstance(arguments[0], Tensor)
-    result = _construct(arguments, arguments[0]._spec.dtype if aliases else get_default_dtype(), device)
+    dtype = arguments[0]._spec.dtype if aliases else get_default_dtype()
+    result = _construct(arguments, dtype, _default_type if device is None else device)
     result.__class__ = cls
     result._storage = result._storage  # the class may have a say
     return result
@@ -165,9 +170,11 @@ def set_default_tensor_type(t: Any, /) -> None:
     """Set the default dtype and device from a legacy type or its name."""
     if not isinstance(t, (str, TensorType)):
         raise TypeError(f"invalid type object: {t!r}")
+    global _default_type
     dtype, device_type = _parse_type(t)
     set_default_dtype(dtype)
     set_default_device(device_type)
+    _default_type = device_type
 
 
 @method

@@ -18,7 +18,7 @@ from rushlight._ops.indexing.overlaps import refuse_overlap
 from rushlight._ops.indexing.subscripts import too_many_indices
 from rushlight._tensor import Operand, Tensor
 from rushlight.plugin._call import Spec
-from rushlight.plugin._device import CPU, Device
+from rushlight.plugin._device import CPU, META, Device
 
 Indices = Sequence[Tensor | None]
 """From the first dimension on: an index for one, a mask for as many as it has, or None to leave one whole."""
@@ -30,7 +30,7 @@ def indexed(input: Tensor, indices: Indices) -> Tensor:
     """A copy of the selection."""
     groups, address, tensors = _parsed(input, indices)
     if address is None:
-        if groups == ((0, len(input._spec.shape)),) and tensors[0]._spec.dtype is bool_:
+        if groups == ((0, len(input._spec.shape)),) and tensors[0]._spec.device is input._spec.device:
             return compressed("IndexBackward0", input, tensors[0])
         address, tensors = _unmasked(input, groups, tensors)
     return read_at("IndexBackward0", input, address, *tensors)
@@ -44,6 +44,9 @@ def assign(target: Tensor, indices: Indices, value: Operand, *, accumulate: bool
     if single and address is None and len(tensors) == 1 and not accumulate:
         return _fill(target, tensors[0], groups[0], value)
     refuse_overlap(target, value, *tensors, repeats=True)
+    if address is None and spec.device is META:  # the masks' counts are unknown, so any values fit
+        tensors = [each.new_zeros(1, dtype=int64, device=META) if each.dtype is bool_ else each for each in tensors]
+        value = value.sum(dtype=value.dtype) if isinstance(value, Tensor) else value
     if address is None:
         address, tensors = _unmasked(target, groups, tensors)
     if isinstance(value, Tensor):
@@ -58,7 +61,7 @@ def _fill(target: Tensor, mask: Tensor, group: Group, value: Operand) -> Tensor:
         mask = mask.view(*mask._spec.shape, *[1] * trailing)
     if isinstance(value, Tensor):
         value = fill_value("index_put", target, value.view(()))
-    return fill_where("IndexPutBackward0", target, mask, value)
+    return fill_where("IndexPutBackward0", target, mask.to(target._spec.device), value)
 
 
 def _check_values(values: Spec, target: Spec, address: Address) -> None:
@@ -96,7 +99,9 @@ def _parsed(input: Tensor, indices: Indices) -> tuple[tuple[Group, ...], Address
 def _fitted(device: Device, index: Tensor) -> Tensor:
     if index._spec.dtype is uint8:
         warnings.warn("indexing with dtype torch.uint8 is now deprecated; use torch.bool", stacklevel=6)
-    return index.to(device, bool_) if index._spec.dtype in MASKS else index_for(device, index)
+    if index._spec.dtype in MASKS:  # one on the host is counted there
+        return index.to(CPU if index._spec.device is CPU else device, bool_)
+    return index_for(device, index)
 
 
 @memoize
@@ -131,7 +136,9 @@ def _check_index(input: Spec, index: Spec, group: Group) -> None:
 
 def _unmasked(input: Tensor, groups: tuple[Group, ...], tensors: list[Tensor]) -> tuple[Address, list[Tensor]]:
     """A mask becomes one index that counts the elements of its dimensions."""
-    positions = [true_positions(each) if each._spec.dtype is bool_ else each for each in tensors]
+    positions = [
+        index_for(input._spec.device, true_positions(each)) if each._spec.dtype is bool_ else each for each in tensors
+    ]
     return _address(input._spec.shape, groups, *[each._spec.shape for each in positions]), positions
 
 

@@ -17,16 +17,21 @@ from rushlight._dispatch.array import Array, restride
 from rushlight._dispatch.planning import same_device
 from rushlight._dispatch.reducing import reduce
 from rushlight._dispatch.running import may_alias, run
-from rushlight._dispatch.transfer import read_element
+from rushlight._dispatch.transfer import extremes, read_element, require_all
 from rushlight._ops.creation.allocation import index_dtype, largest_float
+from rushlight._ops.creation.ranges import iota
 from rushlight._ops.elementwise.comparison import choose
 from rushlight._ops.indexing.lookup import flat, read_at, write_at
 from rushlight._ops.indexing.overlaps import exact_out, refuse_overlap, separate_out
-from rushlight._ops.shapes.joining import stack
+from rushlight._ops.ordering.searching import bucketize
+from rushlight._ops.shapes.joining import cat, stack
 from rushlight._tensor import Operand, Tensor
+from rushlight.plugin._device import META
 
 
 def _count(mask: Tensor) -> int:
+    if mask._spec.device is META:
+        raise NotImplementedError("the shape of this result depends on values, and a meta tensor has none")
     return int(read_element(reduce(Tensor, "sum", mask, None, False, index_dtype(mask._spec.device))))
 
 
@@ -99,10 +104,11 @@ def nonzero_static(input: Tensor, *, size: int, fill_value: int = -1) -> Tensor:
     """The first `size` rows of `nonzero`, padded with `fill_value` if there are fewer."""
     if (size := as_int(size)) < 0:
         raise RuntimeError(f"nonzero_static: 'size' must be an non-negative integer, but got {size}")
-    found = _as_rows(true_positions(input.bool())[:size], input._spec.shape)
-    result = found.new_full((size, input.dim()), as_int(fill_value))
-    result[: found._spec.shape[0]] = found
-    return result
+    spec = input._spec
+    positions = bucketize(iota(size, spec.device), _vector(input.bool()).cumsum(0), right=True)
+    return choose(
+        (positions < spec.numel).unsqueeze(1), _as_rows(positions, spec.shape), as_int(fill_value)
+    ).contiguous()
 
 
 @function
@@ -195,8 +201,13 @@ def masked_scatter_(input: Tensor, mask: Tensor, source: Tensor) -> Tensor:
     _require_mask("masked_scatter_", mask)
     require_same_dtype("masked_scatter_", self=input, source=source)
     refuse_overlap(input)
-    positions = true_positions(mask.expand(input._spec.shape))
-    if (count := positions._spec.numel) > source._spec.numel:
-        raise RuntimeError(f"Number of elements of source < number of ones in mask: {source._spec.numel} < {count}")
-    values = source.reshape(-1)[:count]
-    return write_at("MaskedScatterBackward0", input, flat((count,), input.dim()), (positions,), values)
+    mask, supply = mask.expand(input._spec.shape), source._spec.numel
+    ranks = _vector(mask).cumsum(0)
+    require_all(
+        ranks[-1:] <= supply,
+        lambda: f"Number of elements of source < number of ones in mask: {supply} < {extremes(ranks)[1]}",
+    )
+    values = cat([source.new_zeros(1), _vector(source)]).take(ranks.view(mask._spec.shape))
+    previous = input._grad_fn
+    choose(mask, values, input, into=input)
+    return input if input._grad_fn is previous else named("MaskedScatterBackward0", input)

@@ -164,7 +164,7 @@ class StorageView:
     def __repr__(self) -> str:
         dtype = f"dtype={self._dtype}, " if isinstance(self, TypedStorage) else ""
         kind = "TypedStorage" if dtype else "UntypedStorage"
-        elements = "".join(f" {element}\n" for element in self)
+        elements = "...\n" if self.device.type == "meta" else "".join(f" {element}\n" for element in self)
         return f"{elements}[torch.storage.{kind}({dtype}device={self.device}) of size {self.size()}]"
 
 

@@ -10,8 +10,10 @@ from rushlight._define import differentiable, function, named
 from rushlight._define.arguments import require_dims, require_same_dtype
 from rushlight._ops.reductions.norms import as_order, norm_slope, ratio_or_zero, sum_of_squares, vector_norm
 from rushlight._ops.reductions.sums import widened
+from rushlight._ops.shapes.diagonals import triu_indices
 from rushlight._ops.shapes.joining import cat
 from rushlight._tensor import Tensor
+from rushlight.plugin._device import META
 
 # How many differences are held at once: few enough to stay in cache, and enough to outweigh the launches.
 _BLOCK = 1 << 20
@@ -27,7 +29,8 @@ _PRODUCT_ABOVE = {
 def _differences(x1: Tensor, x2: Tensor) -> Iterator[tuple[slice, Tensor]]:
     """Blocks of the points of x1, each with its differences from all the points of x2."""
     points, others = widened(x1).unsqueeze(-2), widened(x2).unsqueeze(-3)
-    step = max(1, _BLOCK // x2._spec.numel if x2._spec.numel else x1._spec.shape[-2])
+    takes_memory = x2._spec.numel and x2._spec.device is not META
+    step = max(1, _BLOCK // x2._spec.numel if takes_memory else x1._spec.shape[-2])
     for start in range(0, max(1, x1._spec.shape[-2]), step):
         rows = slice(start, start + step)
         yield rows, points[..., rows, :, :] - others
@@ -91,4 +94,5 @@ def pdist(input: Tensor, p: float = 2) -> Tensor:
     """The p-norm distance between each two rows of a matrix: the upper triangle of `cdist`, row by row."""
     require_dims("pdist", 2, input=input)
     distances = _distances(input, input, _checked_order("pdist", input, p), False)
-    return named("PdistBackward0", distances.masked_select(distances._positions(0) < distances._positions(1)))
+    rows, columns = triu_indices(len(input), len(input), 1, device=input.device)
+    return named("PdistBackward0", distances[rows, columns])

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import itertools
+import math
 from collections.abc import Sequence
 from typing import Any, Unpack
 
@@ -183,6 +184,13 @@ def triu(input: Tensor, diagonal: int = 0) -> Tensor:
     return _triangle("triu", input, as_int(diagonal) - 1, False, input)
 
 
+def _count_up_to(diagonal: int, height: int, width: int) -> int:
+    """How many elements are on or below a diagonal: a triangle, less the parts of it above and beside the matrix."""
+    sides = height + diagonal, diagonal, height + diagonal - width, diagonal - width
+    whole, above, beside, both = (math.comb(max(side, 0) + 1, 2) for side in sides)
+    return whole - above - beside + both
+
+
 def _band_indices(height: int, width: int, lowest: int, highest: int, options: Options) -> Tensor:
     """The rows and columns of the elements from one diagonal to another, both included."""
     where = placement(options, int)
@@ -195,7 +203,8 @@ def _band_indices(height: int, width: int, lowest: int, highest: int, options: O
         return where.finish(where.empty((2, 0)))
     rows = iota(bottom - top, where.device) + top
     starts = (rows + max(lowest, -height)).clamp(min=0)
-    owners, steps = ragged((rows + min(highest, width) + 1).clamp(max=width) - starts)
+    total = _count_up_to(highest, height, width) - _count_up_to(lowest - 1, height, width)
+    owners, steps = ragged((rows + min(highest, width) + 1).clamp(max=width) - starts, total)
     return where.finish(stack((owners + top, starts.index_select(0, owners) + steps)))
 
 

@@ -85,7 +85,7 @@ def tile(input: Tensor, *dims: Any) -> Tensor:
     return repeat(input, (1,) * (input.ndim - len(counts)) + counts)
 
 
-def _owners(counts: Tensor, total: int | None = None) -> tuple[Tensor, Tensor]:
+def _owners(counts: Tensor, total: int | None) -> tuple[Tensor, Tensor]:
     """For runs of the given lengths, the run that each position belongs to, and where each run ends."""
     if counts.dtype not in (int32, int64):
         raise NotImplementedError(f'"repeat_interleave" not implemented for repeats of {counts.dtype}')
@@ -100,9 +100,9 @@ def _owners(counts: Tensor, total: int | None = None) -> tuple[Tensor, Tensor]:
     return marks[:total].cumsum(0), ends
 
 
-def ragged(counts: Tensor) -> tuple[Tensor, Tensor]:
-    """For runs of the given lengths, the run that each position belongs to, and how far along it that is."""
-    owners, ends = _owners(counts)
+def ragged(counts: Tensor, total: int) -> tuple[Tensor, Tensor]:
+    """For runs of the given lengths and total, the run that each position belongs to, and how far along it that is."""
+    owners, ends = _owners(counts, total)
     return owners, iota(len(owners), counts.device) - (ends - counts).index_select(0, owners)
 
 

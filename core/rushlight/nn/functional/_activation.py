@@ -12,6 +12,7 @@ from rushlight._define import elementwise, named, pointwise, public
 from rushlight._define.arguments import as_dim, as_real, as_scalar, fitting
 from rushlight._define.forms import FUNCTIONS, in_place_form
 from rushlight._define.gradients import flat_in
+from rushlight._dispatch.transfer import extremes
 from rushlight._ops.elementwise.clamping import rectified
 from rushlight._ops.elementwise.comparison import choose
 from rushlight._ops.elementwise.rectifiers import leak
@@ -92,7 +93,7 @@ def rrelu(
     slopes: Tensor | float = (low + high) / 2
     if training:
         leaks = input <= 0  # only these take a draw
-        draws = uniforms(stream_for(spec.device, generator), int(leaks.count_nonzero()), float64, low, high)
+        draws = uniforms(stream_for(spec.device, generator), extremes(leaks.count_nonzero())[1], float64, low, high)
         slopes = input.new_ones(spec.shape).masked_scatter_(leaks, draws.to(spec.device, spec.dtype))
     values = input if inplace else input.contiguous()
     return named("RreluWithNoiseBackward0", leak(values, values, slopes, into=input if inplace else None))

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from rushlight._base.dtypes import bool_
 from rushlight._base.layout import Shape
 from rushlight._define import named, public
 from rushlight._define.arguments import Ints, as_int
@@ -17,9 +18,9 @@ from rushlight._ops.reductions.sums import widened
 from rushlight._ops.sampling.uniform import rand
 from rushlight._tensor import Tensor
 from rushlight.nn.functional._pooling import avg_pool, max_pool
-from rushlight.nn.functional._selecting import index_table, require_room, selected, tabulated
+from rushlight.nn.functional._selecting import index_table, meta_table, require_room, selected, tabulated
 from rushlight.nn.functional._sliding import kept_format, per_axis, require_floating, require_spatial
-from rushlight.plugin._device import Device
+from rushlight.plugin._device import META, Device
 
 __all__ = [
     "adaptive_avg_pool1d",
@@ -69,6 +70,8 @@ def _cover(size: int, count: int, device: Device) -> tuple[Tensor, Tensor, Tenso
 
     A window that is shorter than the longest repeats its last place.
     """
+    if device is META:
+        return meta_table(count, 1), meta_table(count, 1, dtype=bool_), meta_table(count)
     bounds = np.arange(count + 1) * size
     starts, stops = bounds[:-1, None] // count, -(-bounds[1:, None] // count)
     places = starts + np.arange((stops - starts).max(initial=1))

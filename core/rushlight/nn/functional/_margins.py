@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 from rushlight._base.dtypes import FLOATS
 from rushlight._define import public
+from rushlight._dispatch.transfer import extremes, require_all
 from rushlight._ops.elementwise.comparison import choose
 from rushlight._ops.indexing.gathering import as_index
 from rushlight._ops.reductions.sums import widened
@@ -151,8 +152,10 @@ def _score_rows(name: str, input: Tensor) -> Tensor:
 
 def _class_numbers(name: str, scores: Tensor, target: Tensor, lowest: int) -> Tensor:
     target, classes = as_index(name, scores, target, long=RuntimeError), scores.shape[1]
-    if len(outside := target[(target < lowest) | (target >= classes)]):
-        raise RuntimeError(f"{name}: target out of range: {int(outside[0])}, with {classes} classes")
+    require_all(
+        (target >= lowest) & (target < classes),
+        lambda: f"{name}: target out of range: they span {list(extremes(target))}, with {classes} classes",
+    )
     return target
 
 
@@ -207,7 +210,7 @@ def multilabel_margin_loss(
         raise RuntimeError(f"inconsistent target size: {list(target.shape)} for input of size: {list(input.shape)}")
     target = _class_numbers("multilabel_margin_loss", scores, target.reshape(scores.shape), -1)
     listed = (target < 0).cumsum(1) == 0
-    longest = int(listed.any(0).sum())
+    longest = extremes(listed.sum(1))[1]
     listed, right = listed[:, :longest], target[:, :longest].clamp_min(0)
     wrong = target.new_zeros(target.shape).scatter_add_(1, right, listed.to(target._spec.dtype)) == 0
     shortfalls = (1 - scores.gather(1, right).unsqueeze(2) + scores.unsqueeze(1)).relu()

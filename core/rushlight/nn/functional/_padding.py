@@ -11,9 +11,9 @@ from rushlight._define import differentiable, named, public
 from rushlight._define.arguments import as_ints
 from rushlight._ops.shapes.reordering import constant_pad_nd
 from rushlight._tensor import Tensor
-from rushlight.nn.functional._selecting import index_table, require_room, selected, tabulated
+from rushlight.nn.functional._selecting import index_table, meta_table, require_room, selected, tabulated
 from rushlight.nn.functional._sliding import require_spatial
-from rushlight.plugin._device import Device
+from rushlight.plugin._device import META, Device
 
 __all__ = ["pad"]
 
@@ -23,6 +23,8 @@ _NODES = {"reflect": "ReflectionPad{}DBackward0", "replicate": "ReplicationPad{}
 @tabulated
 def _border(mode: str, size: int, before: int, after: int, device: Device) -> tuple[Tensor, Tensor]:
     """Along a padded axis, the places of the border, and those inside that they repeat."""
+    if device is META:
+        return meta_table(before + after), meta_table(before + after)
     places = np.r_[-before:0, size : size + after]
     if mode == "reflect":
         sources = size - 1 - abs(size - 1 - abs(places))

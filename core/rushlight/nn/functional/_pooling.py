@@ -23,11 +23,11 @@ from rushlight._dispatch.replay import Plan
 from rushlight._dispatch.transfer import from_host
 from rushlight._ops.creation.allocation import index_dtype
 from rushlight._tensor import Tensor
-from rushlight.nn.functional._selecting import tabulated
+from rushlight.nn.functional._selecting import meta_table, tabulated
 from rushlight.nn.functional._sliding import as_volumes, kept_format, per_axis, require_spatial, triple, window_count
 from rushlight.plugin._call import Spec, intern_spec
 from rushlight.plugin._catalogue import KERNELS
-from rushlight.plugin._device import Device
+from rushlight.plugin._device import META, Device
 
 __all__ = [
     "avg_pool1d",
@@ -156,6 +156,8 @@ def max_pool(
 def _divisors(geometry: _Geometry, device: Device, count_padding: bool, override: int | None) -> Tensor:
     """What each window's sum is divided by, stored only along the axes that change it."""
     rank = len(geometry.window)
+    if device is META:
+        return meta_table(*geometry.pooled[-rank:], dtype=int32)
     table, counts = np.full((), 1 if override is None else fitting(override, int32)), geometry.pooled[-rank:]
     axes = zip(geometry.source[-rank:], counts, geometry.window, geometry.stride, geometry.padding, strict=True)
     for size, count, taps, stride, padding in axes if override is None else ():

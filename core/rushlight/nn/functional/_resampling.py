@@ -14,8 +14,8 @@ from numpy.typing import NDArray
 from rushlight._base.dtypes import DType
 from rushlight._dispatch.transfer import from_host
 from rushlight._tensor import Tensor
-from rushlight.nn.functional._selecting import index_table, tabulated
-from rushlight.plugin._device import Device
+from rushlight.nn.functional._selecting import index_table, meta_table, tabulated
+from rushlight.plugin._device import META, Device
 
 _Table = NDArray[Any]
 _Values = TypeVar("_Values", _Table, Tensor)
@@ -78,6 +78,8 @@ def nearest_places(resize: Resize, centred: bool, dtype: DType | None, device: D
 
     With a dtype, a centre is rounded to it as a coordinate. Without one, it is a single product in float32.
     """
+    if device is META:
+        return meta_table(resize.length)
     real = np.float32 if dtype is None else dtype.numpy.type
     if centred and dtype is not None:
         places = resize.coordinates(real).astype(np.float64) + 0.5
@@ -124,6 +126,8 @@ def weighted_places(
 
     The weights broadcast over `trailing` dimensions.
     """
+    if device is META:
+        return [(meta_table(resize.length), meta_table(resize.length, *[1] * trailing, dtype=dtype))], 1
     real = dtype.numpy.type if dtype.is_floating_point else np.float64
     places, weights = _antialiased(resize, mode, real) if antialias else _interpolating(resize, mode == "bicubic", real)
     weights, bits = (weights, 0) if dtype.is_floating_point else _fixed_point(places, weights)

@@ -9,13 +9,14 @@ from typing import Any, TypeVar, cast
 import numpy as np
 from numpy.typing import NDArray
 
+from rushlight._base.dtypes import DType, int64
 from rushlight._dispatch.array import allocate
 from rushlight._dispatch.transfer import from_host
 from rushlight._ops.creation.allocation import index_dtype
 from rushlight._ops.indexing.lookup import along, read_at
 from rushlight._tensor import Tensor
 from rushlight.plugin._call import contiguous_spec
-from rushlight.plugin._device import Device
+from rushlight.plugin._device import META, Device
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
@@ -38,6 +39,11 @@ def require_room(input: Tensor, sizes: Sequence[int]) -> None:
 def index_table(positions: NDArray[Any], device: Device) -> Tensor:
     """Positions, as an index on a device."""
     return from_host(Tensor, np.ascontiguousarray(positions, index_dtype(device).numpy), device)
+
+
+def meta_table(*shape: int, dtype: DType = int64) -> Tensor:
+    """What stands for a table on `meta`, where nothing limits the sizes and so the host must not work it out."""
+    return allocate(Tensor, contiguous_spec(META, dtype, shape))
 
 
 def selected(input: Tensor, dim: int, index: Tensor) -> Tensor:

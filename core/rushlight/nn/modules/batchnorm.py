@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 from typing import Any, ClassVar
 
+from rushlight._dispatch.transfer import extremes
 from rushlight._ops.creation.allocation import empty, index_dtype
 from rushlight._tensor import Tensor
 from rushlight.nn import functional as F
@@ -14,6 +15,7 @@ from rushlight.nn.modules.lazy import LazyModuleMixin
 from rushlight.nn.modules.module import Module
 from rushlight.nn.modules.normalization import _Rescaling
 from rushlight.nn.parameter import UninitializedBuffer, UninitializedParameter
+from rushlight.plugin._device import CPU
 
 __all__ = [
     "BatchNorm1d",
@@ -84,7 +86,9 @@ class _NormBase(_Rescaling):
         self, state_dict: dict[str, Any], prefix: str, local_metadata: dict[str, Any], *rest: Any, **named: Any
     ) -> None:
         if self.track_running_stats and (local_metadata.get("version") or 1) < 2:
-            state_dict.setdefault(f"{prefix}num_batches_tracked", self.num_batches_tracked)
+            count = self.num_batches_tracked
+            count = count.new_zeros((), device=CPU) if count is not None and count.is_meta else count
+            state_dict.setdefault(f"{prefix}num_batches_tracked", count)
         super()._load_from_state_dict(state_dict, prefix, local_metadata, *rest, **named)
 
     extra_repr = printed("{num_features}", "eps", "momentum", "affine", has_bias, "track_running_stats")
@@ -100,7 +104,7 @@ class _BatchNorm(_NormBase):
             mean = variance = None
         elif self.training and (count := self.num_batches_tracked) is not None:
             count.add_(1)
-            momentum = 1 / int(count) if momentum is None else momentum
+            momentum = 1 / max(extremes(count)[1], 1) if momentum is None else momentum
         return self._normalised(input, mean, variance, momentum or 0.0)
 
     def _normalised(self, input: Tensor, mean: Tensor | None, variance: Tensor | None, momentum: float) -> Tensor:
