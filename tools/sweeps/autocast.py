@@ -16,6 +16,10 @@ HALVED = {"float32": (), "bfloat16": range(100), "first in bfloat16": (0,), "fir
 """Which of the floating-point inputs are in bfloat16."""
 
 
+WHOLE = {"cov", "corrcoef", "linalg.matrix_power", "linalg.pinv", "nn.functional.affine_grid"}
+"""PyTorch rounds the products inside these, and so their results."""
+
+
 class Mixed(Side):
     def __init__(self, lib: Any, device: str, halved: Any, enabled: bool = True) -> None:
         super().__init__(lib, device)
@@ -34,6 +38,9 @@ class Mixed(Side):
 
 def check(trial: Trial, options: Any) -> bool:
     name, compared = trial.entry.name, False
+    # An empty matrix slips past PyTorch's check of dtypes.
+    if name in WHOLE or any(isinstance(each, torch.Tensor) and not each.numel() for each in trial.args):
+        return False
     for inputs, halved in HALVED.items():
         if (want := Mixed(torch, "cpu", halved).attempt(trial, options.grad)) is None:
             continue

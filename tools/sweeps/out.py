@@ -111,7 +111,7 @@ def _compare(ours: Call, theirs: Call | None, values: bool) -> None:
 
 
 def _holds(wide: str, narrow: str) -> bool:
-    return wide == narrow or (wide != "bfloat16" and np.can_cast(narrow.replace("bfloat16", "float32"), wide))
+    return narrow in (wide, "bool") or (wide != "bfloat16" and np.can_cast(narrow.replace("bfloat16", "float32"), wide))
 
 
 def _check_overlap(subject: Side, trial: Trial, options: Any) -> None:

@@ -52,7 +52,7 @@ class Side:
         plain = source.detach().resolve_conj().resolve_neg()
         flat = torch.empty(0, dtype=plain.dtype).set_(plain.untyped_storage())
         host = (flat.float() if flat.dtype is torch.bfloat16 else flat).numpy().copy()
-        storage = self.lib.from_numpy(host).to(self.device, getattr(self.lib, bare(plain.dtype)))
+        storage = self.lib.from_numpy(host).to(self.device, getattr(self.lib, bare(plain.dtype)), copy=True)
         result = storage.as_strided(tuple(plain.shape), plain.stride(), plain.storage_offset())
         if source.requires_grad:
             self.leaves.append(result.requires_grad_())

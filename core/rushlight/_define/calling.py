@@ -7,6 +7,7 @@ import inspect
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from rushlight._define.arguments import as_dtype
 from rushlight._define.destinations import Out, stored
 from rushlight._tensor import Tensor
 from rushlight._tensor.modes import DECLINED, ask_overrides, audience, intercept
@@ -82,6 +83,11 @@ class _Keywords:
             for field in ("dtype", "device") if is_factory else ("dtype",) * (self._out == "sets dtype"):
                 if keywords.get(field) is None:
                     keywords[field] = getattr(destination._spec, field)
+                elif field == "dtype" and as_dtype(keywords[field]) is not destination._spec.dtype:
+                    raise RuntimeError(
+                        f"{self._name}(): dtype {keywords[field]} does not match dtype of out parameter "
+                        f"({destination._spec.dtype})"
+                    )
         result = self._call(*arguments, **keywords)
         if destination is None:
             return result

@@ -9,17 +9,18 @@ from typing import Any, Literal
 
 from rushlight._autograd.recording import recording, requires_grad
 from rushlight._base import layout
-from rushlight._base.dtypes import DType
-from rushlight._base.promotion import can_cast
+from rushlight._base.dtypes import DType, bool_, is_inexact
+from rushlight._base.promotion import can_cast, promote_types
 from rushlight._dispatch.planning import same_device
 from rushlight._dispatch.resizing import reserve
 from rushlight._dispatch.running import write
 from rushlight._tensor import Tensor
 from rushlight.plugin._call import Spec
 
-Out = bool | Literal["sets dtype", "keeps shape"] | Callable[[str, Tensor, Tensor, Sequence[Any]], None]
+Out = bool | Literal["lossless", "sets dtype", "keeps shape"] | Callable[[str, Tensor, Tensor, Sequence[Any]], None]
 """Whether an op takes `out=`; or, if it is strict about that, a check of `(name, out, result, arguments)`.
 
+A result may be rounded or wrapped to fit, within its category, unless the op is "lossless".
 With "sets dtype", the dtype of `out` is the default of the op's keyword `dtype`, and so what it accumulates in.
 With "keeps shape", an `out` that has the right number of elements is filled as it is.
 """
@@ -63,12 +64,20 @@ def _check(name: str, rule: Out, out: object, result: Tensor, arguments: Sequenc
             "arguments requires grad."
         )
     check_cast(result._spec.dtype, out._spec.dtype)
+    if rule == "lossless" and not _holds(out._spec.dtype, result._spec.dtype):
+        raise RuntimeError(
+            f"{name}(): Expected out tensor to have dtype {result._spec.dtype}, but got {out._spec.dtype} instead"
+        )
     same_device((result._spec.device, out._spec.device))
     if not out._storage.writable or layout.is_expanded(out._spec.shape, out._spec.strides):
         raise RuntimeError(
             f"{name}(): unsupported operation: out is read-only, or more than one element of the written-to tensor "
             "refers to a single memory location"
         )
+
+
+def _holds(wide: DType, narrow: DType) -> bool:
+    return promote_types(wide, narrow) is wide and (narrow is bool_ or is_inexact(wide) == is_inexact(narrow))
 
 
 def _shape_for(name: str, rule: Out, out: Tensor, result: Spec) -> layout.Shape:

@@ -97,7 +97,7 @@ def cholesky_inverse(input: Tensor, upper: bool = False) -> Tensor:
     return _hermitian.cholesky_inverse(input, upper)
 
 
-@op(out=True)
+@op(out="lossless")
 def triangular_solve(
     input: Tensor, A: Tensor, upper: bool = True, transpose: bool = False, unitriangular: bool = False
 ) -> Any:
@@ -118,7 +118,7 @@ def lu(A: Tensor, pivot: bool = True, get_infos: bool = False) -> tuple[Tensor, 
     return tuple(linalg.lu_factor_ex(A, pivot=pivot))[: 3 if get_infos else 2]
 
 
-@op(out=True)
+@op(out="lossless")
 def lu_solve(input: Tensor, LU_data: Tensor, LU_pivots: Tensor) -> Tensor:
     """`linalg.lu_solve`, with the right-hand side first."""
     from rushlight import linalg
@@ -126,7 +126,7 @@ def lu_solve(input: Tensor, LU_data: Tensor, LU_pivots: Tensor) -> Tensor:
     return linalg.lu_solve(LU_data, LU_pivots, input)
 
 
-@function(out=True)
+@function(out="lossless")
 def lu_unpack(LU_data: Tensor, LU_pivots: Tensor, unpack_data: bool = True, unpack_pivots: bool = True) -> Any:
     """P, L and U, from the results of `linalg.lu_factor`. What is not asked for is empty."""
     from rushlight.linalg import _lu
@@ -134,7 +134,7 @@ def lu_unpack(LU_data: Tensor, LU_pivots: Tensor, unpack_data: bool = True, unpa
     return _LuUnpack(_lu.lu_unpack(LU_data, LU_pivots, unpack_data, unpack_pivots))
 
 
-@op(out=True)
+@op(out="lossless")
 def qr(input: Tensor, some: bool = True) -> Any:
     """`linalg.qr`, reduced unless `some` is off."""
     from rushlight import linalg
@@ -158,7 +158,7 @@ def orgqr(input: Tensor, input2: Tensor) -> Tensor:
     return linalg.householder_product(input, input2)
 
 
-@op(out=True)
+@op(out="lossless")
 def ormqr(input: Tensor, input2: Tensor, input3: Tensor, left: bool = True, transpose: bool = False) -> Tensor:
     """`Q @ input3` or `input3 @ Q`, for the Q that `geqrf` gave as `input` and `input2`, or for its adjoint."""
     from rushlight.linalg import _qr
@@ -166,7 +166,7 @@ def ormqr(input: Tensor, input2: Tensor, input3: Tensor, left: bool = True, tran
     return _qr.ormqr(input, input2, input3, left, transpose)
 
 
-@op(out=True)
+@op(out="lossless")
 def svd(input: Tensor, some: bool = True, compute_uv: bool = True) -> Any:
     """`linalg.svd`, reduced unless `some` is off, with V in place of Vh. Without `compute_uv`, U and V are zeros."""
     from rushlight import linalg

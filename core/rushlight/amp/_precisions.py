@@ -5,13 +5,18 @@ An op that is not named follows its inputs, and is a whole: the products inside 
 
 from __future__ import annotations
 
+import math
 import operator
+from collections import Counter
 from collections.abc import Callable
+from functools import partial
 from typing import Any, Literal
 
 import rushlight
 from rushlight._base.dtypes import DType, float32
 from rushlight._tensor import Tensor
+from rushlight._tensor.modes import unseen
+from rushlight.nn import functional as F
 from rushlight.nn.functional._recurrence import Inputs, recur
 from rushlight.nn.functional._stepping import Steps
 
@@ -33,8 +38,8 @@ def _table(**functions: set[Function]) -> dict[Function, Any]:
 
 
 _EVERYWHERE = _table(
-    half=_ops("addbmm addmm baddbmm bmm inner matmul mm")
-    | _named("", "chain_matmul tensordot Tensor.__rmatmul__")
+    half=_ops("addbmm addmm baddbmm bmm matmul mm")
+    | _named("", "chain_matmul Tensor.__rmatmul__")
     | _named("linalg.", "matmul multi_dot vecdot")
     | _named(
         "nn.functional.",
@@ -59,8 +64,8 @@ _EVERYWHERE = _table(
     | {recur},
 )
 _ON_CUDA = _EVERYWHERE | _table(
-    half=_ops("addmv addr mv")
-    | _named("", "conv_tbc convolution einsum gru_cell lstm_cell rnn_relu_cell rnn_tanh_cell"),
+    half=_ops("addmv addr inner mv")
+    | _named("", "conv_tbc convolution einsum tensordot gru_cell lstm_cell rnn_relu_cell rnn_tanh_cell"),
     float32=_ops(
         """acos arccos arcsin asin cosh cumprod cumsum dist erfinv exp expm1 log log10 log1p log2 log_softmax logsumexp
         norm pow reciprocal renorm rsqrt sinh softmax square sum tan"""
@@ -80,14 +85,14 @@ _ELSEWHERE = _EVERYWHERE | _table(
     | _named(
         "nn.functional.",
         """adaptive_avg_pool3d adaptive_max_pool3d adaptive_max_pool3d_with_indices avg_pool3d fractional_max_pool2d
-        fractional_max_pool2d_with_indices fractional_max_pool3d fractional_max_pool3d_with_indices max_pool3d
+        fractional_max_pool2d_with_indices fractional_max_pool3d fractional_max_pool3d_with_indices lp_pool3d
         max_unpool1d max_unpool2d max_unpool3d""",
     ),
     widest=_ops("index_copy"),
 )
 
 BY_THEIR_PARTS = _named("", "Tensor.backward gru_cell lstm_cell rnn_relu_cell rnn_tanh_cell") | _named(
-    "nn.functional.", "local_response_norm lp_pool3d multi_head_attention_forward triplet_margin_with_distance_loss"
+    "nn.functional.", "multi_head_attention_forward triplet_margin_with_distance_loss"
 )
 """Those inside which autocast stays on."""
 
@@ -96,27 +101,49 @@ def precision(function: Function, device_type: str, arguments: tuple[Any, ...], 
     """What a call runs in, unless it follows its inputs."""
     if device_type == "cuda":
         return _ON_CUDA.get(function)
-    if function is rushlight.einsum:
-        return "half" if _contracts(*arguments) else None
-    if function is rushlight.nn.functional.pad:
-        return "float32" if _pads_in_float32(*arguments, **keywords) else None
+    if function in _DEPENDING:
+        chosen, applies = _DEPENDING[function]
+        given = {key: value for key, value in keywords.items() if key != "out"}
+        return chosen if unseen(partial(applies, *arguments, **given)) else None
     return _ELSEWHERE.get(function)
 
 
-def _contracts(equation: object = None, *operands: object) -> bool:
+def _contracts(*arguments: Any, **_: Any) -> bool:
     """Whether an einsum sums over an index that two operands share, and so is a matrix product."""
-    if not isinstance(equation, str):
-        return len(operands) > 2
-    inputs, _, output = equation.partition("->")
-    return any(
-        sum(index in each for each in inputs.split(",")) > 1
-        for index in inputs
-        if index.isalpha() and index not in output
-    )
+    if arguments and isinstance(arguments[0], str):
+        equation, _arrow, output = arguments[0].replace(" ", "").replace(".", "").partition("->")
+        inputs: Any = equation.split(",")
+    else:
+        inputs, output = arguments[1::2], arguments[-1] if len(arguments) % 2 else ()
+    counts = Counter(index for each in inputs for index in set(each) if index is not ... and index not in output)
+    return max(counts.values(), default=0) > 1
+
+
+def _inner_is_matrix_product(input: Tensor, other: Tensor) -> bool:
+    return bool(input.ndim and other.ndim) and _leaves_several(input, other, ([-1], [-1]))
+
+
+def _leaves_several(a: Tensor, b: Tensor, dims: Any = 2) -> bool:
+    """Whether a tensordot is more than the dot product of two vectors."""
+    dims = dims.tolist() if isinstance(dims, Tensor) else dims
+    summed = range(-dims, 0) if isinstance(dims, int) else dims[0]
+    summed = [summed] if isinstance(summed, int) else summed
+    return not a.numel() == b.numel() == math.prod(map(a.size, summed))
 
 
 def _pads_in_float32(input: Tensor, pad: Any, mode: str = "constant", value: object = None) -> bool:
     return mode == "replicate" or (mode == "reflect" and len(pad) < 6)
+
+
+_DEPENDING: dict[Function, tuple[Precision, Callable[..., bool]]] = {
+    rushlight.einsum: ("half", _contracts),
+    rushlight.inner: ("half", _inner_is_matrix_product),
+    rushlight.tensordot: ("half", _leaves_several),
+    F.pad: ("float32", _pads_in_float32),
+    F.local_response_norm: ("float32", lambda input, *_, **__: input.ndim > 3),
+    F.max_pool3d: ("float32", lambda *given, return_indices=False, **_: not (return_indices or any(given[6:]))),
+}
+"""Off CUDA, the precisions that only some calls of an op get."""
 
 
 def recurrent_dtypes(half: DType, kind: str, steps: Steps, *inputs: Any) -> list[DType]:

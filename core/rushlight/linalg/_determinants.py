@@ -39,7 +39,7 @@ def _det_backward(grad: Tensor, A: Tensor, result: Tensor) -> Tensor:
     return grad[..., None, None] * cofactors
 
 
-@public(out=True)
+@public(out="lossless")
 @differentiable("LinalgDetBackward0", A=_det_backward)
 def det(A: Tensor) -> Tensor:
     """The determinant of each matrix."""
@@ -55,7 +55,7 @@ def _slogdet_backward(grad: Sequence[Tensor | None], A: Tensor, result0: Tensor)
     return weight[..., None, None] * inverse(A)[0].mH
 
 
-@public(out=True)
+@public(out="lossless")
 @differentiable("LinalgSlogdetBackward0", A=_slogdet_backward)
 def slogdet(A: Tensor) -> Any:
     """The sign of each determinant, and the logarithm of its magnitude, which does not overflow."""

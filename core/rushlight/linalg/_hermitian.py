@@ -57,13 +57,13 @@ def _cholesky(name: str, A: Tensor, upper: bool, check_errors: bool) -> tuple[Te
     return named("LinalgCholeskyExBackward0", L.mT.contiguous()) if upper else L, info
 
 
-@public(out=True)
+@public(out="lossless")
 def cholesky(input: Tensor, *, upper: bool = False) -> Tensor:
     """The lower triangular L with `L @ L.mH == input`, or with `upper` its adjoint. Only that triangle is read."""
     return _cholesky("linalg.cholesky", input, upper, True)[0]
 
 
-@public(out=True)
+@public(out="lossless")
 def cholesky_ex(input: Tensor, *, upper: bool = False, check_errors: bool = False) -> Any:
     """`cholesky`, where `info` is the size of the first block that is not positive definite, in place of an error."""
     L, info = _cholesky("linalg.cholesky_ex", input, upper, check_errors)
@@ -110,13 +110,13 @@ def _ldl(name: str, A: Tensor, hermitian: bool, check_errors: bool) -> tuple[Ten
     return LD, pivots.to(int32), info.to(int32)
 
 
-@public(out=True)
+@public(out="lossless")
 def ldl_factor(input: Tensor, *, hermitian: bool = False) -> Any:
     """The packed Bunch-Kaufman factors of a symmetric or Hermitian matrix, for `ldl_solve`. Needs SciPy."""
     return _LdlFactor(_ldl("linalg.ldl_factor", input, hermitian, True)[:2])
 
 
-@public(out=True)
+@public(out="lossless")
 def ldl_factor_ex(input: Tensor, *, hermitian: bool = False, check_errors: bool = False) -> Any:
     """`ldl_factor`, with an `info` for each matrix that is not zero if it is singular, in place of an error."""
     return _LdlFactorEx(_ldl("linalg.ldl_factor_ex", input, hermitian, check_errors))
@@ -139,7 +139,7 @@ def _check_ldl_pivots(pivots: Tensor, LD: Tensor) -> None:
     )
 
 
-@public(out=True)
+@public(out="lossless")
 @differentiable("NotImplemented", LD=no_derivative("linalg.ldl_solve"), B=no_derivative("linalg.ldl_solve"))
 def ldl_solve(LD: Tensor, pivots: Tensor, B: Tensor, *, hermitian: bool = False) -> Tensor:
     """The X with AX = B, from the results of `ldl_factor` for A. Needs SciPy."""

@@ -103,7 +103,7 @@ def _least_squares(A: Tensor, B: Tensor, rcond: float | None) -> tuple[Tensor, T
     return X, kept.sum(-1), S
 
 
-@public(out=True)
+@public(out="lossless")
 def lstsq(input: Tensor, b: Tensor, rcond: float | None = None, *, driver: str | None = None) -> Any:
     """The smallest X that minimises the norm of `input @ X - b`. `driver` decides which other results are not empty."""
     rows, columns = require_matrices("linalg.lstsq", input)

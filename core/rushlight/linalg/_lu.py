@@ -68,13 +68,13 @@ def _factor(name: str, A: Tensor, pivot: bool, check_errors: bool) -> tuple[Tens
     return LU, (swaps + 1).to(int32), info.to(int32)
 
 
-@public(out=True)
+@public(out="lossless")
 def lu_factor(A: Tensor, *, pivot: bool = True) -> Any:
     """L and U packed into one matrix, and the row exchanges, counted from 1, for `lu_solve`. Needs SciPy."""
     return _LuFactor(_factor("linalg.lu_factor", A, pivot, True)[:2])
 
 
-@public(out=True)
+@public(out="lossless")
 def lu_factor_ex(A: Tensor, *, pivot: bool = True, check_errors: bool = False) -> Any:
     """`lu_factor`, where `info` is the position of the first zero on the diagonal of U, in place of an error."""
     return _LuFactorEx(_factor("linalg.lu_factor_ex", A, pivot, check_errors))
@@ -91,7 +91,7 @@ def _permutation(LU: Tensor, order: Tensor) -> Tensor:
     return (positions[:, None] == order.unsqueeze(-2)).to(LU._spec.dtype).contiguous()
 
 
-@public(out=True)
+@public(out="lossless")
 def lu(A: Tensor, *, pivot: bool = True) -> Any:
     """A permutation P, a unit lower triangular L and an upper triangular U with `A == P @ L @ U`. Needs SciPy."""
     LU, pivots, _ = _factor("linalg.lu", A, pivot, False)
@@ -122,7 +122,7 @@ def lu_unpack(LU: Tensor, pivots: Tensor, unpack_data: bool, unpack_pivots: bool
     return P, named("LuUnpackBackward0", L), named("LuUnpackBackward0", U)
 
 
-@public(out=True)
+@public(out="lossless")
 def lu_solve(LU: Tensor, pivots: Tensor, B: Tensor, *, left: bool = True, adjoint: bool = False) -> Tensor:
     """The X with AX = B, or unless `left` XA = B, from `lu_factor` of A. With `adjoint`, `A.mH` stands for A."""
     require_system("linalg.lu_solve", LU, B, left)

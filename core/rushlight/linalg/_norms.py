@@ -14,7 +14,7 @@ from rushlight.linalg._operands import matrix_shape, require_inexact, require_ma
 from rushlight.linalg._solvers import inverse
 from rushlight.linalg._spectra import svdvals
 
-vector_norm = public(out=True)(norms.vector_norm)
+vector_norm = public(out="lossless")(norms.vector_norm)
 
 
 def _matrix_order(name: str, ord: float | str) -> float | str:
@@ -31,7 +31,7 @@ def _extreme(values: Tensor, order: float) -> Tensor:
     return values.amax(-1) if values._spec.shape[-1] else values.sum(-1)
 
 
-@public(out=True)
+@public(out="lossless")
 def matrix_norm(
     input: Tensor, ord: float | str = "fro", dim: Ints = (-2, -1), keepdim: bool = False, *, dtype: DType | None = None
 ) -> Tensor:
@@ -53,7 +53,7 @@ def matrix_norm(
     return result.unsqueeze(min(dims)).unsqueeze(max(dims)) if keepdim else result
 
 
-@public(out=True)
+@public(out="lossless")
 def norm(
     input: Tensor,
     ord: float | str | None = None,

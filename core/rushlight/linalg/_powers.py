@@ -18,7 +18,7 @@ _RADIUS = 2
 """The 1-norm up to which the exponential is its Taylor series."""
 
 
-@public(out=True)
+@public(out="lossless")
 def matrix_power(input: Tensor, n: int) -> Tensor:
     """The product of n copies of each matrix, or for a negative n of its inverse."""
     size, n = square_size("linalg.matrix_power", input), as_int(n)

@@ -16,7 +16,7 @@ from rushlight.linalg._operands import require_inexact
 matmul = public(out=True)(matrix_product.matmul)
 
 
-@public(out=True)
+@public(out="lossless")
 def multi_dot(tensors: Sequence[Tensor]) -> Tensor:
     """The product of two or more matrices, in the cheapest order. The first and the last may be vectors."""
     if len(tensor_list("multi_dot", tensors)) < 2:
@@ -27,13 +27,13 @@ def multi_dot(tensors: Sequence[Tensor]) -> Tensor:
     return result.view(first._spec.shape[:-1] + last._spec.shape[1:]) if row or column else result
 
 
-@public(out=True)
+@public(out="lossless")
 def cross(input: Tensor, other: Tensor, *, dim: int = -1) -> Tensor:
     """The cross products of 3-vectors along a dimension. The other dimensions broadcast."""
     return cross_product(input, other, dim)
 
 
-@public(out=True)
+@public(out="lossless")
 def vecdot(x: Tensor, y: Tensor, *, dim: int = -1) -> Tensor:
     """`(x.conj() * y).sum(dim)`."""
     require_inexact("linalg.vecdot", x, halves=True)

@@ -44,7 +44,7 @@ def _qr(A: Tensor, size: int) -> tuple[Tensor, ...]:
     return run_many(Tensor, "qr", A, p=size)
 
 
-@public(out=True)
+@public(out="lossless")
 def qr(A: Tensor, mode: str = "reduced") -> Any:
     """Q, with orthonormal columns, and an upper triangular R. Q is square in mode "complete", and empty in mode "r"."""
     shape = require_matrices("linalg.qr", A)

@@ -73,13 +73,13 @@ def _solve(name: str, A: Tensor, B: Tensor, left: bool, check_errors: bool) -> t
     return named("LinalgSolveExBackward0", X.squeeze(-1) if vectors else X), info
 
 
-@public(out=True)
+@public(out="lossless")
 def solve(A: Tensor, B: Tensor, *, left: bool = True) -> Tensor:
     """The X with AX = B, or unless `left` with XA = B. B holds vectors if it is 1-D or shaped like `A[..., 0]`."""
     return _solve("linalg.solve", A, B, left, True)[0]
 
 
-@public(out=True)
+@public(out="lossless")
 def solve_ex(A: Tensor, B: Tensor, *, left: bool = True, check_errors: bool = False) -> Any:
     """`solve`, with an `info` for each matrix that is not zero if it is singular, in place of an error."""
     X, info = _solve("linalg.solve_ex", A, B, left, check_errors)
@@ -108,7 +108,7 @@ def substitute(A: Tensor, B: Tensor, *, upper: bool, unit: bool = False, left: b
     return restore(X)
 
 
-@public(out=True)
+@public(out="lossless")
 def solve_triangular(
     input: Tensor, B: Tensor, *, upper: bool, left: bool = True, unitriangular: bool = False
 ) -> Tensor:
@@ -134,13 +134,13 @@ def _inv(name: str, A: Tensor, check_errors: bool) -> tuple[Tensor, Tensor]:
     return result, info
 
 
-@public(out=True)
+@public(out="lossless")
 def inv(A: Tensor) -> Tensor:
     """The inverse of each matrix."""
     return _inv("linalg.inv", A, True)[0]
 
 
-@public(out=True)
+@public(out="lossless")
 def inv_ex(A: Tensor, *, check_errors: bool = False) -> Any:
     """`inv`, with an `info` for each matrix that is not zero if it is singular, in place of an error."""
     result, info = _inv("linalg.inv_ex", A, check_errors)

@@ -73,7 +73,7 @@ def _check_driver(name: str, driver: str | None) -> None:
         raise RuntimeError(f"{name}: unknown svd driver {driver!r}; expected 'gesvd', 'gesvdj' or 'gesvda'")
 
 
-@public(out=True)
+@public(out="lossless")
 @differentiable("LinalgSvdBackward0", A=_svd_backward)
 def svd(A: Tensor, full_matrices: bool = True, *, driver: str | None = None) -> Any:
     """U, S and Vh with `A == U @ diag(S) @ Vh` and S descending. The backend chooses the method, not `driver`."""
@@ -88,7 +88,7 @@ def svd(A: Tensor, full_matrices: bool = True, *, driver: str | None = None) -> 
     return _Svd((U, _finite("linalg.svd", S), Vh))
 
 
-@public(out=True)
+@public(out="lossless")
 def svdvals(A: Tensor, *, driver: str | None = None) -> Tensor:
     """The singular values, in descending order."""
     size = min(require_matrices("linalg.svdvals", A))
@@ -113,7 +113,7 @@ def _is_upper(UPLO: str) -> bool:
     return UPLO in "Uu"
 
 
-@public(out=True)
+@public(out="lossless")
 @differentiable("LinalgEighBackward0", input=_eigh_backward)
 def eigh(input: Tensor, UPLO: str = "L") -> Any:
     """The ascending eigenvalues, and the eigenvectors, of a Hermitian matrix of which only one triangle is read."""
@@ -122,7 +122,7 @@ def eigh(input: Tensor, UPLO: str = "L") -> Any:
     return _Eigh((_finite("linalg.eigh", values), vectors))
 
 
-@public(out=True)
+@public(out="lossless")
 def eigvalsh(input: Tensor, UPLO: str = "L") -> Tensor:
     """The eigenvalues of `eigh`."""
     require_square("linalg.eigvalsh", input)

@@ -118,7 +118,7 @@ def _divided_into(input: Tensor, other: Operand) -> Tensor:
 
 
 @method(name="__neg__")
-@op(aliases="negative", inplace=True, out=True)
+@op(aliases="negative", inplace=True, out="lossless")
 @elementwise(promotes=_signed, gradient=lambda grad: -grad)
 def neg(input: Tensor) -> Tensor:
     """-input."""

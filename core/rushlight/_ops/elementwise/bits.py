@@ -61,7 +61,7 @@ def bitwise_right_shift(input: Operand, other: Operand, *, into: Tensor | None =
     """input >> other, which keeps the sign."""
 
 
-@op(inplace=True, out=True)
+@op(inplace=True, out="lossless")
 def bitwise_not(input: Tensor, *, into: Tensor | None = None) -> Tensor:
     """Flip every bit."""
     return bitwise_xor(input, True if input._spec.dtype is bool_ else -1, into=into)

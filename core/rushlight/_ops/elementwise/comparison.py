@@ -157,7 +157,7 @@ def choose(condition: Tensor, input: Operand, other: Operand, *, into: Tensor | 
     """`where` without its checks."""
 
 
-@function(out=True)
+@function(out="lossless")
 def where(condition: Tensor, input: Operand | None = None, other: Operand | None = None) -> Any:
     """`input` where the condition holds and `other` elsewhere; or, given only a condition, where it holds."""
     if input is None and other is None:

@@ -22,7 +22,7 @@ def conj(input: Tensor) -> Tensor:
     return flipped_view(input, "conj") if input._spec.dtype.is_complex else input
 
 
-@op(inplace=True, out=True)
+@op(inplace=True, out="lossless")
 def conj_physical(input: Tensor) -> Tensor:
     """A copy of what `conj` shows. A real tensor is returned as it is."""
     return _conjugated(input) if input._spec.dtype.is_complex else input

@@ -39,7 +39,7 @@ def prelu(input: Tensor, weight: Tensor) -> Tensor:
     return named("PreluKernelBackward0", leak(input, input, slopes))
 
 
-@op(out=True)
+@op(out="lossless")
 def hardshrink(input: Tensor, lambd: float = 0.5) -> Tensor:
     """0 in place of each element that is within `lambd` of it."""
     require_dtype("hardshrink", input._spec.dtype, FLOATS)

@@ -40,7 +40,7 @@ def _exponent(input: Tensor) -> Tensor:
     return estimate + (mantissa >= 1) + (mantissa >= 2)
 
 
-@op(out=True)
+@op(out="lossless")
 def frexp(input: Tensor) -> Any:
     """The mantissa, from 0.5 up to 1 in magnitude, and the exponent from which `ldexp` rebuilds each element."""
     dtype = input._spec.dtype
@@ -69,7 +69,7 @@ def nextafter(input: Tensor, other: Tensor) -> Tensor:
     return choose(start == goal, goal, choose(isnan(goal), goal, moved)).to(dtype)
 
 
-@op(inplace=True, out=True)
+@op(inplace=True, out="lossless")
 @differentiable("NanToNumBackward0", input=lambda grad, input: choose(isfinite(input), grad, 0))
 def nan_to_num(
     input: Tensor, nan: float | None = None, posinf: float | None = None, neginf: float | None = None

@@ -17,19 +17,19 @@ def _unless_whole(kernel: str) -> Callable[[DType], str]:
     return lambda dtype: "copy" if dtype in INTEGERS else kernel
 
 
-@op(inplace=True, out=True)
+@op(inplace=True, out="lossless")
 @elementwise(_unless_whole("floor"), gradient=flat)
 def floor(input: Tensor, *, into: Tensor | None = None) -> Tensor:
     """Round down to a whole number."""
 
 
-@op(inplace=True, out=True)
+@op(inplace=True, out="lossless")
 @elementwise(_unless_whole("ceil"), gradient=flat)
 def ceil(input: Tensor, *, into: Tensor | None = None) -> Tensor:
     """Round up to a whole number."""
 
 
-@op(aliases="fix", inplace=True, out=True)
+@op(aliases="fix", inplace=True, out="lossless")
 @elementwise(_unless_whole("trunc"), gradient=flat)
 def trunc(input: Tensor, *, into: Tensor | None = None) -> Tensor:
     """Round towards zero to a whole number."""
@@ -48,13 +48,13 @@ def _round_decimals(input: Tensor, decimals: int) -> Tensor:
     return (_round(wide * scale) / scale if decimals > 0 else _round(wide / scale) * scale).to(dtype)
 
 
-@op(name="round", inplace=True, out=True)
+@op(name="round", inplace=True, out="lossless")
 def nearest(input: Tensor, *, decimals: int = 0) -> Tensor:
     """Round to a number of decimal places, and halves to the even neighbour."""
     return _round_decimals(input, as_int(decimals)) if as_int(decimals) else _round(input)
 
 
-@op(inplace=True, out=True)
+@op(inplace=True, out="lossless")
 def frac(input: Tensor) -> Tensor:
     """What `trunc` takes away."""
     if not input._spec.dtype.is_floating_point:

@@ -21,7 +21,7 @@ def _abs(input: Tensor, *, into: Tensor | None = None) -> Tensor: ...
 
 
 @method(name="__abs__")
-@op(name="abs", aliases="absolute", inplace=True, out=True)
+@op(name="abs", aliases="absolute", inplace=True, out="lossless")
 def magnitude(input: Tensor, *, into: Tensor | None = None) -> Tensor:
     """The absolute value, which is real for a complex number."""
     if into is not None and input._spec.dtype.is_complex:
@@ -35,13 +35,13 @@ def _sign_kernel(dtype: DType) -> str:
     return "copy" if dtype is bool_ else "sign"
 
 
-@op(inplace=True, out=True)
+@op(inplace=True, out="lossless")
 @elementwise(_sign_kernel, gradient=flat)
 def sign(input: Tensor, *, into: Tensor | None = None) -> Tensor:
     """1 above zero, -1 below, and otherwise 0."""
 
 
-@op(inplace=True, out=True)
+@op(inplace=True, out="lossless")
 def sgn(input: Tensor) -> Tensor:
     """`sign`, extended to complex numbers: the nearest point of the unit circle, or 0 at 0."""
     if not input._spec.dtype.is_complex:
@@ -70,7 +70,7 @@ def copysign(input: Tensor, other: Operand) -> Tensor:
     """The magnitude of `input` with the sign of `other`."""
 
 
-@op(inplace=True, out=True)
+@op(inplace=True, out="lossless")
 def heaviside(input: Tensor, values: Tensor) -> Tensor:
     """1 above zero, `values` at zero, and otherwise 0."""
     require_same_dtype("heaviside", input=input, values=values)

@@ -55,7 +55,7 @@ def _sorted_by(sequence: Tensor, sorter: Tensor) -> Tensor:
     return sequence.detach().gather(-1, sorter)
 
 
-@function(out=True)
+@function(out="lossless")
 def searchsorted(
     sorted_sequence: Tensor,
     input: Operand,
@@ -74,7 +74,7 @@ def searchsorted(
     return _insertion_points(sequence, _sought(sequence, input), right or side == "right", out_int32)
 
 
-@function(out=True)
+@function(out="lossless")
 def bucketize(input: Operand, boundaries: Tensor, *, out_int32: bool = False, right: bool = False) -> Tensor:
     """The bucket that each value falls in. A boundary belongs to the one below it or, with `right`, above."""
     if boundaries.dim() != 1:

@@ -151,7 +151,7 @@ def _quantile(
     return as_result(values, fractions._spec.shape + reduced_shape(spec.shape, dims, keepdim))
 
 
-@op(out=True)
+@op(out="lossless")
 def quantile(
     input: Tensor, q: float | Tensor, dim: int | None = None, keepdim: bool = False, *, interpolation: str = "linear"
 ) -> Tensor:
@@ -159,7 +159,7 @@ def quantile(
     return _quantile("quantile", input, q, dim, keepdim, interpolation)
 
 
-@op(out=True)
+@op(out="lossless")
 def nanquantile(
     input: Tensor, q: float | Tensor, dim: int | None = None, keepdim: bool = False, *, interpolation: str = "linear"
 ) -> Tensor:

@@ -42,7 +42,7 @@ def sort(input: Tensor, dim: int = -1, descending: bool = False, *, stable: bool
     return _Sort((named("SortBackward0" if stable is None else "SortBackward1", input.gather(dim, indices)), indices))
 
 
-@op(out=True)
+@op(out="lossless")
 def msort(input: Tensor) -> Tensor:
     """The values in order along the first dimension."""
     return named("SortBackward0", input.gather(0, argsort(input, 0)))

@@ -245,7 +245,7 @@ def _paired_dims(dims: Any, a_rank: int, b_rank: int) -> tuple[Shape, Shape]:
     return tuple(range(a_rank - count, a_rank)), tuple(range(count))
 
 
-@function(out=True)
+@function(out="lossless")
 def tensordot(a: Tensor, b: Tensor, dims: Any = 2) -> Tensor:
     """The sum of products over two lists of dimensions, or over the last `dims` of `a` and the first of `b`."""
     require_same_dtype("tensordot", a=a, b=b)
@@ -264,7 +264,7 @@ def tensordot(a: Tensor, b: Tensor, dims: Any = 2) -> Tensor:
     return _contraction((left, right), output, shapes).run((a, b)).to(a._spec.dtype).contiguous()
 
 
-@op(out=True)
+@op(out="lossless")
 def inner(input: Tensor, other: Tensor) -> Tensor:
     """The sum of products over the last dimension of both tensors. With a 0-dim tensor it is their product."""
     first, second = input._spec.shape, other._spec.shape

@@ -121,7 +121,7 @@ def _record(name: str, result: Tensor, a: Tensor, b: Tensor, *addend: Tensor) ->
     record(name, result, (a, b, *addend), _backward, *saved, a._spec, b._spec)
 
 
-@op(out=True)
+@op(out="lossless")
 def matmul(input: Tensor, other: Tensor) -> Tensor:
     """The matrix product over the last two dimensions, while the others broadcast. Either operand may be a vector."""
     try:

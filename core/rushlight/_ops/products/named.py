@@ -17,7 +17,7 @@ from rushlight._ops.shapes.joining import stack, tensor_list
 from rushlight._tensor import Tensor
 
 
-@op(out=True)
+@op(out="lossless")
 def mm(input: Tensor, mat2: Tensor) -> Tensor:
     """The product of two matrices."""
     if not len(input._spec.shape) == len(mat2._spec.shape) == 2:
@@ -35,7 +35,7 @@ def _require_batches(name: str, batch1: Tensor, batch2: Tensor) -> None:
         )
 
 
-@op(out=True)
+@op(out="lossless")
 def bmm(input: Tensor, mat2: Tensor) -> Tensor:
     """The products of two equally long stacks of matrices."""
     _require_batches("bmm", input, mat2)
@@ -47,14 +47,14 @@ def _require_matrix_and_vector(name: str, mat: Tensor, vec: Tensor) -> None:
     require_dims(name, 1, vec=vec)
 
 
-@op(out=True)
+@op(out="lossless")
 def mv(input: Tensor, vec: Tensor) -> Tensor:
     """The product of a matrix and a vector."""
     _require_matrix_and_vector("mv", input, vec)
     return matmul(input, vec)
 
 
-@op(out=True)
+@op(out="lossless")
 def dot(input: Tensor, tensor: Tensor) -> Tensor:
     """The sum of the products of two vectors' elements."""
     first, second = input._spec.shape, tensor._spec.shape
@@ -65,7 +65,7 @@ def dot(input: Tensor, tensor: Tensor) -> Tensor:
     return matmul(input, tensor)
 
 
-@op(out=True)
+@op(out="lossless")
 def vdot(input: Tensor, other: Tensor) -> Tensor:
     """`dot`, with the first vector conjugated."""
     return named("VdotBackward0", dot(input.conj(), other))
@@ -99,7 +99,7 @@ def _add_product(
     return named(name, result.to(dtype))
 
 
-@op(inplace=True, out=True)
+@op(inplace=True, out="lossless")
 def addmm(
     input: Tensor,
     mat1: Tensor,
@@ -119,14 +119,14 @@ def addmm(
     return _add_product("AddmmBackward0", input, mat1, mat2, beta, alpha)
 
 
-@op(inplace=True, out=True)
+@op(inplace=True, out="lossless")
 def addmv(input: Tensor, mat: Tensor, vec: Tensor, *, beta: Number | Tensor = 1, alpha: Number | Tensor = 1) -> Tensor:
     """beta * input + alpha * mv(mat, vec). If beta is 0, input is ignored."""
     _require_matrix_and_vector("addmv", mat, vec)
     return _add_product("AddmvBackward0", input, mat, vec, beta, alpha)
 
 
-@op(inplace=True, out=True)
+@op(inplace=True, out="lossless")
 def baddbmm(
     input: Tensor, batch1: Tensor, batch2: Tensor, *, beta: Number | Tensor = 1, alpha: Number | Tensor = 1
 ) -> Tensor:
@@ -135,7 +135,7 @@ def baddbmm(
     return _add_product("BaddbmmBackward0", input, batch1, batch2, beta, alpha)
 
 
-@op(out=True)
+@op(out="lossless")
 def addbmm(
     input: Tensor, batch1: Tensor, batch2: Tensor, *, beta: Number | Tensor = 1, alpha: Number | Tensor = 1
 ) -> Tensor:
@@ -157,7 +157,7 @@ def addbmm_(
 def addr(input: Tensor, vec1: Tensor, vec2: Tensor, *, beta: Number | Tensor = 1, alpha: Number | Tensor = 1) -> Tensor:
     """beta * input + alpha * outer(vec1, vec2). If beta is 0, input is ignored."""
     require_dims("addr", 1, vec1=vec1, vec2=vec2)
-    dtype = common_dtype(input, vec1, vec2)
+    dtype = common_dtype(input.flatten(), vec1, vec2)
     wide = compute_dtype(dtype)
     product = outer(vec1.to(wide), vec2.to(wide))
     addend = input.expand(product._spec.shape)
@@ -224,7 +224,7 @@ def cross_product(input: Tensor, other: Tensor, dim: int) -> Tensor:
     return named("LinalgCrossBackward0", result.to(input._spec.dtype))
 
 
-@op(out=True)
+@op(out="lossless")
 def cross(input: Tensor, other: Tensor, dim: int | None = None) -> Tensor:
     """The cross products of 3-vectors along a dimension, by default the first of size 3."""
     if dim is None and 3 not in input._spec.shape:

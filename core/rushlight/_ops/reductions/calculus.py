@@ -22,7 +22,7 @@ def _along(vector: Tensor, dim: int, rank: int) -> Tensor:
     return vector.reshape([vector._spec.numel if each == dim else 1 for each in range(rank)])
 
 
-@op(out=True)
+@op(out="lossless")
 def diff(
     input: Tensor, n: int = 1, dim: int = -1, prepend: Tensor | None = None, append: Tensor | None = None
 ) -> Tensor:

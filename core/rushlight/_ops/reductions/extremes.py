@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 from rushlight._base.dtypes import bool_, compute_dtype
@@ -101,7 +102,13 @@ def _other(name: str, dim: Any, keepdim: bool | None, other: Tensor | None) -> T
     return other
 
 
-@op(out=True)
+def _reduced_out(name: str, out: Tensor, result: Tensor, arguments: Sequence[object]) -> None:
+    """Only the form with two tensors casts to its `out`."""
+    if sum(isinstance(each, Tensor) for each in arguments) == 1:
+        exact_out(name, out, result, arguments)
+
+
+@op(out=_reduced_out)
 def _max(
     input: Tensor, dim: int | Tensor | None = None, keepdim: bool | None = None, *, other: Tensor | None = None
 ) -> Any:
@@ -111,7 +118,7 @@ def _max(
     return _overall(input, "max") if dim is None else _Max(_along("max", "MaxBackward0", input, dim, bool(keepdim)))
 
 
-@op(out=True)
+@op(out=_reduced_out)
 def _min(
     input: Tensor, dim: int | Tensor | None = None, keepdim: bool | None = None, *, other: Tensor | None = None
 ) -> Any:

@@ -82,7 +82,7 @@ def _span(name: str, values: Tensor, given: Sequence[float] | None, margin: floa
     return values.new_full((), low - margin), values.new_full((), high + margin)
 
 
-@op(out=True)
+@op(out="lossless")
 def histc(input: Tensor, bins: int = 100, min: float = 0, max: float = 0) -> Tensor:
     """How many elements fall in each of some equal bins from `min` to `max`; if those are equal, of the data."""
     _require_floats("histc", input)
@@ -143,7 +143,7 @@ def _weights(name: str, input: Tensor, weight: Tensor | None, shape: Shape) -> T
     return weight.detach().flatten()
 
 
-@op(out=True)
+@op(out="lossless")
 def histogram(
     input: Tensor,
     bins: int | Tensor = 100,

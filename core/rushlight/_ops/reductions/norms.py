@@ -108,7 +108,7 @@ def vector_norm(
     return _norm(x, order, dims, bool(keepdim))
 
 
-@op(out=True)
+@op(out="lossless")
 def norm(
     input: Tensor,
     p: float | str | None = "fro",
@@ -152,7 +152,7 @@ def norm_except_dim(v: Tensor, pow: int = 2, dim: int = 0) -> Tensor:
     return vector_norm(v, pow) if dim == -1 else _norms_of_slices(v, pow, dim)
 
 
-@op(inplace=True, out=True)
+@op(inplace=True, out="lossless")
 def renorm(input: Tensor, p: float, dim: int, maxnorm: float) -> Tensor:
     """The tensor with each slice along a dimension scaled down, if need be, to a p-norm of `maxnorm`."""
     order, limit = as_order("renorm", p), as_scalar(maxnorm)

@@ -114,13 +114,13 @@ def _running_extreme(kernel: str, node: str, input: Tensor, dim: int) -> tuple[T
     return named(node, input.gather(dim, indices)), indices
 
 
-@op(out=True)
+@op(out="lossless")
 def cummax(input: Tensor, dim: int) -> Any:
     """The largest element of each prefix along a dimension, and its last index."""
     return _Cummax(_running_extreme("cummax", "CummaxBackward0", input, dim))
 
 
-@op(out=True)
+@op(out="lossless")
 def cummin(input: Tensor, dim: int) -> Any:
     """The smallest element of each prefix along a dimension, and its last index."""
     return _Cummin(_running_extreme("cummin", "CumminBackward0", input, dim))
@@ -135,7 +135,7 @@ def _logcumsumexp_backward(grad: Tensor, input: Tensor, result: Tensor, dim: int
     return (input.conj() - totals).exp() * _discounted_suffix_sums(widened(grad), factors, dim)
 
 
-@op(out=True)
+@op(out="lossless")
 @differentiable("LogcumsumexpBackward0", input=_logcumsumexp_backward)
 def logcumsumexp(input: Tensor, dim: int) -> Tensor:
     """log(cumsum(exp(input))), without overflow."""

@@ -39,7 +39,7 @@ def _softmax_backward(outer: Tensor, y: Tensor, dim: int) -> Tensor:
     return _pulled_back("softmax_backward", outer, y, dim)
 
 
-@op(out=True)
+@op(out="lossless")
 @differentiable("SoftmaxBackward0", input=lambda grad, result, dim: _softmax_backward(grad, result, dim))
 def softmax(input: Tensor, dim: int, dtype: DType | None = None) -> Tensor:
     """exp(input), scaled to sum to 1 along a dimension."""
@@ -55,7 +55,7 @@ def _log_softmax_backward(outer: Tensor, y: Tensor, dim: int) -> Tensor:
     return _pulled_back("log_softmax_backward", outer, y, dim)
 
 
-@op(out=True)
+@op(out="lossless")
 @differentiable("LogSoftmaxBackward0", input=lambda grad, result, dim: _log_softmax_backward(grad, result, dim))
 def log_softmax(input: Tensor, dim: int, dtype: DType | None = None) -> Tensor:
     """The logarithm of `softmax`, accurate where that underflows."""

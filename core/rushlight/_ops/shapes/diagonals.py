@@ -74,7 +74,7 @@ def diag_embed(input: Tensor, offset: int = 0, dim1: int = -2, dim2: int = -1) -
     return _on_zeros(input, tuple(shape), offset, *plane)
 
 
-@op(out=True)
+@op(out="lossless")
 def diag(input: Tensor, diagonal: int = 0) -> Tensor:
     """A matrix with a vector on a diagonal, or a copy of a diagonal of a matrix."""
     if input.ndim not in (1, 2):
@@ -170,14 +170,14 @@ def _triangle(name: str, input: Tensor, last: int, *operands: Tensor | bool) -> 
     return result
 
 
-@op(inplace=True, out=True)
+@op(inplace=True, out="lossless")
 @differentiable("TrilBackward0", input=lambda grad, diagonal: tril(grad, diagonal))
 def tril(input: Tensor, diagonal: int = 0) -> Tensor:
     """Each matrix with zeros above a diagonal."""
     return _triangle("tril", input, as_int(diagonal), input, False)
 
 
-@op(inplace=True, out=True)
+@op(inplace=True, out="lossless")
 @differentiable("TriuBackward0", input=lambda grad, diagonal: triu(grad, diagonal))
 def triu(input: Tensor, diagonal: int = 0) -> Tensor:
     """Each matrix with zeros below a diagonal."""

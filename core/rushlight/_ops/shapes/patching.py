@@ -32,7 +32,7 @@ def select_scatter(input: Tensor, src: Tensor, dim: int, index: int) -> Tensor:
     return _patched("SelectScatterBackward0", input, src, lambda copy: copy.select(dim, index))
 
 
-@op(out=True)
+@op(out="lossless")
 def slice_scatter(
     input: Tensor, src: Tensor, dim: int = 0, start: int | None = None, end: int | None = None, step: int = 1
 ) -> Tensor:

@@ -114,7 +114,7 @@ def rrelu_(
 def _threshold(input: Tensor, limit: float, value: float) -> Tensor:
     dtype = input._spec.dtype
     require_dtype("threshold", dtype, FLOATS | INTEGERS)
-    below = input <= fitting(as_scalar(limit), dtype)
+    below = widened(input) <= fitting(as_scalar(limit), dtype)
     return named("ThresholdBackward0", choose(below, fitting(as_scalar(value), dtype), input))
 
 
@@ -278,7 +278,7 @@ def _complex_silu(input: Tensor) -> Tensor:
     return input * input.sigmoid()
 
 
-@public(out=True)
+@public(out="lossless")
 def gelu(input: Tensor, approximate: str = "none") -> Tensor:
     """The input times the standard normal distribution function at it, or the "tanh" approximation of that."""
     if approximate not in _GELUS:
@@ -296,7 +296,7 @@ def _log_sigmoid(input: Tensor) -> Tensor:
     return log_sigmoid_of(input)
 
 
-@public(out=True)
+@public(out="lossless")
 def logsigmoid(input: Tensor) -> Tensor:
     """log(sigmoid(input)), accurate at both ends."""
     return _log_sigmoid(input.contiguous())
@@ -311,7 +311,7 @@ def _softplus(input: Tensor, beta: float, limit: float) -> Tensor:
     return choose(scaled > limit, input, log_sigmoid_of(-scaled).div_(-beta))
 
 
-@public(out=True)
+@public(out="lossless")
 def softplus(input: Tensor, beta: float = 1, threshold: float = 20) -> Tensor:
     """log(1 + exp(beta * input)) / beta; or the input itself, where `beta * input` exceeds `threshold`."""
     return _softplus(input, as_real(beta), as_real(threshold))
@@ -340,7 +340,7 @@ def _softshrink(input: Tensor, lambd: float) -> Tensor:
     return input - input.clamp(-lambd, lambd)
 
 
-@public(out=True)
+@public(out="lossless")
 def softshrink(input: Tensor, lambd: float = 0.5) -> Tensor:
     """Each element moved towards 0 by `lambd`, but not past it."""
     if not 0 <= as_real(lambd) < math.inf:

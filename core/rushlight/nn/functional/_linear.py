@@ -42,7 +42,7 @@ def _rows(batch: Tensor) -> Tensor:
     return batch if len(spec.shape) == 2 else reshape(batch, spec.numel // spec.shape[-1], spec.shape[-1])
 
 
-@public()
+@public(out="lossless")
 def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """`input @ weight.T + bias`, over any leading dimensions."""
     # One launch and one node: the weight's transpose exists only in the plan.

@@ -216,7 +216,7 @@ def avg_pool1d(
 
 
 def _offer_average(rank: int) -> Callable[..., Tensor]:
-    @public(f"avg_pool{rank}d")
+    @public(f"avg_pool{rank}d", out="lossless")
     def pool(
         input: Tensor,
         kernel_size: Ints,
