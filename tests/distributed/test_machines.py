@@ -18,10 +18,8 @@ def ip(arguments):
 
 @pytest.fixture(scope="module")
 def namespaces():
-    if (
-        not shutil.which("ip")
-        or subprocess.run(["unshare", "--net", "--mount", "true"], capture_output=True).returncode
-    ):
+    trial = ["unshare", "--net", "--mount", "true"]
+    if not shutil.which("ip") or not shutil.which("unshare") or subprocess.run(trial, capture_output=True).returncode:
         pytest.skip("needs iproute2, and the right to make namespaces")
     names = [f"rushlight-{uuid.uuid4().hex}" for _ in ADDRESSES]
     try:

@@ -1,5 +1,7 @@
 """Ranks that `multiprocessing.spawn` starts, or that are only told their places."""
 
+from datetime import timedelta
+
 import pytest
 
 import rushlight.distributed as dist
@@ -25,9 +27,7 @@ def test_one_world_after_another(launchers, port):
     report = "everyone = gathered(rank); rank and say(everyone, top.item())"
     statements = [f"init({world}); {extreme}; {report}; dist.destroy_process_group()" for world in worlds]
     theirs = "from mpi4py import MPI; assert MPI.COMM_WORLD.Get_size() == 1"
-    output = launchers.run(
-        "rank.py", theirs, *statements, theirs, MASTER_ADDR="localhost", MASTER_PORT=port, UCX_NET_DEVICES="lo"
-    )
+    output = launchers.run("rank.py", theirs, *statements, theirs, MASTER_ADDR="localhost", MASTER_PORT=port)
     assert output.splitlines() == [f"{ranks} 1.0" for ranks in ([1], [0, 1], [0, 1], [0, 1], [1, 0], [0, 1])]
     assert not {"meeting", "store"} & {path.name for path in launchers.directory.iterdir()}
 
@@ -80,11 +80,9 @@ def test_a_rank_may_exit_while_others_still_talk(launchers, port):
     assert [launchers.finish(each) for each in others] == ["idle\n"] * 2
 
 
-def test_a_rank_that_never_comes(launchers, port):
-    (alone,) = told(launchers, port, "init(timeout=0.2)", ranks=[0], size=3)
-    assert "Timed out after 0.2 s in init_process_group: rank 0 of 3 waits for ranks [1, 2]" in launchers.finish(
-        alone, 1
-    )
+def test_a_rank_that_never_comes(port):
+    with pytest.raises(dist.DistStoreError, match=r"Timed out after 0.1 s .* rank 0 of 3 waits for ranks \[1, 2\]"):
+        dist.init_process_group("gloo", f"tcp://127.0.0.1:{port}", timedelta(seconds=0.1), world_size=3, rank=0)
 
 
 @pytest.mark.parametrize(

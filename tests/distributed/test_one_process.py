@@ -67,6 +67,10 @@ def test_every_name_is_pytorchs(oracle):
     assert [name for name in dist.__all__ if not hasattr(oracle.distributed, name)] == []
 
 
+def test_a_rank_may_choose_the_cpu_as_it_would_a_gpu(agrees):
+    agrees(lambda torch: (torch.cpu.set_device(torch.device("cpu", 1)), torch.cpu.current_device()))
+
+
 def test_data_parallel_calls_the_module(agrees):
     def program(torch):
         model = torch.nn.DataParallel(torch.nn.Linear(2, 3))

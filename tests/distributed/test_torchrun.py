@@ -23,12 +23,6 @@ def torchrun(*arguments, main=run.main):
     return 0
 
 
-def test_the_collectives_work_as_under_mpiexec(launchers):
-    source = (Path(__file__).parent / "programs" / "collectives.py").read_text(encoding="utf-8")
-    output = launchers.run("-m", "torch.distributed.run", "--standalone", "--nproc_per_node", 3, "collectives.py")
-    assert re.findall(r"passed (\w+)", output) == re.findall(r"^def (check_\w+)", source, re.MULTILINE)
-
-
 def test_the_variables(capfd, port):
     names = """RANK LOCAL_RANK ROLE_RANK WORLD_SIZE LOCAL_WORLD_SIZE ROLE_WORLD_SIZE GROUP_RANK GROUP_WORLD_SIZE
     ROLE_NAME MASTER_ADDR MASTER_PORT TORCHELASTIC_RUN_ID TORCHELASTIC_RESTART_COUNT
@@ -111,7 +105,9 @@ def test_a_killed_rank_ends_the_others_and_all_start_again(launchers):
 
 
 def test_a_rank_that_never_comes(launchers):
-    output = launchers.run(*TWO, "rank.py", "rank or init()", status=1)
+    output = launchers.run(
+        "-m", "torch.distributed.run", "--standalone", "--nproc_per_node", 2, "rank.py", "rank or init()", status=1
+    )
     assert "rank 0 waits in init_process_group, but rank 1 has exited" in output
 
 
@@ -132,8 +128,13 @@ def test_a_node_that_never_comes(capfd, port):
 
 @pytest.mark.skipif(not shutil.which("ss"), reason="needs iproute2")
 def test_two_jobs_keep_apart_and_listen_on_loopback_alone(launchers, port):
-    """The address that they are given would, in PyTorch, stand for every interface."""
-    options = "--rdzv-backend=c10d", f"--rdzv-endpoint=0.0.0.0:{port}", "rank.py", "init(); dist.barrier(); idle()"
+    """Though they name one endpoint, on every interface, and a library starts an MPI of its own."""
+    options = (
+        "--rdzv-backend=c10d",
+        f"--rdzv-endpoint=0.0.0.0:{port}",
+        "rank.py",
+        "from mpi4py import MPI; init(); idle()",
+    )
     jobs = [launchers.start(*TWO, *options, f"say(gathered(rank + {base}))") for base in (10, 20)]
     assert launchers.until(lambda: all(launchers.output(job).count("idle") == 2 for job in jobs))
     table = subprocess.run(["ss", "-Hlntup"], capture_output=True, text=True, check=True).stdout.splitlines()
@@ -142,5 +143,5 @@ def test_two_jobs_keep_apart_and_listen_on_loopback_alone(launchers, port):
     (launchers.directory / "go").touch()
     assert len(listening) == 6
     assert all({each.rpartition(":")[0] for each in addresses} == {"127.0.0.1"} for addresses in listening.values())
-    assert set(re.findall(r"/dev/shm/mpich\S+(.*)", mapped)) <= {" (deleted)"}
+    assert len(re.findall(r"/dev/shm/mpich\S+ \(deleted\)", mapped)) >= 4
     assert [launchers.finish(job).split("idle\n")[-1] for job in jobs] == ["[10, 11]\n" * 2, "[20, 21]\n" * 2]

@@ -18,7 +18,8 @@ def launched_by_mpich() -> bool:
 
 def launched_by_mpi() -> bool:
     """Whether any launcher of MPI started this process, even one that does not say where."""
-    return _place() is not None or (not under_torchrun() and any(name.startswith("PMI") for name in os.environ))
+    hinted = any(name.startswith("PMI") for name in os.environ) and os.environ.get("SLURM_STEP_NUM_TASKS") != "1"
+    return _place() is not None or (hinted and not under_torchrun())
 
 
 def on_one_machine() -> bool:

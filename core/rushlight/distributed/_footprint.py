@@ -4,13 +4,41 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, suppress
+from importlib.machinery import ExtensionFileLoader, ModuleSpec
 from pathlib import Path
-from typing import Final
+from types import ModuleType
 
-LOOPBACK_ONLY: Final = dict.fromkeys(("UCX_NET_DEVICES", "FI_TCP_IFACE", "FI_SOCKETS_IFACE"), "lo")
-"""The variables that confine UCX and libfabric, which would listen on every interface."""
+from rushlight._runtime.launchers import on_one_machine
+from rushlight.distributed._environment import variables
+
+_INTERFACES = "UCX_NET_DEVICES", "FI_TCP_IFACE", "FI_SOCKETS_IFACE"
+
+
+def confined(to_this_machine: bool) -> AbstractContextManager[None]:
+    """A block in which UCX and libfabric start on loopback, unless told otherwise, and not on every interface."""
+    return variables({name: "lo" for name in _INTERFACES if to_this_machine and name not in os.environ})
+
+
+class _ConfinedLoader(ExtensionFileLoader):
+    def exec_module(self, module: ModuleType) -> None:
+        with confined(on_one_machine()):
+            super().exec_module(module)
+
+
+class ConfiningFinder:
+    """Importing `mpi4py.MPI` starts MPI, and libraries do that merely to ask whether there is an MPI job."""
+
+    def find_spec(self, name: str, path: Sequence[str] | None = None, target: object = None) -> ModuleSpec | None:
+        if name != "mpi4py.MPI":
+            return None
+        later = sys.meta_path[sys.meta_path.index(self) + 1 :]
+        spec = next(filter(None, (finder.find_spec(name, path) for finder in later)), None)
+        if spec and isinstance(spec.loader, ExtensionFileLoader):
+            spec.loader = _ConfinedLoader(name, spec.loader.path)
+        return spec
 
 
 @contextmanager

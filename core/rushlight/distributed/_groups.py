@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, Final
 import numpy as np
 
 from rushlight._define.arguments import as_int
+from rushlight._runtime.device_types import DeviceType
 from rushlight._tensor import Tensor
 from rushlight.distributed._agreement import Transfers, balance
 from rushlight.distributed._backends import Backend, checked_backend
@@ -41,6 +42,8 @@ __all__ = [
     "init_process_group",
     "is_initialized",
     "new_group",
+    "new_subgroups",
+    "new_subgroups_by_enumeration",
 ]
 
 
@@ -242,6 +245,38 @@ def new_group(
     if world.rank() not in chosen:
         return GroupMember.NON_GROUP_MEMBER
     return ProcessGroup(sorted(chosen) if sort_ranks else chosen, name, world._timeout if timeout is None else timeout)
+
+
+def new_subgroups_by_enumeration(
+    ranks_per_subgroup_list: Sequence[Sequence[int]],
+    timeout: timedelta | None = None,
+    backend: str | None = None,
+    pg_options: object = None,
+    group_desc: str | None = None,
+) -> tuple[Group, list[ProcessGroup | int]]:
+    """A group of each list of ranks, no two of which may overlap: this rank's own, or None, and then them all."""
+    listed = [rank for ranks in ranks_per_subgroup_list for rank in ranks]
+    if not listed or len(set(listed)) < len(listed):
+        raise ValueError(f"subgroups must name some ranks, and none of them twice, but got {ranks_per_subgroup_list}")
+    groups = [new_group(ranks, timeout, backend) for ranks in ranks_per_subgroup_list]
+    return next((each for each in groups if isinstance(each, ProcessGroup)), None), groups
+
+
+def new_subgroups(
+    group_size: int | None = None,
+    group: Group = None,
+    timeout: timedelta | None = None,
+    backend: str | None = None,
+    pg_options: object = None,
+    group_desc: str | None = None,
+) -> tuple[Group, list[ProcessGroup | int]]:
+    """`new_subgroups_by_enumeration` of a group's ranks in runs of one size, by default the number of GPUs here."""
+    ranks, size = own_group(group)._ranks, DeviceType("cuda").device_count() if group_size is None else group_size
+    if size <= 0 or len(ranks) % size:
+        raise ValueError(
+            f"The world size ({len(ranks)}) must be divisible by a positive group_size, but that is {size}"
+        )
+    return new_subgroups_by_enumeration([ranks[i : i + size] for i in range(0, len(ranks), size)], timeout, backend)
 
 
 def get_rank(group: Group = None) -> int:

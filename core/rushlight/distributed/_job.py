@@ -15,9 +15,7 @@ from types import TracebackType
 from typing import Any, ClassVar, NamedTuple
 
 from rushlight._base.extras import extra
-from rushlight._runtime.launchers import on_one_machine
-from rushlight.distributed._environment import variables
-from rushlight.distributed._footprint import LOOPBACK_ONLY, unnamed_shared_memory
+from rushlight.distributed._footprint import ConfiningFinder, unnamed_shared_memory
 from rushlight.plugin._gpu import Communicator
 
 _SPIN_SECONDS = 0.02
@@ -27,6 +25,8 @@ _OUTPUT_SECONDS = 0.2
 """For the launcher to pass on a traceback, which it drops if the abort gets there first."""
 
 DEPARTURE_TAG, MEETING_TAG = 0, 1
+
+sys.meta_path.insert(0, ConfiningFinder())
 
 
 class Departure(NamedTuple):
@@ -87,7 +87,7 @@ class LaunchedJob(Job):
 
     def __init__(self) -> None:
         extra("mpi4py", "distributed").rc.finalize = False
-        with variables(LOOPBACK_ONLY if on_one_machine() else {}), unnamed_shared_memory():
+        with unnamed_shared_memory():
             mpi = extra("mpi4py.MPI", "distributed")
             super().__init__(mpi, mpi.COMM_WORLD.Dup())
             self.control.Barrier()

@@ -28,14 +28,14 @@ def join(init_method: str | None, store: Store | None, rank: int, world_size: in
     url = init_method or "env://"
     launched = launched_by_mpi() and multiprocessing.parent_process() is None
     share = export_torchrun_variables() if launched else None
-    if launched or (url == "env://" and store is None and given_place(url, rank, world_size) == (None, None)):
-        place = given_place("env://", rank, world_size)
+    place = given_place(url, rank, world_size)
+    if launched or (url == "env://" and store is None and place == (None, None)):
         job = launched_job()
         if place[0] in (None, job.rank) and place[1] in (None, job.size):
             Job.current = job
             _limit_threads(share)
             return store
-        if job.size == 1 and url == "env://" and store is None and world_size != 1:
+        if job.size == 1 and url == "env://" and store is None and place[1] != 1:
             _require_meeting_place()
     if init_method is not None and store is not None:
         raise AssertionError("Cannot specify both init_method and store.")

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from rushlight.distributed._errors import DistError
-from rushlight.distributed._torchrun.agent import Interrupted, supervise
+from rushlight.distributed._torchrun.agent import SignalException, supervise
 from rushlight.distributed._torchrun.settings import UNSUPPORTED, Settings, UsageError
 
 __all__ = ["get_args_parser", "main", "parse_args", "run"]
@@ -77,7 +77,7 @@ def _run_command(parser: argparse.ArgumentParser, args: Sequence[str] | None) ->
     except UsageError as error:
         parser.exit(2, f"torchrun: {error}\n")
     except (DistError, OSError) as error:
-        parser.exit(128 + error.signal if isinstance(error, Interrupted) else 1, f"torchrun: {error}\n")
+        parser.exit(128 + error.sigval if isinstance(error, SignalException) else 1, f"torchrun: {error}\n")
 
 
 if __name__ == "__main__":

@@ -169,6 +169,49 @@ def check_objects():
         assert (dist.recv_object_list(items), items) == (2, [1, "two"])
 
 
+def check_subgroups():
+    own, groups = dist.new_subgroups_by_enumeration([[0, 2]])
+    assert own is None if RANK == 1 else (groups == [own] and dist.get_process_group_ranks(own) == [0, 2])
+    own, groups = dist.new_subgroups(1)
+    assert (groups.index(own), len(groups), own.size()) == (RANK, 3, 1)
+    with raises(ValueError, "must be divisible"):
+        dist.new_subgroups(2)
+
+
+def check_differentiable_collectives():
+    """Each against the same map, from all the ranks' inputs to this rank's output, computed in one process."""
+    from torch.distributed.nn import functional as F
+
+    rows = torch.arange(3)
+    cases = [
+        (lambda x: F.broadcast(x, 1), lambda xs, rank: xs[1]),
+        (lambda x: F.reduce(x, 2, ReduceOp.AVG), lambda xs, rank: xs.mean(0) * (rank == 2)),
+        (F.all_reduce, lambda xs, rank: xs.sum(0)),
+        (lambda x: torch.stack(F.gather(x, 1)), lambda xs, rank: xs * (rank == 1)),
+        (lambda x: F.scatter(list(x), 2), lambda xs, rank: xs[2, rank]),
+        (lambda x: torch.stack(F.all_gather(x)), lambda xs, rank: xs),
+        (lambda x: F.reduce_scatter(torch.empty(2), list(x)), lambda xs, rank: xs[:, rank].sum(0)),
+        (lambda x: torch.stack(F.all_to_all(list(torch.empty(3, 2)), list(x))), lambda xs, rank: xs[rows, rank]),
+        (
+            lambda x: F.all_to_all_single(torch.empty(3 * RANK, 2), x, [RANK] * 3, [0, 1, 2]),
+            lambda xs, rank: xs[:, rank * (rank - 1) // 2 :][:, :rank].flatten(0, 1),
+        ),
+    ]
+
+    def derivatives(loss, x):
+        (first,) = torch.autograd.grad(loss, x, create_graph=True)
+        return first, *torch.autograd.grad(first.square().sum(), x)
+
+    for collective, alone in cases:
+        xs = torch.linspace(-1, 1, 18).view(3, 3, 2).requires_grad_()
+        result = collective(x := xs[RANK].detach().requires_grad_())
+        torch.testing.assert_close(result, alone(xs, RANK))
+        expected = derivatives(sum((alone(xs, rank) + rank).sin().sum() for rank in range(3)), xs)
+        torch.testing.assert_close(derivatives((result + RANK).sin().sum(), x), [each[RANK] for each in expected])
+    with raises(NotImplementedError, "derivative of a reduction by .*MAX"):
+        F.all_reduce(x, ReduceOp.MAX).sum().backward()
+
+
 def check_groups():
     pair = dist.new_group([2, 1])
     assert (dist.get_rank(pair), dist.get_world_size(pair)) == [(-1, -1), (0, 2), (1, 2)][RANK]

@@ -35,6 +35,25 @@ def grads(model):
     return [None if each.grad is None else each.grad.item() for each in model.parameters()]
 
 
+def check_a_trainer_may_run_backward_inside_the_forward_pass():
+    class Stepping(Scales):
+        def forward(self, x):
+            model.reducer._rebuild_buckets()
+            model.reducer.prepare_for_backward([])
+            total(super().forward(x)).backward()
+
+    model = DDP(Stepping())
+    model(X)
+    assert grads(model) == [2, 2, 2]
+    assert model._get_ddp_logging_data()["world_size"] == 2
+
+
+def check_a_model_is_copied_without_wrapping():
+    model = nn.ParameterList(torch.tensor(X) for _ in range(2))
+    dist.utils._sync_module_states(model, dist.group.WORLD, 1 << 20, src=1, params_and_buffers_to_ignore={"1"})
+    assert [each.item() for each in model] == [3, X]
+
+
 def check_dtypes_devices_and_bucket_sizes():
     for options in {}, {"dtype": torch.float64}, {"dtype": torch.bfloat16}, {"device": "example"}:
         for megabytes in None, 0:

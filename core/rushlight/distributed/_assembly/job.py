@@ -17,7 +17,7 @@ from rushlight.distributed._assembly.pmi import ProcessManager
 from rushlight.distributed._assembly.private_mpi import PrivateMPI
 from rushlight.distributed._environment import variables
 from rushlight.distributed._errors import DistBackendError, DistNetworkError
-from rushlight.distributed._footprint import LOOPBACK_ONLY, unnamed_shared_memory
+from rushlight.distributed._footprint import confined, unnamed_shared_memory
 from rushlight.distributed._job import DEPARTURE_TAG, Departure, Job, polls
 from rushlight.distributed._sockets import EVERYWHERE, LOOPBACK, is_loopback
 from rushlight.distributed._stores.tcp import TCPStore
@@ -151,8 +151,7 @@ def _initialized_mpi(meeting: Meeting, machines: list[int]) -> tuple[Any, Any]:
     library, comms = PrivateMPI(), []
     manager = ProcessManager(meeting.name, meeting.rank, machines, meeting.gather)
     another_launchers = dict.fromkeys(name for name in os.environ if name.startswith("PMI"))
-    confinement = {} if any(machines) else LOOPBACK_ONLY
-    with variables({**another_launchers, **manager.variables, **confinement}), unnamed_shared_memory():
+    with variables({**another_launchers, **manager.variables}), confined(not any(machines)), unnamed_shared_memory():
         thread = threading.Thread(target=lambda: comms.append(library.initialize()), name="MPI_Init", daemon=True)
         thread.start()
         for _ in meeting.waiting(lambda: "MPI to connect the ranks"):

@@ -22,12 +22,16 @@ from rushlight.distributed._torchrun.settings import Settings
 from rushlight.distributed._torchrun.workers import Workers
 
 
-class Interrupted(DistError):
+class ChildFailedError(DistError):
+    """A rank has failed, and no restart is left."""
+
+
+class SignalException(DistError):
     """The agent has received a signal."""
 
     def __init__(self, number: int) -> None:
         super().__init__(f"received {signal_name(-number)}, which ends the job")
-        self.signal = number
+        self.sigval = signal.Signals(number)
 
 
 def supervise(settings: Settings) -> None:
@@ -42,13 +46,13 @@ def supervise(settings: Settings) -> None:
             print(f"torchrun: {failure}. Restart {attempt + 1} of {settings.max_restarts}.", file=sys.stderr)
         nodes.leave()
         if failure:
-            raise DistError(f"{failure}, which ends the job")
+            raise ChildFailedError(f"{failure}, which ends the job")
 
 
 @contextmanager
 def _interrupted_by(signals: Sequence[signal.Signals]) -> Iterator[None]:
     def interrupt(number: int, frame: object) -> None:
-        raise Interrupted(number)
+        raise SignalException(number)
 
     handled = signals if threading.current_thread() is threading.main_thread() else ()
     before = {number: signal.signal(number, interrupt) for number in handled}
@@ -71,8 +75,8 @@ def _attempt(settings: Settings, nodes: Nodes, output: Output, attempt: int) -> 
         if (failure := _watch(settings, nodes, store, workers, output)) is None:
             request = None
         return failure
-    except Interrupted as interruption:
-        request = interruption.signal
+    except SignalException as interruption:
+        request = interruption.sigval
         raise
     finally:
         workers.end(request, settings.shutdown_seconds)

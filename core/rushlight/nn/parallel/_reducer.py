@@ -84,14 +84,19 @@ class Reducer:
         self._started: list[Work] = []
         weakref.finalize(self, _remove, self._hooks)
 
-    def expect(self, outputs: Sequence[Tensor]) -> None:
+    def prepare_for_backward(self, outputs: Sequence[Tensor]) -> None:
         """Average in the next backward pass that reaches a parameter, and in any that goes through these outputs."""
         trained = [each for each in self._parameters if each._requires_grad]
         if any(self._watched.get(id(each)) != each._spec for each in trained):  # thawed, moved or converted
             self._arrange()
         self._expecting = bool(trained)
         for output in outputs if trained else ():
-            output.register_hook(lambda _: self._join_pass())
+            if output.grad_fn is not None:
+                output.register_hook(lambda _: self._join_pass())
+
+    def _rebuild_buckets(self) -> bool:
+        """False: they keep one order, whatever that in which gradients have come."""
+        return False
 
     def stand_down(self) -> None:
         """Leave the next pass's gradients local."""

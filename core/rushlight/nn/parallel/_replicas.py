@@ -48,13 +48,13 @@ def require_same_model(tensors: Mapping[str, Tensor], group: ProcessGroup) -> No
                 )
 
 
-def copy_from_first_rank(tensors: Iterable[Tensor], group: ProcessGroup) -> None:
-    """Give the tensors, on every rank, the values that they have on the first."""
-    sending = group.rank() == 0
+def copy_from_rank(source: int, tensors: Iterable[Tensor], group: ProcessGroup) -> None:
+    """Give the tensors, on every rank, the values that they have on the one at this position in the group."""
+    sending = group.rank() == source
     for batch in batches(tensors, itertools.repeat(_BROADCAST_BYTES)):
         description = f"DDP's broadcast of {sum(each.numel() for each in batch)} x {batch[0].dtype}"
         if link := link_for(group, *batch):
-            link.broadcast(description, batch, 0).wait()
+            link.broadcast(description, batch, source).wait()
         else:
             staged = Staged(batch, load=sending)
-            group._track(description, group._comm.Ibcast(staged.raw, 0), tuple if sending else staged.store).wait()
+            group._track(description, group._comm.Ibcast(staged.raw, source), tuple if sending else staged.store).wait()

@@ -13,7 +13,7 @@ from rushlight._tensor import Tensor
 from rushlight.distributed._groups import Group, default_group, own_group
 from rushlight.nn.modules.module import Module
 from rushlight.nn.parallel._reducer import Reducer
-from rushlight.nn.parallel._replicas import copy_from_first_rank, require_same_model
+from rushlight.nn.parallel._replicas import copy_from_rank, require_same_model
 from rushlight.nn.parameter import UninitializedParameter
 from rushlight.plugin._device import Device
 
@@ -87,7 +87,7 @@ class DistributedDataParallel(Module):
         state = parameters | (self._shared(module.named_buffers()) if buffers_at_start else {})
         require_same_model(state, self.process_group)
         if init_sync:
-            copy_from_first_rank(state.values(), self.process_group)
+            copy_from_rank(0, state.values(), self.process_group)
         self._reducer: Reducer | None = self._new_reducer()
 
     def _shared(self, named: Iterator[tuple[str, Any]]) -> dict[str, Tensor]:
@@ -97,17 +97,26 @@ class DistributedDataParallel(Module):
         parameters = list(self._shared(self.module.named_parameters()).values())
         return Reducer(parameters, self.process_group, self._bucket_bytes)
 
+    @property
+    def reducer(self) -> Reducer:
+        """What averages the gradients. A trainer that calls `backward` inside the forward pass prepares it itself."""
+        self._reducer = self._reducer or self._new_reducer()
+        return self._reducer
+
+    def _get_ddp_logging_data(self) -> dict[str, Any]:
+        group = self.process_group
+        return {"rank": group.rank(), "world_size": group.size(), "module_name": type(self.module).__name__}
+
     def forward(self, *inputs: Any, **kwargs: Any) -> Any:
         """Call the module. With `device_ids`, the tensors among the arguments are first moved to its device."""
         if self.broadcast_buffers and self.require_forward_param_sync:
-            copy_from_first_rank(self._shared(self.module.named_buffers()).values(), self.process_group)
+            copy_from_rank(0, self._shared(self.module.named_buffers()).values(), self.process_group)
         if self.device_ids:
             inputs, kwargs = _moved((inputs, kwargs), self.device)
         output = self.module(*inputs, **kwargs)
         self.require_forward_param_sync = mode.grad and self.require_backward_grad_sync
         if self.require_forward_param_sync and self.process_group.size() > 1:
-            self._reducer = self._reducer or self._new_reducer()
-            self._reducer.expect([each for each in _tensors(output) if each.grad_fn is not None])
+            self.reducer.prepare_for_backward(list(_tensors(output)))
         elif mode.grad and self._reducer:
             self._reducer.stand_down()
         return output
