@@ -39,6 +39,8 @@ SKIPPED = re.compile(
 )
 """Scripts, tests, and the depths of the compilers, which libraries do not import."""
 
+OPERATOR_NAMESPACES = "torch.ops.aten", "torch.ops.prims"
+
 QUESTION = re.compile(r"_?(is|has|are|in)_\w+|\w+_(available|enabled)")
 FEATURE = re.compile(r"has_|available|supported|built")
 """The questions and flags whose answer is no, since what they ask about is left out."""
@@ -96,11 +98,13 @@ def answer_of(name: str, function: typing.Any) -> bool | None:
     return None
 
 
-def description(name: str, value: object) -> str | None:
+def description(module: str, name: str, value: object) -> str | None:
     """What follows a name where it is at home; None if it is better absent."""
     if is_literal(value):
         literal = repr(False if value is True and FEATURE.search(name.lower()) else value).replace(", ", ",")
         return f"={literal}" if re.fullmatch(r"(?!nan|-?inf)[\w'.,()+-]{1,40}", literal) else ""
+    if isinstance(value, re.Pattern) and re.fullmatch(r"\S{1,20}", str(value.pattern)):
+        return f":pattern:{value.pattern}"
     if isinstance(value, timedelta):
         return f":seconds:{value.total_seconds():.0f}"
     if isinstance(value, (typing.TypeVar, typing.ParamSpec)):
@@ -122,7 +126,8 @@ def description(name: str, value: object) -> str | None:
     if (answer := answer_of(name, value)) is not None:
         return ":yes" if answer else ":no"
     # Libraries look for private operators with hasattr, and do without them.
-    return None if inspect.isbuiltin(value) and name.startswith("_") else ""
+    is_probed = inspect.isbuiltin(value) and name.startswith("_") and module in ("torch", "torch._C")
+    return None if is_probed else ""
 
 
 def is_offered(module: str, name: str, value: object, is_package: bool) -> bool:
@@ -139,8 +144,15 @@ def is_offered(module: str, name: str, value: object, is_package: bool) -> bool:
         return True
     if source.startswith("torch"):
         is_sibling = isinstance(value, type) and source.split(".")[:3] == module.split(".")[:3] and "._" not in module
-        return is_package or is_sibling or is_at_home(module, name, value) or not THIN.match(f"{module}.{name}")
-    return type(value).__module__ in ("typing", "types") and not hasattr(typing, name)
+        is_shallow = module.startswith("torch._functorch.") or module.count(".") == 1
+        return (
+            is_package
+            or is_sibling
+            or is_shallow
+            or is_at_home(module, name, value)
+            or not THIN.match(f"{module}.{name}")
+        )
+    return type(value).__module__ in ("typing", "types", "collections.abc") and not hasattr(typing, name)
 
 
 def standard_name(name: str, value: object) -> str | None:
@@ -182,10 +194,21 @@ def listing(package: str) -> str:
         elif package != "torch" and origin(value).partition(".")[0] == "torch":
             continue
         elif is_copied or (home, name_at_home) == (module, name):
-            lines[module] += [name + told] if (told := description(name, value)) is not None else []
+            lines[module] += [name + told] if (told := description(module, name, value)) is not None else []
         else:
             lines[module].append(f"{name}@{home.removeprefix(package)}" + f":{name_at_home}" * (name != name_at_home))
+    if package == "torch":
+        lines |= {"torch.ops": ["torch.ops"]} | {each: [each, *operators(each)] for each in OPERATOR_NAMESPACES}
     return "".join(" ".join(words) + "\n" for words in lines.values())
+
+
+def operators(namespace: str) -> Iterator[str]:
+    """The words for PyTorch's inner operators, which are not attributes until they are asked for."""
+    torch, name = sys.modules["torch"], namespace.rpartition(".")[2]
+    found = re.findall(rf"\b{name}::([a-zA-Z_]\w*)", " ".join(torch._C._dispatch_get_all_op_names()))
+    for each in sorted(set(found)):
+        if not each.startswith("__"):
+            yield f"{each}:operator:{','.join(getattr(getattr(torch.ops, name), each).overloads())}"
 
 
 def remoteness(module: str, name: str, value: object) -> tuple[int, ...]:

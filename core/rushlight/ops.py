@@ -29,6 +29,6 @@ def load_library(path: str) -> NoReturn:
 
 
 def __getattr__(name: str) -> _Namespace:
-    if name.startswith("__") or name in ("aten", "prims"):  # PyTorch's own are left out
+    if name.startswith("__") or name in ("aten", "prims"):  # PyTorch's own have stand-ins
         raise AttributeError(name)
     return _Namespace(name)

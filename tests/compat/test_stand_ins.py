@@ -82,6 +82,13 @@ def test_descriptions_can_be_made():
         tensor.DTensor.from_local(torch.ones(1))
 
 
+def test_an_inner_operator_can_be_named():
+    handlers = {torch.ops.aten.clone.default: 1, torch.ops.aten.add.Tensor: 2, torch.ops.aten.add: 3}
+    assert handlers[torch.ops.aten.add.Tensor] == 2
+    with pytest.raises(NotImplementedError, match=r"torch\.ops\.aten\.add\.Tensor is not supported"):
+        torch.ops.aten.add.Tensor(torch.ones(1), 1)
+
+
 def test_hints_change_nothing():
     assert torch._dynamo.assume_constant_result(len) is torch._dynamo.config.patch(verbose=True)(len) is len
     torch._inductor.config.triton.cudagraphs = torch._dynamo.config.suppress_errors = True

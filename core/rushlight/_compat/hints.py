@@ -81,6 +81,7 @@ _NAMES: dict[Callable[..., Any], dict[str, str]] = {
     _false: {
         ".__future__": "get_overwrite_module_params_on_conversion get_swap_module_params_on_conversion",
         "._C": "_jit_can_fuse_on_cpu _jit_can_fuse_on_gpu",
+        "._C._functorch": "is_batchedtensor is_functorch_wrapped_tensor is_gradtrackingtensor is_legacy_batchedtensor",
         ".backends.mps": "is_macos13_or_newer is_macos_or_newer",
         "._subclasses.fake_tensor": "is_fake",
         ".cuda": "is_current_stream_capturing",

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import builtins
 import enum
+import re
 import typing
 from collections.abc import Callable
 from datetime import timedelta
@@ -38,6 +39,8 @@ def stand_in(module: str, name: str, told: str) -> Any:
             return Any
         case "TypeVar" | "ParamSpec":
             return getattr(typing, kind)(name)
+        case "pattern":
+            return re.compile(listed)
         case "seconds":
             return timedelta(seconds=int(listed))
         case "settings":
@@ -46,6 +49,7 @@ def stand_in(module: str, name: str, told: str) -> Any:
             return getattr(builtins, kind)()
     function = _refusing(full_name)
     function.__module__ = str(our_module(module))
+    vars(function).update({overload: _refusing(f"{full_name}.{overload}") for overload in members})
     return function
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import multiprocessing
 from collections.abc import Callable, Iterable, Iterator
@@ -33,6 +34,12 @@ _FIXED = frozenset({"batch_sampler", "batch_size", "dataset", "drop_last", "pers
 _MOST_PREFETCHED = 4096  # the notices of so many batches fit in a pipe
 
 
+class _DatasetKind:
+    """A loader says which its dataset is. Those of other libraries, which borrow the iterators, need no base class."""
+
+    Map, Iterable = 0, 1
+
+
 class _InfiniteConstantSampler(Sampler[None]):
     """A stream has no indices, and ends by itself."""
 
@@ -48,7 +55,7 @@ class DataLoader(Generic[_Sample]):
     they come in page-locked memory.
     """
 
-    _initialized = False
+    __initialized = False  # programs clear it, by its mangled name, to replace a sampler
 
     def __init__(
         self,
@@ -92,10 +99,10 @@ class DataLoader(Generic[_Sample]):
         self.persistent_workers, self.in_order = persistent_workers, in_order
         self.multiprocessing_context = multiprocessing_context
         self._iterator: _MultiProcessingDataLoaderIter | None = None
-        self._initialized = True
+        self.__initialized = True
 
     def __setattr__(self, name: str, value: Any) -> None:
-        if self._initialized and name in _FIXED:
+        if self.__initialized and name in _FIXED:
             raise ValueError(f"{name} attribute should not be set after {type(self).__name__} is initialized")
         if name == "multiprocessing_context" and value is not None:
             value = _as_context(value, self.num_workers)
@@ -103,6 +110,10 @@ class DataLoader(Generic[_Sample]):
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_iterator": None}  # a copy starts workers of its own
+
+    @functools.cached_property
+    def _dataset_kind(self) -> int:
+        return _DatasetKind.Iterable if isinstance(self.dataset, IterableDataset) else _DatasetKind.Map
 
     @property
     def _auto_collation(self) -> bool:
@@ -175,7 +186,8 @@ class _BaseDataLoaderIter:
         self._sampler_iter = iter(self._index_sampler)
         self._pins = loader.pin_memory and cuda.is_available()
         self._base_seed = draw_seed(loader.generator)
-        self._recipe = Recipe(loader.dataset, loader.collate_fn, loader._auto_collation, loader.drop_last)
+        is_stream = loader._dataset_kind == _DatasetKind.Iterable
+        self._recipe = Recipe(loader.dataset, loader.collate_fn, loader._auto_collation, loader.drop_last, is_stream)
 
     def _next_data(self) -> Any:
         raise NotImplementedError

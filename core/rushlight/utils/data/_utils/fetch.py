@@ -13,7 +13,7 @@ from rushlight import Tensor
 from rushlight._dispatch.transfer import from_host
 from rushlight.plugin._device import CPU
 from rushlight.utils.data._utils.collate import collate_tensor_fn, default_collate, default_collate_fn_map
-from rushlight.utils.data.dataset import IterableDataset, Subset, TensorDataset, samples_at
+from rushlight.utils.data.dataset import Subset, TensorDataset, samples_at
 
 
 class Stream(enum.Enum):
@@ -29,6 +29,7 @@ class Recipe(NamedTuple):
     collate_fn: Callable[[Any], Any]
     batched: bool
     drop_last: bool
+    is_stream: bool
 
 
 class Fetcher:
@@ -36,11 +37,11 @@ class Fetcher:
 
     def __init__(self, recipe: Recipe) -> None:
         self._recipe = recipe
-        self._stream = iter(recipe.dataset) if isinstance(recipe.dataset, IterableDataset) else None
+        self._stream = iter(recipe.dataset) if recipe.is_stream else None
 
     def fetch(self, indices: Any) -> Any:
         """The batch for a list of indices or, if there are no batches, the sample for one index."""
-        dataset, collate_fn, batched, drop_last = self._recipe
+        dataset, collate_fn, batched, drop_last, _ = self._recipe
         if self._stream is not None:
             wanted = len(indices) if batched else 1
             samples = list(itertools.islice(self._stream, wanted))
