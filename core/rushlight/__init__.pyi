@@ -134,6 +134,7 @@ from rushlight._namespace import short as short
 from rushlight._namespace import strided as strided
 from rushlight._namespace import uint8 as uint8
 from rushlight._ops.creation.allocation import Options
+from rushlight._ops.vmap import vmap as vmap
 from rushlight._runtime.aliases import become_torch as become_torch
 from rushlight._tensor import Operand
 from rushlight.amp import GradScaler as GradScaler
@@ -149,7 +150,6 @@ from rushlight.autograd._anomalies import is_anomaly_check_nan_enabled as is_ano
 from rushlight.autograd._anomalies import is_anomaly_enabled as is_anomaly_enabled
 from rushlight.autograd._anomalies import set_anomaly_enabled as set_anomaly_enabled
 from rushlight.compiler import compile as compile
-from rushlight.func import vmap as vmap
 from rushlight.nn._spellings import alpha_dropout as alpha_dropout
 from rushlight.nn._spellings import batch_norm as batch_norm
 from rushlight.nn._spellings import dropout as dropout

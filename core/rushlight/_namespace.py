@@ -70,7 +70,7 @@ _LAZY = {
     "threshold_",
     "nn._spellings": "alpha_dropout batch_norm dropout dropout_ embedding feature_alpha_dropout feature_dropout "
     "group_norm layer_norm",
-    "func": "vmap",
+    "_ops.vmap": "vmap",
     "serialization": "load save",
     "compiler": "compile",
 }

@@ -11,6 +11,8 @@ from rushlight._autograd.graph import Edge, Gradients, Hooks, HookTable, Node
 from rushlight._autograd.leaves import AccumulateGrad, accumulate
 from rushlight._autograd.mode import mode
 from rushlight._base import layout
+from rushlight._dispatch.batching import Batch, batch_of
+from rushlight._dispatch.flipping import flip_of
 from rushlight._tensor import Tensor
 from rushlight.plugin._call import Spec
 
@@ -35,7 +37,9 @@ class _Pass:
         self._retain_graph = retain_graph
         self._targets = targets
         self._captured: dict[Edge, Tensor | None] = dict.fromkeys(targets or ())
-        self._waiting = _count_feeders(node for (node, _), _ in roots)
+        self._waiting = _count_feeders(
+            (node for (node, _), _ in roots), min([node._sequence for node, _ in targets]) if targets else 0
+        )
         """For each node, how many edges have still to deliver to it."""
         self._needed = None if targets is None else self._edges_towards_targets()
         self._grads: dict[Node, list[Tensor | None]] = {}
@@ -94,6 +98,8 @@ class _Pass:
                 continue
             (node, position), grad = edge, results[at]
             if grad is not None:
+                if grad._storage.owner is not None:
+                    grad = _plain(grad, (node._batches or {}).get(position, {}))
                 if grad._spec is not node._specs[position]:
                     grad = _conformed(grad, node._specs[position], source)
                 grads = self._grads.get(node)
@@ -107,7 +113,8 @@ class _Pass:
                 heapq.heappush(self._ready, (-node._sequence if node._edges else -math.inf, node._sequence, node))
 
 
-def _count_feeders(roots: Iterable[Node]) -> dict[Node, int]:
+def _count_feeders(roots: Iterable[Node], oldest: int) -> dict[Node, int]:
+    """Nodes from before the oldest target cannot lead to one, so the walk stops there."""
     counts = dict.fromkeys(roots, 0)
     unvisited = list(counts)
     while unvisited:
@@ -117,10 +124,18 @@ def _count_feeders(roots: Iterable[Node]) -> dict[Node, int]:
             node = edge[0]
             if node in counts:
                 counts[node] += 1
-            else:
+            elif node._sequence >= oldest:
                 counts[node] = 1
                 unvisited.append(node)
     return counts
+
+
+def _plain(grad: Tensor, batch: Batch) -> Tensor:
+    """A gradient that is no conjugate view, summed over each finished `vmap` whose samples all used its tensor."""
+    for level in batch_of(grad._storage):
+        if not (level.is_open or level in batch):
+            grad = grad._unbatched(level, 0).sum(0)
+    return grad.clone() if flip_of(grad._storage) else grad
 
 
 def _conformed(grad: Tensor, spec: Spec, source: Node | None) -> Tensor:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from typing import Any
 
 from rushlight._autograd.engine import run_backward
 from rushlight._autograd.graph import Edge
@@ -45,7 +44,7 @@ def _fill_grads(roots: list[tuple[Edge, Tensor]], inputs: Tensors | None, keep: 
     if inputs is None:
         run_backward(roots, None, retain_graph=keep, create_graph=create_graph)
         return
-    wanted = list({id(each): each for each in _listed(inputs)}.values())
+    wanted = list({id(each): each for each in listed(inputs)}.values())
     targets = _targets(wanted)
     for tensor in wanted:
         tensor.retain_grad()
@@ -62,43 +61,32 @@ def grad(
     grad_outputs: Seeds = None,
     retain_graph: bool | None = None,
     create_graph: bool = False,
-    only_inputs: bool = True,
+    *,
     allow_unused: bool | None = None,
-    is_grads_batched: bool = False,
-    materialize_grads: bool = False,
-) -> tuple[Any, ...]:
-    """The gradients of `outputs`, weighted by `grad_outputs`, with respect to `inputs`. No leaf's `.grad` changes.
-
-    An input that the outputs do not depend on is an error, unless `allow_unused` makes its gradient
-    None or `materialize_grads` makes it zeros.
-    """
-    if materialize_grads and allow_unused is False:
-        raise ValueError("Expected allow_unused to be True or not passed when materialize_grads=True")
-    if is_grads_batched:
-        raise NotImplementedError("autograd.grad(is_grads_batched=True) is not supported; call it once for each row")
-    wanted, keep = _listed(inputs), create_graph if retain_graph is None else retain_graph
-    grads = run_backward(_roots(outputs, grad_outputs), _targets(wanted), retain_graph=keep, create_graph=create_graph)
-    for position, tensor in enumerate(wanted):
-        if grads[position] is None and materialize_grads:
-            grads[position] = tensor.new_zeros(tensor._spec.shape, requires_grad=bool(create_graph))
-        elif grads[position] is None and not allow_unused:
+) -> list[Tensor | None]:
+    """The gradients of `outputs` with respect to `inputs`, with None for one that is unused if that is allowed."""
+    roots, keep = _roots(outputs, grad_outputs), create_graph if retain_graph is None else retain_graph
+    grads = run_backward(roots, _targets(listed(inputs)), retain_graph=keep, create_graph=create_graph)
+    for position, each in enumerate(grads):
+        if each is None and not allow_unused:
             raise RuntimeError(
                 f"The differentiated Tensor at index {position} appears to not have been used in the graph. "
                 "With allow_unused=True its gradient is None."
             )
-    return tuple(grads)
+    return grads
 
 
-def _listed(tensors: Tensors) -> list[Tensor]:
-    listed = (
+def listed(tensors: Tensors) -> list[Tensor]:
+    """One tensor or several, as a list."""
+    found = (
         [tensors]
         if isinstance(tensors, Tensor)
         else list(tensors.values() if isinstance(tensors, Mapping) else tensors)
     )
-    for each in listed:
+    for each in found:
         if not isinstance(each, Tensor):
             raise TypeError(f"expected a Tensor or a sequence of Tensors, but found {type(each).__name__}")
-    return listed
+    return found
 
 
 def _targets(inputs: list[Tensor]) -> list[Edge]:
@@ -111,7 +99,7 @@ def _targets(inputs: list[Tensor]) -> list[Edge]:
 
 
 def _roots(tensors: Tensors, seeds: Seeds) -> list[tuple[Edge, Tensor]]:
-    outputs = _listed(tensors)
+    outputs = listed(tensors)
     given = [None] * len(outputs) if seeds is None else [seeds] if isinstance(seeds, Tensor) else list(seeds)
     if len(given) != len(outputs):
         raise RuntimeError(f"got {len(outputs)} tensors and {len(given)} gradients")

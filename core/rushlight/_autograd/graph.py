@@ -7,8 +7,9 @@ from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any
 
-from rushlight._autograd.mode import mode, no_grad
-from rushlight._dispatch.array import wrap
+from rushlight._autograd.forward import without_history
+from rushlight._autograd.mode import mode, unrecorded
+from rushlight._dispatch.batching import Batch, batch_of
 from rushlight._tensor import Tensor
 from rushlight._tensor.modes import audience, unseen
 from rushlight.plugin._call import Spec
@@ -88,7 +89,17 @@ class Hooks:
 class Node:
     """One op in the graph. Its subclasses differ in name only, unless they override `_apply`."""
 
-    __slots__ = ("__weakref__", "_backward", "_edges", "_holds_tensors", "_hooks", "_saved", "_sequence", "_specs")
+    __slots__ = (
+        "__weakref__",
+        "_backward",
+        "_batches",
+        "_edges",
+        "_holds_tensors",
+        "_hooks",
+        "_saved",
+        "_sequence",
+        "_specs",
+    )
 
     def __init__(self, backward: Backward | None, edges: Sequence[Edge | None], specs: Sequence[Spec]) -> None:
         self._backward = backward
@@ -99,6 +110,8 @@ class Node:
         """What `_backward` takes, with a Saved for each tensor; None once those have been freed."""
         self._holds_tensors = False
         self._hooks: Hooks | None = None
+        self._batches: dict[int, Batch] | None = None
+        """The levels of `vmap` of each output that has any."""
         self._sequence = next(_sequence)
         """Larger than that of every node that its edges lead to."""
         for observer in observers:
@@ -159,7 +172,7 @@ class Saved:
 
     def __init__(self, tensor: Tensor, output: int | None = None) -> None:
         # The node's own output would hold the node, so it is kept without its history.
-        self.tensor = tensor if output is None else wrap(Tensor, tensor._storage, tensor._spec, tensor._offset)
+        self.tensor = tensor if output is None else without_history(tensor)
         self.output = output
         self.version = tensor._storage.version + self.tensor._version_lead
 
@@ -175,7 +188,7 @@ class Saved:
             )
         if self.output is None or not mode.grad:
             return tensor
-        output = wrap(Tensor, tensor._storage, tensor._spec, tensor._offset)
+        output = without_history(tensor)
         set_history(output, node, self.output)
         return output
 
@@ -183,13 +196,13 @@ class Saved:
 class Packed(Saved):
     """What a user's function made of a tensor that a node needs. Guarding it against changes is up to them."""
 
-    __slots__ = ("_edge", "_packed", "_unpack")
+    __slots__ = ("_dual", "_edge", "_packed", "_unpack")
 
     def __init__(self, tensor: Tensor, output: int | None, edge: Edge | None) -> None:
         assert mode.saving is not None
         pack, self._unpack = mode.saving
-        self.output, self._edge = output, edge
-        with no_grad():
+        self.output, self._edge, self._dual = output, edge, without_history(tensor) if mode.levels else None
+        with unrecorded():
             version, self._packed = tensor._version, pack(tensor if output is None else tensor.detach())
         if tensor._version != version:
             raise RuntimeError("A saved tensor pack hook is modifying its input in place. Change a clone() instead.")
@@ -198,7 +211,9 @@ class Packed(Saved):
         tensor = self._unpack(self._packed)
         if not isinstance(tensor, Tensor):
             raise TypeError(f"Output of saved tensor unpack_hook expected to be a Tensor but got {type(tensor)}")
-        tensor, edge = tensor.detach(), self._edge if self.output is None else (node, self.output)
+        # Tangents lie as their tensor did, so in forward mode that is kept after all.
+        tensor = tensor.detach() if self._dual is None else without_history(self._dual)
+        edge = self._edge if self.output is None else (node, self.output)
         if edge is not None:
             set_history(tensor, *edge)
         return tensor
@@ -210,5 +225,7 @@ def set_history(tensor: Tensor, node: Node, output: int = 0) -> None:
         node._own_hooks().retained[output] = previous._own_hooks().retained.pop(tensor._output_nr)
     tensor._requires_grad = tensor._storage.watched = True
     tensor._grad_fn = node
+    if tensor._storage.owner is not None:
+        node._batches = {**(node._batches or {}), output: batch_of(tensor._storage)}
     if output != tensor._output_nr:
         tensor._output_nr = output

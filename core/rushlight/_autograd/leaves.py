@@ -11,6 +11,7 @@ from rushlight._autograd.mode import mode
 from rushlight._base import layout
 from rushlight._base.memo import memoize
 from rushlight._dispatch.array import Storage, wrap
+from rushlight._dispatch.batching import batch_of
 from rushlight._tensor import Tensor
 from rushlight.plugin._call import Spec, intern_spec
 
@@ -23,6 +24,7 @@ class AccumulateGrad(Node):
     def __init__(self, variable: Tensor) -> None:
         super().__init__(None, (), (variable._spec,))
         self.variable = variable
+        self._batches = {0: batch_of(variable._storage)} if variable._storage.owner else None
         self._lock = threading.Lock()
 
     def _apply(self, grads: list[Tensor | None], needed: Sequence[object]) -> Gradients:
@@ -48,12 +50,21 @@ def accumulate(tensor: Tensor, grads: list[Tensor | None]) -> None:
     """Take the one gradient out of the list, and add it to the tensor's `.grad`, which shares memory with nothing."""
     grad, total = grads.pop(), tensor._grad
     assert grad is not None
+    if grad._storage.owner and batch_of(grad._storage).keys() - batch_of(tensor._storage).keys():
+        raise RuntimeError(
+            "backward() called inside a functorch transform. Use torch.func.grad or autograd.grad there."
+        )
     if total is not None:
         tensor._grad = total + grad if mode.grad else total.add_(grad)
         return
     storage, spec, offset = grad._storage, grad._spec, grad._offset
     wanted = _gradient_spec(tensor._spec, spec)
-    if wanted is spec and not mode.grad and not (storage.shared or storage.owner) and storage.spec.numel == spec.numel:
+    if (
+        wanted is spec
+        and not (mode.grad or mode.levels)
+        and not (storage.shared or storage.owner)
+        and storage.spec.numel == spec.numel
+    ):
         # If the storage dies with our references, nobody else can see its memory, and a copy is spared.
         handle, survivor = storage.handle, weakref.ref(storage)
         del grad, storage

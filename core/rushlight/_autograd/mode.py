@@ -15,6 +15,8 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 class _Mode(Settings):
     grad = True
     inference = False
+    levels: tuple[Any, ...] = ()
+    """Those of forward mode that ops follow, outermost first."""
     targeted = False
     """Whether the backward pass that is running was asked for certain gradients only."""
     saving: tuple[Callable[[Any], Any], Callable[[Any], Any]] | None = None
@@ -86,8 +88,18 @@ class enable_grad(_Switch):
     _grad = True
 
 
-class unrecorded(no_grad):
-    """For the inside of an op, whose derivative is declared."""
+class unrecorded(Scope):
+    """For the inside of an op whose derivative is declared: no graph, and no tangents either."""
+
+    def _begin(self) -> Undo:
+        return mode.assign(grad=False, levels=())
+
+
+class recorded(Scope):
+    """For a transform, which needs its graph whatever the mode around it."""
+
+    def _begin(self) -> Undo:
+        return mode.assign(grad=True, inference=False)
 
 
 class inference_mode(_Switch):

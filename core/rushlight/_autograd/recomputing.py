@@ -1,4 +1,4 @@
-"""Gradients of a fused op that can be differentiated again, from the same op written in plain ones."""
+"""Derivatives that follow from others, by a backward pass over one op."""
 
 from __future__ import annotations
 
@@ -6,26 +6,40 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from rushlight._autograd.engine import run_backward
-from rushlight._autograd.graph import Edge, Gradients
-from rushlight._autograd.recording import edge, record_along
+from rushlight._autograd.forward import Tangents
+from rushlight._autograd.graph import Backward, Gradients
+from rushlight._autograd.mode import mode, recorded
+from rushlight._autograd.recording import edge, needs_node
 from rushlight._tensor import Tensor
 
 
 def recomputed_gradients(
-    formula: Callable[..., Sequence[Tensor]], inputs: Sequence[Any], needed: Sequence[object], grads: Gradients
-) -> Gradients:
-    """Those of the needed inputs of `formula(*inputs)`, from those of its results. Grad mode must be on."""
-    # Each input has a stand-in that is joined to it only afterwards. So the inner pass tells apart inputs that are
-    # equal or depend on each other, and does not walk their history.
-    links: dict[int, list[Edge | None]] = {at: [None] for at, each in enumerate(inputs) if edge(each)}
-    stand_ins = [
-        record_along("AliasBackward0", each.detach(), links[at], lambda grad, _: (grad,), ()) if at in links else each
-        for at, each in enumerate(inputs)
-    ]
-    targets = {at: target for at in links if needed[at] and (target := edge(stand_ins[at]))}
-    pairs = zip(map(edge, formula(*stand_ins)), grads, strict=True)
+    formula: Callable[..., Any], arguments: Sequence[Any], wanted: Sequence[int], grads: Gradients
+) -> dict[int, Tensor | None]:
+    """Those of some of the arguments of `formula`, by position, from those of its first results."""
+    with recorded():
+        # Aliases tell apart arguments that are equal, or that depend on each other.
+        aliases = {at: arguments[at].view_as(arguments[at]) for at in wanted}
+        results = formula(*[aliases.get(at, each) for at, each in enumerate(arguments)])
+    pairs = zip(map(edge, (results,) if isinstance(results, Tensor) else results), grads, strict=False)
     roots = [(root, grad) for root, grad in pairs if root and grad is not None]
-    found = run_backward(roots, list(targets.values()), retain_graph=True, create_graph=True)
-    for at, link in links.items():
-        link[0] = edge(inputs[at])
-    return list(map(dict(zip(targets, found, strict=True)).get, range(len(inputs))))
+    targets: Any = list(map(edge, aliases.values()))
+    return dict(zip(wanted, run_backward(roots, targets, retain_graph=True, create_graph=mode.grad), strict=True))
+
+
+def transposed(backward: Backward, saved: Sequence[Any], results: Sequence[Tensor], tangents: Tangents) -> Tangents:
+    """The results' tangents: a backward function is linear, so a backward pass over it transposes it."""
+    with recorded():
+        seeds = [
+            each.new_zeros(()).expand(each._spec.shape).requires_grad_() if each._spec.dtype._inexact else None
+            for each in results
+        ]
+        grads = backward(seeds[0] if len(seeds) == 1 else seeds, [each is not None for each in tangents], *saved)
+    roots = [
+        (root, tangent.to(grad._spec.device, grad._spec.dtype).expand(grad._spec.shape))
+        for grad, tangent in zip(grads, tangents, strict=True)
+        if grad is not None and tangent is not None and (root := edge(grad))
+    ]
+    targets: Any = [edge(each) for each in seeds if each is not None]
+    found = iter(run_backward(roots, targets, retain_graph=True, create_graph=needs_node(*saved, *tangents)))
+    return [None if each is None else next(found) for each in seeds]

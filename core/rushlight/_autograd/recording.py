@@ -3,16 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any, TypeVar
+from typing import Any
 
+from rushlight._autograd.forward import follow, has_tangent
 from rushlight._autograd.graph import Backward, Edge, Node, Packed, Saved, node_class, set_history
 from rushlight._autograd.leaves import accumulator
 from rushlight._autograd.mode import mode
 from rushlight._autograd.windows import overwrite_backward, window_backward, windows
 from rushlight._base.dtypes import is_inexact
 from rushlight._tensor import Tensor
-
-_Result = TypeVar("_Result", bound=Tensor | Sequence[Tensor])
 
 MADE_WITHOUT_GRAD = "was created in no_grad mode"
 ONE_OF_MANY = "is the output of a function that returns multiple views"
@@ -23,11 +22,19 @@ def requires_grad(tensor: Tensor) -> bool:
     return tensor._requires_grad or (tensor._base is not None and tensor._base._requires_grad)
 
 
+def needs_node(*inputs: object) -> bool:
+    """Whether an op on these arguments must enter the graph."""
+    return mode.grad and any(isinstance(each, Tensor) and requires_grad(each) for each in inputs)
+
+
 def recording(*inputs: object) -> bool:
-    """Whether an op on these arguments must be recorded."""
+    """Whether an op on these arguments has a derivative to record, in either direction."""
     for each in inputs:
-        if isinstance(each, Tensor) and each._storage.watched and (each._requires_grad or requires_grad(each)):
-            return mode.grad
+        if isinstance(each, Tensor) and each._storage.watched:
+            if mode.grad and (each._requires_grad or requires_grad(each)):
+                return True
+            if mode.levels and has_tangent(each):
+                return True
     return False
 
 
@@ -54,35 +61,28 @@ def edge(tensor: object) -> Edge | None:
     return (accumulator(tensor), 0) if tensor._requires_grad else None
 
 
-def record(name: str, result: _Result, inputs: Sequence[object], backward: Backward, *saved: Any) -> _Result:
-    """Give new tensors their node, if `recording(*inputs)`. Results that are integers take no part.
+def record(
+    name: str, outputs: Sequence[Tensor], edges: Sequence[Edge | None], backward: Backward, saved: Sequence[Any]
+) -> None:
+    """Give new tensors their node. Those that are integers take no part.
 
     `backward` must not close over tensors: they go in `saved`, to be checked for changes and freed.
     """
-    return record_along(name, result, list(map(edge, inputs)), backward, saved)
-
-
-def record_along(
-    name: str, result: _Result, edges: Sequence[Edge | None], backward: Backward, saved: Sequence[Any]
-) -> _Result:
-    """`record`, for a caller that has the edges of the inputs already."""
-    outputs: Sequence[Tensor] = (result,) if isinstance(result, Tensor) else result
-    node, position = _node(name, outputs, edges, backward, saved), 0
+    node, position = new_node(name, outputs, edges, backward, saved), 0
     for output in outputs:
         if output._spec.dtype._inexact:
             if output._base is not None:
                 output._base = None  # it views a temporary, which has no history
             set_history(output, node, position)
         position += 1  # noqa: SIM113 (faster than enumerate)
-    return result
 
 
-def record_views(name: str, views: Sequence[Tensor], input: Tensor, backward: Backward, *saved: Any) -> None:
+def record_views(name: str, views: Sequence[Tensor], input: Tensor, backward: Backward, saved: Sequence[Any]) -> None:
     """Give the views of one input their node, if it needs one. Their `_base` is set already."""
     base = views[0]._base
     assert base is not None
     wanted = requires_grad(input)
-    node = _node(name, views, (edge(input),), backward, saved) if wanted and mode.grad else None
+    node = new_node(name, views, (edge(input),), backward, saved) if wanted and mode.grad else None
     sealed = input._sealed or (MADE_WITHOUT_GRAD if wanted and node is None else None)
     for position, view in enumerate(views):
         view._base_grad_fn = base._grad_fn
@@ -96,6 +96,8 @@ def begin_write(target: Tensor, *sources: object) -> bool:
     """Refuse a write that would corrupt the graph, and say whether it must be recorded."""
     if not recording(target, *sources) or not is_inexact(target._spec.dtype):
         return False
+    if not (mode.grad and (requires_grad(target) or needs_node(*sources))):
+        return True
     base = target._base
     if target._sealed:
         raise _sealed_error(target, "is being modified inplace with grad mode enabled")
@@ -108,15 +110,18 @@ def begin_write(target: Tensor, *sources: object) -> bool:
     return True
 
 
-def record_write(name: str, target: Tensor, inputs: Sequence[object], backward: Backward, *saved: Any) -> Tensor:
-    """Record a write that `begin_write` allowed, once it is done. In `saved`, the target stands for its new values."""
-    rebase(target, (_node(name, (target,), list(map(edge, inputs)), backward, saved), 0))
-    return target
+def adopt_history(target: Tensor, source: Tensor) -> None:
+    """Note that a tensor, whose write `begin_write` allowed, now holds the values of one that has the same shape."""
+    if mode.grad and (found := edge(source)):
+        rebase(target, found)
+    elif needs_node(target):
+        rebase(target, (new_node("CopyBackwards", (target,), (edge(target),), _zeros, ()), 0))
+    if mode.levels:
+        follow((target,), (source,), lambda _, tangents: tangents, written=True)
 
 
-def record_constant_write(name: str, target: Tensor) -> Tensor:
-    """`record_write`, for values that have no gradient."""
-    return record_write(name, target, (target,), lambda grad, needed: (grad.new_zeros(grad._spec.shape),))
+def _zeros(grad: Tensor, needed: Sequence[object]) -> tuple[Tensor]:
+    return (grad.new_zeros(grad._spec.shape),)
 
 
 def rebase(target: Tensor, source: Edge) -> None:
@@ -137,9 +142,10 @@ def named(name: str, result: Tensor) -> Tensor:
     return result
 
 
-def _node(
+def new_node(
     name: str, outputs: Sequence[Tensor], edges: Sequence[Edge | None], backward: Backward, saved: Sequence[Any]
 ) -> Node:
+    """One that is still to be given to its outputs."""
     specs = (outputs[0]._spec,) if len(outputs) == 1 else [each._spec for each in outputs]
     node = node_class(name)(backward, edges, specs)
     node._saved = saved

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from rushlight._autograd.graph import Gradients
 from rushlight._base import layout
 from rushlight._base.formats import contiguous_format
 from rushlight._base.layout import Shape
@@ -38,14 +37,14 @@ def windows(base: Tensor, view: Tensor) -> tuple[Window, Window]:
     return window(base), window(view)
 
 
-def window_backward(grad: Tensor, needed: Sequence[object], base: Window, view: Window) -> Gradients:
+def window_backward(grad: Tensor, needed: Sequence[object], base: Window, view: Window) -> tuple[Tensor | None, ...]:
     """The gradient of a base, from that of any view of its storage."""
     canvas = _Canvas(grad, base, view)
     canvas.paint(view, grad)
     return (canvas.share_of(base),)
 
 
-def overwrite_backward(grad: Tensor, needed: Sequence[object], base: Window, view: Window) -> Gradients:
+def overwrite_backward(grad: Tensor, needed: Sequence[object], base: Window, view: Window) -> tuple[Tensor | None, ...]:
     """The gradients of a base's old values, and of the new ones that were written through a view."""
     canvas = _Canvas(grad, base, view)
     canvas.paint(base, grad)

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from rushlight._autograd.forward import has_tangent
 from rushlight._base import layout
 from rushlight._base.absence import refuse_stand_in
 from rushlight._base.dtypes import (
@@ -92,7 +93,7 @@ def as_scalar(value: Any) -> Number:
     """A Python number, from one of Python or NumPy, or from a 0-dim tensor that needs no gradient."""
     if type(value) in NUMBER_TYPES:
         return value  # type: ignore[no-any-return]
-    if isinstance(value, Tensor) and not value._spec.shape and not value._requires_grad:
+    if isinstance(value, Tensor) and not value._spec.shape and not (value._requires_grad or has_tangent(value)):
         return read_element(value)  # type: ignore[no-any-return]
     if (number := as_number(value)) is None:
         raise TypeError(f"expected a number, but got {type(value).__name__}")

@@ -16,13 +16,12 @@ from typing import Any, NamedTuple, TypeVar, cast, overload
 
 import numpy as np
 
-from rushlight._autograd.recording import begin_write, edge, rebase, record_constant_write
+from rushlight._autograd.recording import adopt_history, begin_write
 from rushlight._base.exports import public_module
 from rushlight._base.formats import MemoryFormat
 from rushlight._base.promotion import as_number, promote_types
 from rushlight._define.calling import public_form
 from rushlight._define.destinations import Out, check_cast
-from rushlight._define.gradients import node_name
 from rushlight._dispatch.running import may_alias, write
 from rushlight._dispatch.transfer import from_host
 from rushlight._tensor import Tensor
@@ -249,9 +248,7 @@ def in_place_form(definition: Callable[..., Tensor]) -> Callable[..., Tensor]:
         keywords = {key: preserved(value) for key, value in keywords.items()}
         result = definition(*map(preserved, (input, *arguments)), **keywords)
         _overwrite(input, result)
-        if (source := edge(result.to(input._spec.dtype))) is None:
-            return record_constant_write(node_name(_name_of(definition)), input)
-        rebase(input, source)
+        adopt_history(input, result.to(input._spec.dtype))
         return input
 
     return directly if "into" in (definition.__kwdefaults__ or ()) else by_a_temporary

@@ -7,14 +7,14 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeVar, cast
 
 from rushlight._autograd.mode import mode
-from rushlight._autograd.recording import begin_write, edge, named, record_constant_write, record_write, recording
+from rushlight._autograd.recording import adopt_history, begin_write, named, recording
 from rushlight._base.dtypes import HALVES, DType, bool_, compute_dtype, is_inexact
 from rushlight._base.memo import memoize
 from rushlight._base.promotion import NUMBER_TYPES, as_number, get_default_dtype, number_dtype, promote_ranks
 from rushlight._define.arguments import rounded
 from rushlight._define.calling import signature_of
 from rushlight._define.destinations import check_cast
-from rushlight._define.gradients import Derivative, Rule, differentiable, gathered, node_name, parameters_of
+from rushlight._define.gradients import Derivative, Rule, differentiable, node_name, parameters_of
 from rushlight._dispatch.planning import Planner, plan_write, planner, same_device
 from rushlight._dispatch.replay import Plan
 from rushlight._dispatch.running import may_alias, run, write
@@ -81,8 +81,10 @@ def elementwise(
     def decorate(signature: _Function) -> _Function:
         name = signature.__name__.removeprefix("_")
         parameters = tuple(each for each in parameters_of(signature) if each != "into")
-        derivative = Derivative(parameters, _rules(parameters, gradient), holomorphic=holomorphic) if gradient else None
-        primitive = _Primitive(signature, kernel or name, promotes, derivative, grad_fn or node_name(name))
+        rules = _rules(parameters, gradient) if gradient else {}
+        node, options = grad_fn or node_name(name), {"kind": "pointwise", "holomorphic": holomorphic}
+        derivative = Derivative(node, " ".join(parameters), **options, **rules) if rules else None  # type: ignore[arg-type]
+        primitive = _Primitive(signature, kernel or name, promotes, derivative)
         call = (_unary, _binary, _ternary)[len(parameters) - 1](primitive)
         return cast("_Function", functools.update_wrapper(call, signature))
 
@@ -107,7 +109,9 @@ def pointwise(
         node = grad_fn or node_name(name)
         body: Callable[..., Tensor] = formula
         if gradient is not None:
-            body = differentiable(node, holomorphic=holomorphic, **_rules(parameters, gradient))(formula)
+            body = differentiable(node, kind="pointwise", holomorphic=holomorphic, **_rules(parameters, gradient))(
+                formula
+            )
 
         @functools.wraps(formula)
         def call(*arguments: Any, **keywords: Any) -> Tensor:
@@ -209,10 +213,9 @@ class _Primitive:
         kernel: str | Callable[[DType], str],
         promotes: Promotion,
         derivative: Derivative | None,
-        node: str,
     ) -> None:
         self._signature, self._name = signature, signature.__name__.removeprefix("_")
-        self._promotes, self._derivative, self._node = promotes, derivative, node
+        self._promotes, self._derivative = promotes, derivative
         self._kernel = (lambda dtype: kernel) if isinstance(kernel, str) else kernel
         self._first_promoted = 1 if kernel == "where" else 0
         self._resolve = memoize(self._resolved, lasting=True)
@@ -263,8 +266,8 @@ class _Primitive:
 
     def track(self, result: Tensor, *operands: Operand) -> None:
         """Record the op, if that is wanted."""
-        if self._derivative is not None and result._spec.dtype._inexact and recording(*operands):
-            self._derivative.record(self._node, result, operands)
+        if self._derivative is not None and result._spec.dtype._inexact:
+            self._derivative.record(result, *operands)
 
     def apply(self, *operands: Any, into: Tensor | None) -> Tensor:
         """The op, from a remembered plan if its operands are tensors and Python's own numbers."""
@@ -297,16 +300,15 @@ class _Primitive:
             return into
         if self._derivative is None:
             write(kernel, into, *inputs, dtype=dtype)
-            return record_constant_write(self._node, into)
-        sources = [operands[position] for position in self._derivative.positions]
-        backward, wanted = self._derivative.prepare(list(map(edge, sources)))
-        kept = {at for at, field in wanted if not field}
-        values = [
-            each.clone() if at in kept and isinstance(each, Tensor) and may_alias(each, into) else each
-            for at, each in enumerate(operands)
+            adopt_history(into, into.detach())
+            return into
+        pairs = zip(operands, self._derivative.saves(operands), strict=True)
+        old = [
+            each.clone() if saved and isinstance(each, Tensor) and may_alias(each, into) else each
+            for each, saved in pairs
         ]
         write(kernel, into, *inputs, dtype=dtype)
-        return record_write(self._node, into, sources, backward, *gathered((*values, into), wanted))
+        return self._derivative.record_write(into, *operands, old=old)
 
 
 def _inputs(keys: Sequence[_Key]) -> tuple[Spec | None, ...]:
@@ -324,7 +326,7 @@ def _unary(primitive: _Primitive) -> Callable[..., Tensor]:
         if into is not None or not isinstance(x, Tensor) or (found := lookup(x._spec)) is None:
             return primitive.general(x, into=into)
         result = found.run(Tensor, x)
-        if x._storage.watched and mode.grad:
+        if x._storage.watched and (mode.grad or mode.levels):
             primitive.track(result, x)
         return result
 
@@ -349,10 +351,10 @@ def _binary(primitive: _Primitive) -> Callable[..., Tensor]:
         if into is None:
             if (found := lookup(a._spec, key)) is not None:
                 result = found.run(Tensor, a, b)
-                if watched and mode.grad:
+                if watched and (mode.grad or mode.levels):
                     primitive.track(result, a, b)
                 return result
-        elif into is a and first.writable and not (watched and mode.grad and recording(a, b)):
+        elif into is a and first.writable and not (watched and (mode.grad or mode.levels) and recording(a, b)):
             overlaps = second is first or (first.shared and second is not None and second.shared)
             if not overlaps and (writing := lookup_write(a._spec, key)) is not None:
                 writing.write(a, a, b)

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from typing import Any
 
-from rushlight._autograd.graph import Backward, Gradients
-from rushlight._autograd.recording import ONE_OF_MANY, record_views
+from rushlight._autograd.recording import ONE_OF_MANY
 from rushlight._base.layout import Shape, check_rank
 from rushlight._base.memo import memoize
 from rushlight._define.arguments import as_int
+from rushlight._define.gradients import Derivative, Rule
 from rushlight._tensor import Tensor
 from rushlight.plugin._call import Spec, intern_spec
 
@@ -20,7 +20,7 @@ Geometry = tuple[Shape, Shape]
 """A shape and its strides."""
 
 
-def view_of(input: Tensor, spec: Spec, shift: int, name: str, backward: Backward, *saved: Any) -> Tensor:
+def view_of(input: Tensor, spec: Spec, shift: int, derivative: Derivative, *arguments: Any, name: str = "") -> Tensor:
     """A view that starts `shift` elements further on. The caller vouches that it stays within the storage."""
     view = _new(Tensor)
     view._storage = storage = input._storage
@@ -28,12 +28,12 @@ def view_of(input: Tensor, spec: Spec, shift: int, name: str, backward: Backward
     view._offset = input._offset + shift
     view._base = input if (base := input._base) is None else base
     if storage.watched:
-        record_views(name, (view,), input, backward, *saved)
+        derivative.record_views((view,), input, *arguments, name=name)
     return view
 
 
 def views_of(
-    input: Tensor, windows: Iterable[tuple[Spec, int]], name: str, backward: Backward, *saved: Any
+    input: Tensor, windows: Iterable[tuple[Spec, int]], derivative: Derivative, *arguments: Any, name: str = ""
 ) -> tuple[Tensor, ...]:
     """Several views with one node, so that backward joins their gradients in one step. Each is a spec and a shift."""
     storage, base = input._storage, input if input._base is None else input._base
@@ -43,23 +43,19 @@ def views_of(
         view._storage, view._spec, view._offset, view._base = storage, spec, input._offset + shift, base
         views.append(view)
     if storage.watched and views:
-        record_views(name, views, input, backward, *saved)
+        derivative.record_views(views, input, *arguments, name=name)
         for view in views:
             if view._grad_fn is not None:
                 view._sealed = view._sealed or ONE_OF_MANY
     return tuple(views)
 
 
-def rearranging(
-    name: str, gradient: Callable[..., Tensor]
-) -> Callable[[Callable[..., Geometry]], Callable[..., Tensor]]:
+def rearranging(name: str, gradient: Rule) -> Callable[[Callable[..., Geometry]], Callable[..., Tensor]]:
     """Make a view op `(input, *integers)` of a pure function `(spec, *integers) -> (shape, strides)`.
 
-    The function sees only plain ints, and its results are remembered. `gradient` takes `(grad, spec, *integers)`.
+    The function sees only plain ints, and its results are remembered.
     """
-
-    def backward(grad: Tensor, needed: Sequence[object], spec: Spec, integers: Shape) -> Gradients:
-        return (gradient(grad, spec, *integers),)
+    derivative = Derivative(name, "input *integers", input=gradient)
 
     def decorate(geometry: Callable[..., Geometry]) -> Callable[..., Tensor]:
         @memoize
@@ -78,7 +74,7 @@ def rearranging(
             if spec is None:
                 integers = tuple(map(as_int, integers))
                 spec = rearranged(input._spec, *integers)
-            return view_of(input, spec, 0, name, backward, input._spec, integers)
+            return view_of(input, spec, 0, derivative, *integers)
 
         return view
 

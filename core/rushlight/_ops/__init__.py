@@ -40,6 +40,7 @@ from rushlight._ops.reductions import (
 )
 from rushlight._ops.sampling import counts, normal, trials, uniform
 from rushlight._ops.shapes import (
+    batches,
     diagonals,
     joining,
     patching,

@@ -13,6 +13,7 @@ from rushlight._tensor.methods import TensorMethods
 if TYPE_CHECKING:
     from weakref import ReferenceType
 
+    from rushlight._autograd.forward import Duals
     from rushlight._autograd.graph import Node
     from rushlight._autograd.leaves import AccumulateGrad
 
@@ -29,6 +30,7 @@ class Tensor(Array, TensorMethods, HasFields):
     _output_nr = 0
     _grad: Tensor | None = None
     _retains_grad = False
+    _duals: Duals | None = None
     _version_lead = 0
     """How far its version is ahead of its storage's, since `set_` gave it that."""
 

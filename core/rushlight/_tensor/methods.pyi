@@ -9,6 +9,7 @@ from rushlight._base.dtypes import DType, Number
 from rushlight._base.formats import Layout, MemoryFormat
 from rushlight._base.size import Size
 from rushlight._define.arguments import Ints
+from rushlight._dispatch.batching import Level
 from rushlight._dispatch.flipping import Flip
 from rushlight._dispatch.transfer import HostArray
 from rushlight._ops.creation.allocation import Options
@@ -137,6 +138,8 @@ class TensorMethods:
         """An instance with a shape, a dtype and a device, but no memory. Its `__torch_function__` must answer every op."""
     def _positions(self, dim: builtins.int) -> Tensor:
         """The indices along a dimension of a tensor, shaped to broadcast against it."""
+    def _unbatched(self, level: Level, dim: builtins.int) -> Tensor:
+        """The samples of a level side by side along a new dimension, over the same memory."""
     @property
     def _version(self) -> builtins.int: ...
     def _view_as_complex(self) -> Tensor:

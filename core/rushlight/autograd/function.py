@@ -5,13 +5,26 @@ from __future__ import annotations
 import functools
 import inspect
 from collections.abc import Callable, Sequence
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
+from rushlight._autograd.forward import Level, Tangents, follow, has_tangent
 from rushlight._autograd.graph import Gradients, Node, set_history
-from rushlight._autograd.mode import mode, no_grad
-from rushlight._autograd.recording import begin_write, edge, rebase, record, recording, requires_grad, save
+from rushlight._autograd.mode import mode, unrecorded
+from rushlight._autograd.recording import (
+    begin_write,
+    edge,
+    needs_node,
+    new_node,
+    rebase,
+    recording,
+    requires_grad,
+    save,
+)
+from rushlight._base import trees
 from rushlight._base.dtypes import is_inexact
+from rushlight._dispatch import batching, interpreters
 from rushlight._dispatch.array import wrap
+from rushlight._ops.shapes.batches import enter, leave
 from rushlight._tensor import Tensor
 
 __all__ = ["Function", "FunctionCtx", "once_differentiable"]
@@ -28,6 +41,7 @@ class FunctionCtx(Node):
         self.needs_input_grad = tuple(isinstance(each, Tensor) and requires_grad(each) for each in arguments)
         """For each argument of `forward`, whether `backward` has to return its gradient."""
         self._to_save: Sequence[Tensor | None] = ()
+        self._for_forward: Sequence[Tensor | None] = ()
         self._dirty: Sequence[Tensor] = ()
         self._constant: Sequence[Tensor] = ()
         self._materializes = True
@@ -40,10 +54,14 @@ class FunctionCtx(Node):
                 raise TypeError(f"save_for_backward can only save variables, but argument {position} is of type {kind}")
         self._to_save = tensors
 
+    def save_for_forward(self, *tensors: Tensor | None) -> None:
+        """Keep tensors as the `saved_tensors` of `jvp`."""
+        self._for_forward = tensors
+
     @property
     def saved_tensors(self) -> tuple[Any, ...]:
         """What `save_for_backward` was given."""
-        return tuple(self._unpacked())
+        return tuple(self._for_forward or self._unpacked())
 
     saved_variables = saved_tensors
 
@@ -69,8 +87,34 @@ class FunctionCtx(Node):
         own = [each if _among(each, self._dirty) or not _among(each, arguments) else None for each in results]
         self._saved = [None if each is None else save(each, own) for each in self._to_save]
         self._holds_tensors = any(self._saved)
-        self._to_save = self._dirty = self._constant = ()
         return outputs
+
+    def _follow(self, arguments: Sequence[Any], results: Sequence[Any], outputs: Sequence[Any]) -> None:
+        """Give the outputs their tangents, by the function's own rule."""
+        own = {
+            id(result): output for result, output in zip(results, outputs, strict=True) if not _among(result, arguments)
+        }
+        self._for_forward = [own.get(id(each), each) for each in self._for_forward]
+        places = [
+            at for at, each in enumerate(results) if isinstance(each, Tensor) and not _among(each, self._constant)
+        ]
+
+        def push(level: Level, tangents: Tangents) -> Tangents:
+            given = [
+                each.new_zeros(each.shape)
+                if tangent is None and isinstance(each, Tensor) and self._materializes
+                else tangent
+                for each, tangent in zip(arguments, tangents, strict=True)
+            ]
+            returned = self._function.jvp(self, *given)
+            found = returned if isinstance(returned, tuple) else (returned,)
+            if len(found) != len(results):
+                raise RuntimeError(
+                    f"{self._function.__name__}.jvp returned {len(found)} tangents for {len(results)} outputs"
+                )
+            return [found[at] for at in places]
+
+        follow([outputs[at] for at in places], arguments, push, written=True)
 
     def _output(self, result: Any, position: int, arguments: Sequence[Any]) -> Any:
         if not isinstance(result, Tensor):
@@ -126,7 +170,11 @@ class Function:
 
     `forward(ctx, *inputs)` runs unrecorded. With a `setup_context(ctx, inputs, output)`, it takes no `ctx`.
     `backward(ctx, *grads)` gets a gradient for each result, and returns one, or None, for each input.
+    `jvp(ctx, *tangents)` is its counterpart in forward mode.
     """
+
+    generate_vmap_rule = False
+    """It makes no difference: without a `vmap` of its own, a function's methods simply run on batched tensors."""
 
     _context: ClassVar[type[FunctionCtx]]
 
@@ -149,6 +197,18 @@ class Function:
         """Compute the gradients of the inputs."""
         raise NotImplementedError("You must implement the backward function for custom autograd.Function.")
 
+    @staticmethod
+    def jvp(ctx: Any, *tangents: Any) -> Any:
+        """Compute the tangents of the results."""
+        raise NotImplementedError(
+            "You must implement the jvp function for custom autograd.Function in forward mode AD."
+        )
+
+    @staticmethod
+    def vmap(info: Any, in_dims: tuple[Any, ...], *arguments: Any) -> tuple[Any, Any]:
+        """Compute the results for a whole batch, and say along which of their dimensions that lies."""
+        raise NotImplementedError("vmap is not implemented.")
+
     @classmethod
     def apply(cls, *arguments: Any, **keywords: Any) -> Any:
         """Run `forward`, and record it."""
@@ -157,19 +217,62 @@ class Function:
             bound = inspect.signature(cls.forward).bind(*[None] * takes_context, *arguments, **keywords)
             bound.apply_defaults()
             arguments, keywords = bound.args[takes_context:], bound.kwargs
+        if cls.vmap is not Function.vmap and (level := _innermost_level(arguments)):
+            return _by_vmap_rule(cls.vmap, level, arguments)
         context = cls._context(arguments)
-        with no_grad():
+        with unrecorded():
             result = cls.forward(*[context] * takes_context, *arguments, **keywords)
             if not takes_context:
                 cls.setup_context(context, arguments, result)
         if not recording(*arguments):
             return result
-        if isinstance(result, tuple):
-            return tuple(context._connect(arguments, result))
-        return context._connect(arguments, (result,))[0]
+        results = result if isinstance(result, tuple) else (result,)
+        if needs_node(*arguments):
+            outputs = tuple(context._connect(arguments, results))
+        else:  # a result that is an input must not take over that input's tangent
+            outputs = tuple(
+                each.detach() if isinstance(each, Tensor) and not _among(each, context._dirty) else each
+                for each in results
+            )
+        if any(isinstance(each, Tensor) and has_tangent(each) for each in arguments):
+            context._follow(arguments, results, outputs)
+        context._to_save = context._for_forward = context._dirty = context._constant = ()
+        return outputs if isinstance(result, tuple) else outputs[0]
 
     def __call__(self, *arguments: Any, **keywords: Any) -> Any:
         raise RuntimeError(f"An autograd.Function is not called but applied: {type(self).__name__}.apply(...)")
+
+
+class VmapInfo(NamedTuple):
+    """What a rule for `vmap` is told of the call."""
+
+    batch_size: int
+    randomness: str
+
+
+def _innermost_level(arguments: Sequence[Any]) -> batching.Level | None:
+    levels = [
+        level
+        for each in trees.leaves(arguments)
+        if isinstance(each, Tensor)
+        for level in batching.batch_of(each._storage)
+    ]
+    return max(levels, key=lambda level: level.started, default=None)
+
+
+def _by_vmap_rule(rule: Callable[..., Any], level: batching.Level, arguments: Sequence[Any]) -> Any:
+    in_dims = trees.mapped(
+        lambda each: 0 if isinstance(each, Tensor) and level in batching.batch_of(each._storage) else None, arguments
+    )
+    whole = trees.mapped(lambda each, dim: each if dim is None else leave(each, level, dim), arguments, in_dims)
+    result, out_dims = interpreters.thread.apart_from(
+        level, rule, VmapInfo(level.size, level.randomness), in_dims, *whole
+    )
+    outputs, structure = trees.flatten(result)
+    pairs = zip(outputs, trees.broadcast(out_dims, structure), strict=True)
+    return structure.unflatten(
+        [each if dim is None or each is None else enter(each, level, dim % each.ndim) for each, dim in pairs]
+    )
 
 
 def once_differentiable(fn: Callable[..., Any]) -> Callable[..., Any]:
@@ -180,7 +283,9 @@ def once_differentiable(fn: Callable[..., Any]) -> Callable[..., Any]:
 
     @functools.wraps(fn)
     def backward(ctx: FunctionCtx, *grads: Any) -> Any:
-        with no_grad():
+        if mode.levels:
+            refuse()
+        with unrecorded():
             returned = fn(ctx, *grads)
         if not mode.grad:
             return returned
@@ -190,8 +295,7 @@ def once_differentiable(fn: Callable[..., Any]) -> Callable[..., Any]:
         ]
         for result in results:
             if result is not None and is_inexact(result._spec.dtype):
-                node = record("Error", result, (), refuse)._grad_fn
-                node._edges = [(ctx, 0), *map(edge, grads)]
+                set_history(result, new_node("Error", (result,), [(ctx, 0), *map(edge, grads)], refuse, ()))
         return tuple(results)
 
     return backward

@@ -9,10 +9,14 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from rushlight._autograd.entry import grad
+from rushlight._autograd.forward import Level
 from rushlight._autograd.mode import enable_grad
 from rushlight._ops.shapes.joining import stack
+from rushlight._ops.vmap import vmap
 from rushlight._tensor import Tensor
+from rushlight.autograd._bases import basis, blocks
+from rushlight.autograd._entry import grad
+from rushlight.autograd.forward_ad import make_dual, unpack_dual
 
 __all__ = ["hessian", "hvp", "jacobian", "jvp", "vhp", "vjp"]
 
@@ -104,16 +108,50 @@ def jacobian(
 ) -> Any:
     """For each output and input, the derivatives in the shape of the output followed by that of the input.
 
-    It takes a backward pass for each element of the outputs, whatever `vectorize` and `strategy` say.
+    It takes a backward pass for each element of the outputs, or with `vectorize` one batched pass in either direction.
     """
+    if strategy not in ("forward-mode", "reverse-mode"):
+        raise AssertionError(f'Expected strategy to be either "forward-mode" or "reverse-mode", but got {strategy!r}')
+    if strategy == "forward-mode" and (create_graph or not vectorize):
+        raise NotImplementedError('strategy="forward-mode" needs vectorize=True and create_graph=False')
+    if vectorize and strict:
+        raise RuntimeError(
+            "torch.autograd.functional.jacobian: `strict=True` and `vectorized=True` are not supported together."
+        )
     variables = _variables(inputs, create_graph)
-    blocks = []
-    for output in _tupled(result := func(*variables)):
-        rows = [_pull([element], variables, [None], create_graph, strict) for element in output.reshape(-1)]
-        parts = [stack(column) for column in zip(*rows, strict=True)] or [each.new_zeros(0) for each in variables]
-        shaped = [part.view(output.shape + each.shape) for part, each in zip(parts, variables, strict=True)]
-        blocks.append(_like(inputs, shaped, create_graph))
-    return _like(result, blocks)
+    if strategy == "forward-mode":
+        products = vmap(lambda *tangents: _pushed(func, variables, tangents), out_dims=-1, randomness="same")(
+            *basis(variables)
+        )
+        return _like(products, [_like(inputs, blocks([each], -1, variables), False) for each in _tupled(products)])
+    outputs = _tupled(result := func(*variables))
+
+    def pull(*seeds: Tensor) -> tuple[Tensor, ...]:
+        return _pull(outputs, variables, seeds, create_graph, strict)
+
+    if vectorize:
+        columns = vmap(pull)(*basis(outputs))
+    else:
+        rows = [
+            _pull([each], variables, [None], create_graph, strict) for output in outputs for each in output.reshape(-1)
+        ]
+        columns = [stack(column) for column in zip(*rows, strict=True)] or [
+            each.new_zeros(0, *each.shape) for each in variables
+        ]
+    table = zip(*[blocks([column], 0, outputs) for column in columns], strict=True)
+    return _like(result, [_like(inputs, row, create_graph) for row in table])
+
+
+def _pushed(func: Callable[..., Any], variables: Sequence[Tensor], tangents: Sequence[Tensor]) -> Any:
+    with Level():
+        result = func(*map(make_dual, variables, tangents))
+        return _like(
+            result,
+            [
+                each.new_zeros(each.shape) if found is None else found
+                for each, found in map(unpack_dual, _tupled(result))
+            ],
+        )
 
 
 class _Gradient:
@@ -138,7 +176,7 @@ def hessian(
     outer_jacobian_strategy: str = "reverse-mode",
 ) -> Any:
     """The second derivatives of a scalar function, for each pair of inputs."""
-    return jacobian(_Gradient(func, inputs, strict), inputs, create_graph, strict)
+    return jacobian(_Gradient(func, inputs, strict), inputs, create_graph, strict, vectorize, outer_jacobian_strategy)
 
 
 def vhp(

@@ -2,17 +2,22 @@
 
 from __future__ import annotations
 
+import functools
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
-from rushlight._autograd.entry import grad
 from rushlight._autograd.mode import enable_grad
 from rushlight._base.dtypes import float64, is_inexact
 from rushlight._dispatch.transfer import HostArray, to_host
+from rushlight._ops.shapes.joining import stack
+from rushlight._ops.vmap import vmap
 from rushlight._tensor import Tensor
+from rushlight.autograd._bases import basis
+from rushlight.autograd._entry import grad
+from rushlight.autograd.forward_ad import dual_level, make_dual, unpack_dual
 
 __all__ = ["GradcheckError", "gradcheck", "gradgradcheck"]
 
@@ -35,14 +40,16 @@ def gradcheck(
     check_grad_dtypes: bool = False,
     check_batched_grad: bool = False,
     check_forward_ad: bool = False,
+    check_backward_ad: bool = True,
+    check_batched_forward_grad: bool = False,
     fast_mode: bool = False,
 ) -> bool:
-    """Whether the Jacobian from backward agrees with central differences, for each input that requires a gradient.
+    """Whether the Jacobians from the modes asked for agree with central differences, for each input that wants one.
 
     The tolerances suit float64. Every entry is compared, whatever `fast_mode` says.
     """
-    if check_forward_ad or check_batched_grad:
-        raise NotImplementedError("gradcheck: there is neither forward-mode nor batched differentiation to check")
+    if not (check_forward_ad or check_backward_ad):
+        raise AssertionError("Expected at least one of check_forward_ad or check_backward_ad to be True")
     arguments = _tupled(inputs)
     variables = [each for each in arguments if isinstance(each, Tensor) and each.requires_grad]
     if not variables:
@@ -50,8 +57,9 @@ def gradcheck(
     if any(each.dtype.to_real() is not float64 for each in variables):
         warnings.warn("gradcheck: an input is not of double precision, so the check will likely fail", stacklevel=3)
 
-    def evaluate() -> list[Tensor]:
-        return [each for each in _tupled(func(*arguments)) if isinstance(each, Tensor) and is_inexact(each.dtype)]
+    def evaluate(variable: object = None, replacement: object = None) -> list[Tensor]:
+        given = [replacement if each is variable else each for each in arguments]
+        return [each for each in _tupled(func(*given)) if isinstance(each, Tensor) and is_inexact(each.dtype)]
 
     outputs = evaluate()
     # Outputs without a gradient are constants by the function's own account, unless all of them are.
@@ -61,11 +69,23 @@ def gradcheck(
         outputs = evaluate()
         for at in checked if columns else ():
             numerical = np.stack([column[at] for column in columns], 1)
-            analytical, again = (_jacobian(outputs[at], variable).reshape(numerical.shape) for _ in range(2))
-            if not np.allclose(analytical, numerical, rtol, atol):
-                fault = f"Jacobian mismatch for output {at} with respect to input {position},"
-                fault += f"\nnumerical:{numerical}\nanalytical:{analytical}"
-            elif not np.allclose(analytical, again, 0, nondet_tol):
+            found = {}
+            if check_backward_ad:
+                found[""], again = (_jacobian(outputs[at], variable, batched=False) for _ in range(2))
+            if check_batched_grad:
+                found[" computed by a batched pass"] = _jacobian(outputs[at], variable, batched=True)
+            for batched in [False] * check_forward_ad + [True] * check_batched_forward_grad:
+                push = functools.partial(_tangent, evaluate, variable, at)
+                found[" computed with forward mode" + ", batched" * batched] = _applied(push, variable, batched).T
+            wrong = [
+                how
+                for how, each in found.items()
+                if not np.allclose(each.reshape(numerical.shape), numerical, rtol, atol)
+            ]
+            if wrong:
+                fault = f"Jacobian{wrong[0]} mismatch for output {at} with respect to input {position},"
+                fault += f"\nnumerical:{numerical}\nanalytical:{found[wrong[0]]}"
+            elif check_backward_ad and not np.allclose(found[""], again, 0, nondet_tol):
                 fault = "Backward is not reentrant: running it twice on the same gradient gives different results"
             else:
                 continue
@@ -83,8 +103,9 @@ def gradgradcheck(
 ) -> bool:
     """`gradcheck` of the function's gradients, with respect to its inputs and to `grad_outputs`."""
     arguments = _tupled(inputs)
-    for ignored in ("gen_non_contig_grad_outputs", "check_rev_over_rev"):
-        options.pop(ignored, None)
+    options.pop("gen_non_contig_grad_outputs", None)
+    options["check_backward_ad"] = options.pop("check_rev_over_rev", True)
+    options["check_forward_ad"] = options.pop("check_fwd_over_rev", False)
 
     def tracked(values: Any) -> list[Tensor]:
         return [each for each in _tupled(values) if isinstance(each, Tensor) and each.requires_grad]
@@ -130,11 +151,22 @@ def _differences(evaluate: Callable[[], list[Tensor]], variable: Tensor, eps: fl
         yield [(above - below) / (2 * eps) for above, below in zip(*sides, strict=True)]
 
 
-def _jacobian(output: Tensor, variable: Tensor) -> HostArray:
-    rows = []
-    for index, step in _directions(output):
-        seed = output.new_zeros(output.shape)
-        seed[index] = step
+def _jacobian(output: Tensor, variable: Tensor, *, batched: bool) -> HostArray:
+    def pull(seed: Tensor) -> Tensor:
         found = grad(output, variable, seed, True, allow_unused=True)[0] if output.requires_grad else None
-        rows.append(_reals(variable.new_zeros(variable.shape) if found is None else found))
-    return np.array(rows)
+        return variable.new_zeros(variable.shape) if found is None else found
+
+    return _applied(pull, output, batched)
+
+
+def _tangent(evaluate: Callable[..., list[Tensor]], variable: Tensor, at: int, seed: Tensor) -> Tensor:
+    with dual_level():
+        output, found = unpack_dual(evaluate(variable, make_dual(variable.clone(), seed.clone()))[at])
+    return output.new_zeros(output.shape) if found is None else found
+
+
+def _applied(linear: Callable[[Tensor], Tensor], like: Tensor, batched: bool) -> HostArray:
+    """A row for each of the `_directions` of a tensor: what a map makes of that."""
+    (units,) = basis([like])
+    seeds = stack([units, units * 1j], 1).flatten(0, 1) if like.is_complex() else units
+    return np.array(list(map(_reals, vmap(linear, randomness="same")(seeds) if batched else map(linear, seeds))))

@@ -1,7 +1,7 @@
 """Functions of functions: derivatives, mapping over a batch, and modules that are given their parameters."""
 
-from rushlight.func._derivatives import grad, grad_and_value, hessian, jacfwd, jacrev, jvp, vjp
-from rushlight.func._mapping import vmap
+from rushlight._ops.vmap import vmap
+from rushlight.func._derivatives import grad, grad_and_value, hessian, jacfwd, jacrev, jvp, linearize, vjp
 from rushlight.func._modules import functional_call, stack_module_state
 
 __all__ = [
@@ -12,6 +12,7 @@ __all__ = [
     "jacfwd",
     "jacrev",
     "jvp",
+    "linearize",
     "stack_module_state",
     "vjp",
     "vmap",

@@ -11,6 +11,7 @@ from typing import Any
 from rushlight._autograd.mode import unrecorded
 from rushlight._base import trees
 from rushlight._base.dtypes import DType
+from rushlight._ops.shapes.joining import stack
 from rushlight._tensor import Tensor, modes
 from rushlight.amp._casting import converted, is_autocast_enabled
 from rushlight.amp.autocast_mode import autocast
@@ -112,7 +113,8 @@ class CustomOpDef:
         if self._composite and device not in self._kernels:
             return self._composite(*bound.args, **bound.kwargs)
         call = _Call(self, bound, device)
-        return call.results.unflatten(outputs) if (outputs := _Applied.apply(call, *call.leaves)) is not None else None
+        outputs = _Applied.apply(call, *call.leaves)
+        return call.results.unflatten(outputs)
 
 
 def operator_named(qualname: str) -> CustomOpDef:
@@ -166,6 +168,21 @@ class _Applied(Function):
     @staticmethod
     def forward(call: _Call, *leaves: Any) -> Any:
         return call.run(leaves)
+
+    @staticmethod
+    def vmap(info: Any, in_dims: tuple[Any, ...], call: _Call, *leaves: Any) -> tuple[Any, Any]:
+        op, arguments, dims = call.op, call.inputs.unflatten(leaves), call.inputs.unflatten(in_dims[1:])
+        if op._vmap:
+            result, out_dims = op._vmap(info, dims, *arguments, **call.keywords)
+            return call.flat(result), tuple(trees.broadcast(out_dims, call.results))
+        if op._schema.mutated or not info.batch_size:
+            raise RuntimeError(f"vmap: {op._qualname} needs register_vmap, to write to a batch or to take an empty one")
+
+        def sample(at: int) -> Any:
+            return trees.mapped(lambda each, dim: each if dim is None else each[at], arguments, dims)
+
+        rows = [call.flat(op(*sample(at), **call.keywords)) for at in range(info.batch_size)]
+        return tuple(map(stack, zip(*rows, strict=True))), 0
 
     @staticmethod
     def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:

@@ -5,10 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from rushlight._autograd.graph import Gradients
-from rushlight._autograd.mode import no_grad
 from rushlight._base.dtypes import INTEGERS, int32
-from rushlight._define import differentiable, named, named_result, public, record, recording
+from rushlight._define import differentiable, named, named_result, public
 from rushlight._dispatch.running import run, run_many
 from rushlight._dispatch.transfer import require_all
 from rushlight._tensor import Tensor
@@ -70,21 +68,14 @@ def cholesky_ex(input: Tensor, *, upper: bool = False, check_errors: bool = Fals
     return _CholeskyEx((L, info.to(int32)))
 
 
-def _cholesky_solve_backward(grad: Tensor, needed: Sequence[object], L: Tensor, X: Tensor | None) -> Gradients:
-    """As in PyTorch, that of L is the gradient of `solve(L @ L.mH, B)`, and so has both triangles."""
-    B_grad = _solve_factored(L, grad)
-    if X is None:
-        return None, B_grad
-    half = (B_grad @ X.mH).sum_to_size(L._spec.shape)
-    return -((half + half.mH) @ L), B_grad
+def _factor_gradient(grad: Tensor, L: Tensor, result: Tensor) -> Tensor:
+    half = (_solve_factored(L, grad) @ result.mH).sum_to_size(L._spec.shape)
+    return -((half + half.mH) @ L)
 
 
+@differentiable("CholeskySolveBackward0", L=_factor_gradient, B=lambda grad, L: _solve_factored(L, grad))
 def _solve_factored(L: Tensor, B: Tensor) -> Tensor:
-    with no_grad():
-        X = substitute(L.mH, substitute(L, B, upper=False), upper=True)
-    if recording(L, B):
-        record("CholeskySolveBackward0", X, (L, B), _cholesky_solve_backward, L, X if recording(L) else None)
-    return X
+    return substitute(L.mH, substitute(L, B, upper=False), upper=True)
 
 
 def cholesky_solve(B: Tensor, factor: Tensor, upper: bool) -> Tensor:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from rushlight._autograd.graph import Gradients
-from rushlight._define import differentiable, named, named_result, public, record, recording
+from rushlight._define import Derivative, differentiable, named, named_result, public
 from rushlight._define.arguments import as_scalar, require_same_dtype
 from rushlight._dispatch.transfer import holds_everywhere
 from rushlight._ops.creation.allocation import index_dtype
@@ -93,14 +93,15 @@ def _lstsq_backward(grad: Tensor, needed: Sequence[object], A: Tensor, B: Tensor
     return _pinv_backward(grad @ B.mH, A, P) if needed[0] else None, P.mH @ grad if needed[1] else None
 
 
+_LSTSQ = Derivative("LinalgLstsqBackward0", "A B rcond", jointly=("A B", _lstsq_backward))
+
+
 def _least_squares(A: Tensor, B: Tensor, rcond: float | None) -> tuple[Tensor, Tensor, Tensor]:
     """The solution, ranks and singular values. Applying the factors one by one keeps the residual small."""
     U, S, Vh = svd(A.detach(), False)
     kept = _significant(S, A, None, rcond)
     X = Vh.mH @ (choose(kept, 1 / S, 0).unsqueeze(-1) * (U.mH @ B.detach()))
-    if recording(A, B):
-        record("LinalgLstsqBackward0", X, (A, B), _lstsq_backward, A, B, rcond)
-    return X, kept.sum(-1), S
+    return _LSTSQ.record(X, A, B, rcond), kept.sum(-1), S
 
 
 @public(out="lossless")

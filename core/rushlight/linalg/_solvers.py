@@ -9,7 +9,7 @@ from typing import Any
 from rushlight._autograd.graph import Gradients
 from rushlight._base.dtypes import int32
 from rushlight._base.promotion import can_cast
-from rushlight._define import differentiable, named, named_result, public, record, recording
+from rushlight._define import Derivative, differentiable, named, named_result, public, recording
 from rushlight._define.arguments import as_dims, as_int
 from rushlight._dispatch.running import run, run_many
 from rushlight._tensor import Tensor
@@ -48,18 +48,19 @@ def side_by_side(A: Tensor, B: Tensor) -> tuple[Tensor, Callable[[Tensor], Tenso
     return arranged.reshape(*own, B._spec.shape[-2], columns), lambda X: X.reshape(shape).permute(back).contiguous()
 
 
-def _solve_backward(grad: Tensor, needed: Sequence[object], A: Tensor, X: Tensor) -> Gradients:
+def _solve_backward(grad: Tensor, needed: Sequence[object], A: Tensor, result: Tensor) -> Gradients:
     B_grad, _ = solution(A.mH, grad)
-    return -(B_grad @ X.mH) if needed[0] else None, B_grad
+    return -(B_grad @ result.mH) if needed[0] else None, B_grad
+
+
+_SOLVE = Derivative("LinalgSolveExBackward0", "A B", jointly=("A B", _solve_backward))
 
 
 def solution(A: Tensor, B: Tensor) -> tuple[Tensor, Tensor]:
     """The X with AX = B, and the `info` of each A. Nothing is checked."""
     columns, restore = side_by_side(A, B)
     X, info = run_many(Tensor, "solve", A, columns)
-    if recording(A, columns):
-        record("LinalgSolveExBackward0", X, (A, columns), _solve_backward, A, X)
-    return restore(X), info
+    return restore(_SOLVE.record(X, A, columns)), info
 
 
 def _solve(name: str, A: Tensor, B: Tensor, left: bool, check_errors: bool) -> tuple[Tensor, Tensor]:
@@ -87,13 +88,22 @@ def solve_ex(A: Tensor, B: Tensor, *, left: bool = True, check_errors: bool = Fa
 
 
 def _triangle_backward(
-    grad: Tensor, needed: Sequence[object], A: Tensor, X: Tensor | None, upper: bool, unit: bool
+    grad: Tensor, needed: Sequence[object], A: Tensor, result: Tensor, upper: bool, unit: bool
 ) -> Gradients:
     B_grad = substitute(A.mH, grad, upper=not upper, unit=unit)
-    if X is None:
+    if not needed[0]:
         return None, B_grad
-    A_grad = -(B_grad @ X.mH)
+    A_grad = -(B_grad @ result.mH)
     return A_grad.triu(int(unit)) if upper else A_grad.tril(-int(unit)), B_grad
+
+
+_SUBSTITUTE = Derivative("LinalgSolveTriangularBackward0", "A B upper unit", jointly=("A B", _triangle_backward))
+_SUBSTITUTE_B = Derivative(
+    _SUBSTITUTE.name,
+    "A B upper unit",
+    B=lambda grad, A, upper, unit: substitute(A.mH, grad, upper=not upper, unit=unit),
+)
+"""For a constant triangle, which leaves the result free to be changed in place."""
 
 
 def substitute(A: Tensor, B: Tensor, *, upper: bool, unit: bool = False, left: bool = True) -> Tensor:
@@ -102,9 +112,7 @@ def substitute(A: Tensor, B: Tensor, *, upper: bool, unit: bool = False, left: b
         return substitute(A.mT, B.mT, upper=not upper, unit=unit).mT
     columns, restore = side_by_side(A, B)
     X = run(Tensor, "solve_triangular", A, columns, upper=upper, unit=unit)
-    if recording(A, columns):
-        saved = A, X if recording(A) else None, upper, unit
-        record("LinalgSolveTriangularBackward0", X, (A, columns), _triangle_backward, *saved)
+    (_SUBSTITUTE if recording(A) else _SUBSTITUTE_B).record(X, A, columns, upper, unit)
     return restore(X)
 
 

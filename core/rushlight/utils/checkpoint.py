@@ -10,11 +10,13 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from typing import Any
 
-from rushlight import Tensor, autocast, enable_grad, get_autocast_dtype, is_autocast_enabled
+from rushlight import Tensor, autocast, get_autocast_dtype, is_autocast_enabled
 from rushlight._autograd.graph import Saved, node_class
-from rushlight._autograd.mode import mode
+from rushlight._autograd.mode import mode, recorded
 from rushlight._autograd.recording import save
 from rushlight._base import trees
+from rushlight._dispatch import interpreters
+from rushlight._dispatch.batching import Level
 from rushlight._runtime.generator import Generator, generator_of
 from rushlight.autograd import Function, backward
 from rushlight.autograd.graph import saved_tensors_hooks
@@ -123,15 +125,19 @@ class _Conditions:
         devices = {CPU, *_devices(arguments)}
         self._states = _states(map(generator_of, devices) if preserve_rng_state else ())
         self._casts = {device.type: _autocast_state(device.type) for device in devices}
+        self._levels = [each for each in interpreters.thread.entries if isinstance(each, Level)]
 
     @contextlib.contextmanager
     def restored(self) -> Iterator[None]:
-        with enable_grad(), contextlib.ExitStack() as stack:
+        with recorded(), contextlib.ExitStack() as stack:
             stack.callback(_set_states, _states(self._states))
             _set_states(self._states)
             for device_type, state in self._casts.items():
                 if state != _autocast_state(device_type):
                     stack.enter_context(autocast(device_type, *state))
+            for level in self._levels:  # `vmap` has a say in random draws
+                if level not in interpreters.thread.entries:
+                    stack.enter_context(level)
             yield
 
 

@@ -7,6 +7,7 @@ import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple, TypedDict, Unpack
 
+from rushlight._autograd.forward import forget_base
 from rushlight._base import layout
 from rushlight._base.absence import refuse_stand_in
 from rushlight._base.dtypes import HALVES, DType, Number, float32, float64
@@ -62,8 +63,7 @@ class Placement(NamedTuple):
             tensor = tensor.to(self.device, self.dtype)
         if self.pinned:
             tensor = tensor.pin_memory()
-        if tensor._base is not None:
-            tensor._base = None
+        forget_base(tensor)
         return tensor.requires_grad_() if self.requires_grad else tensor
 
 

@@ -13,7 +13,7 @@ from rushlight._define import function, method, view_of
 from rushlight._define.arguments import as_dtype
 from rushlight._ops.creation.allocation import empty
 from rushlight._ops.creation.data import tensor
-from rushlight._ops.memory.copying import pass_through
+from rushlight._ops.memory.copying import ALIAS
 from rushlight._ops.memory.storages import StorageView, TypedStorage
 from rushlight._tensor import Tensor
 from rushlight.plugin._device import Device, DeviceLike, set_default_device
@@ -48,7 +48,7 @@ def _construct(arguments: tuple[Any, ...], dtype: DType, device: DeviceLike | No
     if isinstance(source, Tensor):
         if source._spec.dtype is not dtype:
             raise TypeError(f"expected a tensor of {dtype}, but got one of {source._spec.dtype}; convert it with to()")
-        return view_of(source, source._spec, 0, "AliasBackward0", pass_through)
+        return view_of(source, source._spec, 0, ALIAS)
     if as_number(source) is not None:
         raise TypeError(f"new(): data must be a sequence (got {type(source).__name__})")
     return tensor(source, dtype=dtype, device=device)

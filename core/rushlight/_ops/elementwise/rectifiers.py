@@ -5,20 +5,21 @@ from __future__ import annotations
 from rushlight._base.dtypes import FLOATS
 from rushlight._define import elementwise, named, op
 from rushlight._define.arguments import as_real, require_same_dtype
-from rushlight._define.gradients import flat_in
+from rushlight._define.gradients import step_function_of
 from rushlight._ops.elementwise.comparison import choose
 from rushlight._ops.sampling.draws import require_dtype
 from rushlight._tensor import Operand, Tensor
 
 
 @elementwise(
+    "leak",
     gradient={
-        "value": lambda grad, x, slope: flat_in(x, leak(grad, x, slope)),
+        "value": lambda grad, x, slope: step_function_of(x, scaled_where_negative(grad, x, slope)),
         "slope": lambda grad, value, x: choose(x > 0, 0, grad * value),
     },
     grad_fn="LeakyReluBackward0",
 )
-def leak(value: Tensor, x: Tensor, slope: Operand, *, into: Tensor | None = None) -> Tensor:
+def scaled_where_negative(value: Tensor, x: Tensor, slope: Operand, *, into: Tensor | None = None) -> Tensor:
     """`value` where `x` is positive, and elsewhere `value * slope`."""
 
 
@@ -36,7 +37,7 @@ def prelu(input: Tensor, weight: Tensor) -> Tensor:
             f"Found parameter numbers = {count} and channel size = {channels}."
         )
     slopes = weight.reshape([count if dim == 1 else 1 for dim in range(len(shape))])
-    return named("PreluKernelBackward0", leak(input, input, slopes))
+    return named("PreluKernelBackward0", scaled_where_negative(input, input, slopes))
 
 
 @op(out="lossless")

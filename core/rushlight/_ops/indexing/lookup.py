@@ -12,7 +12,7 @@ from rushlight._base import layout
 from rushlight._base.dtypes import HALVES, Number, float32, integer_range
 from rushlight._base.layout import Shape
 from rushlight._base.memo import memoize
-from rushlight._define import begin_write, record, record_write, recording
+from rushlight._define import Derivative, begin_write
 from rushlight._dispatch.array import Array, allocate, restride, wrap
 from rushlight._dispatch.planning import plan
 from rushlight._dispatch.replay import Plan
@@ -83,15 +83,19 @@ def read_at(name: str, input: Tensor, address: Address, *indices: Tensor) -> Ten
         result = _reading(address, table, index._spec).run(Tensor, input, index)
     except IndexError as error:
         raise _out_of_bounds(address, 0, error) from None
-    if input._storage.watched and recording(input):
-        record(name, result, (input,), _read_backward, input._spec.shape, address, *indices)
-    return result
+    return _READ.record(result, input, address, *indices, name=name) if input._storage.watched else result
 
 
-def _read_backward(
-    grad: Tensor, needed: Sequence[object], shape: Shape, address: Address, *indices: Tensor
-) -> Gradients:
-    return (write_at("IndexPutBackward0", grad.new_zeros(shape), address, indices, grad, accumulate=True),)
+def _read_backward(grad: Tensor, input_shape: Shape, address: Address, *indices: Tensor) -> Tensor:
+    return write_at("IndexPutBackward0", grad.new_zeros(input_shape), address, indices, grad, accumulate=True)
+
+
+_READ = Derivative(
+    "IndexBackward0",
+    lambda input, address, *indices: read_at("", input, address, *indices),
+    kind="linear",
+    input=_read_backward,
+)
 
 
 def write_at(
@@ -100,9 +104,7 @@ def write_at(
     """Overwrite the selection with, or add to it, a value that broadcasts to it. If that fails, nothing changes."""
     tracked = begin_write(target, value)
     put(target, address, indices, value, accumulate=accumulate)
-    if tracked:
-        record_write(name, target, (target, value), _write_backward, accumulate, address, *indices)
-    return target
+    return _WRITE.record_write(target, target, value, accumulate, address, *indices, name=name) if tracked else target
 
 
 def _write_backward(
@@ -110,6 +112,11 @@ def _write_backward(
 ) -> Gradients:
     kept = grad if accumulate or not needed[0] else write_at("IndexPutBackward0", grad.clone(), address, indices, 0)
     return kept if needed[0] else None, read_at("IndexBackward0", grad, address, *indices) if needed[1] else None
+
+
+_WRITE = Derivative(
+    "IndexPutBackward0", "target value accumulate address *indices", jointly=("target value", _write_backward)
+)
 
 
 def put(

@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
 from typing import Any
 
-from rushlight._autograd.graph import Gradients
+from rushlight._autograd.forward import forget_base
 from rushlight._base import layout
 from rushlight._base.dtypes import HALVES, INTEGERS, bool_
 from rushlight._base.formats import contiguous_format
 from rushlight._base.layout import Shape
-from rushlight._define import differentiable, function, method, named, op, record, recording
+from rushlight._define import Derivative, differentiable, function, method, named, op
 from rushlight._define.arguments import Ints, as_int, as_ints, as_scalar, fitting, require_same_dtype
 from rushlight._dispatch.array import Array, restride
 from rushlight._dispatch.planning import same_device
@@ -54,11 +53,10 @@ def compressed(name: str, input: Tensor, mask: Tensor) -> Tensor:
         return read_at(name, input, flat(positions._spec.shape, len(spec.shape)), positions)
     count, elements = _count(flags), restride(Array, input, (spec.numel,), (1,))
     result = run(Tensor, "compress", elements, flags, k=count) if count else input.new_empty(0)
-    return record(name, result, (input,), _compress_backward, mask) if recording(input) else result
+    return _COMPRESS.record(result, input, mask, name=name)
 
 
-def _compress_backward(grad: Tensor, needed: Sequence[object], mask: Tensor) -> Gradients:
-    return (_decompressed(grad, mask),)
+_COMPRESS = Derivative("", "input mask", input=lambda grad, mask: _decompressed(grad, mask))
 
 
 @differentiable("MaskedScatterBackward0", values=lambda grad, mask: compressed("MaskedSelectBackward0", grad, mask))
@@ -82,7 +80,7 @@ def _as_rows(positions: Tensor, shape: Shape) -> Tensor:
     if not shape:
         return positions.new_empty(positions._spec.numel, 0)
     rows = stack(_coordinates(positions, shape)).t() if len(shape) > 1 else positions.unsqueeze(1)
-    rows._base = None
+    forget_base(rows)
     return rows
 
 

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from rushlight._autograd.graph import Gradients
 from rushlight._base import layout
 from rushlight._base.dtypes import REALS, bool_, compute_dtype, int32, is_inexact
-from rushlight._define import begin_write, record_write
+from rushlight._define import Derivative, begin_write
 from rushlight._dispatch.planning import same_device
 from rushlight._dispatch.running import may_alias, run, run_along
 from rushlight._ops.creation.allocation import index_dtype
@@ -42,7 +42,7 @@ def reduce_at(
     if tracked:
         new = target.detach()
         winners = old == new, values == read_at(name, new, address, index)
-        record_write(name, target, (target, source), _extreme_backward, address, index, include_self, *winners)
+        _EXTREME.record_write(target, target, source, address, index, include_self, *winners, name=name)
     return target
 
 
@@ -76,6 +76,11 @@ def _extreme_backward(
     if not include_self:
         write_at("ScatterBackward1", kept, address, (index,), 0)
     return kept, choose(won, read_at("GatherBackward0", share, address, index), 0)
+
+
+_EXTREME = Derivative(
+    "", "target source address index include_self unchanged won", jointly=("target source", _extreme_backward)
+)
 
 
 def _average(name: str, target: Tensor, address: Address, index: Tensor, source: Tensor, include_self: bool) -> Tensor:

@@ -7,10 +7,9 @@ import operator
 from collections.abc import Sequence
 from typing import Any
 
-from rushlight._autograd.graph import Gradients
 from rushlight._base.layout import MAX_DIMS, Shape
 from rushlight._base.memo import memoize
-from rushlight._define import named, view_of
+from rushlight._define import Derivative, named, view_of
 from rushlight._tensor import Tensor
 from rushlight.plugin._call import Spec, intern_spec
 
@@ -103,7 +102,7 @@ def subscripted(input: Tensor, items: Sequence[Any]) -> Tensor | None:
         dim += 1
     spec, name = _geometry(spec, *cuts)
     if input._storage.watched:
-        return view_of(input, spec, shift, name, _backward, shape, cuts, starts)
+        return view_of(input, spec, shift, _SUBSCRIPT, cuts, starts, name=name)
     view = _new(Tensor)
     view._storage = input._storage
     view._spec = spec
@@ -168,11 +167,14 @@ def _cut(spec: Spec, *cuts: _Cut) -> tuple[Spec, str]:
 _geometry = memoize(_cut)
 
 
-def _backward(grad: Tensor, needed: Sequence[object], shape: Shape, cuts: list[_Cut], starts: list[int]) -> Gradients:
-    if grad._spec.numel == math.prod(shape):
-        return (grad.reshape(shape),)
-    whole = grad.new_zeros(shape)
+def _backward(grad: Tensor, input_shape: Shape, cuts: list[_Cut], starts: list[int]) -> Tensor:
+    if grad._spec.numel == math.prod(input_shape):
+        return grad.reshape(input_shape)
+    whole = grad.new_zeros(input_shape)
     view, name = _geometry(whole._spec, *cuts)
     shift = sum(map(operator.mul, starts, whole._spec.strides))
-    view_of(whole, view, shift, name, _backward, shape, cuts, starts).copy_(grad)
-    return (whole,)
+    view_of(whole, view, shift, _SUBSCRIPT, cuts, starts, name=name).copy_(grad)
+    return whole
+
+
+_SUBSCRIPT = Derivative("", "input cuts starts", input=_backward)

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from rushlight._autograd.graph import Gradients
 from rushlight._base import dtypes as _dtypes
 from rushlight._base import layout
 from rushlight._base.dtypes import DType
@@ -19,7 +18,7 @@ from rushlight._base.formats import (
 )
 from rushlight._base.memo import memoize
 from rushlight._base.promotion import NUMBER_TYPES
-from rushlight._define import begin_write, function, method, op, record, record_write, recording
+from rushlight._define import Derivative, begin_write, function, method, op
 from rushlight._define.arguments import as_dtype, as_scalar, fitting
 from rushlight._dispatch.array import Array, allocate, restride
 from rushlight._dispatch.running import may_alias, run, write
@@ -28,14 +27,16 @@ from rushlight._tensor import Operand, Tensor
 from rushlight.plugin._call import Spec, intern_spec
 from rushlight.plugin._device import CPU, Device, resolve
 
+ALIAS = Derivative("AliasBackward0", "input", kind="pointwise", input=lambda grad: grad)
+"""That of any op that gives the same values again."""
 
-def pass_through(grad: Tensor, needed: Sequence[object]) -> Gradients:
-    """The backward function of a copy."""
-    return (grad,)
-
-
-def _overwritten(grad: Tensor, needed: Sequence[object]) -> Gradients:
-    return grad.new_zeros(grad._spec.shape) if needed[0] else None, grad
+_OVERWRITE = Derivative(
+    "CopyBackwards",
+    "input other",
+    kind="pointwise",
+    input=lambda grad: grad.new_zeros(grad._spec.shape),
+    other=lambda grad: grad,
+)
 
 
 @memoize
@@ -79,8 +80,8 @@ def converted(
         result = _moved(input, dtype, device, non_blocking)
         if result._spec.strides != _copy_spec(result._spec, dtype, memory_format).strides:
             result = _copy(result, dtype, memory_format)
-    if _dtypes.is_inexact(dtype) and recording(input):
-        record("ToCopyBackward0", result, (input,), pass_through)
+    if _dtypes.is_inexact(dtype) and input._storage.watched:
+        ALIAS.record(result, input, name="ToCopyBackward0")
     return result
 
 
@@ -88,7 +89,7 @@ def converted(
 def clone(input: Tensor, *, memory_format: MemoryFormat | None = None) -> Tensor:
     """A copy that gradients flow through. By default its dimensions keep their order in memory."""
     result = _copy(input, input._spec.dtype, memory_format or preserve_format)
-    return record("CloneBackward0", result, (input,), pass_through) if recording(input) else result
+    return ALIAS.record(result, input, name="CloneBackward0") if input._storage.watched else result
 
 
 @method
@@ -196,7 +197,7 @@ def copy_(input: Tensor, other: Operand, non_blocking: bool = False) -> Tensor:
     tracked, spec = begin_write(input, other), input._spec
     source = other if other._spec.device is spec.device else _moved(other, spec.dtype, spec.device, non_blocking)
     write("copy", input, source)
-    return record_write("CopyBackwards", input, (input, other), _overwritten) if tracked else input
+    return _OVERWRITE.record_write(input, input, other) if tracked else input
 
 
 @method
@@ -220,7 +221,7 @@ def fill_(input: Tensor, value: Operand) -> Tensor:
         write("copy", target, _moved(value, spec.dtype, spec.device))
     else:  # the value may be one of the elements that it overwrites
         write("copy", target, clone(value.detach()) if may_alias(value, input) else value)
-    return record_write("FillBackward2", input, (input, value), _overwritten) if tracked else input
+    return _OVERWRITE.record_write(input, input, value, name="FillBackward2") if tracked else input
 
 
 @function

@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from rushlight._autograd.recording import needs_node
 from rushlight._base import layout
 from rushlight._base.dtypes import bfloat16, from_numpy_dtype, is_inexact
-from rushlight._define import function, method, op, recording
+from rushlight._define import function, method, op
 from rushlight._dispatch.array import wrap
 from rushlight._dispatch.flipping import flip_of
 from rushlight._dispatch.quarantine import check_export
@@ -86,7 +87,7 @@ def __len__(input: Tensor) -> int:
 @method
 def numpy(input: Tensor, *, force: bool = False) -> HostArray:
     """A NumPy array over the same memory. With `force`, a copy where that is the only way, and no history check."""
-    if not force and recording(input):
+    if not force and needs_node(input):
         raise RuntimeError("Can't call numpy() on Tensor that requires grad. Use tensor.detach().numpy() instead.")
     if input._spec.dtype is bfloat16:
         raise TypeError("Got unsupported ScalarType BFloat16: NumPy has no such dtype. Call float() first.")

@@ -9,6 +9,7 @@ from typing import Any
 
 from rushlight._autograd import recording as graph
 from rushlight._autograd.entry import backward as run_backward
+from rushlight._autograd.forward import forget_base
 from rushlight._autograd.graph import Node, RemovableHandle
 from rushlight._base.dtypes import is_inexact
 from rushlight._define import attribute, method, op
@@ -37,7 +38,7 @@ def _set_requires_grad(input: Tensor, wanted: bool) -> None:
     input._requires_grad = wanted
     if wanted:
         input._storage.watched = True
-        _forget_base(input)  # a leaf is the base of its own views
+        _cut_from_base(input)  # a leaf is the base of its own views
 
 
 attribute(requires_grad, _set_requires_grad)
@@ -124,7 +125,8 @@ def rebind(input: Tensor, storage: Storage, spec: Spec, offset: int) -> None:
     old = input._spec
     storage.watched |= input._requires_grad
     input._storage, input._spec, input._offset = storage, spec, offset
-    _forget_base(input)
+    _cut_from_base(input)
+    vars(input).pop("_duals", None)
     if (old.dtype, old.device, old.shape) != (spec.dtype, spec.device, spec.shape):
         input._accumulator = None
 
@@ -132,9 +134,9 @@ def rebind(input: Tensor, storage: Storage, spec: Spec, offset: int) -> None:
 attribute(data, _set_data, op=True)
 
 
-def _forget_base(input: Tensor) -> None:
+def _cut_from_base(input: Tensor) -> None:
     if input._base is not None:
-        input._base = input._base_grad_fn = input._sealed = None
+        forget_base(input)._base_grad_fn = input._sealed = None
 
 
 @op
@@ -148,7 +150,8 @@ def detach_(input: Tensor) -> Tensor:
     """Cut the tensor off from its history, which makes it a leaf."""
     if input._base is not None and graph.requires_grad(input._base):
         raise RuntimeError("Can't detach views in-place. Use detach() instead.")
-    _forget_base(input)
+    _cut_from_base(input)
+    vars(input).pop("_duals", None)
     input._requires_grad, input._grad_fn, input._output_nr, input._retains_grad = False, None, 0, False
     return input
 

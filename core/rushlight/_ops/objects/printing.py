@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import textwrap
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -13,6 +14,7 @@ from rushlight._base.promotion import get_default_dtype
 from rushlight._define import function, method
 from rushlight._define.arguments import as_int
 from rushlight._dispatch.array import Array, restride
+from rushlight._dispatch.batching import batch_of, left
 from rushlight._dispatch.transfer import HostArray, to_host
 from rushlight._tensor import Tensor
 from rushlight.plugin._device import META, get_default_device
@@ -57,12 +59,20 @@ def set_printoptions(
 
 @method
 def __repr__(input: Tensor, *, tensor_contents: str | None = None) -> str:
+    if batch := batch_of(input._storage):
+        whole = textwrap.indent(repr(left(Tensor, input, list(batch)[-1], 0)), "    ")
+        return f"BatchedTensor(lvl={len(batch)}, bdim=0, value=\n{whole}\n)"
     return text_of(input, "tensor" if type(input) is Tensor else type(input).__name__, tensor_contents)
 
 
 @method
 def __format__(input: Tensor, format_spec: str) -> str:
-    if not input._spec.shape and type(input) is Tensor and input._spec.device is not META:
+    if (
+        not input._spec.shape
+        and type(input) is Tensor
+        and input._spec.device is not META
+        and not batch_of(input._storage)
+    ):
         return format(input.item(), format_spec)
     return object.__format__(input, format_spec)
 

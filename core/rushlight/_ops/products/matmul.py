@@ -3,14 +3,11 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
 
-from rushlight._autograd.graph import Gradients
-from rushlight._autograd.recording import requires_grad
 from rushlight._base import layout
 from rushlight._base.layout import Shape
 from rushlight._base.memo import memoize
-from rushlight._define import op, operators, record, recording
+from rushlight._define import Derivative, op, operators
 from rushlight._dispatch.array import ArrayT, Input
 from rushlight._dispatch.planning import plan
 from rushlight._dispatch.replay import Plan
@@ -103,22 +100,27 @@ def _mT(matrices: Tensor) -> Tensor:
 _remembered_shapes = memoize(_matrix_shapes)
 
 
-def _backward(grad: Tensor, needed: Sequence[object], a: Tensor, b: Tensor, a_spec: Spec, b_spec: Spec) -> Gradients:
-    left, right, whole = _remembered_shapes(a_spec.shape, b_spec.shape)
-    matrices = grad if grad._spec.shape == whole else reshape(grad, whole)
-    a_grad = b_grad = None
-    if needed[0]:
-        adjoint = conj(_mT(b) if len(b_spec.shape) > 1 else unsqueeze(b, 0))
-        a_grad = _factor_gradient(matrices, adjoint, a_spec, left)
-    if needed[1]:
-        adjoint = conj(_mT(a) if len(a_spec.shape) > 1 else unsqueeze(a, 1))
-        b_grad = _factor_gradient(adjoint, matrices, b_spec, right)
-    return (a_grad, b_grad, grad)[: len(needed)]
+def _left_gradient(grad: Tensor, b: Tensor, a_spec: Spec) -> Tensor:
+    left, _, whole = _remembered_shapes(a_spec.shape, b._spec.shape)
+    adjoint = conj(_mT(b) if len(b._spec.shape) > 1 else unsqueeze(b, 0))
+    return _factor_gradient(grad if grad._spec.shape == whole else reshape(grad, whole), adjoint, a_spec, left)
 
 
-def _record(name: str, result: Tensor, a: Tensor, b: Tensor, *addend: Tensor) -> None:
-    saved = a if requires_grad(b) else None, b if requires_grad(a) else None
-    record(name, result, (a, b, *addend), _backward, *saved, a._spec, b._spec)
+def _right_gradient(grad: Tensor, a: Tensor, b_spec: Spec) -> Tensor:
+    _, right, whole = _remembered_shapes(a._spec.shape, b_spec.shape)
+    adjoint = conj(_mT(a) if len(a._spec.shape) > 1 else unsqueeze(a, 1))
+    return _factor_gradient(adjoint, grad if grad._spec.shape == whole else reshape(grad, whole), b_spec, right)
+
+
+_PRODUCT = Derivative("MmBackward0", lambda a, b: matmul(a, b), kind="bilinear", a=_left_gradient, b=_right_gradient)
+_WITH_ADDEND = Derivative(
+    "AddmmBackward0",
+    lambda a, b, addend: matmul(a, b) if addend is None else matmul_add(a, b, addend),
+    kind="bilinear",
+    a=_left_gradient,
+    b=_right_gradient,
+    addend=lambda grad: grad,
+)
 
 
 @op(out="lossless")
@@ -129,10 +131,9 @@ def matmul(input: Tensor, other: Tensor) -> Tensor:
     except AttributeError:
         raise TypeError(f"unsupported operand types for @: {type(input).__name__} and {type(other).__name__}") from None
     result = plan_product(input._spec, other._spec).run(Tensor, input, other)
-    if (first.watched or second.watched) and recording(input, other):
-        _record(
-            _NODES.get((len(input._spec.shape), len(other._spec.shape)), "UnsafeViewBackward0"), result, input, other
-        )
+    if first.watched or second.watched:
+        name = _NODES.get((len(input._spec.shape), len(other._spec.shape)), "UnsafeViewBackward0")
+        _PRODUCT.record(result, input, other, name=name)
     return result
 
 
@@ -159,11 +160,7 @@ def matmul_add(a: Tensor, b: Tensor, addend: Tensor, name: str = "AddmmBackward0
     found = plan_with_addend(a._spec, b._spec, addend._spec)
     if found is None:
         return matmul(a, b) + addend
-    first, second, third = a._storage, b._storage, addend._storage
-    result = found.run(Tensor, a, b, addend)
-    if (first.watched or second.watched or third.watched) and recording(a, b, addend):
-        _record(name, result, a, b, addend)
-    return result
+    return _WITH_ADDEND.record(found.run(Tensor, a, b, addend), a, b, addend, name=name)
 
 
 operators("matmul", matmul, variants="r")

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
 
-from rushlight._autograd.graph import Gradients
+from rushlight._autograd.forward import forget_base
 from rushlight._base import layout
 from rushlight._base.dtypes import DType, bool_, compute_dtype, is_inexact, uint8
 from rushlight._base.layout import Shape
 from rushlight._base.memo import memoize
-from rushlight._define import method, named, op, record, recording
+from rushlight._define import Derivative, method, named, op
 from rushlight._define.arguments import Ints, as_dims, as_dtype, as_ints, unpacked
 from rushlight._dispatch.planning import plan
 from rushlight._dispatch.reducing import as_rows, reduce, reduced_shape
@@ -40,9 +39,7 @@ def as_result(fresh: Tensor, shape: Shape) -> Tensor:
     """A tensor that an op has just computed, in another shape, and without a `_base` to show for it."""
     if fresh._spec.shape == shape:
         return fresh
-    result = fresh.reshape(shape)
-    result._base = None
-    return result
+    return forget_base(fresh.reshape(shape))
 
 
 def reduce_rows(kernel: str, input: Tensor, dims: Shape | None, keepdim: bool, dtype: DType) -> Tensor:
@@ -70,8 +67,16 @@ def accumulation_dtype(input: Tensor, dtype: DType | None) -> DType:
     return input._spec.dtype if input._spec.dtype._inexact else index_dtype(input._spec.device)
 
 
-def _sum_backward(grad: Tensor, needed: Sequence[object], shape: Shape, dims: Shape | None) -> Gradients:
-    return ((grad if dims is None else unreduced(grad, shape, dims)).expand(shape),)
+def _sum_backward(grad: Tensor, input_shape: Shape, dim: Shape | None) -> Tensor:
+    return (grad if dim is None else unreduced(grad, input_shape, dim)).expand(input_shape)
+
+
+_SUM = Derivative(
+    "SumBackward1",
+    lambda input, dim, keepdim, dtype: _sum(input, dim, keepdim, dtype=dtype),
+    kind="linear",
+    input=_sum_backward,
+)
 
 
 @op(out="sets dtype")
@@ -82,10 +87,8 @@ def _sum(input: Tensor, dim: Ints | None = None, keepdim: bool = False, *, dtype
     if dtype is bool_:
         return _truth("max", input, dims, keepdim)
     result = reduce(Tensor, "sum", input, dims, bool(keepdim), dtype)
-    if input._storage.watched and recording(input):
-        record(
-            "SumBackward0" if dim is None else "SumBackward1", result, (input,), _sum_backward, input._spec.shape, dims
-        )
+    if input._storage.watched and dtype._inexact:
+        _SUM.record(result, input, dims, keepdim, dtype, name="SumBackward0" if dim is None else "")
     return result
 
 

@@ -6,14 +6,13 @@ import functools
 import itertools
 import math
 from collections.abc import Sequence
-from typing import Any, Unpack
+from typing import Unpack
 
-from rushlight._autograd.graph import Gradients
 from rushlight._base.dtypes import Number, int32, int64
 from rushlight._base.layout import Shape
 from rushlight._base.memo import memoize
 from rushlight._base.promotion import promote_types
-from rushlight._define import differentiable, function, method, named, op, record, recording, view_of
+from rushlight._define import Derivative, differentiable, function, method, named, op, view_of
 from rushlight._define.arguments import as_dim, as_int, as_scalar, require_dims
 from rushlight._dispatch.array import restride
 from rushlight._dispatch.planning import same_device
@@ -51,8 +50,9 @@ def _on_zeros(values: Tensor, shape: Shape, offset: int, dim1: int, dim2: int) -
     return whole
 
 
-def _diagonal_backward(grad: Tensor, needed: Sequence[object], *where: Any) -> Gradients:
-    return (_on_zeros(grad, *where),)
+_DIAGONAL = Derivative(
+    "DiagonalBackward0", "input *where", input=lambda grad, input_shape, *where: _on_zeros(grad, input_shape, *where)
+)
 
 
 @op
@@ -60,7 +60,7 @@ def diagonal(input: Tensor, offset: int = 0, dim1: int = 0, dim2: int = 1) -> Te
     """A view of a diagonal of two dimensions, as a new last one. A positive offset is above the main diagonal."""
     spec = input._spec
     where = as_int(offset), *_plane(dim1, dim2, len(spec.shape))
-    return view_of(input, *_diagonal_window(spec, *where), "DiagonalBackward0", _diagonal_backward, spec.shape, *where)
+    return view_of(input, *_diagonal_window(spec, *where), _DIAGONAL, *where)
 
 
 @op
@@ -139,6 +139,9 @@ def block_diag(*tensors: Tensor) -> Tensor:
     return _block_diag(blocks)
 
 
+_BLOCK_DIAG = Derivative("BlockDiagBackward0", "parts *blocks", jointly=("*blocks", lambda grad, _, parts: parts(grad)))
+
+
 def _block_diag(blocks: Sequence[Tensor]) -> Tensor:
     same_device(block.device for block in blocks)
     dtype = functools.reduce(promote_types, (block.dtype for block in blocks))
@@ -151,9 +154,7 @@ def _block_diag(blocks: Sequence[Tensor]) -> Tensor:
     result = blocks[0].new_zeros(sum(heights), sum(widths), dtype=dtype)
     for part, block in zip(parts(result), blocks, strict=True):
         write("copy", part, block)
-    if recording(*blocks):
-        record("BlockDiagBackward0", result, blocks, lambda grad, needed: parts(grad))
-    return result
+    return _BLOCK_DIAG.record(result, parts, *blocks)
 
 
 def _triangle(name: str, input: Tensor, last: int, *operands: Tensor | bool) -> Tensor:

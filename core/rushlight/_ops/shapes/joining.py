@@ -11,7 +11,7 @@ from rushlight._base import layout
 from rushlight._base.formats import MemoryFormat, contiguous_format, format_strides, suggested_format
 from rushlight._base.memo import memoize
 from rushlight._base.promotion import promote_types
-from rushlight._define import function, record, recording
+from rushlight._define import Derivative, function, recording
 from rushlight._define.arguments import as_dim, as_int
 from rushlight._dispatch.planning import plan_write, same_device
 from rushlight._dispatch.replay import Plan, blank
@@ -36,7 +36,7 @@ def cat(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
     """Join tensors along a dimension. Their other sizes must agree, and their dtypes promote."""
     specs = _specs("cat", tensors)
     result, dim = _join(tensors, specs, dim, False)
-    return record("CatBackward0", result, tensors, _cat_backward, dim, specs) if recording(*tensors) else result
+    return _CAT.record(result, dim, specs, *tensors) if recording(*tensors) else result
 
 
 @function(out=True)
@@ -44,9 +44,7 @@ def stack(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
     """Join tensors of one shape along a new dimension."""
     specs = _specs("stack", tensors)
     result, dim = _join(tensors, specs, dim, True)
-    if recording(*tensors):
-        record("StackBackward0", result, tensors, lambda grad, needed: grad.unbind(dim))
-    return result
+    return _STACK.record(result, dim, *tensors) if recording(*tensors) else result
 
 
 @function(out=True)
@@ -78,6 +76,17 @@ def column_stack(tensors: Sequence[Tensor]) -> Tensor:
 def _cat_backward(grad: Tensor, needed: Sequence[object], dim: int, specs: Sequence[Spec]) -> Gradients:
     parts = grad.split_with_sizes([spec.shape[dim] if spec.shape != _NOTHING else 0 for spec in specs], dim)
     return [part.reshape(0) if spec.shape == _NOTHING else part for part, spec in zip(parts, specs, strict=True)]
+
+
+_CAT = Derivative(
+    "CatBackward0", lambda dim, specs, *tensors: cat(tensors, dim), kind="linear", jointly=("*tensors", _cat_backward)
+)
+_STACK = Derivative(
+    "StackBackward0",
+    lambda dim, *tensors: stack(tensors, dim),
+    kind="linear",
+    jointly=("*tensors", lambda grad, needed, dim: grad.unbind(dim)),
+)
 
 
 def tensor_list(name: str, tensors: Sequence[Tensor]) -> Sequence[Tensor]:

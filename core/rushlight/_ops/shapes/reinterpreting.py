@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from rushlight._autograd.graph import Backward
 from rushlight._base.absence import refuse_stand_in
 from rushlight._base.dtypes import DType, float32, float64
 from rushlight._base.formats import contiguous_format
 from rushlight._base.layout import Shape
-from rushlight._define import function, method, view_of
+from rushlight._define import Derivative, function, method, view_of
 from rushlight._dispatch.array import Storage, wrap
 from rushlight._dispatch.flipping import Flip, flip_of, flipped
 from rushlight._tensor import Tensor
@@ -43,13 +42,16 @@ def view_dtype(input: Tensor, dtype: DType) -> Tensor:
     )
 
 
-def _retyped(
-    input: Tensor, dtype: DType, shape: Shape, strides: Shape, offset: int, name: str, backward: Backward
-) -> Tensor:
+_AS_REAL = Derivative(
+    "ViewAsRealBackward0", "input", input=lambda grad: view_as_complex(grad.clone(memory_format=contiguous_format))
+)
+_AS_COMPLEX = Derivative("ViewAsComplexBackward0", "input", input=lambda grad: view_as_real(grad))
+_FLIP = Derivative("ConjBackward0", "input kernel", input=lambda grad, kernel: flipped_view(grad, kernel))
+
+
+def _retyped(input: Tensor, dtype: DType, shape: Shape, strides: Shape, offset: int, derivative: Derivative) -> Tensor:
     storage = _reinterpreted(input, dtype)
-    view = view_of(
-        input, intern_spec(input._spec.device, dtype, shape, strides), offset - input._offset, name, backward
-    )
+    view = view_of(input, intern_spec(input._spec.device, dtype, shape, strides), offset - input._offset, derivative)
     view._storage = storage
     return view
 
@@ -62,15 +64,7 @@ def view_as_real(input: Tensor) -> Tensor:
     if not spec.dtype.is_complex:
         raise RuntimeError(f"view_as_real is only supported for complex tensors, but got {spec.dtype}")
     strides = (*(2 * stride for stride in spec.strides), 1)
-    return _retyped(
-        input,
-        spec.dtype.to_real(),
-        (*spec.shape, 2),
-        strides,
-        2 * input._offset,
-        "ViewAsRealBackward0",
-        lambda grad, needed: (view_as_complex(grad.clone(memory_format=contiguous_format)),),
-    )
+    return _retyped(input, spec.dtype.to_real(), (*spec.shape, 2), strides, 2 * input._offset, _AS_REAL)
 
 
 @method(name="_view_as_complex")
@@ -91,8 +85,7 @@ def view_as_complex(input: Tensor) -> Tensor:
         spec.shape[:-1],
         tuple(stride // 2 for stride in spec.strides[:-1]),
         input._offset // 2,
-        "ViewAsComplexBackward0",
-        lambda grad, needed: (view_as_real(grad.resolve_conj()),),
+        _AS_COMPLEX,
     )
 
 
@@ -101,7 +94,6 @@ def flipped_view(input: Tensor, kernel: Flip | None) -> Tensor:
     """A view of the conjugates or the negatives of the elements; without a kernel, the tensor itself."""
     if kernel is None:
         return input
-    name = "ConjBackward0" if kernel == "conj" else "NegViewBackward0"
-    view = view_of(input, input._spec, 0, name, lambda grad, needed: (flipped_view(grad, kernel),))
+    view = view_of(input, input._spec, 0, _FLIP, kernel, name="NegViewBackward0" * (kernel == "neg"))
     view._storage = flipped(input._storage, kernel)
     return view

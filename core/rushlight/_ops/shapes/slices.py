@@ -5,12 +5,11 @@ from __future__ import annotations
 import itertools
 from collections.abc import Sequence
 
-from rushlight._autograd.graph import Gradients
 from rushlight._base.dtypes import INTEGERS
 from rushlight._base.formats import contiguous_format
 from rushlight._base.layout import Shape
 from rushlight._base.memo import memoize
-from rushlight._define import function, method, named, op, view_of, views_of
+from rushlight._define import Derivative, function, method, named, op, view_of, views_of
 from rushlight._define.arguments import Ints, as_count, as_dim, as_int, as_ints
 from rushlight._ops.shapes.joining import cat, stack
 from rushlight._tensor import Tensor
@@ -37,10 +36,13 @@ def dim_of(name: str, input: Tensor, dim: int, error: type[Exception] = RuntimeE
     return as_dim(dim, len(input._spec.shape))
 
 
-def _select_backward(grad: Tensor, needed: Sequence[object], shape: Shape, dim: int, index: int) -> Gradients:
-    whole = grad.new_zeros(shape)
+def _select_backward(grad: Tensor, input_shape: Shape, dim: int, index: int) -> Tensor:
+    whole = grad.new_zeros(input_shape)
     selected(whole, dim, index).copy_(grad)
-    return (whole,)
+    return whole
+
+
+_SELECT = Derivative("SelectBackward0", "input dim index", input=_select_backward)
 
 
 def selected(input: Tensor, dim: int, index: int) -> Tensor:
@@ -50,7 +52,7 @@ def selected(input: Tensor, dim: int, index: int) -> Tensor:
     if not -size <= index < size:
         raise IndexError(f"index {index} is out of bounds for dimension {dim} with size {size}")
     shift = index % size * spec.strides[dim]
-    return view_of(input, _without(spec, dim), shift, "SelectBackward0", _select_backward, spec.shape, dim, index)
+    return view_of(input, _without(spec, dim), shift, _SELECT, dim, index)
 
 
 @op
@@ -59,19 +61,28 @@ def select(input: Tensor, dim: int, index: int) -> Tensor:
     return selected(input, dim_of("select", input, dim, IndexError), as_int(index))
 
 
-def _slice_backward(grad: Tensor, needed: Sequence[object], shape: Shape, dim: int, start: int, step: int) -> Gradients:
-    if grad._spec.shape == shape:
-        return (grad,)
-    whole = grad.new_zeros(shape)
+def _slice_backward(grad: Tensor, input_shape: Shape, dim: int, start: int, step: int) -> Tensor:
+    if grad._spec.shape == input_shape:
+        return grad
+    whole = grad.new_zeros(input_shape)
     sliced(whole, dim, start, grad._spec.shape[dim], step).copy_(grad)
-    return (whole,)
+    return whole
+
+
+_SLICE = Derivative("SliceBackward0", "input dim start step", input=_slice_backward)
+_UNBIND = Derivative(
+    "UnbindBackward0", "input parts dim", input=lambda grad, parts, dim: stack(with_zeros(grad, parts), dim)
+)
+PARTITION = Derivative(
+    "SplitBackward0", "input parts dim", input=lambda grad, parts, dim: cat(with_zeros(grad, parts), dim)
+)
 
 
 def sliced(input: Tensor, dim: int, start: int, length: int, step: int = 1) -> Tensor:
     """A view of `length` positions along a dimension counted from the front. The caller vouches for the bounds."""
     spec = input._spec
     cut, shift = _cut(spec, dim, length, step), start * spec.strides[dim]
-    return view_of(input, cut, shift, "SliceBackward0", _slice_backward, spec.shape, dim, start, step)
+    return view_of(input, cut, shift, _SLICE, dim, start, step)
 
 
 @op
@@ -111,18 +122,14 @@ def unbind(input: Tensor, dim: int = 0) -> tuple[Tensor, ...]:
     dim, spec = dim_of("unbind", input, dim, IndexError), input._spec
     part, stride, count = _without(spec, dim), spec.strides[dim], as_count(spec.shape[dim])
     windows = ((part, index * stride) for index in range(count))
-    return views_of(
-        input, windows, "UnbindBackward0", lambda grads, _: (stack(with_zeros(grads, [part] * count), dim),)
-    )
+    return views_of(input, windows, _UNBIND, [part] * count, dim)
 
 
 def _partition(input: Tensor, dim: int, lengths: Sequence[int], name: str) -> tuple[Tensor, ...]:
     spec = input._spec
     parts = [_cut(spec, dim, length, 1) for length in lengths]
     shifts = (start * spec.strides[dim] for start in itertools.accumulate(lengths, initial=0))
-    return views_of(
-        input, zip(parts, shifts, strict=False), name, lambda grads, _: (cat(with_zeros(grads, parts), dim),)
-    )
+    return views_of(input, zip(parts, shifts, strict=False), PARTITION, parts, dim, name=name)
 
 
 @op

@@ -6,12 +6,11 @@ import itertools
 from collections.abc import Sequence
 from typing import Any
 
-from rushlight._define import op, record, recording
+from rushlight._define import op, recording
 from rushlight._define.arguments import Ints, as_count, as_int, as_ints
 from rushlight._dispatch.array import wrap
 from rushlight._ops.creation.allocation import index_dtype
-from rushlight._ops.shapes.joining import cat
-from rushlight._ops.shapes.slices import chunk, dim_of, sliced, split, split_with_sizes, with_zeros
+from rushlight._ops.shapes.slices import PARTITION, chunk, dim_of, sliced, split, split_with_sizes
 from rushlight._tensor import Tensor
 
 
@@ -84,8 +83,7 @@ def _independent(name: str, input: Tensor, views: Sequence[Tensor], dim: int) ->
     parts = tuple([wrap(Tensor, view._storage.twin(), view._spec, view._offset) for view in views])
     if not (parts and recording(input)):
         return parts
-    specs = [part._spec for part in parts]
-    return record(name, parts, (input,), lambda grads, _: (cat(with_zeros(grads, specs), dim),))
+    return PARTITION.record(parts, input, [part._spec for part in parts], dim, name=name)
 
 
 @op

@@ -6,13 +6,14 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+from rushlight._autograd.forward import forget_base
 from rushlight._autograd.windows import Window, window_backward, windows
 from rushlight._base import layout
 from rushlight._base.dtypes import DType
 from rushlight._base.formats import contiguous_format
 from rushlight._base.layout import Shape
 from rushlight._base.size import Size
-from rushlight._define import function, method, named, op, op_attribute, rearranging, recording, view_of
+from rushlight._define import Derivative, function, method, named, op, op_attribute, rearranging, recording, view_of
 from rushlight._define.arguments import Ints, as_dim, as_dims, as_int, as_ints, unpacked
 from rushlight._define.views import Geometry
 from rushlight._dispatch.array import wrap
@@ -23,8 +24,8 @@ from rushlight._tensor import Tensor
 from rushlight.plugin._call import Spec, contiguous_spec, intern_spec
 
 
-def _reshaped_back(grad: Tensor, spec: Spec, *_: int) -> Tensor:
-    return reshape(grad, spec.shape)
+def _reshaped_back(grad: Tensor, input_shape: Shape) -> Tensor:
+    return reshape(grad, input_shape)
 
 
 def inferred(shape: Shape, numel: int) -> Shape:
@@ -89,8 +90,7 @@ def reshape(input: Tensor, *shape: Any) -> Tensor:
 
 def standalone(node: str, view: Tensor) -> Tensor:
     """A view of a temporary as the tensor of its own that an op returns, under the name of that op's node."""
-    view._base = None
-    return named(node, view)
+    return named(node, forget_base(view))
 
 
 @method
@@ -201,8 +201,8 @@ def _picked(spec: Spec, dims: Sequence[int]) -> Geometry:
     return tuple(spec.shape[dim] for dim in dims), tuple(spec.strides[dim] for dim in dims)
 
 
-def _permuted_back(grad: Tensor, spec: Spec, *dims: int) -> Tensor:
-    return _permute(grad, *sorted(range(len(dims)), key=lambda position: dims[position] % len(dims)))
+def _permuted_back(grad: Tensor, *integers: int) -> Tensor:
+    return _permute(grad, *sorted(range(len(integers)), key=lambda position: integers[position] % len(integers)))
 
 
 @rearranging("PermuteBackward0", _permuted_back)
@@ -218,7 +218,7 @@ def permute(input: Tensor, *dims: Any) -> Tensor:
     return _permute(input, *unpacked(dims))
 
 
-@rearranging("TransposeBackward0", lambda grad, spec, dim0, dim1: _transpose(grad, dim0, dim1))
+@rearranging("TransposeBackward0", lambda grad, *integers: _transpose(grad, *integers))
 def _transpose(spec: Spec, dim0: int, dim1: int) -> Geometry:
     rank = len(spec.shape)
     dim0, dim1 = layout.wrap_dim(dim0, rank), layout.wrap_dim(dim1, rank)
@@ -291,7 +291,7 @@ def movedim(input: Tensor, source: Ints, destination: Ints) -> Tensor:
     return _permute(input, *[moved[dim] if dim in moved else next(others) for dim in range(rank)])
 
 
-@rearranging("ExpandBackward0", lambda grad, spec, *sizes: grad)
+@rearranging("ExpandBackward0", lambda grad: grad)
 def _expand(spec: Spec, *sizes: int) -> Geometry:
     extra = len(sizes) - len(spec.shape)
     if extra < 0:
@@ -359,9 +359,9 @@ def _sliding(spec: Spec, dim: int, size: int, step: int) -> Geometry:
     return (*shape, size), (*strides, stride)
 
 
-def _folded_back(grad: Tensor, spec: Spec, *sliding: int) -> Tensor:
-    whole = contiguous_spec(spec.device, spec.dtype, spec.shape)
-    base, view = Window(whole.shape, whole.strides, 0, False), Window(*_sliding(whole, *sliding), 0, False)
+def _folded_back(grad: Tensor, input_shape: Shape, *integers: int) -> Tensor:
+    whole = contiguous_spec(grad._spec.device, grad._spec.dtype, input_shape)
+    base, view = Window(whole.shape, whole.strides, 0, False), Window(*_sliding(whole, *integers), 0, False)
     return window_backward(grad, (), base, view)[0]  # type: ignore[return-value]
 
 
@@ -372,6 +372,9 @@ _unfold = rearranging("UnfoldBackward0", _folded_back)(_sliding)
 def unfold(input: Tensor, dimension: int, size: int, step: int) -> Tensor:
     """A view of the windows of `size` elements, `step` apart, along a dimension. They lie along a new last one."""
     return _unfold(input, dimension, size, step)
+
+
+_AS_STRIDED = Derivative("AsStridedBackward0", "input base view", jointly=("input", window_backward))
 
 
 @op
@@ -385,5 +388,5 @@ def as_strided(input: Tensor, size: Sequence[int], stride: Sequence[int], storag
             f"sizes {list(shape)}, strides {list(strides)} and storage offset {offset} are out of bounds for storage "
             f"of size {capacity}"
         )
-    saved = windows(input, wrap(Tensor, input._storage, spec, offset)) if recording(input) else ()
-    return view_of(input, spec, offset - input._offset, "AsStridedBackward0", window_backward, *saved)
+    places = windows(input, wrap(Tensor, input._storage, spec, offset)) if recording(input) else (None, None)
+    return view_of(input, spec, offset - input._offset, _AS_STRIDED, *places)

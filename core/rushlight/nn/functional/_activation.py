@@ -11,11 +11,11 @@ from rushlight._base.dtypes import FLOATS, INTEGERS, DType, float64
 from rushlight._define import elementwise, named, pointwise, public
 from rushlight._define.arguments import as_dim, as_real, as_scalar, fitting
 from rushlight._define.forms import FUNCTIONS, in_place_form
-from rushlight._define.gradients import flat_in
+from rushlight._define.gradients import step_function_of
 from rushlight._dispatch.transfer import extremes
 from rushlight._ops.elementwise.clamping import rectified
 from rushlight._ops.elementwise.comparison import choose
-from rushlight._ops.elementwise.rectifiers import leak
+from rushlight._ops.elementwise.rectifiers import scaled_where_negative
 from rushlight._ops.reductions.sums import widened
 from rushlight._ops.sampling.draws import require_dtype, uniforms
 from rushlight._runtime.generator import Generator, stream_for
@@ -66,7 +66,7 @@ def relu_(input: Tensor) -> Tensor:
 def leaky_relu(input: Tensor, negative_slope: float = 0.01, inplace: bool = False) -> Tensor:
     """The input, times `negative_slope` where it is not positive."""
     require_dtype("leaky_relu", input._spec.dtype, FLOATS)
-    return leak(input, input, as_real(negative_slope), into=input if inplace else None)
+    return scaled_where_negative(input, input, as_real(negative_slope), into=input if inplace else None)
 
 
 @public()
@@ -96,7 +96,9 @@ def rrelu(
         draws = uniforms(stream_for(spec.device, generator), extremes(leaks.count_nonzero())[1], float64, low, high)
         slopes = input.new_ones(spec.shape).masked_scatter_(leaks, draws.to(spec.device, spec.dtype))
     values = input if inplace else input.contiguous()
-    return named("RreluWithNoiseBackward0", leak(values, values, slopes, into=input if inplace else None))
+    return named(
+        "RreluWithNoiseBackward0", scaled_where_negative(values, values, slopes, into=input if inplace else None)
+    )
 
 
 @public()
@@ -131,7 +133,8 @@ def threshold_(input: Tensor, threshold: float, value: float) -> Tensor:
 
 
 @elementwise(
-    "clamp", gradient=lambda grad, input, low, high: flat_in(input, choose((input <= low) | (input >= high), 0, grad))
+    "clamp",
+    gradient=lambda grad, input, low, high: step_function_of(input, choose((input <= low) | (input >= high), 0, grad)),
 )
 def _hardtanh(input: Tensor, low: float, high: float, *, into: Tensor | None = None) -> Tensor: ...
 
@@ -334,7 +337,8 @@ def mish(input: Tensor, inplace: bool = False) -> Tensor:
 
 
 @pointwise(
-    promotes=floats_only, gradient=lambda grad, input, lambd: flat_in(input, choose(input.abs() <= lambd, 0, grad))
+    promotes=floats_only,
+    gradient=lambda grad, input, lambd: step_function_of(input, choose(input.abs() <= lambd, 0, grad)),
 )
 def _softshrink(input: Tensor, lambd: float) -> Tensor:
     return input - input.clamp(-lambd, lambd)

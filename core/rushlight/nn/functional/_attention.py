@@ -7,13 +7,11 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from rushlight._autograd.graph import Gradients
-from rushlight._autograd.mode import mode
-from rushlight._autograd.recomputing import recomputed_gradients
 from rushlight._base import layout
 from rushlight._base.dtypes import bool_, float32
 from rushlight._base.layout import Shape
 from rushlight._base.memo import memoize
-from rushlight._define import public, record, recording
+from rushlight._define import Derivative, public, recording
 from rushlight._define.arguments import as_real, require_same_dtype
 from rushlight._dispatch.array import allocate
 from rushlight._dispatch.planning import Attributes, Inputs, plan_launch, same_device
@@ -151,12 +149,17 @@ def _composed(
 
 
 def _backward(grad: Tensor, needed: Sequence[object], geometry: _Geometry, causal: bool, *operands: Any) -> Gradients:
-    if mode.grad:
-        rest = (*operands[3:], causal, geometry.groups > 1)
-        return recomputed_gradients(lambda *given: [_composed(*given, *rest)], operands[:3], needed, [grad])
     found = _plan_backward(geometry, grad._spec)
     grads = found.run_many(Tensor, grad, *_arguments(*operands))
     return grads if geometry.groups == 1 else (grads[0].flatten(-4, -3), grads[1].sum(-3), grads[2].sum(-3))
+
+
+_ATTENTION = Derivative(
+    "ScaledDotProductFlashAttentionForCpuBackward0",
+    "geometry causal query key value *others",
+    jointly=("query key value", _backward),
+    composite=lambda geometry, causal, *operands: _composed(*operands, causal, geometry.groups > 1),  # type: ignore[call-arg]
+)
 
 
 def _as_bias(mask: Tensor, query: Tensor) -> Tensor:
@@ -209,7 +212,4 @@ def scaled_dot_product_attention(
     if geometry.forward is None or recording(bias):
         return _composed(*operands, causal, grouped)
     result = geometry.forward.run(Tensor, *_arguments(*operands))
-    if recording(query, key, value):
-        name = "ScaledDotProductFlashAttentionForCpuBackward0"
-        record(name, result, (query, key, value), _backward, geometry, causal, *operands)
-    return result
+    return _ATTENTION.record(result, geometry, causal, *operands) if recording(query, key, value) else result

@@ -5,9 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 
 from rushlight._autograd.graph import Gradients
-from rushlight._autograd.mode import mode
-from rushlight._autograd.recomputing import recomputed_gradients
-from rushlight._define import public, record, recording
+from rushlight._define import Derivative, public, recording
 from rushlight._dispatch.running import run_many
 from rushlight._tensor import Tensor
 from rushlight.nn.functional._linear import linear
@@ -33,17 +31,20 @@ _FORMULAS: dict[str, Callable[..., State]] = {"lstm_cell": _lstm_formula, "gru_c
 
 def _backward(grad: Tensor | Gradients, needed: Sequence[object], kernel: str, *inputs: Tensor) -> Gradients:
     grads = [grad] if isinstance(grad, Tensor) else grad
-    if mode.grad:
-        return recomputed_gradients(_FORMULAS[kernel], inputs, needed, grads)
     zeros = inputs[-1].new_zeros(inputs[-1].shape)
     return run_many(Tensor, f"{kernel}_backward", zeros, *[zeros if each is None else each for each in grads], *inputs)
+
+
+_CELL = Derivative(
+    "", "kernel *inputs", jointly=("*inputs", _backward), composite=lambda kernel, *inputs: _FORMULAS[kernel](*inputs)
+)
 
 
 def _fused(kernel: str, name: str, *inputs: Tensor) -> State:
     if any(each._spec.dtype is not inputs[0]._spec.dtype or each._spec.dtype.is_complex for each in inputs):
         return _FORMULAS[kernel](*inputs)
     state = run_many(Tensor, kernel, *inputs)
-    return record(name, state, inputs, _backward, kernel, *inputs) if recording(*inputs) else state
+    return _CELL.record(state, kernel, *inputs, name=name) if recording(*inputs) else state
 
 
 def step(kind: str, projected: Tensor, state: State, w_hh: Tensor, b_hh: Tensor | None) -> State:

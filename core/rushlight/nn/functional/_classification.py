@@ -5,11 +5,10 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
-from rushlight._autograd.graph import Gradients
 from rushlight._base.dtypes import FLOATS, compute_dtype, int64, integer_range, uint8
 from rushlight._base.layout import Shape
 from rushlight._base.memo import memoize
-from rushlight._define import differentiable, named, public, record, recording
+from rushlight._define import Derivative, differentiable, named, public, recording
 from rushlight._define.arguments import as_int, as_real
 from rushlight._dispatch.planning import plan, same_device
 from rushlight._dispatch.replay import Plan
@@ -140,10 +139,10 @@ def _fused_plan(input: Spec, target: Spec, ignore: int, mean: bool) -> Plan | No
 
 
 def _fused_backward(
-    grads: Sequence[Tensor | None], needed: Sequence[object], slope: Tensor, target: Tensor, ignore: int, mean: bool
-) -> Gradients:
+    grads: Sequence[Tensor | None], result1: Tensor, target: Tensor, ignore: int, mean: bool
+) -> Tensor | None:
     """The slope is an output of the node too, and has a gradient when that of the loss is differentiated."""
-    loss_grad, slope_grad = grads
+    (loss_grad, slope_grad), slope = grads, result1
     total = None if loss_grad is None else slope * loss_grad
     if slope_grad is not None:
         target = target.to(index_dtype(target._spec.device)).unsqueeze(1)
@@ -152,7 +151,10 @@ def _fused_backward(
         probabilities = slope * count + (counts & (target == slope._positions(1)))
         curved = probabilities * (slope_grad - (slope_grad * probabilities).sum(1, True)) / count
         total = curved if total is None else total + curved
-    return (total,)
+    return total
+
+
+_CROSS_ENTROPY = Derivative("NllLossBackward0", "input target ignore mean", input=_fused_backward)
 
 
 def _soft_cross_entropy(
@@ -206,9 +208,9 @@ def cross_entropy(
         results = found.run_many(Tensor, input, target)
     except IndexError:
         raise _out_of_bounds(input, target.to(index_dtype(spec.device)), ignore) from None
-    loss, slope = results
+    loss = results[0]
     if recording(input):
-        record("NllLossBackward0", results, (input,), _fused_backward, slope, target, ignore, mean)
+        _CROSS_ENTROPY.record(results, input, target, ignore, mean)
     return loss if loss._spec.dtype is spec.dtype else named("NllLossBackward0", loss.to(spec.dtype))
 
 

@@ -10,12 +10,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from rushlight._autograd.graph import Gradients
-from rushlight._autograd.recording import requires_grad
 from rushlight._base.formats import MemoryFormat, contiguous_format, format_strides, suggested_format
 from rushlight._base.layout import Shape
 from rushlight._base.memo import memoize
-from rushlight._define import public, record, recording
+from rushlight._define import Derivative, public, recording
 from rushlight._define.arguments import Ints, as_int, as_ints
 from rushlight._dispatch.array import Array
 from rushlight._dispatch.planning import new_plan, same_device
@@ -214,25 +212,25 @@ def _compute(geometry: _Geometry, role: int, first: Tensor, second: Tensor, bias
     """The tensor of one role, from those of the other two in their order."""
     found, no_bias = _plan(geometry, role, first._spec, second._spec, None if bias is None else bias._spec)
     result = found.run(Tensor, first, second, *(no_bias if bias is None else (bias,)))
-    if recording(second, first, bias):
-        saved = first if requires_grad(second) else None, second if requires_grad(first) else None
-        record("ConvolutionBackward0", result, (first, second, bias), _backward, geometry, role, *saved)
-    return result
-
-
-def _backward(
-    grad: Tensor, needed: Sequence[object], geometry: _Geometry, role: int, first: Tensor, second: Tensor
-) -> Gradients:
-    def gradient(wanted: int, other_role: int, other: Tensor) -> Tensor:
-        operands = (grad, conj(other)) if role < other_role else (conj(other), grad)
-        return _compute(geometry, wanted, *operands)
-
-    first_role, second_role = _SOURCES[role]
     return (
-        gradient(first_role, second_role, second) if needed[0] else None,
-        gradient(second_role, first_role, first) if needed[1] else None,
-        grad.sum((0, *range(2, grad.ndim))) if needed[2] else None,
+        _CONVOLUTION.record(result, geometry, role, first, second, bias) if recording(second, first, bias) else result
     )
+
+
+def _gradient(grad: Tensor, geometry: _Geometry, role: int, other: Tensor, position: int) -> Tensor:
+    """That of the first or the second source of a role, given the other."""
+    wanted, other_role = _SOURCES[role][position], _SOURCES[role][1 - position]
+    return _compute(geometry, wanted, *((grad, conj(other)) if role < other_role else (conj(other), grad)))
+
+
+_CONVOLUTION = Derivative(
+    "ConvolutionBackward0",
+    _compute,
+    kind="bilinear",
+    first=lambda grad, geometry, role, second: _gradient(grad, geometry, role, second, 0),
+    second=lambda grad, geometry, role, first: _gradient(grad, geometry, role, first, 1),
+    bias=lambda grad: grad.sum((0, *range(2, grad.ndim))),
+)
 
 
 def convolve(

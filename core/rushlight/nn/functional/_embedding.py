@@ -2,13 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-
-from rushlight._autograd.graph import Gradients
 from rushlight._base.dtypes import int32, int64
 from rushlight._base.layout import Shape
 from rushlight._base.memo import memoize
-from rushlight._define import named, public, record, recording
+from rushlight._define import Derivative, named, public, recording
 from rushlight._define.arguments import as_int, as_real, require_same_dtype
 from rushlight._dispatch.transfer import extremes, require_all
 from rushlight._ops.creation.ranges import iota
@@ -47,16 +44,19 @@ def _rows_at(index: Spec, table: Shape) -> Address:
     return Address((*index.shape, table[1]), (*[None] * len(index.shape), 1), ((0, 1),), 1, error=out_of_range)
 
 
-def _backward(
-    grad: Tensor, needed: Sequence[object], shape: Shape, index: Tensor, padding: int | None, by_frequency: bool
-) -> Gradients:
-    address = _rows_at(index._spec, shape)
-    total = write_at("EmbeddingDenseBackwardBackward0", grad.new_zeros(shape), address, (index,), grad, accumulate=True)
+def _backward(grad: Tensor, weight_shape: Shape, index: Tensor, padding: int | None, by_frequency: bool) -> Tensor:
+    address = _rows_at(index._spec, weight_shape)
+    total = write_at(
+        "EmbeddingDenseBackwardBackward0", grad.new_zeros(weight_shape), address, (index,), grad, accumulate=True
+    )
     if padding is not None:
         total[padding] = 0
     if by_frequency:
-        total = total / index.flatten().bincount(minlength=shape[0]).clamp_min_(1).unsqueeze(1)
-    return (total,)
+        total = total / index.flatten().bincount(minlength=weight_shape[0]).clamp_min_(1).unsqueeze(1)
+    return total
+
+
+_EMBEDDING = Derivative("EmbeddingBackward0", "weight index padding by_frequency", weight=_backward)
 
 
 def _renormalise(weight: Tensor, index: Tensor, max_norm: float, order: float) -> None:
@@ -89,7 +89,7 @@ def embedding(
     if not recording(weight):
         return read_at("", weight, address, index)
     rows = read_at("", weight.detach(), address, index)
-    return record("EmbeddingBackward0", rows, (weight,), _backward, shape, index, padding, scale_grad_by_freq)
+    return _EMBEDDING.record(rows, weight, index, padding, scale_grad_by_freq)
 
 
 def _bag_sizes(input: Tensor, offsets: Tensor | None, include_last_offset: bool) -> Tensor:

@@ -2,12 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-
-from rushlight._autograd.graph import Gradients
-from rushlight._autograd.recording import requires_grad
 from rushlight._base.memo import memoize
-from rushlight._define import public, record, recording
+from rushlight._define import Derivative, public, recording
 from rushlight._define.arguments import require_same_dtype
 from rushlight._dispatch.replay import Plan
 from rushlight._ops.elementwise.complex_parts import conj
@@ -31,10 +27,14 @@ def _plan(input: Spec, weight: Spec, bias: Spec | None) -> Plan | None:
     return plan_product(input, transposed) if bias is None else plan_with_addend(input, transposed, bias)
 
 
-def _backward(grad: Tensor, needed: Sequence[object], input: Tensor, weight: Tensor) -> Gradients:
-    input_grad = matmul(grad, conj(weight)) if needed[1] else None
-    weight_grad = matmul(transpose(_rows(grad), 0, 1), conj(_rows(input))) if needed[2] else None
-    return grad, input_grad, weight_grad
+_LINEAR = Derivative(
+    "AddmmBackward0",
+    lambda bias, input, weight: linear(input, weight, bias),
+    kind="bilinear",
+    bias=lambda grad: grad,
+    input=lambda grad, weight: matmul(grad, conj(weight)),
+    weight=lambda grad, input: matmul(transpose(_rows(grad), 0, 1), conj(_rows(input))),
+)
 
 
 def _rows(batch: Tensor) -> Tensor:
@@ -52,8 +52,7 @@ def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     result = found.run(Tensor, input, weight) if bias is None else found.run(Tensor, input, weight, bias)
     if recording(weight, input, bias):
         name = "ViewBackward0" if len(input._spec.shape) != 2 else "MmBackward0" if bias is None else "AddmmBackward0"
-        saved = input if requires_grad(weight) else None, weight if requires_grad(input) else None
-        record(name, result, (bias, input, weight), _backward, *saved)
+        _LINEAR.record(result, bias, input, weight, name=name)
     return result
 
 

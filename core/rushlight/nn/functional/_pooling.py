@@ -9,19 +9,18 @@ from typing import Any
 
 import numpy as np
 
-from rushlight._autograd.graph import Gradients
-from rushlight._autograd.mode import mode
 from rushlight._base.dtypes import INTEGERS, int32, integer_range
 from rushlight._base.formats import MemoryFormat, format_strides
 from rushlight._base.layout import Shape, broadcast_strides
 from rushlight._base.memo import memoize
-from rushlight._define import public, record, recording
+from rushlight._define import Derivative, public, recording
 from rushlight._define.arguments import Ints, as_int, as_ints, fitting
 from rushlight._dispatch.array import restride
 from rushlight._dispatch.planning import new_plan
 from rushlight._dispatch.replay import Plan
 from rushlight._dispatch.transfer import from_host
 from rushlight._ops.creation.allocation import index_dtype
+from rushlight._ops.shapes.reordering import constant_pad_nd
 from rushlight._tensor import Tensor
 from rushlight.nn.functional._selecting import meta_table, tabulated
 from rushlight.nn.functional._sliding import as_volumes, kept_format, per_axis, require_spatial, triple, window_count
@@ -118,14 +117,19 @@ def _run(kernel: str, geometry: _Geometry, first: Tensor, second: Tensor | None 
     return found.run(Tensor, first, second)
 
 
-def _max_backward(grad: Tensor, needed: Sequence[object], geometry: _Geometry, input: Tensor) -> Gradients:
-    if not mode.grad:
-        return (_run("max_pool_backward", geometry, grad, input),)
+def _picked_maxima(geometry: _Geometry, input: Tensor) -> Tensor:
     # The first element of each row is a spare, for the windows that have no tap inside.
     rank = len(geometry.window)
-    slots = _run("argmax_pool", geometry, input).flatten(-rank) + 1
-    rows = grad.new_zeros(*geometry.source[:-rank], math.prod(geometry.source[-rank:]) + 1)
-    return (rows.scatter_add(-1, slots, grad.flatten(-rank))[..., 1:].reshape(geometry.source),)
+    rows = constant_pad_nd(input.flatten(-rank), (1, 0), -math.inf)
+    return rows.gather(-1, _run("argmax_pool", geometry, input).flatten(-rank) + 1).reshape(geometry.pooled)
+
+
+_MAXIMA = Derivative(
+    "",
+    _picked_maxima,
+    jointly=("input", lambda grad, needed, geometry, input: (_run("max_pool_backward", geometry, grad, input),)),
+    composite=_picked_maxima,
+)
 
 
 def max_pool(
@@ -148,7 +152,7 @@ def max_pool(
         result = _run("max_pool", geometry, input)
     if recording(input):
         name = ("SqueezeBackward1", "MaxPool2DWithIndicesBackward0", "MaxPool3DWithIndicesBackward0")[rank - 1]
-        record(name, result, (input,), _max_backward, geometry, input)
+        _MAXIMA.record(result, geometry, input, name=name)
     return (result, _run("argmax_pool", geometry, input)) if return_indices else result
 
 
@@ -174,14 +178,16 @@ def _averaged(adjoint: bool, geometry: _Geometry, input: Tensor, divisors: tuple
     result = _run("avg_pool_backward" if adjoint else "avg_pool", geometry, input, table)
     if recording(input):
         name = ("SqueezeBackward1", "AvgPool2DBackward0", "AvgPool3DBackward0")[len(geometry.window) - 1]
-        record(name, result, (input,), _average_backward, adjoint, geometry, divisors)
+        _AVERAGES.record(result, adjoint, geometry, input, divisors, name=name)
     return result
 
 
-def _average_backward(
-    grad: Tensor, needed: Sequence[object], adjoint: bool, geometry: _Geometry, divisors: tuple[bool, int | None]
-) -> Gradients:
-    return (_averaged(not adjoint, geometry, grad, divisors),)
+_AVERAGES = Derivative(
+    "",
+    _averaged,
+    kind="linear",
+    input=lambda grad, adjoint, geometry, divisors: _averaged(not adjoint, geometry, grad, divisors),
+)
 
 
 def avg_pool(

@@ -11,9 +11,8 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from rushlight._autograd.graph import Gradients
-from rushlight._autograd.mode import mode, no_grad
-from rushlight._autograd.recomputing import recomputed_gradients
-from rushlight._define import record, recording
+from rushlight._autograd.mode import unrecorded
+from rushlight._define import Derivative, recording
 from rushlight._define.arguments import require_same_dtype
 from rushlight._dispatch.planning import same_device
 from rushlight._ops.products.matmul import matmul, matmul_add
@@ -59,9 +58,11 @@ def _history(steps: Steps, initial: Tensor) -> Tensor:
     return history
 
 
-def _intermediate(steps: Steps, like: Tensor, kept: bool) -> tuple[Tensor, Sequence[int]]:
+def _intermediate(steps: Steps, like: Tensor, for_backward: bool) -> tuple[Tensor, Sequence[int]]:
     """Room for a value of each step: of all steps at once, if it is to be kept for backward."""
-    return like.new_empty(steps.rows if kept else steps.batch, like._spec.shape[1]), steps.here if kept else steps.top
+    return like.new_empty(
+        steps.rows if for_backward else steps.batch, like._spec.shape[1]
+    ), steps.here if for_backward else steps.top
 
 
 def _by_gate(count: int, rows: Tensor, starts: Sequence[int]) -> Stepped:
@@ -77,10 +78,10 @@ def _both_biases(given: Inputs) -> Tensor | None:
     return None if given.b_ih is None else given.b_ih + given.b_hh
 
 
-def _lstm_forward(steps: Steps, given: Inputs, hs: Tensor, kept: bool) -> tuple[Tensor | None, ...]:
+def _lstm_forward(steps: Steps, given: Inputs, hs: Tensor, for_backward: bool) -> tuple[Tensor | None, ...]:
     projected, cs = _projected(given, _both_biases(given)), _history(steps, given.c)
-    gates, new_h = _intermediate(steps, projected, kept), (hs, steps.after)
-    cell_h = new_h if given.w_hr is None else _intermediate(steps, cs, kept)
+    gates, new_h = _intermediate(steps, projected, for_backward), (hs, steps.after)
+    cell_h = new_h if given.w_hr is None else _intermediate(steps, cs, for_backward)
     steps.loop(
         ("addmm", gates, (hs, steps.before), (given.w_hh.t(), None), (projected, steps.here)),
         ("lstm_cell", cell_h, (cs, steps.after), _by_gate(4, *gates), (cs, steps.before)),
@@ -89,8 +90,10 @@ def _lstm_forward(steps: Steps, given: Inputs, hs: Tensor, kept: bool) -> tuple[
     return cs, gates[0], None if given.w_hr is None else cell_h[0]
 
 
-def _lstm_backward(steps: Steps, given: Inputs, grads: Any, carry: Tensor, hs: Tensor, *kept: Tensor) -> _Gradients:
-    (cs, gates, cell_hs), here, top = kept, steps.here, steps.top
+def _lstm_backward(
+    steps: Steps, given: Inputs, grads: Any, carry: Tensor, hs: Tensor, *intermediates: Tensor
+) -> _Gradients:
+    (cs, gates, cell_hs), here, top = intermediates, steps.here, steps.top
     grad_gates = gates.new_empty(gates.shape)
     terms: list[Stepped] = [(grads[0], here), (carry, top)]
     # The steps take turns to write each half. In both, a sequence that has not been reached yet has its last gradient.
@@ -113,9 +116,9 @@ def _lstm_backward(steps: Steps, given: Inputs, grads: Any, carry: Tensor, hs: T
     return _Gradients(grad_gates, grad_gates, grad_c.narrow(0, 0, steps.batch), grad_w_hr)
 
 
-def _gru_forward(steps: Steps, given: Inputs, hs: Tensor, kept: bool) -> tuple[Tensor | None, ...]:
+def _gru_forward(steps: Steps, given: Inputs, hs: Tensor, for_backward: bool) -> tuple[Tensor | None, ...]:
     projected = _projected(given, given.b_ih)
-    hidden, old_h = _intermediate(steps, projected, kept), (hs, steps.before)
+    hidden, old_h = _intermediate(steps, projected, for_backward), (hs, steps.before)
     bias = [] if given.b_hh is None else [(given.b_hh.expand(steps.batch, projected.shape[1]), steps.top)]
     steps.loop(
         ("addmm" if bias else "matmul", hidden, old_h, (given.w_hh.t(), None), *bias),
@@ -124,10 +127,14 @@ def _gru_forward(steps: Steps, given: Inputs, hs: Tensor, kept: bool) -> tuple[T
     return projected, hidden[0]
 
 
-def _gru_backward(steps: Steps, given: Inputs, grads: Any, carry: Tensor, hs: Tensor, *kept: Tensor) -> _Gradients:
+def _gru_backward(
+    steps: Steps, given: Inputs, grads: Any, carry: Tensor, hs: Tensor, *intermediates: Tensor
+) -> _Gradients:
     here, direct = steps.here, _intermediate(steps, hs, False)
-    found = _Gradients(kept[0].new_empty(kept[0].shape), kept[1].new_empty(kept[1].shape))
-    gates = [_by_gate(3, each, here) for each in (found.projected, found.hidden, *kept)]
+    found = _Gradients(
+        intermediates[0].new_empty(intermediates[0].shape), intermediates[1].new_empty(intermediates[1].shape)
+    )
+    gates = [_by_gate(3, each, here) for each in (found.projected, found.hidden, *intermediates)]
     steps.loop(
         ("gru_cell_backward", *gates[:2], direct, (grads[0], here), (carry, steps.top), *gates[2:], (hs, steps.before)),
         ("addmm", (carry, steps.top), (found.hidden, here), (given.w_hh, None), direct),
@@ -136,7 +143,9 @@ def _gru_backward(steps: Steps, given: Inputs, grads: Any, carry: Tensor, hs: Te
     return found
 
 
-def _elman_forward(activation: str, steps: Steps, given: Inputs, hs: Tensor, kept: bool) -> tuple[Tensor | None, ...]:
+def _elman_forward(
+    activation: str, steps: Steps, given: Inputs, hs: Tensor, for_backward: bool
+) -> tuple[Tensor | None, ...]:
     projected, total = _projected(given, _both_biases(given)), _intermediate(steps, hs, False)
     kernel, floor = ("tanh", []) if activation == "tanh" else ("maximum", [(hs.new_zeros(1), None)])
     steps.loop(
@@ -173,7 +182,7 @@ def _advanced(kind: str, given: Inputs, projected: Tensor, state: State) -> Stat
 
 def _unrolled(kind: str, steps: Steps, *inputs: Any) -> list[Tensor]:
     """The same results from plain ops, which have every derivative."""
-    given = Inputs(*inputs)
+    given = Inputs(*inputs[: len(Inputs._fields)])
     state, outputs, ended = given.state, [], []
     for projected in linear(given.data, given.w_ih, given.b_ih).split(steps.sizes):
         if (size := len(projected)) < len(state[0]):
@@ -185,12 +194,10 @@ def _unrolled(kind: str, steps: Steps, *inputs: Any) -> list[Tensor]:
 
 
 def _backward(grads: list[Any], needed: Sequence[object], kind: str, steps: Steps, *saved: Any) -> Gradients:
-    given, (hs, *kept) = Inputs(*saved[: len(needed)]), saved[len(needed) :]
-    if mode.grad:
-        return recomputed_gradients(partial(_unrolled, kind, steps), given, needed, grads)
+    given, (hs, *intermediates) = Inputs(*saved[: len(needed)]), saved[len(needed) :]
     grad_out = hs.new_zeros(steps.rows, hs.shape[1]) if grads[0] is None else grads[0].contiguous()
     carry = hs.new_zeros(given.h.shape) if grads[1] is None else hs.new_empty(given.h.shape).copy_(grads[1])
-    found = _LOOPS[kind][1](steps, given, [grad_out, *grads[1:]], carry, hs, *kept)
+    found = _LOOPS[kind][1](steps, given, [grad_out, *grads[1:]], carry, hs, *intermediates)
     wanted: Any = Inputs(*needed)  # type: ignore[arg-type]
     b_ih = found.projected.sum(0) if wanted.b_ih or wanted.b_hh else None
     return (
@@ -203,6 +210,12 @@ def _backward(grads: list[Any], needed: Sequence[object], kind: str, steps: Step
         found.hidden.sum(0) if wanted.b_hh and found.hidden is not found.projected else b_ih,
         found.w_hr,
     )
+
+
+_INPUTS = " ".join(Inputs._fields)
+_LAYER = Derivative(
+    "RnnLayerBackward0", f"kind steps {_INPUTS} *intermediates", jointly=(_INPUTS, _backward), composite=_unrolled
+)
 
 
 @interceptable
@@ -223,13 +236,11 @@ def recur(kind: str, steps: Steps, *inputs: Any) -> Sequence[Tensor]:
     if not (dtype.is_floating_point and steps.rows):
         return _unrolled(kind, steps, *given)
     recorded = recording(*given)
-    with no_grad():
+    with unrecorded():
         hs = _history(steps, given.h)
-        kept = _LOOPS[kind][0](steps, given, hs, recorded)
+        intermediates = _LOOPS[kind][0](steps, given, hs, recorded)
         # The output is a copy, which its user may change in place without spoiling backward.
         results = [hs.narrow(0, steps.batch, steps.rows).clone(), steps.final(hs)]
         if given.c is not None:
-            results.append(steps.final(kept[0]))
-    if recorded:
-        record("RnnLayerBackward0", results, given, _backward, kind, steps, *given, hs, *kept)
-    return results
+            results.append(steps.final(intermediates[0]))
+    return _LAYER.record(results, kind, steps, *given, hs, *intermediates)

@@ -1,4 +1,4 @@
-"""The nodes behind the norms: one launch forward and one backward, or a formula if that must be differentiated."""
+"""The nodes behind the norms: one launch forward and one backward, or a formula for any other derivative."""
 
 from __future__ import annotations
 
@@ -6,11 +6,10 @@ import math
 from collections.abc import Sequence
 
 from rushlight._autograd.graph import Gradients
-from rushlight._autograd.mode import mode
 from rushlight._base.formats import MemoryFormat, contiguous_format, format_strides, suggested_format
 from rushlight._base.layout import Shape
 from rushlight._base.memo import memoize
-from rushlight._define import record, recording
+from rushlight._define import Derivative, recording
 from rushlight._dispatch.array import Array, wrap
 from rushlight._dispatch.planning import plan
 from rushlight._dispatch.replay import Plan
@@ -25,16 +24,10 @@ def per_channel(values: Tensor, rank: int) -> Tensor:
     return values.reshape(values._spec.numel, *[1] * (rank - 2))
 
 
-def _differentiable_backward(
-    grad: Tensor, input: Tensor, weight: Tensor, eps: float, dims: Shape, centred: bool
-) -> tuple[Tensor, Tensor, Tensor]:
-    """The input's gradient, and the terms whose sums are those of the weight and the bias."""
-    grad, x = widened(grad), widened(input)
-    x, g = x - x.mean(dims, True) if centred else x, grad * weight
-    factor = ((x * x).mean(dims, True) + eps).rsqrt()
-    z = x * factor
-    pulled = g - z * (g * z).mean(dims, True)
-    return (pulled - g.mean(dims, True) if centred else pulled) * factor, grad * z, grad
+def _composed(input: Tensor, weight: Tensor, bias: Tensor, eps: float, dims: Shape, centred: bool) -> Tensor:
+    x = widened(input)
+    x = x - x.mean(dims, True) if centred else x
+    return (x * ((x * x).mean(dims, True) + eps).rsqrt() * weight + bias).to(input._spec.dtype)
 
 
 @memoize
@@ -45,21 +38,25 @@ def _rows_plan(input: Spec, weight: Spec, bias: Spec, centred: bool) -> Plan:
 def standardised_rows(input: Tensor, weight: Tensor, bias: Tensor, eps: float, centred: bool) -> Tensor:
     """Layer or RMS normalisation of the last dimension of an input that is not empty."""
     result = _rows_plan(input._spec, weight._spec, bias._spec, centred).run(Tensor, input, weight, bias, eps)
-    if recording(input, weight, bias):
-        record("NativeLayerNormBackward0", result, (input, weight, bias), _rows_backward, input, weight, eps, centred)
-    return result
+    return _ROWS.record(result, input, weight, bias, eps, centred) if recording(input, weight, bias) else result
 
 
 def _rows_backward(
-    grad: Tensor, needed: Sequence[object], input: Tensor, weight: Tensor, eps: float, centred: bool
+    grad: Tensor, needed: Sequence[object], input: Tensor, weight: Tensor, bias: Tensor, eps: float, centred: bool
 ) -> Gradients:
-    if mode.grad:
-        return _differentiable_backward(grad, input, weight, eps, (-1,), centred)
     spec = input._spec
     rows = [each.reshape(-1, spec.shape[-1]) for each in (grad, input)]
     grads = run_many(Tensor, "layer_norm_backward", *rows, weight, eps, dtype=spec.dtype, centred=centred)
     grads[0]._spec = contiguous_spec(spec.device, spec.dtype, spec.shape)
     return grads
+
+
+_ROWS = Derivative(
+    "NativeLayerNormBackward0",
+    standardised_rows,
+    jointly=("input weight bias", _rows_backward),
+    composite=lambda input, weight, bias, eps, centred: _composed(input, weight, bias, eps, (-1,), centred),
+)
 
 
 @memoize
@@ -87,21 +84,27 @@ def standardised_channels(
     format, dense, cube = _channels_layout(input._spec)
     result, mean, variance = run_many(Tensor, "batch_norm", _as_cube(input, format, cube), weight, bias, eps)
     result._spec = dense
-    if recording(input, weight, bias):
-        saved = input, weight, mean, variance, eps
-        record("NativeBatchNormBackward0", result, (input, weight, bias), _channels_backward, *saved)
-    return result, mean, variance
+    return _CHANNELS.record(result, input, weight, bias, eps, mean, variance), mean, variance
+
+
+def _channels_composed(input: Tensor, weight: Tensor, bias: Tensor, eps: float, *moments: Tensor) -> Tensor:
+    rank = input.dim()
+    return _composed(input, per_channel(weight, rank), per_channel(bias, rank), eps, (0, *range(2, rank)), True)
 
 
 def _channels_backward(
-    grad: Tensor, needed: Sequence[object], input: Tensor, weight: Tensor, mean: Tensor, variance: Tensor, eps: float
+    grad: Tensor, needed: Sequence[object], input: Tensor, weight: Tensor, bias: Tensor, eps: float, *moments: Tensor
 ) -> Gradients:
-    if mode.grad:
-        dims = (0, *range(2, input.dim()))
-        input_grad, *terms = _differentiable_backward(grad, input, per_channel(weight, input.dim()), eps, dims, True)
-        return input_grad, *(each.sum(dims) for each in terms)
     format, dense, cube = _channels_layout(input._spec)
     cubes = [_as_cube(each, format, cube) for each in (grad, input)]
-    grads = run_many(Tensor, "batch_norm_backward", *cubes, weight, mean, variance, eps)
+    grads = run_many(Tensor, "batch_norm_backward", *cubes, weight, *moments, eps)
     grads[0]._spec = dense
     return grads
+
+
+_CHANNELS = Derivative(
+    "NativeBatchNormBackward0",
+    "input weight bias eps *moments",
+    jointly=("input weight bias", _channels_backward),
+    composite=_channels_composed,
+)

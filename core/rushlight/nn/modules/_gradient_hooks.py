@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from rushlight._autograd.graph import Gradients
-from rushlight._autograd.recording import record, recording
+from rushlight._autograd.recording import edge, needs_node, record, recording
 from rushlight._dispatch.array import wrap
 from rushlight._ops.creation.allocation import zeros
 from rushlight._tensor import Tensor
@@ -68,7 +68,7 @@ class Boundary:
 
 def _tapped(values: tuple[Any, ...], tap: Callable[[_Grads], _Grads]) -> tuple[Any, ...]:
     """The values, with aliases for those that need gradients. `tap` sees and returns a gradient for every value."""
-    places, count = [at for at, value in enumerate(values) if recording(value)], len(values)
+    places, count = [at for at, value in enumerate(values) if needs_node(value)], len(values)
     if not places:
         return values
 
@@ -79,7 +79,7 @@ def _tapped(values: tuple[Any, ...], tap: Callable[[_Grads], _Grads]) -> tuple[A
 
     sources = [values[at] for at in places]
     aliases = [wrap(Tensor, source._storage, source._spec, source._offset) for source in sources]
-    record("BackwardHookFunctionBackward", aliases, sources, backward)
+    record("BackwardHookFunctionBackward", aliases, list(map(edge, sources)), backward, ())
     for alias, source in zip(aliases, sources, strict=True):
         alias._base = base = source if source._base is None else source._base
         alias._base_grad_fn, alias._sealed = base._grad_fn, "stands in for a tensor that a full backward hook watches"

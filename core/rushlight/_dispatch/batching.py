@@ -1,0 +1,207 @@
+"""`vmap` below autograd. Every kernel maps over its leading dimensions, so one rule batches them all.
+
+A batched storage shows one sample of its memory. Ops and views see only that, and each launch gets a dimension in front
+for each level, along which an operand that is not batched has stride 0.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from rushlight._base import layout
+from rushlight._base.layout import Shape
+from rushlight._base.memo import memoize
+from rushlight._dispatch.array import (
+    Alias,
+    Array,
+    ArrayT,
+    Input,
+    Linked,
+    Owned,
+    Storage,
+    allocate,
+    clock,
+    restride,
+    wrap,
+)
+from rushlight._dispatch.flipping import Flipped, flip_of, flipped
+from rushlight._dispatch.interpreters import Interpreter, Owner, Purpose, T, access, draw
+from rushlight._dispatch.planning import check_target, planner
+from rushlight._dispatch.replay import Plan
+from rushlight._dispatch.running import write
+from rushlight.plugin._call import Call, Scalar, Spec, contiguous_spec, intern_spec
+
+Batch = dict["Level", int]
+"""For each level, outermost first, the bytes from one sample to the next."""
+
+_SEPARABLE = {"matmul": "mn", "addmm": "mn", "conv": "n", "conv_transpose": "n"}
+"""Core dimensions that a kernel only maps over. A batch that joins one makes a large product of many small ones."""
+
+
+class Level(Interpreter):
+    """One call of `vmap`. It is on the thread only to see the random draws."""
+
+    def __init__(self, size: int, randomness: str) -> None:
+        self.size, self.randomness, self.is_open = size, randomness, True
+        clock[0] += 1
+        self.started = clock[0]
+
+    def draw(self, sample: Callable[[int], Array], count: int) -> Array:
+        if self.randomness == "error":
+            raise RuntimeError(
+                "vmap: called random operation while in randomness error mode. Please either use the 'same' or "
+                "'different' randomness flags on vmap or perform the randomness operation out of vmap"
+            )
+        if self.randomness == "same":
+            return draw(sample, count)
+        flat = draw(sample, self.size * count)
+        samples = entered(type(flat), restride(Array, flat, (self.size, count), (count, 1)), self, 0)
+        storage = Storage(None, samples._spec)
+        storage.owner, samples._storage = samples._storage.owner, storage
+        return samples
+
+
+def batch_of(storage: Storage) -> Batch:
+    """The levels along which a storage's elements differ."""
+    owner = storage.owner
+    if isinstance(owner, Flipped):
+        owner = owner.memory.owner
+    return owner.batch if isinstance(owner, Batched) else {}
+
+
+def entered(cls: type[ArrayT], array: Array, level: Level, dim: int) -> ArrayT:
+    """The array as a batch of its slices along a dimension."""
+    spec = array._spec
+    batch = {**batch_of(array._storage), level: spec.strides[dim] * spec.dtype.itemsize}
+    shape, strides = (each[:dim] + each[dim + 1 :] for each in (spec.shape, spec.strides))
+    return restride(cls, _rebatched(array, batch), shape, strides)
+
+
+def left(cls: type[ArrayT], array: Array, level: Level, dim: int) -> ArrayT:
+    """The samples of a level, side by side along a new dimension."""
+    spec, batch = array._spec, dict(batch_of(array._storage))
+    stride = batch.pop(level, 0) // spec.dtype.itemsize
+    shape, strides = (
+        (*spec.shape[:dim], level.size, *spec.shape[dim:]),
+        (*spec.strides[:dim], stride, *spec.strides[dim:]),
+    )
+    return restride(cls, _rebatched(array, batch), shape, strides)
+
+
+def _rebatched(array: Array, batch: Batch) -> Array:
+    flip = flip_of(array._storage)
+    window = wrap(Array, flipped(array._storage, flip), array._spec, array._offset)
+    memory = owner.beneath(window)._storage if isinstance(owner := window._storage.owner, Batched) else window._storage
+    ordered = dict(sorted(batch.items(), key=lambda pair: pair[0].started))
+    storage = Owned(Batched(memory, ordered), window._storage) if batch else Linked(memory, window._storage)
+    return wrap(Array, flipped(storage, flip), array._spec, array._offset)
+
+
+class Batched(Owner):
+    """The owner of a storage whose elements differ from sample to sample."""
+
+    def __init__(self, memory: Storage, batch: Batch) -> None:
+        super().__init__(memory)
+        self.batch = batch
+
+    def launch(self, plan: Plan, outputs: Sequence[Array], inputs: Sequence[Input]) -> None:
+        operands: list[Any] = [*outputs, *inputs]
+        owners = [each._storage.owner if isinstance(each, Array) else None for each in operands]
+        batches = [each.batch if isinstance(each, Batched) else {} for each in owners]
+        levels = sorted({level for batch in batches for level in batch}, key=lambda level: level.started)
+        for at, output in enumerate(outputs):
+            if len(batches[at]) < len(levels):
+                owners[at] = widened = _widen(output._storage, levels, keep=not plan.call.fresh)
+                batches[at] = widened.batch
+        steps = tuple([tuple([batch.get(level, 0) for level in levels]) for batch in batches])
+        whole = _batched_plan(plan, tuple([level.size for level in levels]), steps)
+        whole.write(
+            *[
+                owner.beneath(each) if isinstance(owner, Batched) else each
+                for owner, each in zip(owners, operands, strict=True)
+            ]
+        )
+
+    def access(self, purpose: Purpose, array: Array, proceed: Callable[[Array], T]) -> T:
+        if purpose not in ("check", "move"):
+            raise RuntimeError(
+                "vmap: It looks like you're calling .item() on a Tensor, using it in data-dependent control flow, "
+                "or calling an op such as nonzero() whose shape depends on its values. Those differ from sample to "
+                "sample, so there is no one answer. Use torch.where(), or do it outside vmap."
+            )
+        for level in reversed(self.batch):
+            array = left(Array, array, level, 0)
+        result: Any = access(purpose, array, proceed)
+        for level in self.batch if purpose == "move" else ():
+            result = entered(type(result), result, level, 0)
+        return result  # type: ignore[no-any-return]
+
+
+def _widen(storage: Storage, levels: Sequence[Level], *, keep: bool) -> Batched:
+    """Give each sample its own copy of a storage that was made for the batch."""
+    while isinstance(storage, Alias) and not isinstance(storage, Owned):
+        storage = storage.origin
+    old, spec = batch_of(storage), storage.spec
+    is_own = not isinstance(storage, Owned) and storage.shared is not True and isinstance(storage.owner, Batched | None)
+    if not is_own or any(storage.born < level.started for level in levels if level not in old):
+        raise RuntimeError(
+            "vmap: inplace arithmetic(self, *extra_args) is not possible because `self` is not being vmapped over, "
+            "but what is written to it differs from sample to sample. Use the op that is not in-place, or make the "
+            "tensor from a batched one, as by x.new_zeros()."
+        )
+    shape = (*[level.size for level in levels], spec.numel)
+    whole = allocate(Array, contiguous_spec(spec.device, spec.dtype, shape))
+    if keep:
+        samples = wrap(Array, storage, contiguous_spec(spec.device, spec.dtype, shape[-1:]))
+        for level in reversed(levels):
+            samples = left(Array, samples, level, 0)
+        write("copy", whole, samples)
+    steps = [stride * spec.dtype.itemsize for stride in whole._spec.strides]
+    owner = Batched(whole._storage, dict(zip(levels, steps, strict=False)))
+    storage.handle, storage.owner = None, owner
+    return owner
+
+
+@memoize
+def _batched_plan(plan: Plan, sizes: Shape, steps: tuple[Shape, ...]) -> Plan:
+    call, count = plan.call, len(plan.call.outputs)
+    specs: list[Any] = [
+        each if isinstance(each, Scalar) else _prefixed(each, sizes, step)
+        for each, step in zip(call.outputs + call.inputs, steps, strict=True)
+    ]
+    for output in () if call.kernel.updates else specs[:count]:
+        check_target(output, output.shape)
+    for name in _SEPARABLE.get(call.kernel.name, ""):
+        specs = _folded(call, specs, name)
+    whole = Call(call.kernel, call.dtype, tuple(specs[:count]), tuple(specs[count:]), call.attributes, fresh=call.fresh)
+    return planner(call.kernel.name, call.dtype, specs[0].device).plan(whole)
+
+
+def _prefixed(spec: Spec, sizes: Shape, steps: Shape) -> Spec:
+    strides = tuple(step // spec.dtype.itemsize for step in steps)
+    return intern_spec(spec.device, spec.dtype, sizes + spec.shape, strides + spec.strides)
+
+
+def _folded(call: Call, specs: list[Spec], name: str) -> list[Spec]:
+    """The operands, with every batch dimension joined to a core dimension that it can be."""
+    cores = [each.core for each in call.kernel.outputs + call.kernel.inputs]
+    for dim in reversed(range(len(specs[0].shape) - len(cores[0]))):
+        joined = [
+            _joined(spec, dim, core.index(name) - len(core) if name in core else None)
+            for spec, core in zip(specs, cores, strict=True)
+        ]
+        specs = list(filter(None, joined)) if all(joined) else specs
+    return specs
+
+
+def _joined(spec: Spec, dim: int, into: int | None) -> Spec | None:
+    shape, strides = list(spec.shape), list(spec.strides)
+    size, stride = shape.pop(dim), strides.pop(dim)
+    if into is None and stride and size > 1:
+        return None
+    if into is not None:
+        if len(runs := layout.coalesce((size, shape[into]), (stride, strides[into]))) > 1:
+            return None
+        shape[into], strides[into] = size * shape[into], runs[0][1] if runs else 1
+    return intern_spec(spec.device, spec.dtype, tuple(shape), tuple(strides))

@@ -1,0 +1,22 @@
+"""The ways into and out of a level of `vmap`, each of which is the other's gradient."""
+
+from __future__ import annotations
+
+from rushlight._define import Derivative, method
+from rushlight._dispatch.batching import Level, entered, left
+from rushlight._tensor import Tensor
+
+
+def enter(input: Tensor, level: Level, dim: int) -> Tensor:
+    """The tensor as a batch of its slices along a dimension, over the same memory."""
+    return _ENTER.record(entered(Tensor, input, level, dim), input, level, dim)
+
+
+@method(name="_unbatched")
+def leave(input: Tensor, level: Level, dim: int) -> Tensor:
+    """The samples of a level side by side along a new dimension, over the same memory."""
+    return _LEAVE.record(left(Tensor, input, level, dim), input, level, dim)
+
+
+_ENTER = Derivative("BatchBackward0", enter, kind="linear", input=lambda grad, level, dim: leave(grad, level, dim))
+_LEAVE = Derivative("UnbatchBackward0", leave, kind="linear", input=lambda grad, level, dim: enter(grad, level, dim))
