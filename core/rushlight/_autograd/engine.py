@@ -169,6 +169,12 @@ def _apply_with_hooks(node: Node, hooks: Hooks, grads: Gradients, edges: Sequenc
     try:
         given = _run_node_hooks(hooks.before, tuple(grads))
         results = node._apply(list(given), edges) if any(grad is not None for grad in given) else [None] * len(edges)
+        if hooks.after:
+            pairs = zip(results, edges, strict=True)
+            results = [
+                grad if grad is None or edge is None else _conformed(grad, edge[0]._specs[edge[1]], node)
+                for grad, edge in pairs
+            ]
         return _run_node_hooks(hooks.after, tuple(results), given)
     except Exception as error:
         if hooks.origin:

@@ -80,7 +80,7 @@ class Level(Scope):
         if tangent is not None and _coincide(primal, target):
             self.attach(target, tangent)
             return
-        if whole is None or whole._storage.watched:  # a graph may have saved it
+        if whole is None or whole._storage.watched or (mode.grad and base._requires_grad):  # a graph may have saved it
             whole = _blank_like(primal).copy_(0 if whole is None else whole)
             self._store(base, _Dual(primal, whole))
         _window(whole, primal, target).copy_(0 if tangent is None else tangent)

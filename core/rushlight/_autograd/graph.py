@@ -12,7 +12,6 @@ from rushlight._autograd.mode import mode, unrecorded
 from rushlight._dispatch.batching import Batch, batch_of
 from rushlight._tensor import Tensor
 from rushlight._tensor.modes import audience, unseen
-from rushlight.plugin._call import Spec
 
 Edge = tuple["Node", int]
 """Where a tensor's gradient goes: the node that made it, and which of its outputs it is."""
@@ -101,21 +100,28 @@ class Node:
         "_specs",
     )
 
-    def __init__(self, backward: Backward | None, edges: Sequence[Edge | None], specs: Sequence[Spec]) -> None:
+    def __init__(self, backward: Backward | None, edges: Sequence[Edge | None], outputs: Sequence[Any]) -> None:
         self._backward = backward
         self._edges = edges
-        self._specs = specs
-        """Those of the op's outputs."""
+        self._describe(outputs)
         self._saved: Sequence[Any] | None = ()
         """What `_backward` takes, with a Saved for each tensor; None once those have been freed."""
         self._holds_tensors = False
         self._hooks: Hooks | None = None
-        self._batches: dict[int, Batch] | None = None
-        """The levels of `vmap` of each output that has any."""
         self._sequence = next(_sequence)
         """Larger than that of every node that its edges lead to."""
         for observer in observers:
             observer(self)
+
+    def _describe(self, outputs: Sequence[Any]) -> None:
+        """Note what the gradient of each output, which may be None, has to be like."""
+        self._specs: list[Any] = []
+        self._batches: dict[int, Batch] | None = None
+        """The levels of `vmap` of each output that has any."""
+        for each in outputs:
+            if each is not None and each._storage.owner is not None:
+                self._batches = {**(self._batches or {}), len(self._specs): batch_of(each._storage)}
+            self._specs.append(None if each is None else each._spec)
 
     def _apply(self, grads: list[Tensor | None], needed: Sequence[object]) -> Gradients:
         """The gradients of the op's inputs, from those of its outputs, of which there is at least one."""
@@ -225,7 +231,5 @@ def set_history(tensor: Tensor, node: Node, output: int = 0) -> None:
         node._own_hooks().retained[output] = previous._own_hooks().retained.pop(tensor._output_nr)
     tensor._requires_grad = tensor._storage.watched = True
     tensor._grad_fn = node
-    if tensor._storage.owner is not None:
-        node._batches = {**(node._batches or {}), output: batch_of(tensor._storage)}
     if output != tensor._output_nr:
         tensor._output_nr = output

@@ -22,9 +22,8 @@ class AccumulateGrad(Node):
     __slots__ = ("_lock", "variable")
 
     def __init__(self, variable: Tensor) -> None:
-        super().__init__(None, (), (variable._spec,))
+        super().__init__(None, (), (variable,))
         self.variable = variable
-        self._batches = {0: batch_of(variable._storage)} if variable._storage.owner else None
         self._lock = threading.Lock()
 
     def _apply(self, grads: list[Tensor | None], needed: Sequence[object]) -> Gradients:

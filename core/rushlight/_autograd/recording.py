@@ -44,7 +44,7 @@ def grad_fn(tensor: Tensor) -> Node | None:
     if base is not None and base._grad_fn is not tensor._base_grad_fn:
         if tensor._sealed:
             raise _sealed_error(tensor, "its base or another view of its base has been modified inplace")
-        node = node_class("AsStridedBackward0")(window_backward, (edge(base),), (tensor._spec,))
+        node = node_class("AsStridedBackward0")(window_backward, (edge(base),), (tensor,))
         node._saved = windows(base, tensor)
         set_history(tensor, node)
         tensor._base_grad_fn = base._grad_fn
@@ -130,7 +130,7 @@ def rebase(target: Tensor, source: Edge) -> None:
     if base is None:
         set_history(target, *source)
         return
-    node = node_class("CopySlices")(overwrite_backward, (edge(base), source), (base._spec,))
+    node = node_class("CopySlices")(overwrite_backward, (edge(base), source), (base,))
     node._saved = windows(base, target)
     set_history(base, node)
 
@@ -146,8 +146,7 @@ def new_node(
     name: str, outputs: Sequence[Tensor], edges: Sequence[Edge | None], backward: Backward, saved: Sequence[Any]
 ) -> Node:
     """One that is still to be given to its outputs."""
-    specs = (outputs[0]._spec,) if len(outputs) == 1 else [each._spec for each in outputs]
-    node = node_class(name)(backward, edges, specs)
+    node = node_class(name)(backward, edges, outputs)
     node._saved = saved
     for each in saved:
         if isinstance(each, Tensor):

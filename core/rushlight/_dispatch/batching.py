@@ -6,6 +6,7 @@ for each level, along which an operand that is not batched has stride 0.
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -37,6 +38,8 @@ Batch = dict["Level", int]
 
 _SEPARABLE = {"matmul": "mn", "addmm": "mn", "conv": "n", "conv_transpose": "n"}
 """Core dimensions that a kernel only maps over. A batch that joins one makes a large product of many small ones."""
+
+_started = operator.attrgetter("started")
 
 
 class Level(Interpreter):
@@ -93,7 +96,7 @@ def _rebatched(array: Array, batch: Batch) -> Array:
     flip = flip_of(array._storage)
     window = wrap(Array, flipped(array._storage, flip), array._spec, array._offset)
     memory = owner.beneath(window)._storage if isinstance(owner := window._storage.owner, Batched) else window._storage
-    ordered = dict(sorted(batch.items(), key=lambda pair: pair[0].started))
+    ordered = {level: batch[level] for level in sorted(batch, key=_started)}
     storage = Owned(Batched(memory, ordered), window._storage) if batch else Linked(memory, window._storage)
     return wrap(Array, flipped(storage, flip), array._spec, array._offset)
 
@@ -107,21 +110,19 @@ class Batched(Owner):
 
     def launch(self, plan: Plan, outputs: Sequence[Array], inputs: Sequence[Input]) -> None:
         operands: list[Any] = [*outputs, *inputs]
-        owners = [each._storage.owner if isinstance(each, Array) else None for each in operands]
-        batches = [each.batch if isinstance(each, Batched) else {} for each in owners]
-        levels = sorted({level for batch in batches for level in batch}, key=lambda level: level.started)
-        for at, output in enumerate(outputs):
-            if len(batches[at]) < len(levels):
-                owners[at] = widened = _widen(output._storage, levels, keep=not plan.call.fresh)
-                batches[at] = widened.batch
-        steps = tuple([tuple([batch.get(level, 0) for level in levels]) for batch in batches])
-        whole = _batched_plan(plan, tuple([level.size for level in levels]), steps)
-        whole.write(
-            *[
-                owner.beneath(each) if isinstance(owner, Batched) else each
-                for owner, each in zip(owners, operands, strict=True)
-            ]
-        )
+        found = {level for each in operands if isinstance(each, Array) for level in batch_of(each._storage)}
+        levels = sorted(found, key=_started)
+        for output in outputs:
+            if len(batch_of(output._storage)) < len(levels):
+                _widen(output._storage, levels, keep=not plan.call.fresh)
+        steps = []
+        for at, each in enumerate(operands):
+            if isinstance(each, Array) and isinstance(owner := each._storage.owner, Batched):
+                operands[at] = owner.beneath(each)
+                steps.append(tuple([owner.batch.get(level, 0) for level in levels]))
+            else:
+                steps.append((0,) * len(levels))
+        _batched_plan(plan, tuple([level.size for level in levels]), *steps).write(*operands)
 
     def access(self, purpose: Purpose, array: Array, proceed: Callable[[Array], T]) -> T:
         if purpose not in ("check", "move"):
@@ -138,7 +139,7 @@ class Batched(Owner):
         return result  # type: ignore[no-any-return]
 
 
-def _widen(storage: Storage, levels: Sequence[Level], *, keep: bool) -> Batched:
+def _widen(storage: Storage, levels: Sequence[Level], *, keep: bool) -> None:
     """Give each sample its own copy of a storage that was made for the batch."""
     while isinstance(storage, Alias) and not isinstance(storage, Owned):
         storage = storage.origin
@@ -158,13 +159,11 @@ def _widen(storage: Storage, levels: Sequence[Level], *, keep: bool) -> Batched:
             samples = left(Array, samples, level, 0)
         write("copy", whole, samples)
     steps = [stride * spec.dtype.itemsize for stride in whole._spec.strides]
-    owner = Batched(whole._storage, dict(zip(levels, steps, strict=False)))
-    storage.handle, storage.owner = None, owner
-    return owner
+    storage.handle, storage.owner = None, Batched(whole._storage, dict(zip(levels, steps, strict=False)))
 
 
 @memoize
-def _batched_plan(plan: Plan, sizes: Shape, steps: tuple[Shape, ...]) -> Plan:
+def _batched_plan(plan: Plan, sizes: Shape, *steps: Shape) -> Plan:
     call, count = plan.call, len(plan.call.outputs)
     specs: list[Any] = [
         each if isinstance(each, Scalar) else _prefixed(each, sizes, step)

@@ -81,7 +81,7 @@ class FunctionCtx(Node):
         """The results as outputs of this node."""
         if not all(_among(each, arguments) and _among(each, results) for each in self._dirty):
             raise RuntimeError("Some elements marked as dirty during the forward method were not inputs and outputs")
-        self._specs = [each._spec if isinstance(each, Tensor) else None for each in results]  # type: ignore[misc]
+        self._describe([each if isinstance(each, Tensor) else None for each in results])
         outputs = [self._output(result, position, arguments) for position, result in enumerate(results)]
         # An input that is returned unchanged is still saved as the input.
         own = [each if _among(each, self._dirty) or not _among(each, arguments) else None for each in results]

@@ -14,6 +14,7 @@ from rushlight._base.memo import memoize
 from rushlight._base.promotion import NUMBER_TYPES, as_number
 from rushlight._define import method
 from rushlight._define.arguments import fitting
+from rushlight._dispatch.batching import batch_of
 from rushlight._dispatch.planning import plan_write
 from rushlight._dispatch.replay import Plan
 from rushlight._dispatch.running import may_alias
@@ -26,7 +27,7 @@ from rushlight._ops.memory.copying import copy_, fill_
 from rushlight._tensor import Operand, Tensor
 from rushlight._tensor.modes import DECLINED, audience, intercept
 from rushlight.plugin._call import Spec
-from rushlight.plugin._device import CPU
+from rushlight.plugin._device import CPU, META
 
 _WHOLE = slice(None)
 _NOT_NUMBERS = (Tensor, slice, Sequence, np.ndarray, type(None), type(Ellipsis))
@@ -153,7 +154,7 @@ def _sorted(input: Tensor, index: Any) -> tuple[Tensor, Indices]:
         if isinstance(item, Tensor):
             # A single truth value picks, or does not, the one position of a new dimension.
             basic += [_WHOLE] * _dims_named(item) or [None]
-            indices.append(item if item._spec.shape else item.view(1))
+            indices.append(item if item._spec.shape or item._spec.dtype not in MASKS else item.view(1))
         elif item is Ellipsis:
             basic += [_WHOLE] * unnamed
             indices += [None] * unnamed
@@ -187,7 +188,7 @@ def _dims_named(item: Any) -> int:
 
 
 def _item(item: Any) -> Any:
-    """A plain int, a slice, None, the ellipsis, a tensor with dimensions, or a tensor that is one truth value."""
+    """A plain int, a slice, None, the ellipsis, or a tensor: an index, a mask or one truth value."""
     kind = type(item)
     if kind is slice:
         return _WHOLE if item.start is None and item.stop is None and item.step is None else item
@@ -200,7 +201,9 @@ def _item(item: Any) -> Any:
     spec = item._spec
     if spec.shape or spec.dtype not in INTEGERS:
         return item
-    return item.bool() if spec.dtype is uint8 else read_element(item)
+    if spec.dtype is uint8:
+        return item.bool()
+    return item if batch_of(item._storage) or spec.device is META else read_element(item)
 
 
 def _from_data(data: Any) -> Tensor:

@@ -13,7 +13,7 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 from rushlight._autograd.graph import Gradients, Node, node_class
-from rushlight._autograd.recording import edge, grad_fn, recording
+from rushlight._autograd.recording import edge, grad_fn, needs_node
 from rushlight._base import trees
 from rushlight._tensor import Tensor
 from rushlight._tensor.modes import DECLINED, FunctionMode, thread
@@ -40,13 +40,12 @@ class Watching(FunctionMode):
 
     def _intercept(self, function: Callable[..., Any], arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
         operands = _operands(function, arguments, keywords)
-        if not recording(*operands):
+        if not needs_node(*operands):
             return DECLINED
         if function is F.linear and (result := _as_product(*arguments, **keywords)) is not None:
             return result
         edges = list(map(edge, operands))
-        specs: list[Any] = [None if each is None else each._spec for each in operands]
-        entrance = node_class("BackwardHookFunctionBackward")(_passed_on, edges, specs)
+        entrance = node_class("BackwardHookFunctionBackward")(_passed_on, edges, operands)
         result = thread.apart_from(self, function, *arguments, **keywords)
         for node in map(grad_fn, _tensors(result)):
             # The single node of a tensor op is laid out as PyTorch's is, with a place for each number too.
