@@ -96,7 +96,7 @@ def _teach_multiprocessing() -> None:
 
     from rushlight._runtime.sharing import courier
 
-    ForkingPickler.reducer_override = _reduce  # type: ignore[method-assign,assignment]  # its registry knows no subclasses
+    ForkingPickler.reducer_override = _reduce  # type: ignore[method-assign]  # its registry knows no subclasses
     courier.prepare()
 
 

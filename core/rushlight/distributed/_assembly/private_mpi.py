@@ -37,7 +37,7 @@ class PrivateMPI:
         original = ctypes.CDLL(spec.origin)
         if sys.platform != "linux" or not hasattr(original, "MPIR_Err_create_code"):
             raise RuntimeError(
-                "Ranks that no MPI launcher has started need MPICH, on Linux: pip install 'rushlight[distributed]'. "
+                "Ranks that no MPI launcher has started need MPICH, on Linux: pip install mpi4py mpich. "
                 "With any other MPI, start them with its own `mpiexec -n N rushlight run SCRIPT`."
             )
         library = _file_of(original.MPI_Init_thread)
