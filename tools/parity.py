@@ -38,6 +38,12 @@ QUICK = {
     "gradients": "--samples 10 --grad",
     "errors": "tensor --errors",
     "example": "--samples 3 --dtypes float32 --device example",
+    "meta": "--sweep meta --samples 3 --dtypes float32,int64",
+    "meta-gradients": "--sweep meta --samples 2 --grad",
+    "out": "--sweep out --samples 2 --dtypes float32,int64",
+    "autocast": "--sweep autocast --samples 4 --dtypes float32",
+    "autocast-gradients": "--sweep autocast --samples 2 --dtypes float32 --grad",
+    "conjugates": "tensor linalg --sweep conjugates --samples 3 --dtypes complex128,float64",
 }
 OUT_OF_SCOPE = re.compile(
     r"^_[a-z]|^torch\.|^native_|^masked\.|^jiterator|^unsafe_|sparse|_backward|^(?!index_).*_copy$"

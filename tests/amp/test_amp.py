@@ -11,7 +11,13 @@ import rushlight as torch
     torch.einsum('ij,jk',f,f) torch.einsum('ij,ij->ij',f,f) torch.tensordot(f,f,1) torch.cat([h,f]) F.linear(f,f,f[0])
     F.cross_entropy(h,torch.tensor([0,1])) F.mse_loss(h,f) F.softmax(h,1) F.layer_norm(h,(2,),f[0],f[0])
     F.batch_norm(h,f[0],f[0]) nn.BatchNorm1d(2)(h) nn.GroupNorm(1,2)(h) nn.Conv1d(2,2,1)(f) torch.linalg.inv(h)
-    nn.LSTM(2,2)(f)[0].float() nn.GRU(2,2)(h)[0].float() nn.LSTMCell(2,2)(h)[0].float()
+    nn.LSTM(2,2)(f)[0].float() nn.GRU(2,2)(h) nn.GRU(2,2)(f) nn.RNN(2,2)(f) nn.LSTMCell(2,2)(h) nn.LSTMCell(2,2)(f)
+    nn.GRUCell(2,2)(h,f) nn.LSTM(2,3,proj_size=2)(f) nn.LSTM(2,2)(nn.utils.rnn.pack_sequence([f,f[:1]]))[1]
+    f.inner(f) f[0].inner(f[0]) torch.tensordot(f,f) torch.einsum(f,[0,1],f,[0,1],[0,1]) torch.linalg.matmul(f,f)
+    F.pad(h,(1,1),'reflect') F.pad(h,(1,1))
+    F.max_pool3d(h[None,None],1) F.max_pool3d(h[None,None],1,return_indices=True)
+    F.lp_pool3d(h[None,None],2,1) F.local_response_norm(h[None,None],2) h.index_copy(0,torch.tensor([1,0]),f)
+    nn.utils.spectral_norm(nn.Linear(2,2))(f) nn.utils.parametrizations.spectral_norm(nn.Linear(2,2)).weight
     nn.MultiheadAttention(2,1)(f,f,f) nn.TransformerEncoderLayer(2,1,4,0)(f)""".split(),
 )
 def test_ops_choose_pytorchs_precision(agrees, statement):
@@ -30,6 +36,59 @@ def test_products_inside_an_op_keep_their_precision():
     with torch.autocast("cpu"):
         inside = torch.matrix_exp(matrix)
     assert inside.equal(torch.matrix_exp(matrix))
+
+
+@pytest.mark.parametrize("kind", ["GRU", "LSTM"])
+def test_a_slow_recurrent_state_keeps_growing(kind):
+    layer, steps = getattr(torch.nn, kind)(1, 1), torch.zeros(600, 1)
+    for parameter in layer.parameters():
+        parameter.data.zero_()
+    layer.bias_ih_l0.data.copy_(torch.tensor([0.0, 5, 1] if kind == "GRU" else [-5.0, 5, 1, 5]))
+    with torch.autocast("cpu"):
+        output = layer(steps)[0]
+    assert (output - layer(steps)[0]).abs().max() < 2**-8
+
+
+@pytest.mark.parametrize("cached", [True, False])
+def test_a_weight_is_converted_once(cached):
+    layer, hidden, saved = torch.nn.Linear(8, 8), torch.ones(1, 8, requires_grad=True), []
+    keeping = torch.autograd.graph.saved_tensors_hooks(lambda each: saved.append(each) or each, lambda each: each)
+    with torch.autocast("cpu", cache_enabled=cached), keeping:
+        layer(layer(layer(hidden)))
+    assert len({each.data_ptr() for each in saved if each.numel() == 64}) == (1 if cached else 3)
+
+
+@pytest.mark.parametrize("through_data", [False, True])
+def test_a_converted_weight_is_never_stale(through_data):
+    weight, results = torch.ones(1, 1, requires_grad=True), []
+    optimizer = torch.optim.SGD([weight], lr=1)
+    with torch.autocast("cpu"):
+        for _ in range(3):
+            with torch.no_grad():
+                results.append((torch.ones(1, 1) @ weight).item())
+            optimizer.zero_grad()
+            (torch.ones(1, 1) @ weight).backward()
+            weight.data.sub_(weight.grad) if through_data else optimizer.step()
+    assert results == [1, 0, -1]
+
+
+def test_its_settings_follow_pytorch(agrees):
+    def program(torch):
+        def state():
+            product = torch.ones(1, 1) @ torch.ones(1, 1)
+            flags = torch.is_autocast_enabled("cpu"), torch.is_autocast_cache_enabled()
+            return product, str(torch.get_autocast_dtype("cpu")), flags
+
+        with torch.autocast("cpu", torch.float16), torch.autocast("cpu", enabled=False):
+            seen = [state(), torch.autocast("cpu")(state)()]
+            torch.set_autocast_enabled("cpu", True)
+            seen.append(state())
+            torch.set_autocast_dtype("cpu", torch.bfloat16)
+            torch.set_autocast_cache_enabled(False)
+            seen.append(state())
+        return [*seen, state()]
+
+    agrees(program)
 
 
 def test_it_nests_and_holds_for_one_thread_and_device():

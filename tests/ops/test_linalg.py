@@ -217,3 +217,17 @@ def test_a_nan_pivot_reaches_the_whole_solution(agrees, at):
         return torch.linalg.solve(matrices, torch.ones(3))
 
     agrees(program, atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    "source",
+    """ormqr(*torch.geqrf(a),b,left=False) linalg.lu_solve(*torch.linalg.lu_factor(a),b,left=False) svd(a).V
+    svd_lowrank(a,1)[2] linalg.solve(a,b,left=False) linalg.cholesky(a@a.mH,upper=True) fft.ihfft(a.real)
+    linalg.solve_triangular(a,b,upper=True,left=False) linalg.pinv(a.conj()) linalg.matrix_power(a.conj(),1)
+    linalg.multi_dot([a.mH,b.mH]) fft.hfft(a.mH,2) cholesky_inverse(a.conj(),upper=True)""".split(),
+)
+@pytest.mark.parametrize("size", [1, 3])
+def test_a_result_is_no_conjugate_view(source, size):
+    a, b = torch.randn(2, size, size, dtype=torch.cdouble)
+    result = eval(f"torch.{source}", {"torch": torch, "a": a, "b": b})
+    assert result.numpy().tolist() == result.tolist()

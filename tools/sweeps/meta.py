@@ -1,4 +1,4 @@
-"""What PyTorch can do on `meta` gives the shapes and dtypes that it gives on the CPU, and takes no random number."""
+"""On `meta` a call has the CPU's shapes and dtypes and takes no random number, or needs values in PyTorch too."""
 
 from __future__ import annotations
 
@@ -12,11 +12,16 @@ from sweeps.values import Mismatch, compare
 
 
 def check(trial: Trial, options: Any) -> bool:
-    want = Side(torch, "cpu").attempt(trial, options.grad)
-    if want is None or Side(torch, "meta").attempt(trial, options.grad) is None:
+    if (want := Side(torch, "cpu").attempt(trial, options.grad)) is None:
         return False
-    with rushlight.device("meta"):
-        got = Side(rushlight, "meta").run(trial, options.grad)
+    try:
+        with rushlight.device("meta"):
+            got = Side(rushlight, "meta").run(trial, options.grad)
+    except RuntimeError as error:
+        if "meta" in str(error) and Side(torch, "meta").attempt(trial, options.grad) is None:
+            print("NOMETA", trial.entry.name, flush=True)
+            return False
+        raise
     compare(trial.entry.name, got, want, not options.grad, False)
     if not rushlight.get_rng_state().equal(rushlight.Generator().manual_seed(7).get_state()):
         raise Mismatch("the CPU's stream has advanced")

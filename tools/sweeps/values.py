@@ -89,6 +89,8 @@ def check_error(trial: Trial, options: Any) -> bool:
         # What PyTorch merely lacks a kernel for may work here.
         if not isinstance(oracle, trial.error) or re.search("not implemented|not supported", str(oracle)):
             return False
+        if options.device == "meta" and Side(torch, "meta").attempt(trial, False) is not None:
+            return False
         ours = Side(rushlight, options.device)
         ours.function(trial.entry)
         try:

@@ -173,7 +173,7 @@ def svd(input: Tensor, some: bool = True, compute_uv: bool = True) -> Any:
 
     if compute_uv:
         U, S, Vh = linalg.svd(input, not some)
-        return _Svd((U, S, Vh.mH.contiguous()))
+        return _Svd((U, S, Vh.mH.contiguous().resolve_conj()))
     S, (*batch, rows, columns) = linalg.svdvals(input), input._spec.shape
     return _Svd((input.new_zeros(*batch, rows, rows), S, input.new_zeros(*batch, columns, columns)))
 

@@ -22,7 +22,7 @@ def svd_lowrank(A: Tensor, q: int | None, niter: int | None, M: Tensor | None) -
     for _ in range(2 if niter is None else niter):
         basis = qr(A @ qr(A.mH @ basis).Q).Q
     U, S, Vh = svd(basis.mH @ A, False)
-    return basis @ U, S, Vh.mH.contiguous()
+    return basis @ U, S, Vh.mH.contiguous().resolve_conj()
 
 
 def pca_lowrank(A: Tensor, q: int | None, center: bool, niter: int) -> tuple[Tensor, Tensor, Tensor]:

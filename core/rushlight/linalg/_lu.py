@@ -133,4 +133,4 @@ def lu_solve(LU: Tensor, pivots: Tensor, B: Tensor, *, left: bool = True, adjoin
         X = _rows(substitute(factors, substitute(factors, X, upper=False), upper=True, unit=True), order.argsort(-1))
     else:
         X = substitute(LU, substitute(LU, _rows(X, order), upper=False, unit=True), upper=True)
-    return named("LinalgLuSolveBackward0", (X if left else X.mH).contiguous())
+    return named("LinalgLuSolveBackward0", (X if left else X.mH).contiguous().resolve_conj())

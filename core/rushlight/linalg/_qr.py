@@ -114,4 +114,4 @@ def ormqr(packed: Tensor, tau: Tensor, other: Tensor, left: bool, transpose: boo
     product = (
         _reflect(packed, tau, other, bool(transpose)) if left else _reflect(packed, tau, other.mH, not transpose).mH
     )
-    return named("OrmqrBackward0", product.contiguous())
+    return named("OrmqrBackward0", product.contiguous().resolve_conj())

@@ -127,7 +127,8 @@ def weighted_places(
     The weights broadcast over `trailing` dimensions.
     """
     if device is META:
-        return [(meta_table(resize.length), meta_table(resize.length, *[1] * trailing, dtype=dtype))], 1
+        tap = meta_table(resize.length), meta_table(resize.length, *[1] * trailing, dtype=dtype)
+        return [tap], 0 if dtype.is_floating_point else 1
     real = dtype.numpy.type if dtype.is_floating_point else np.float64
     places, weights = _antialiased(resize, mode, real) if antialias else _interpolating(resize, mode == "bicubic", real)
     weights, bits = (weights, 0) if dtype.is_floating_point else _fixed_point(places, weights)
