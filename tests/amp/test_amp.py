@@ -13,6 +13,7 @@ import rushlight as torch
     F.batch_norm(h,f[0],f[0]) nn.BatchNorm1d(2)(h) nn.GroupNorm(1,2)(h) nn.Conv1d(2,2,1)(f) torch.linalg.inv(h)
     nn.LSTM(2,2)(f)[0].float() nn.GRU(2,2)(h) nn.GRU(2,2)(f) nn.RNN(2,2)(f) nn.LSTMCell(2,2)(h) nn.LSTMCell(2,2)(f)
     nn.GRUCell(2,2)(h,f) nn.LSTM(2,3,proj_size=2)(f) nn.LSTM(2,2)(nn.utils.rnn.pack_sequence([f,f[:1]]))[1]
+    F.threshold(h,0.2499,0) torch.addr(f[0,0],h[0],h[0]) h.lu()[0]
     f.inner(f) f[0].inner(f[0]) torch.tensordot(f,f) torch.einsum(f,[0,1],f,[0,1],[0,1]) torch.linalg.matmul(f,f)
     F.pad(h,(1,1),'reflect') F.pad(h,(1,1))
     F.max_pool3d(h[None,None],1) F.max_pool3d(h[None,None],1,return_indices=True)

@@ -36,6 +36,10 @@ def test_other_tensors_are_resized(fill, make):
     assert out.tolist() == [0, 1, 2]
 
 
+def test_trials_fill_a_mask(agrees):
+    agrees(lambda torch: torch.bernoulli(torch.full((9,), 0.5), out=torch.empty(9, dtype=torch.bool)))
+
+
 @pytest.mark.parametrize(
     "source",
     """max(x,0,out=(f,b)) min(x,0,out=(f,b)) cummax(x,0,out=(f,b)) frexp(x,out=(f,b)) neg(x.long(),out=b)

@@ -19,7 +19,6 @@ def check(trial: Trial, options: Any) -> bool:
             got = Side(rushlight, "meta").run(trial, options.grad)
     except RuntimeError as error:
         if "meta" in str(error) and Side(torch, "meta").attempt(trial, options.grad) is None:
-            print("NOMETA", trial.entry.name, flush=True)
             return False
         raise
     compare(trial.entry.name, got, want, not options.grad, False)

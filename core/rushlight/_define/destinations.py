@@ -17,10 +17,15 @@ from rushlight._dispatch.running import write
 from rushlight._tensor import Tensor
 from rushlight.plugin._call import Spec
 
-Out = bool | Literal["lossless", "sets dtype", "keeps shape"] | Callable[[str, Tensor, Tensor, Sequence[Any]], None]
+Out = (
+    bool
+    | Literal["lossless", "converts", "sets dtype", "keeps shape"]
+    | Callable[[str, Tensor, Tensor, Sequence[Any]], None]
+)
 """Whether an op takes `out=`; or, if it is strict about that, a check of `(name, out, result, arguments)`.
 
-A result may be rounded or wrapped to fit, within its category, unless the op is "lossless".
+A result may be rounded or wrapped to fit, within its category, unless the op is "lossless". One that "converts"
+gives results that any dtype holds.
 With "sets dtype", the dtype of `out` is the default of the op's keyword `dtype`, and so what it accumulates in.
 With "keeps shape", an `out` that has the right number of elements is filled as it is.
 """
@@ -63,7 +68,8 @@ def _check(name: str, rule: Out, out: object, result: Tensor, arguments: Sequenc
             f"{name}(): functions with out=... arguments don't support automatic differentiation, but one of the "
             "arguments requires grad."
         )
-    check_cast(result._spec.dtype, out._spec.dtype)
+    if rule != "converts":
+        check_cast(result._spec.dtype, out._spec.dtype)
     if rule == "lossless" and not _holds(out._spec.dtype, result._spec.dtype):
         raise RuntimeError(
             f"{name}(): Expected out tensor to have dtype {result._spec.dtype}, but got {out._spec.dtype} instead"

@@ -46,8 +46,8 @@ _EVERYWHERE = _table(
         """conv1d conv2d conv3d conv_transpose1d conv_transpose2d conv_transpose3d linear prelu
         scaled_dot_product_attention""",
     ),
-    float32=_ops("cholesky cholesky_inverse cholesky_solve geqrf inverse lu_solve orgqr ormqr pinverse prod qr stft")
-    | _ops("nanquantile quantile svd triangular_solve")
+    float32=_ops("cholesky cholesky_inverse cholesky_solve geqrf inverse lu lu_solve orgqr ormqr pinverse prod qr")
+    | _ops("nanquantile quantile stft svd triangular_solve")
     | _named("", "cdist polar view_as_complex")
     | _named("fft.", "fft fft2 fftn hfft ifft ifft2 ifftn ihfft irfft irfft2 irfftn rfft rfft2 rfftn")
     | _named(

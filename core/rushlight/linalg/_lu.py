@@ -14,7 +14,14 @@ from rushlight._ops.creation.allocation import index_dtype
 from rushlight._ops.creation.ranges import arange
 from rushlight._ops.shapes.joining import cat
 from rushlight._tensor import Tensor
-from rushlight.linalg._operands import identity_like, raise_on_failure, require_matrices, require_system
+from rushlight.linalg._operands import (
+    identity_like,
+    matrix_shape,
+    raise_on_failure,
+    require_inexact,
+    require_matrices,
+    require_system,
+)
 from rushlight.linalg._solvers import substitute
 
 _Lu = named_result("linalg_lu", "P L U")
@@ -116,7 +123,8 @@ def _checked_order(name: str, LU: Tensor, pivots: Tensor) -> Tensor:
 
 def lu_unpack(LU: Tensor, pivots: Tensor, unpack_data: bool, unpack_pivots: bool) -> tuple[Tensor, Tensor, Tensor]:
     """P, L and U, from the results of `lu_factor`. What is not asked for is empty."""
-    require_matrices("lu_unpack", LU)
+    require_inexact("lu_unpack", LU, halves=True)
+    matrix_shape("lu_unpack", LU)
     P = _permutation(LU, _checked_order("lu_unpack", LU, pivots)) if unpack_pivots else LU.new_empty(0)
     L, U = _triangles(LU) if unpack_data else (LU.new_empty(0), LU.new_empty(0))
     return P, named("LuUnpackBackward0", L), named("LuUnpackBackward0", U)

@@ -103,8 +103,8 @@ def _other(name: str, dim: Any, keepdim: bool | None, other: Tensor | None) -> T
 
 
 def _reduced_out(name: str, out: Tensor, result: Tensor, arguments: Sequence[object]) -> None:
-    """Only the form with two tensors casts to its `out`."""
-    if sum(isinstance(each, Tensor) for each in arguments) == 1:
+    """Only the form with a dimension does not cast to its `out`."""
+    if not all(isinstance(each, Tensor | None) for each in arguments):
         exact_out(name, out, result, arguments)
 
 

@@ -55,7 +55,7 @@ def _trials(stream: Stream, p: Tensor, shape: layout.Shape, strides: layout.Shap
     return run(Tensor, "bernoulli", words(stream, flat._spec.numel, words_per_fraction(dtype)), flat, dtype=dtype)
 
 
-@op(out=True)
+@op(out="converts")
 @differentiable("BernoulliBackward0", input=zero_gradient)
 def bernoulli(input: Tensor, p: float | None = None, *, generator: Generator | None = None) -> Tensor:
     """1 with the probability that each element gives, or else that `p` gives, and otherwise 0."""
