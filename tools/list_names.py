@@ -1,6 +1,6 @@
-"""Lists the modules and names of PyTorch, or of torchvision, for `rushlight._compat.census`.
+"""Lists the modules and names of one of PyTorch's packages for `rushlight._compat.census`.
 
-    list_names.py torch|torchvision
+    list_names.py torch|torchvision|functorch
 
 It imports each module and looks at what is there; `census.py` describes the format.
 """
@@ -26,7 +26,8 @@ from types import ModuleType
 LISTS = Path(__file__).parents[1] / "core/rushlight/_compat/names"
 
 SKIPPED = re.compile(
-    r"""__main__ | ^torch\.(ops|classes)$ | \._ops\.\w | \._dynamo\.variables | \.elastic\.\w+\.(?!errors|api)\w+\.
+    r"""__main__ | ^torch\.(ops|classes)$ | ^functorch\.(_|dim|einops)
+    | \._ops\.\w | \._dynamo\.variables | \.elastic\.\w+\.(?!errors|api)\w+\.
     | \.examples?\b | \._?test\w*\.\w | \._vendor | \.(bin|lib|include|share|contrib|test)\b
     | \._(numpy|lazy|native|strobelight|refs\.|meta_registrations|\w+_docs)
     | \._inductor\.(?!(config|utils|codecache|compile_fx|decomposition|lowering|pattern_matcher|custom_graph_pass)$)
@@ -191,7 +192,7 @@ def listing(package: str) -> str:
             lines[module].append(f"{name}>{standard}")
         elif isinstance(value, ModuleType):
             lines[module] += [f"{name}>{value.__name__}"] * (value.__name__ in modules)
-        elif package != "torch" and origin(value).partition(".")[0] == "torch":
+        elif package == "torchvision" and origin(value).partition(".")[0] == "torch":
             continue
         elif is_copied or (home, name_at_home) == (module, name):
             lines[module] += [name + told] if (told := description(module, name, value)) is not None else []

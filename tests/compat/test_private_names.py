@@ -88,6 +88,25 @@ def test_a_tensors_dictionary_holds_only_what_users_put_there(agrees):
     agrees(program)
 
 
+def test_replacing_the_dictionary_keeps_the_history_behind_a_mixin(agrees):
+    def program(torch):
+        mixin = type("Mixin", (), {})
+        noted = type("Noted", (type("Other", (), {}), type("Inner", (mixin, torch.Tensor), {})), {})
+        result = (torch.ones(2, requires_grad=True) * 2).as_subclass(noted)
+        result.__dict__ = {"note": 1}
+        return result.requires_grad, dict(vars(result)), result.note
+
+    agrees(program)
+
+
+def test_a_subclass_can_be_left(agrees):
+    def program(torch):
+        marked = torch.ones(2).as_subclass(type("Marked", (torch.Tensor,), {}))
+        return type(marked + 1).__name__, type(marked.as_subclass(torch.Tensor)).__name__
+
+    agrees(program)
+
+
 def test_swapping_tensors(agrees):
     def program(torch):
         weight, plain = torch.nn.Parameter(torch.ones(2)), torch.arange(3)

@@ -45,7 +45,7 @@ def provided(tmp_path_factory):
     return python
 
 
-@pytest.mark.parametrize("first", ["import torch.nn.functional", "from torchvision import transforms"])
+@pytest.mark.parametrize("first", ["import torch.nn.init", "import torchvision", "from functorch import vmap"])
 def test_plain_python_imports_rushlight(provided, first):
     source = f"""{first}
 import importlib.metadata, os, rushlight, torch, torchvision

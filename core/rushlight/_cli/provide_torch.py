@@ -97,6 +97,7 @@ def _install(name: str, site: Path) -> None:
     }
     torchrun = Path(sysconfig.get_path("scripts"), "torchrun")
     if name == "torch":
+        files[site / "functorch/__init__.py"] = _FORWARDER
         files[info / "entry_points.txt"] = "[console_scripts]\ntorchrun = rushlight.distributed.run:main\n"
         files[torchrun] = _TORCHRUN.format(python=shlex.quote(sys.executable))
 

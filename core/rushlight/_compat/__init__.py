@@ -40,7 +40,7 @@ def _member(module: str, namespace: dict[str, Any], own: Callable[[str], Any] | 
         except AttributeError as error:
             if error.name:  # not its refusal, but a look-up inside it that failed
                 raise
-    if name.isidentifier() and (not name.startswith("__") or name in ("__config__", "__future__", "__path__")):
+    if name.isidentifier() and (not name.endswith("__") or name in ("__config__", "__future__", "__path__")):
         if "__path__" in namespace and _find_real(f"{module}.{name}", namespace["__path__"]):
             return importlib.import_module(f"{module}.{name}")
         from rushlight._compat.members import member

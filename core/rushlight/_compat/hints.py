@@ -70,6 +70,7 @@ _NAMES: dict[Callable[..., Any], dict[str, str]] = {
         "._functorch.config": "patch",
         "._inductor.config": "patch",
         "._subclasses.fake_tensor": "unset_fake_temporarily",
+        ".backends": "__allow_nonbracketed_mutation",
         ".compiler": "set_stance substitute_in_graph",
         ".cuda.nvtx": "range",
         ".distributed.tensor.experimental": "register_sharding",

@@ -48,9 +48,7 @@ def _imported(module: str) -> ModuleType:
 @functools.cache
 def _answers_for(module: str) -> ModuleType | None:
     """The module under `answers` whose path is that of one of PyTorch's."""
-    package, *path = module.split(".")
-    if package != "torch":
-        return None
+    path = f"{module}.".removeprefix("torch.").split(".")[:-1]
     place = Path(__file__).with_name("answers").joinpath(*path)
     if place.joinpath("__init__.py").is_file() or place.with_suffix(".py").is_file():
         return importlib.import_module(".".join(["rushlight._compat.answers", *path]))

@@ -7,7 +7,7 @@ from typing import Any, NoReturn
 
 from rushlight._base import layout, trees
 from rushlight._base.formats import contiguous_format, format_strides
-from rushlight._define import method, view_of
+from rushlight._define import view_of
 from rushlight._define.arguments import as_int, as_ints
 from rushlight._define.forms import Form, register_method
 from rushlight._dispatch.array import Array, Storage, wrap
@@ -19,7 +19,6 @@ from rushlight.plugin._call import Spec, contiguous_spec
 from rushlight.plugin._device import META
 
 
-@method
 def as_subclass(input: Tensor, cls: type[Tensor]) -> Tensor:
     """An alias, with the same history, whose class is a subclass of Tensor."""
     if not (isinstance(cls, type) and issubclass(cls, Tensor)):
@@ -103,6 +102,10 @@ def __torch_function__(
 
 def _init_subclass(cls: type[Tensor], /, **keywords: Any) -> None:
     super(Tensor, cls).__init_subclass__(**keywords)
+    attributes = vars(Tensor)["__dict__"]
+    if next(vars(each)["__dict__"] for each in cls.__mro__ if "__dict__" in vars(each)) is not attributes:
+        # A mixin that comes first would show the fields of autograd, and a class cannot be given `__dict__` later.
+        cls.__bases__ = type("ShowsAttributes", (), {"__slots__": (), "__dict__": attributes}), *cls.__bases__
     if _dispatches(cls):
         # However an instance comes about, no op can then compute on its memory behind that method's back.
         slot: Any = vars(Array)["_storage"]
@@ -111,6 +114,7 @@ def _init_subclass(cls: type[Tensor], /, **keywords: Any) -> None:
     modes.admit(cls)
 
 
+register_method("as_subclass", Form(as_subclass, as_subclass))  # no override may change the class that it gives
 register_method("_make_subclass", Form(staticmethod(_make_subclass), _make_subclass))
 register_method("_make_wrapper_subclass", Form(staticmethod(_make_wrapper_subclass), _make_wrapper_subclass))
 register_method("__torch_function__", Form(classmethod(__torch_function__), __torch_function__))

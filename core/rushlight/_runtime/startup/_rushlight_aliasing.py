@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 RELEASES = {"torch": "2.13.0", "torchvision": "0.28.0"}
 """The releases whose behaviour we follow."""
 
-_PACKAGES = {"torchvision": "rushlight.vision", "torch": "rushlight"}
+_PACKAGES = {"functorch": "rushlight._functorch_package", "torchvision": "rushlight.vision", "torch": "rushlight"}
 
 
 def our_module(name: str) -> str | None:
