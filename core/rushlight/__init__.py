@@ -5,8 +5,10 @@ The functions are registered by the modules of `_ops`; type checkers read them f
 
 import importlib as _importlib
 
-from rushlight import _compat, _namespace, _ops, torch_version  # noqa: F401
+from rushlight import _compat, torch_version
+from rushlight._define.forms import DEFERRED as _DEFERRED
 from rushlight._define.forms import FUNCTIONS as _FUNCTIONS
+from rushlight._ops import namespace as _namespace
 
 __version__ = torch_version.TorchVersion("0.1.0")
 
@@ -19,7 +21,14 @@ def __getattr__(name: str) -> object:
     for namespace, names in _namespace._LAZY.items():
         if name in names.split():
             return globals().setdefault(name, getattr(_importlib.import_module(f"rushlight.{namespace}"), name))
+    if name in _DEFERRED:
+        _importlib.import_module(_DEFERRED[name])
+        return globals().setdefault(name, _FUNCTIONS[name].call)
     raise AttributeError(name)
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *_DEFERRED, *" ".join(_namespace._LAZY.values()).split()})
 
 
 _compat.install()

@@ -10,6 +10,7 @@ method a temporary. Users never see that parameter.
 from __future__ import annotations
 
 import functools
+import importlib
 import sys
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar, cast, overload
@@ -59,6 +60,8 @@ _SEEN_AS = {
 
 FUNCTIONS: dict[str, Form] = {}
 METHODS: dict[str, Form] = {}
+DEFERRED: dict[str, str] = {}
+"""The module that would register each of some more functions."""
 
 
 def register_function(name: str, form: Form) -> None:
@@ -72,6 +75,22 @@ def register_method(name: str, form: Form) -> None:
     assert name not in METHODS, f"Tensor.{name} is defined twice"
     METHODS[name] = form
     setattr(Tensor, name, form.call)
+
+
+def defer(module: str, *, ops: str, functions: str = "") -> None:
+    """Offer names that a module of a higher layer registers. It is imported when one of them is first looked up."""
+    DEFERRED.update((name, module) for name in f"{ops} {functions}".split() if not name.startswith("_"))
+    for name in ops.split():
+        setattr(Tensor, name, _DeferredMethod(module, name))
+
+
+class _DeferredMethod(NamedTuple):
+    module: str
+    name: str
+
+    def __get__(self, instance: object, owner: type | None = None) -> Any:
+        importlib.import_module(self.module)
+        return METHODS[self.name].call.__get__(instance, owner)
 
 
 class _Registrar:

@@ -6,6 +6,7 @@ import functools
 import inspect
 import operator
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from types import CodeType
 from typing import Any, Literal, NamedTuple, TypeVar, cast
 
 from rushlight._autograd.forward import Level, Tangents, follow, forget_base
@@ -53,7 +54,7 @@ def node_name(op: str) -> str:
 
 def parameters_of(function: Callable[..., Any]) -> tuple[str, ...]:
     """The names of a function's positional and keyword parameters, and then that of its `*rest`, with the star."""
-    code = inspect.unwrap(function).__code__
+    code: CodeType = inspect.unwrap(function).__code__
     count = code.co_argcount + code.co_kwonlyargcount
     return code.co_varnames[:count] + ((f"*{code.co_varnames[count]}",) if code.co_flags & inspect.CO_VARARGS else ())
 
@@ -203,17 +204,14 @@ class Derivative:
             return list(map(level.tangent, (again,) if isinstance(again, Tensor) else again))
         given = dict(zip(self._places(arguments), tangents, strict=True))
 
-        def applied(changes: Mapping[int, Tensor | None]) -> Any:
+        def applied(changes: Mapping[int, object]) -> Any:
             return self._op(*[changes.get(at, each) for at, each in enumerate(arguments)])
 
         if self._kind == "linear":
-            zeros = {
-                at: arguments[at].new_zeros(()).expand_as(arguments[at]) for at, each in given.items() if each is None
-            }
-            return [applied(given | zeros)]
+            return [applied({at: _zeros_like(arguments[at]) if each is None else each for at, each in given.items()})]
         if self._kind == "bilinear":
             addend = {at: given[at] for at, rule in zip(given, self._rules, strict=True) if not parameters_of(rule)[1:]}
-            terms = []
+            terms: list[Tensor | None] = []
             for at in given.keys() - addend.keys():
                 if given[at] is not None:
                     terms.append(applied({at: given[at], **(dict.fromkeys(addend) if terms else addend)}))
@@ -230,6 +228,10 @@ class Derivative:
                 alike = tangent if tangent._spec is spec else tangent.to(spec.device, spec.dtype).expand(spec.shape)
                 terms.append(backward(alike, [each == at for each in range(len(tangents))], *saved)[at])
         return [_total(terms)]
+
+
+def _zeros_like(value: object) -> Tensor | float:
+    return value.new_zeros(()).expand(value._spec.shape) if isinstance(value, Tensor) else 0.0
 
 
 def _total(terms: Iterable[Tensor | None]) -> Tensor | None:

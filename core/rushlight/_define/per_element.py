@@ -178,9 +178,11 @@ def _kind(key: _Key) -> _Key:
     return _model(key.device, key.dtype, not key.shape) if type(key) is Spec else key
 
 
-_model = memoize(
-    lambda device, dtype, scalar: Spec(device, dtype, () if scalar else (1,), () if scalar else (1,)), lasting=True
-)
+def _new_model(device: Device, dtype: DType, scalar: bool) -> Spec:
+    return Spec(device, dtype, (), ()) if scalar else Spec(device, dtype, (1,), (1,))
+
+
+_model = memoize(_new_model, lasting=True)
 
 
 def _require_a_tensor(name: str, keys: Sequence[_Key]) -> None:

@@ -28,6 +28,8 @@ def _refuse(spec: Spec, error: MemoryError) -> NoReturn:
 class _Unaccelerated:
     __slots__ = ("_result",)
 
+    _result: Spec
+
     def __new__(cls, launch: Launch | None, result: Spec, new_handle: Any, converters: Converters, /) -> Self:
         self = super().__new__(cls)
         self._result = result

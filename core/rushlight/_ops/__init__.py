@@ -1,7 +1,7 @@
 """Every op of the `rushlight` namespace and of Tensor, one package per family. Importing a module registers its ops."""
 
 # ruff: noqa: F401
-from rushlight._ops import linalg_spellings, pickling, settings, short_time, threads
+from rushlight._ops import pickling, settings, threads
 from rushlight._ops.creation import allocation, data, grids, legacy, ranges, windows
 from rushlight._ops.elementwise import (
     arithmetic,

@@ -133,9 +133,11 @@ class TensorMethods:
         strides: Sequence[builtins.int] | None = None,
         storage_offset: builtins.int | None = None,
         memory_format: Any = None,
-        **options: Any,
+        **options: Unpack[Options],
     ) -> Tensor:
         """An instance with a shape, a dtype and a device, but no memory. Its `__torch_function__` must answer every op."""
+    def _matrix_norm(self, ord: builtins.str, dim: Ints, keepdim: builtins.bool, dtype: DType | None) -> Tensor:
+        """`linalg.matrix_norm`."""
     def _positions(self, dim: builtins.int) -> Tensor:
         """The indices along a dimension of a tensor, shaped to broadcast against it."""
     def _unbatched(self, level: Level, dim: builtins.int) -> Tensor:

@@ -79,7 +79,12 @@ def impl(qualname: str | Library, types: Any, func: Any = None, *, lib: object =
     if isinstance(qualname, Library):
         return registering(lambda fn: qualname.impl(types, fn, func or ""), None)
     keys = [types] if isinstance(types, str) else types
-    return registering(lambda fn: [_implement(operator_named(qualname), key, fn) for key in keys], func)
+
+    def register(fn: _Rule) -> None:
+        for key in keys:
+            _implement(operator_named(qualname), key, fn)
+
+    return registering(register, func)
 
 
 def _implement(op: CustomOpDef, key: str, fn: _Rule) -> None:

@@ -68,12 +68,16 @@ def cholesky_ex(input: Tensor, *, upper: bool = False, check_errors: bool = Fals
     return _CholeskyEx((L, info.to(int32)))
 
 
-def _factor_gradient(grad: Tensor, L: Tensor, result: Tensor) -> Tensor:
-    half = (_solve_factored(L, grad) @ result.mH).sum_to_size(L._spec.shape)
+def _factor_gradient(B_grad: Tensor, L: Tensor, X: Tensor) -> Tensor:
+    half = (B_grad @ X.mH).sum_to_size(L._spec.shape)
     return -((half + half.mH) @ L)
 
 
-@differentiable("CholeskySolveBackward0", L=_factor_gradient, B=lambda grad, L: _solve_factored(L, grad))
+@differentiable(
+    "CholeskySolveBackward0",
+    L=lambda grad, L, result: _factor_gradient(_solve_factored(L, grad), L, result),
+    B=lambda grad, L: _solve_factored(L, grad),
+)
 def _solve_factored(L: Tensor, B: Tensor) -> Tensor:
     return substitute(L.mH, substitute(L, B, upper=False), upper=True)
 

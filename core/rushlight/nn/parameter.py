@@ -37,7 +37,7 @@ def _data(data: object, kind: str) -> Tensor:
 class Parameter(Tensor, metaclass=_Marked):
     """A leaf over the memory of `data`, which a module lists among its `parameters()`. Ops on it give plain tensors."""
 
-    __torch_function__ = staticmethod(not_overriding)  # type: ignore[assignment]
+    __torch_function__ = staticmethod(not_overriding)
     _mark = "_is_param"
 
     def __new__(cls, data: Tensor | None = None, requires_grad: bool = True) -> Self:
@@ -57,14 +57,14 @@ class Parameter(Tensor, metaclass=_Marked):
         vars(twin).update(copy.deepcopy(attributes(self), memo))
         return twin
 
-    def __repr__(self) -> str:
+    def __repr__(self) -> str:  # type: ignore[override]
         return f"Parameter containing:\n{self.detach().requires_grad_(self.requires_grad)!r}"
 
 
 class Buffer(Tensor, metaclass=_Marked):
     """A tensor that a module moves and, if it is `persistent`, saves, but does not train."""
 
-    __torch_function__ = staticmethod(not_overriding)  # type: ignore[assignment]
+    __torch_function__ = staticmethod(not_overriding)
     _mark = "_is_buffer"
     persistent: bool
 
@@ -141,7 +141,7 @@ class UninitializedTensorMixin(_Mixin):
         vars(twin).update(copy.deepcopy(attributes(self), memo))
         return twin
 
-    def __repr__(self) -> str:
+    def __repr__(self) -> str:  # type: ignore[override]
         return f"<{type(self).__name__}>"
 
 

@@ -6,13 +6,14 @@ import dataclasses
 import functools
 from collections import namedtuple
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any
+from typing import Any, TypeAlias
 
 from rushlight._base import trees
 from rushlight._base.trees import NODES as SUPPORTED_NODES
 from rushlight._base.trees import IsLeaf, LeafSpec, NodeDef, TreeSpec
 
-PyTree = Context = Any
+PyTree: TypeAlias = Any
+Context: TypeAlias = Any
 KeyPath = tuple[Any, ...]
 
 tree_flatten, tree_leaves, tree_map, _get_node_type = trees.flatten, trees.leaves, trees.mapped, trees.node_type

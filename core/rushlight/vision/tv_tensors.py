@@ -17,7 +17,7 @@ __all__ = ["Image", "Mask", "TVTensor", "wrap"]
 class TVTensor(Tensor):
     """The transforms keep a subclass of this, as do `clone`, `detach` and `to`. Any other op gives a plain tensor."""
 
-    __torch_function__ = staticmethod(not_overriding)  # type: ignore[assignment]
+    __torch_function__ = staticmethod(not_overriding)
 
     def __new__(
         cls, data: Any, *, dtype: torch.dtype | None = None, device: Any = None, requires_grad: bool | None = None

@@ -10,6 +10,7 @@ from typing import NamedTuple
 from rushlight._autograd.graph import Gradients
 from rushlight._base import layout
 from rushlight._base.dtypes import HALVES, Number, float32, integer_range
+from rushlight._base.formats import contiguous_format
 from rushlight._base.layout import Shape
 from rushlight._base.memo import memoize
 from rushlight._define import Derivative, begin_write
@@ -114,9 +115,11 @@ def _write_backward(
     return kept if needed[0] else None, read_at("IndexBackward0", grad, address, *indices) if needed[1] else None
 
 
-_WRITE = Derivative(
-    "IndexPutBackward0", "target value accumulate address *indices", jointly=("target value", _write_backward)
-)
+def _written(target: Tensor, value: Operand, accumulate: bool, address: Address, *indices: Tensor) -> Tensor:
+    return write_at("", target.clone(memory_format=contiguous_format), address, indices, value, accumulate=accumulate)
+
+
+_WRITE = Derivative("IndexPutBackward0", _written, kind="linear", jointly=("target value", _write_backward))
 
 
 def put(

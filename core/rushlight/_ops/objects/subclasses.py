@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any, NoReturn
+from typing import Any, NoReturn, Unpack
 
 from rushlight._base import layout, trees
 from rushlight._base.formats import contiguous_format, format_strides
@@ -12,7 +12,7 @@ from rushlight._define.arguments import as_int, as_ints
 from rushlight._define.forms import Form, register_method
 from rushlight._dispatch.array import Array, Storage, wrap
 from rushlight._dispatch.interpreters import Owner
-from rushlight._ops.creation.allocation import placement
+from rushlight._ops.creation.allocation import Options, placement
 from rushlight._ops.memory.copying import ALIAS
 from rushlight._tensor import Tensor, modes
 from rushlight.plugin._call import Spec, contiguous_spec
@@ -42,7 +42,7 @@ def _make_wrapper_subclass(
     strides: Sequence[int] | None = None,
     storage_offset: int | None = None,
     memory_format: Any = None,
-    **options: Any,
+    **options: Unpack[Options],
 ) -> Tensor:
     """An instance with a shape, a dtype and a device, but no memory. Its `__torch_function__` must answer every op."""
     where, shape = placement(options), as_ints(size)
@@ -67,7 +67,8 @@ class _Hollow(Owner):
     def launch(self, *_: object) -> NoReturn:
         raise _unanswered(self._cls)
 
-    access = launch
+    def access(self, *_: object) -> NoReturn:
+        raise _unanswered(self._cls)
 
 
 def _unanswered(cls: type[Tensor]) -> NotImplementedError:

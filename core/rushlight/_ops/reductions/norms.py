@@ -121,9 +121,7 @@ def norm(
         return vector_norm(input, 2 if p is None else p, dim, keepdim, dtype=dtype)
     if p == "fro" and (dim is None or len(as_ints(dim)) <= 2):
         return vector_norm(input, 2, dim, keepdim, dtype=dtype)
-    from rushlight.linalg import matrix_norm
-
-    return matrix_norm(input, p, tuple(range(len(input._spec.shape))) if dim is None else dim, keepdim, dtype=dtype)
+    return input._matrix_norm(p, tuple(range(len(input._spec.shape))) if dim is None else dim, keepdim, dtype)
 
 
 @function(out=True)

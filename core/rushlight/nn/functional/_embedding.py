@@ -56,7 +56,11 @@ def _backward(grad: Tensor, weight_shape: Shape, index: Tensor, padding: int | N
     return total
 
 
-_EMBEDDING = Derivative("EmbeddingBackward0", "weight index padding by_frequency", weight=_backward)
+def _rows(weight: Tensor, index: Tensor, padding: int | None, by_frequency: bool) -> Tensor:
+    return read_at("", weight, _rows_at(index._spec, weight._spec.shape), index)
+
+
+_EMBEDDING = Derivative("EmbeddingBackward0", _rows, kind="linear", weight=_backward)
 
 
 def _renormalise(weight: Tensor, index: Tensor, max_norm: float, order: float) -> None:

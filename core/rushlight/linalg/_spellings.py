@@ -1,36 +1,30 @@
-"""The names that `rushlight` and Tensor have for routines of `linalg`, which is imported when one is first called."""
+"""The names that `rushlight` and Tensor have for routines of `linalg`."""
 
 from __future__ import annotations
 
 import math
 from typing import Any
 
-from rushlight._define import function, named, named_result, op
+from rushlight import linalg
+from rushlight._base.dtypes import DType
+from rushlight._define import function, method, named, op
+from rushlight._define.arguments import Ints
 from rushlight._ops.elementwise.comparison import choose
+from rushlight._ops.spellings import Geqrf, LuUnpack, Qr, Slogdet, Svd, TriangularSolve
 from rushlight._tensor import Tensor
-
-_Geqrf = named_result("geqrf", "a tau")
-_LuUnpack = named_result("lu_unpack", "P L U")
-_Qr = named_result("qr", "Q R")
-_Slogdet = named_result("slogdet", "sign logabsdet")
-_Svd = named_result("svd", "U S V")
-_TriangularSolve = named_result("triangular_solve", "solution cloned_coefficient")
+from rushlight.linalg import _hermitian, _low_rank, _lu, _qr
 
 
 @op
 def det(input: Tensor) -> Tensor:
     """`linalg.det`."""
-    from rushlight import linalg
-
     return linalg.det(input)
 
 
 @op(out=True)
 def slogdet(input: Tensor) -> Any:
     """`linalg.slogdet`."""
-    from rushlight import linalg
-
-    return _Slogdet(linalg.slogdet(input))
+    return Slogdet(linalg.slogdet(input))
 
 
 @op
@@ -44,56 +38,42 @@ def logdet(input: Tensor) -> Tensor:
 @op(out=True)
 def inverse(input: Tensor) -> Tensor:
     """`linalg.inv`."""
-    from rushlight import linalg
-
     return linalg.inv(input)
 
 
 @op
 def pinverse(input: Tensor, rcond: float = 1e-15) -> Tensor:
     """`linalg.pinv`, with a relative tolerance."""
-    from rushlight import linalg
-
     return linalg.pinv(input, rcond)
 
 
 @op
 def matrix_exp(input: Tensor) -> Tensor:
     """`linalg.matrix_exp`."""
-    from rushlight import linalg
-
     return linalg.matrix_exp(input)
 
 
 @op(out=True)
 def matrix_power(input: Tensor, n: int) -> Tensor:
     """`linalg.matrix_power`."""
-    from rushlight import linalg
-
     return linalg.matrix_power(input, n)
 
 
 @op(out=True)
 def cholesky(input: Tensor, upper: bool = False) -> Tensor:
     """`linalg.cholesky`."""
-    from rushlight import linalg
-
     return named("CholeskyBackward0", linalg.cholesky(input, upper=upper))
 
 
 @op(out=True)
 def cholesky_solve(input: Tensor, input2: Tensor, upper: bool = False) -> Tensor:
     """The X with `A @ X == input`, where `input2` is the Cholesky factor of A."""
-    from rushlight.linalg import _hermitian
-
     return _hermitian.cholesky_solve(input, input2, upper)
 
 
 @op(out=True)
 def cholesky_inverse(input: Tensor, upper: bool = False) -> Tensor:
     """The inverse of the matrix whose Cholesky factor this is."""
-    from rushlight.linalg import _hermitian
-
     return _hermitian.cholesky_inverse(input, upper)
 
 
@@ -102,80 +82,62 @@ def triangular_solve(
     input: Tensor, A: Tensor, upper: bool = True, transpose: bool = False, unitriangular: bool = False
 ) -> Any:
     """`linalg.solve_triangular` of A, or of its transpose, and `input`; and a copy of A."""
-    from rushlight import linalg
-
     X = linalg.solve_triangular(
         A.mT if transpose else A, input, upper=bool(upper) != bool(transpose), unitriangular=unitriangular
     )
-    return _TriangularSolve((named("TriangularSolveBackward0", X), A.expand(*X._spec.shape[:-2], -1, -1).clone()))
+    return TriangularSolve((named("TriangularSolveBackward0", X), A.expand(*X._spec.shape[:-2], -1, -1).clone()))
 
 
 @op(out=True)
 def lu(A: Tensor, pivot: bool = True, get_infos: bool = False) -> tuple[Tensor, ...]:
     """The factors and pivots of `linalg.lu_factor_ex`, and with `get_infos` its `info`."""
-    from rushlight import linalg
-
     return tuple(linalg.lu_factor_ex(A, pivot=pivot))[: 3 if get_infos else 2]
 
 
 @op(out="lossless")
 def lu_solve(input: Tensor, LU_data: Tensor, LU_pivots: Tensor) -> Tensor:
     """`linalg.lu_solve`, with the right-hand side first."""
-    from rushlight import linalg
-
     return linalg.lu_solve(LU_data, LU_pivots, input)
 
 
 @function(out="lossless")
 def lu_unpack(LU_data: Tensor, LU_pivots: Tensor, unpack_data: bool = True, unpack_pivots: bool = True) -> Any:
     """P, L and U, from the results of `linalg.lu_factor`. What is not asked for is empty."""
-    from rushlight.linalg import _lu
-
-    return _LuUnpack(_lu.lu_unpack(LU_data, LU_pivots, unpack_data, unpack_pivots))
+    return LuUnpack(_lu.lu_unpack(LU_data, LU_pivots, unpack_data, unpack_pivots))
 
 
 @op(out="lossless")
 def qr(input: Tensor, some: bool = True) -> Any:
     """`linalg.qr`, reduced unless `some` is off."""
-    from rushlight import linalg
-
-    return _Qr(linalg.qr(input, "reduced" if some else "complete"))
+    return Qr(linalg.qr(input, "reduced" if some else "complete"))
 
 
 @op(out=True)
 def geqrf(input: Tensor) -> Any:
     """The QR factorisation as LAPACK packs it: R, with Householder vectors below it, and their scales."""
-    from rushlight.linalg import _qr
-
-    return _Geqrf(_qr.geqrf(input))
+    return Geqrf(_qr.geqrf(input))
 
 
 @op(out=True)
 def orgqr(input: Tensor, input2: Tensor) -> Tensor:
     """`linalg.householder_product`."""
-    from rushlight import linalg
-
     return linalg.householder_product(input, input2)
 
 
 @op(out="lossless")
 def ormqr(input: Tensor, input2: Tensor, input3: Tensor, left: bool = True, transpose: bool = False) -> Tensor:
     """`Q @ input3` or `input3 @ Q`, for the Q that `geqrf` gave as `input` and `input2`, or for its adjoint."""
-    from rushlight.linalg import _qr
-
     return _qr.ormqr(input, input2, input3, left, transpose)
 
 
 @op(out="lossless")
 def svd(input: Tensor, some: bool = True, compute_uv: bool = True) -> Any:
     """`linalg.svd`, reduced unless `some` is off, with V in place of Vh. Without `compute_uv`, U and V are zeros."""
-    from rushlight import linalg
-
     if compute_uv:
         U, S, Vh = linalg.svd(input, not some)
-        return _Svd((U, S, Vh.mH.contiguous().resolve_conj()))
+        return Svd((U, S, Vh.mH.contiguous().resolve_conj()))
     S, (*batch, rows, columns) = linalg.svdvals(input), input._spec.shape
-    return _Svd((input.new_zeros(*batch, rows, rows), S, input.new_zeros(*batch, columns, columns)))
+    return Svd((input.new_zeros(*batch, rows, rows), S, input.new_zeros(*batch, columns, columns)))
 
 
 @function
@@ -183,17 +145,19 @@ def svd_lowrank(
     A: Tensor, q: int | None = 6, niter: int | None = 2, M: Tensor | None = None
 ) -> tuple[Tensor, Tensor, Tensor]:
     """Roughly the first q columns of `svd(A - M)`, from a random subspace that `niter` iterations refine."""
-    from rushlight.linalg import _low_rank
-
     return _low_rank.svd_lowrank(A, q, niter, M)
 
 
 @function
 def pca_lowrank(A: Tensor, q: int | None = None, center: bool = True, niter: int = 2) -> tuple[Tensor, Tensor, Tensor]:
     """`svd_lowrank` of samples in rows, with `center` less their mean. The columns of V are the principal axes."""
-    from rushlight.linalg import _low_rank
-
     return _low_rank.pca_lowrank(A, q, center, niter)
+
+
+@method(name="_matrix_norm")
+def _matrix_norm(input: Tensor, ord: str, dim: Ints, keepdim: bool, dtype: DType | None) -> Tensor:
+    """`linalg.matrix_norm`."""
+    return linalg.matrix_norm(input, ord, dim, keepdim, dtype=dtype)
 
 
 def _removed(name: str, successor: str) -> Any:

@@ -1,9 +1,10 @@
-"""`stft` and `istft`. Their work is done in `fft`, which is imported when one is first called."""
+"""`stft` and `istft`, which are functions of `rushlight` and methods of Tensor."""
 
 from __future__ import annotations
 
 from rushlight._define import op
 from rushlight._tensor import Tensor
+from rushlight.fft import _short_time
 
 
 @op
@@ -25,8 +26,6 @@ def stft(
     Frames have `n_fft` samples and start `hop_length` apart, by default a quarter of that. With `center` the signal
     is first padded by half a frame at either end. A real signal needs `return_complex` to be given.
     """
-    from rushlight.fft import _short_time
-
     framing = n_fft, hop_length, win_length, window, center
     return _short_time.stft(input, *framing, pad_mode, normalized, onesided, return_complex, align_to_window)
 
@@ -45,7 +44,5 @@ def istft(
     return_complex: bool = False,
 ) -> Tensor:
     """The signal whose `stft`, with the same arguments, is nearest to the input; cut or padded to `length`."""
-    from rushlight.fft import _short_time
-
     framing = n_fft, hop_length, win_length, window, center
     return _short_time.istft(input, *framing, normalized, onesided, length, return_complex)
