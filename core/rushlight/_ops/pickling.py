@@ -94,7 +94,11 @@ def rebuild(
 class _FormerModules:
     """Finds the private modules that earlier releases' pickles name, once Python has found no file for them."""
 
-    HOMES: ClassVar = {"rushlight._generator": "rushlight", "rushlight._promotion": "rushlight"}
+    HOMES: ClassVar = {
+        "rushlight.func._mapping": "rushlight",
+        "rushlight._generator": "rushlight",
+        "rushlight._promotion": "rushlight",
+    }
     """The public module that has the names of each."""
 
     def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
