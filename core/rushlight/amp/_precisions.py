@@ -8,7 +8,7 @@ from __future__ import annotations
 import math
 import operator
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, Literal
 
@@ -110,9 +110,11 @@ def precision(function: Function, device_type: str, arguments: tuple[Any, ...], 
 
 def _contracts(*arguments: Any, **_: Any) -> bool:
     """Whether an einsum sums over an index that two operands share, and so is a matrix product."""
+    inputs: Sequence[Any]
+    output: Any
     if arguments and isinstance(arguments[0], str):
         equation, _arrow, output = arguments[0].replace(" ", "").replace(".", "").partition("->")
-        inputs: Any = equation.split(",")
+        inputs = equation.split(",")
     else:
         inputs, output = arguments[1::2], arguments[-1] if len(arguments) % 2 else ()
     counts = Counter(index for each in inputs for index in set(each) if index is not ... and index not in output)
