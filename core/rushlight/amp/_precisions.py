@@ -12,6 +12,8 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, Literal
 
+import numpy as np
+
 import rushlight
 from rushlight._base.dtypes import DType, float32
 from rushlight._tensor import Tensor
@@ -128,9 +130,12 @@ def _inner_is_matrix_product(input: Tensor, other: Tensor) -> bool:
 def _leaves_several(a: Tensor, b: Tensor, dims: Any = 2) -> bool:
     """Whether a tensordot is more than the dot product of two vectors."""
     dims = dims.tolist() if isinstance(dims, Tensor) else dims
-    summed = range(-dims, 0) if isinstance(dims, int) else dims[0]
-    summed = [summed] if isinstance(summed, int) else summed
-    return not a.numel() == b.numel() == math.prod(map(a.size, summed))
+    if isinstance(dims, int) or len(dims) == 1:
+        count = np.ravel(dims)[0]
+        dims = range(-count, 0), range(count)
+    return any(
+        each.numel() != math.prod(map(each.size, np.ravel(own))) for each, own in zip((a, b), dims, strict=False)
+    )
 
 
 def _pads_in_float32(input: Tensor, pad: Any, mode: str = "constant", value: object = None) -> bool:
