@@ -101,6 +101,8 @@ def answer_of(name: str, function: typing.Any) -> bool | None:
 
 def description(module: str, name: str, value: object) -> str | None:
     """What follows a name where it is at home; None if it is better absent."""
+    if isinstance(value, str) and name.endswith("_doc"):
+        return "=''"
     if is_literal(value):
         literal = repr(False if value is True and FEATURE.search(name.lower()) else value).replace(", ", ",")
         return f"={literal}" if re.fullmatch(r"(?!nan|-?inf)[\w'.,()+-]{1,40}", literal) else ""

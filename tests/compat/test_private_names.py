@@ -99,6 +99,29 @@ def test_replacing_the_dictionary_keeps_the_history_behind_a_mixin(agrees):
     agrees(program)
 
 
+def test_an_override_of_a_function_may_call_the_method(agrees):
+    def program(torch):
+        class Doubling(torch.Tensor):
+            @classmethod
+            def __torch_function__(cls, func, types, args=(), kwargs=None):
+                return 2 * args[0].sum() if func is torch.sum else super().__torch_function__(func, types, args, kwargs)
+
+        return torch.sum(torch.ones(3).as_subclass(Doubling)).item()
+
+    agrees(program)
+
+
+def test_a_tensor_over_a_file(agrees, tmp_path):
+    def program(torch):
+        name = str(tmp_path / torch.__name__)
+        torch.from_file(name, True, 3, dtype=torch.int16).fill_(7)
+        torch.from_file(name, size=3, dtype=torch.int16).zero_()
+        return torch.from_file(name, size=2, dtype=torch.int16)
+
+    agrees(program)
+    agrees(lambda torch: torch.from_file(str(tmp_path / torch.__name__), size=9), raises=True)
+
+
 def test_a_subclass_can_be_left(agrees):
     def program(torch):
         marked = torch.ones(2).as_subclass(type("Marked", (torch.Tensor,), {}))

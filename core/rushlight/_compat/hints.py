@@ -77,6 +77,7 @@ _NAMES: dict[Callable[..., Any], dict[str, str]] = {
         ".fx._compatibility": "compatibility",
         ".jit": "fuser optimized_execution strict_fusion",
         ".onnx.symbolic_helper": "parse_args",
+        ".optim.optimizer": "_disable_dynamo_if_unsupported",
         ".utils.data": "functional_datapipe",
     },
     _false: {

@@ -113,15 +113,14 @@ class _Registrar:
     ) -> _Function:
         name = name or _name_of(definition)
         for each in (name, *aliases.split()):
-            form = Form(public_form(definition, each, out=out), definition, out)
             if self._function:
-                register_function(each, form)
-            else:
-                form.call.__qualname__ = f"Tensor.{each}"
-            if self._method:
-                register_method(
-                    each, Form(_special_method(each, definition) if each.startswith("_") else form.call, definition)
-                )
+                register_function(each, Form(public_form(definition, each, out=out), definition, out))
+            if self._method and each.startswith("_"):
+                register_method(each, Form(_special_method(each, definition), definition))
+            elif self._method:  # another object than the function, since overrides tell the two apart
+                call = public_form(definition, each, out=out)
+                call.__qualname__ = f"Tensor.{each}"
+                register_method(each, Form(call, definition))
             if inplace:
                 in_place = public_form(definition, f"{each}_", in_place_form(definition))
                 in_place.__qualname__ = f"Tensor.{each}_"

@@ -145,6 +145,7 @@ def _pads_in_float32(input: Tensor, pad: Any, mode: str = "constant", value: obj
 _DEPENDING: dict[Function, tuple[Precision, Callable[..., bool]]] = {
     rushlight.einsum: ("half", _contracts),
     rushlight.inner: ("half", _inner_is_matrix_product),
+    Tensor.inner: ("half", _inner_is_matrix_product),
     rushlight.tensordot: ("half", _leaves_several),
     F.pad: ("float32", _pads_in_float32),
     F.local_response_norm: ("float32", lambda input, *_, **__: input.ndim > 3),

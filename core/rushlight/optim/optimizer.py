@@ -98,6 +98,11 @@ class Optimizer:
     def __setstate__(self, state: dict[str, Any]) -> None:
         self.__dict__.update(state)
 
+    def _patch_step_function(self) -> None:
+        """Nothing is left to do: `step` got its hooks with its class. Other libraries' subclasses call this."""
+
+    _accelerator_graph_capture_health_check = _cuda_graph_capture_health_check = _patch_step_function
+
     def __repr__(self) -> str:
         lines = [f"{type(self).__name__} ("]
         for number, group in enumerate(self.param_groups):

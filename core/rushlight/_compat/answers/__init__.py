@@ -3,9 +3,18 @@
 Only the names in its `__all__` count.
 """
 
-from rushlight._compat.answers._top import absent_types, assertions, control_flow, devices, for_each, operators, symbols
+from rushlight._compat.answers._top import (
+    absent_types,
+    assertions,
+    control_flow,
+    devices,
+    files,
+    for_each,
+    operators,
+    symbols,
+)
 
-_FAMILIES = absent_types, assertions, control_flow, devices, for_each, operators, symbols
+_FAMILIES = absent_types, assertions, control_flow, devices, files, for_each, operators, symbols
 _ANSWERS = {name: getattr(family, name) for family in _FAMILIES for name in family.__all__}
 
 globals().update(_ANSWERS)

@@ -63,7 +63,7 @@ def _tensors(tree: Any) -> list[Tensor]:
 
 
 def _is_layer(function: Callable[..., Any]) -> bool:
-    return function is getattr(F, function.__name__, None) or function in (Tensor.addmm, Tensor.mm)
+    return function is getattr(F, function.__name__, None) or function.__name__ in ("addmm", "mm")
 
 
 def _operands(function: Callable[..., Any], arguments: tuple[Any, ...], keywords: dict[str, Any]) -> list[Any]:
