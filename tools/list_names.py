@@ -217,6 +217,8 @@ def operators(namespace: str) -> Iterator[str]:
 def remoteness(module: str, name: str, value: object) -> tuple[int, ...]:
     """Orders the places where a value is found. The first is its home, to which the others refer."""
     is_renamed = (inspect.isroutine(value) or inspect.isclass(value)) and getattr(value, "__name__", name) != name
+    if name.startswith("_") and origin(value) == module and not is_renamed:  # exporting makes it no more public
+        return 0, f"{module}.{name}".count("._"), -1
     return not is_at_home(module, name, value), f"{module}.{name}".count("._"), is_renamed, module.count(".")
 
 

@@ -89,7 +89,7 @@ def test_a_wrapper_subclass_answers_for_itself():
     x = Scaled(torch.arange(3.0))
     assert (x.shape, (1 + x).tolist(), x[1].item(), torch.cat([x, x]).sum().item()) == ((3,), [1, 11, 21], 10, 60)
     with pytest.raises(NotImplementedError, match="Scaled has no memory"):
-        x.sin()
+        torch.sin(x)
 
 
 @pytest.mark.parametrize(

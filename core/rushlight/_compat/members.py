@@ -21,8 +21,10 @@ _REGISTRIES = (":dict", ":list", ":set")
 def member(ours: str, name: str) -> Any:
     """What a name is in a module that does not define it. Raises AttributeError unless PyTorch has it."""
     module = their_module(ours)
-    if name == "__path__" and census.has_submodules(module):
-        return []
+    if name == "__path__":  # which every `from` import asks for, perhaps while a package is still loading
+        if census.has_submodules(module):
+            return []
+        raise AttributeError(name)
     if (answers := _answers_for(module)) and name in answers.__all__:
         return getattr(answers, name)
     if hint := hint_named(f"{module}.{name}"):

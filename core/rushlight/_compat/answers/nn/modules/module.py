@@ -1,4 +1,4 @@
-"""The hooks that every module runs. Libraries look whether there are any, clear them, and run them."""
+"""The hooks that every module runs, which libraries look at, clear and run; and how a module indents its children."""
 
 from rushlight.nn.modules import _calling
 from rushlight.nn.modules._members import _registration_hooks
@@ -14,4 +14,9 @@ _TABLES = {
 }
 
 globals().update(_TABLES)
-__all__ = list(_TABLES)
+__all__ = ["_addindent", *_TABLES]
+
+
+def _addindent(s_: str, numSpaces: int) -> str:
+    """Indent every line but the first."""
+    return s_.replace("\n", "\n" + " " * numSpaces)
