@@ -71,7 +71,7 @@ def members(module: ModuleType) -> dict[str, object]:
     for name in names:
         with contextlib.suppress(Exception):
             found[name] = getattr(module, name)
-    return {name: value for name, value in found.items() if name.isidentifier() and not name.startswith("__")}
+    return {name: value for name, value in found.items() if name.isidentifier() and "__" not in (name[:2], name[-2:])}
 
 
 def origin(value: object) -> str:

@@ -45,7 +45,8 @@ def _get_device_index(device: Any, optional: bool = False, allow_cpu: bool = Fal
         if not allow_cpu:
             raise ValueError(f"Expected a non cpu device, but got: {device}")
         return -1
-    if (index := getattr(named, "index", named)) is not None:
+    index: Any = getattr(named, "index", named)
+    if index is not None:
         return int(index)
     if not optional:
         raise ValueError(f"Expected a torch.device with a specified index or an integer, but got: {device}")

@@ -37,9 +37,9 @@ class CustomFromMask(BasePruningMethod):
 
 class _ByAmount(BasePruningMethod):
     def __init__(self, amount: Any) -> None:
+        self.amount: Any = amount
         if not isinstance(amount, numbers.Real):
             raise TypeError(f"Invalid type for amount: {amount}. Must be int or float.")
-        self.amount: Any = amount
         if self.amount < 0 or (self.amount > 1 and not isinstance(amount, numbers.Integral)):
             raise ValueError(f"amount={amount} should either be a float in the range [0, 1] or a non-negative integer")
 
