@@ -99,7 +99,7 @@ class _Pass:
             (node, position), grad = edge, results[at]
             if grad is not None:
                 if grad._storage.owner is not None:
-                    grad = _plain(grad, (node._batches or {}).get(position, {}))
+                    grad = _plain(grad, (node._batches or {}).get(position, ()))
                 if grad._spec is not node._specs[position]:
                     grad = _conformed(grad, node._specs[position], source)
                 grads = self._grads.get(node)

@@ -49,7 +49,7 @@ def accumulate(tensor: Tensor, grads: list[Tensor | None]) -> None:
     """Take the one gradient out of the list, and add it to the tensor's `.grad`, which shares memory with nothing."""
     grad, total = grads.pop(), tensor._grad
     assert grad is not None
-    if grad._storage.owner and batch_of(grad._storage).keys() - batch_of(tensor._storage).keys():
+    if grad._storage.owner and not {*batch_of(grad._storage)} <= {*batch_of(tensor._storage)}:
         raise RuntimeError(
             "backward() called inside a functorch transform. Use torch.func.grad or autograd.grad there."
         )

@@ -78,9 +78,9 @@ class Stack(threading.local, Generic[T]):
         self.entries = entries
         """The last is asked first."""
 
-    def push(self, entry: T, *, last: bool = False) -> Undo:
-        """Add a listener that is asked before, or else after, those that are there."""
-        current, audience, token = vars(self), self._audience, object()
+    def push(self, entry: T, *, last: bool = False, quiet: bool = False) -> Undo:
+        """Add a listener that is asked before, or else after, the others. A `quiet` one is not in the audience."""
+        current, audience, token = vars(self), [] if quiet else self._audience, object()
         self.entries = (entry, *self.entries) if last else (*self.entries, entry)
         audience.append(token)
 
@@ -99,7 +99,7 @@ class Stack(threading.local, Generic[T]):
     def apart_from(self, entry: T, call: Callable[..., Any], /, *arguments: Any, **keywords: Any) -> Any:
         """Make a call that one of the listeners does not hear of."""
         entries = self.entries
-        self.entries = _without(entries, entry)
+        self.entries = entries[:-1] if entries and entries[-1] is entry else _without(entries, entry)
         try:
             return call(*arguments, **keywords)
         finally:

@@ -60,7 +60,7 @@ def register_sequence(kind: type) -> None:
 def node_type(value: object) -> Any:
     """The key that a value would have in `NODES`."""
     kind = type(value)
-    return namedtuple if kind not in NODES and issubclass(kind, tuple) and hasattr(kind, "_fields") else kind
+    return namedtuple if isinstance(value, tuple) and kind not in NODES and hasattr(kind, "_fields") else kind
 
 
 class TreeSpec:
@@ -159,7 +159,9 @@ def _walk(value: Any, is_leaf: IsLeaf, found: list[Any]) -> TreeSpec:
 
 def leaves(tree: Any, is_leaf: IsLeaf = None) -> list[Any]:
     """The leaves, depth first."""
-    return flatten(tree, is_leaf)[0]
+    if (node := NODES.get(node_type(tree))) is None or (is_leaf and is_leaf(tree)):
+        return [tree]
+    return [leaf for child in node.flatten_fn(tree)[0] for leaf in leaves(child, is_leaf)]
 
 
 def mapped(func: Callable[..., Any], tree: Any, *rests: Any, is_leaf: IsLeaf = None) -> Any:
@@ -170,11 +172,16 @@ def mapped(func: Callable[..., Any], tree: Any, *rests: Any, is_leaf: IsLeaf = N
 
 def mapped_over(kind: Any, func: Callable[[Any], Any], tree: Any) -> Any:
     """`mapped`, which leaves alone whatever is no instance of a class."""
-    return mapped(lambda leaf: func(leaf) if isinstance(leaf, kind) else leaf, tree)
+    if (node := NODES.get(node_type(tree))) is None:
+        return func(tree) if isinstance(tree, kind) else tree
+    children, context = node.flatten_fn(tree)
+    return node.unflatten_fn([mapped_over(kind, func, each) for each in children], context)
 
 
 def broadcast(prefix: Any, structure: TreeSpec) -> list[Any]:
     """A value for each leaf of a structure, from a tree in which one leaf may stand for a whole branch."""
     values, start = flatten(prefix)
+    if start.is_leaf():
+        return values * structure.num_leaves
     branches = start.flatten_up_to(structure.unflatten([None] * structure.num_leaves))
     return [value for value, branch in zip(values, branches, strict=True) for _ in leaves(branch)]

@@ -13,6 +13,7 @@ from typing import Any
 from rushlight._base import layout
 from rushlight._base.layout import Shape
 from rushlight._base.memo import memoize
+from rushlight._base.scopes import Undo
 from rushlight._dispatch.array import (
     Alias,
     Array,
@@ -27,19 +28,19 @@ from rushlight._dispatch.array import (
     wrap,
 )
 from rushlight._dispatch.flipping import Flipped, flip_of, flipped
-from rushlight._dispatch.interpreters import Interpreter, Owner, Purpose, T, access, draw
+from rushlight._dispatch.interpreters import Interpreter, Owner, Purpose, T, access, draw, thread
 from rushlight._dispatch.planning import check_target, planner
 from rushlight._dispatch.replay import Plan
 from rushlight._dispatch.running import write
 from rushlight.plugin._call import Call, Scalar, Spec, contiguous_spec, intern_spec
 
-Batch = dict["Level", int]
-"""For each level, outermost first, the bytes from one sample to the next."""
+Batch = tuple["Level", ...]
+"""Levels, outermost first."""
 
 _SEPARABLE = {"matmul": "mn", "addmm": "mn", "conv": "n", "conv_transpose": "n"}
 """Core dimensions that a kernel only maps over. A batch that joins one makes a large product of many small ones."""
 
-_started = operator.attrgetter("started")
+_size, _started = operator.attrgetter("size"), operator.attrgetter("started")
 
 
 class Level(Interpreter):
@@ -64,65 +65,91 @@ class Level(Interpreter):
         storage.owner, samples._storage = samples._storage.owner, storage
         return samples
 
+    def _begin(self) -> Undo:
+        return thread.push(self, quiet=True)
+
 
 def batch_of(storage: Storage) -> Batch:
     """The levels along which a storage's elements differ."""
     owner = storage.owner
     if isinstance(owner, Flipped):
         owner = owner.memory.owner
-    return owner.batch if isinstance(owner, Batched) else {}
+    return owner.batch if isinstance(owner, Batched) else ()
 
 
 def entered(cls: type[ArrayT], array: Array, level: Level, dim: int) -> ArrayT:
     """The array as a batch of its slices along a dimension."""
-    spec = array._spec
-    batch = {**batch_of(array._storage), level: spec.strides[dim] * spec.dtype.itemsize}
-    shape, strides = (each[:dim] + each[dim + 1 :] for each in (spec.shape, spec.strides))
-    return restride(cls, _rebatched(array, batch), shape, strides)
+    spec, storage = array._spec, array._storage
+    steps = {**_steps(storage), level: spec.strides[dim] * spec.dtype.itemsize}
+    shape, strides = spec.shape[:dim] + spec.shape[dim + 1 :], spec.strides[:dim] + spec.strides[dim + 1 :]
+    return wrap(cls, _rebatched(storage, steps), intern_spec(spec.device, spec.dtype, shape, strides), array._offset)
 
 
 def left(cls: type[ArrayT], array: Array, level: Level, dim: int) -> ArrayT:
     """The samples of a level, side by side along a new dimension."""
-    spec, batch = array._spec, dict(batch_of(array._storage))
-    stride = batch.pop(level, 0) // spec.dtype.itemsize
+    spec, steps = array._spec, _steps(array._storage)
+    stride = steps.pop(level, 0) // spec.dtype.itemsize
     shape, strides = (
         (*spec.shape[:dim], level.size, *spec.shape[dim:]),
         (*spec.strides[:dim], stride, *spec.strides[dim:]),
     )
-    return restride(cls, _rebatched(array, batch), shape, strides)
+    return wrap(
+        cls, _rebatched(array._storage, steps), intern_spec(spec.device, spec.dtype, shape, strides), array._offset
+    )
 
 
-def _rebatched(array: Array, batch: Batch) -> Array:
-    flip = flip_of(array._storage)
-    window = wrap(Array, flipped(array._storage, flip), array._spec, array._offset)
-    memory = owner.beneath(window)._storage if isinstance(owner := window._storage.owner, Batched) else window._storage
-    ordered = {level: batch[level] for level in sorted(batch, key=_started)}
-    storage = Owned(Batched(memory, ordered), window._storage) if batch else Linked(memory, window._storage)
-    return wrap(Array, flipped(storage, flip), array._spec, array._offset)
+def _steps(storage: Storage) -> dict[Level, int]:
+    owner = flipped(storage, flip_of(storage)).owner
+    return dict(zip(owner.batch, owner.steps, strict=True)) if isinstance(owner, Batched) else {}
+
+
+def _rebatched(storage: Storage, steps: dict[Level, int]) -> Storage:
+    if flip := flip_of(storage):
+        return flipped(_rebatched(flipped(storage, flip), steps), flip)
+    memory: Any = (
+        storage.owner.memory.reinterpreted(storage.spec.dtype) if isinstance(storage.owner, Batched) else storage
+    )
+    batch = tuple(sorted(steps, key=_started))
+    return (
+        Owned(Batched(memory, batch, tuple(map(steps.__getitem__, batch))), storage)
+        if batch
+        else Linked(memory, storage)
+    )
 
 
 class Batched(Owner):
     """The owner of a storage whose elements differ from sample to sample."""
 
-    def __init__(self, memory: Storage, batch: Batch) -> None:
-        super().__init__(memory)
-        self.batch = batch
+    def __init__(self, memory: Storage, batch: Batch, steps: Shape) -> None:
+        self.memory, self.batch = memory, batch
+        self.steps = steps
+        """For each level, the bytes from one sample to the next."""
 
     def launch(self, plan: Plan, outputs: Sequence[Array], inputs: Sequence[Input]) -> None:
-        operands: list[Any] = [*outputs, *inputs]
-        found = {level for each in operands if isinstance(each, Array) for level in batch_of(each._storage)}
-        levels = sorted(found, key=_started)
-        for output in outputs:
-            if len(batch_of(output._storage)) < len(levels):
-                _widen(output._storage, levels, keep=not plan.call.fresh)
-        steps = []
+        fresh, batch = plan.call.fresh, self.batch
+        operands: list[Any] = list(inputs) if fresh else [*outputs, *inputs]
+        for each in operands:
+            if isinstance(each, Array) and type(owner := each._storage.owner) is Batched and owner.batch != batch:
+                batch = tuple(sorted({*batch, *owner.batch}, key=_started))
+        for output in () if fresh else outputs:
+            if batch_of(output._storage) != batch:
+                _widen(output._storage, batch)
+        steps: list[Shape | None] = [None] * len(operands)
         for at, each in enumerate(operands):
-            if isinstance(each, Array) and isinstance(owner := each._storage.owner, Batched):
+            if isinstance(each, Array) and type(owner := each._storage.owner) is Batched:
                 operands[at] = owner.beneath(each)
-                steps.append(tuple([owner.batch.get(level, 0) for level in levels]))
-            else:
-                steps.append((0,) * len(levels))
-        _batched_plan(plan, tuple([level.size for level in levels]), *steps).write(*operands)
+                steps[at] = (
+                    owner.steps
+                    if owner.batch == batch
+                    else tuple(_steps(each._storage).get(level, 0) for level in batch)
+                )
+        whole, new_steps = _batched_plan(plan, tuple(map(_size, batch)), *steps)
+        if not fresh:
+            whole.write(*operands)
+            return
+        results = [whole.run(Array, *operands)] if len(outputs) == 1 else whole.run_many(Array, *operands)
+        for output, result, own_steps in zip(outputs, results, new_steps, strict=True):
+            output._storage.handle, output._storage.owner = None, Batched(result._storage, batch, own_steps)
 
     def access(self, purpose: Purpose, array: Array, proceed: Callable[[Array], T]) -> T:
         if purpose not in ("check", "move"):
@@ -139,7 +166,7 @@ class Batched(Owner):
         return result  # type: ignore[no-any-return]
 
 
-def _widen(storage: Storage, levels: Sequence[Level], *, keep: bool) -> None:
+def _widen(storage: Storage, levels: Batch) -> None:
     """Give each sample its own copy of a storage that was made for the batch."""
     while isinstance(storage, Alias) and not isinstance(storage, Owned):
         storage = storage.origin
@@ -151,30 +178,38 @@ def _widen(storage: Storage, levels: Sequence[Level], *, keep: bool) -> None:
             "but what is written to it differs from sample to sample. Use the op that is not in-place, or make the "
             "tensor from a batched one, as by x.new_zeros()."
         )
-    shape = (*[level.size for level in levels], spec.numel)
-    whole = allocate(Array, contiguous_spec(spec.device, spec.dtype, shape))
-    if keep:
-        samples = wrap(Array, storage, contiguous_spec(spec.device, spec.dtype, shape[-1:]))
-        for level in reversed(levels):
-            samples = left(Array, samples, level, 0)
-        write("copy", whole, samples)
-    steps = [stride * spec.dtype.itemsize for stride in whole._spec.strides]
-    storage.handle, storage.owner = None, Batched(whole._storage, dict(zip(levels, steps, strict=False)))
+    samples = wrap(Array, storage, contiguous_spec(spec.device, spec.dtype, (spec.numel,)))
+    for level in reversed(levels):
+        samples = left(Array, samples, level, 0)
+    whole = allocate(Array, _stacked(spec, tuple(map(_size, levels))))
+    write("copy", whole, samples)
+    storage.handle, storage.owner = None, Batched(whole._storage, levels, _outer_steps(whole._spec))
+
+
+def _stacked(sample: Spec, sizes: Shape) -> Spec:
+    return contiguous_spec(sample.device, sample.dtype, (*sizes, sample.numel))
+
+
+def _outer_steps(stack: Spec) -> Shape:
+    return tuple([stride * stack.dtype.itemsize for stride in stack.strides[:-1]])
 
 
 @memoize
-def _batched_plan(plan: Plan, sizes: Shape, *steps: Shape) -> Plan:
+def _batched_plan(plan: Plan, sizes: Shape, *given: Shape | None) -> tuple[Plan, list[Shape]]:
+    """That of the whole batch, from the steps of the operands that exist; and the steps of its new outputs."""
     call, count = plan.call, len(plan.call.outputs)
+    results = tuple(_stacked(each, sizes) for each in call.outputs if call.fresh)
+    new_steps = list(map(_outer_steps, results))
     specs: list[Any] = [
-        each if isinstance(each, Scalar) else _prefixed(each, sizes, step)
-        for each, step in zip(call.outputs + call.inputs, steps, strict=True)
+        each if isinstance(each, Scalar) else _prefixed(each, sizes, steps or (0,) * len(sizes))
+        for each, steps in zip(call.outputs + call.inputs, [*new_steps, *given], strict=True)
     ]
     for output in () if call.kernel.updates else specs[:count]:
         check_target(output, output.shape)
     for name in _SEPARABLE.get(call.kernel.name, ""):
         specs = _folded(call, specs, name)
     whole = Call(call.kernel, call.dtype, tuple(specs[:count]), tuple(specs[count:]), call.attributes, fresh=call.fresh)
-    return planner(call.kernel.name, call.dtype, specs[0].device).plan(whole)
+    return planner(call.kernel.name, call.dtype, specs[0].device).plan(whole, results), new_steps
 
 
 def _prefixed(spec: Spec, sizes: Shape, steps: Shape) -> Spec:

@@ -58,8 +58,9 @@ class Owner(Interpreter):
 
     def beneath(self, array: Array) -> Array:
         """The same window on the memory."""
-        storage = self.memory.reinterpreted(array._spec.dtype)
-        assert storage is not None, "the array could not have been made"
+        storage: Any = self.memory
+        if storage.spec.dtype is not array._spec.dtype:
+            storage = storage.reinterpreted(array._spec.dtype)
         return wrap(Array, storage, array._spec, array._offset)
 
     def owns(self, operand: Input) -> bool:
@@ -82,7 +83,7 @@ def access(purpose: Purpose, array: Array, proceed: Callable[[Array], T]) -> T:
 
 def draw(sample: Callable[[int], T], count: int) -> T:
     """`sample(count)`, once every interpreter has had its say."""
-    if audience and thread.entries:
+    if thread.entries:
         first = thread.entries[-1]
         return thread.apart_from(first, first.draw, sample, count)  # type: ignore[no-any-return]
     return sample(count)

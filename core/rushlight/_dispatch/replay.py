@@ -94,23 +94,31 @@ class Plan(Replay):
 
     def launch(self, outputs: Sequence[Array], inputs: Sequence[Input]) -> None:
         """Hand the call to the owner of an operand, else to the thread's next interpreter, else to the backend."""
-        first, arguments = None, list[Any]()
-        for at, each in enumerate((*outputs, *inputs), -len(outputs)):
-            if not isinstance(each, Array):
-                arguments += self._converters[at](each), 0
-            elif (owner := each._storage.owner) is None:
-                arguments += each._storage.handle, each._offset
-            elif first is None or owner.rank > first.rank:
+        operands, first = (*outputs, *inputs), None
+        for each in operands:
+            if (
+                isinstance(each, Array)
+                and (owner := each._storage.owner)
+                and (first is None or owner.rank > first.rank)
+            ):
                 first = owner
         if first is not None:
             first.launch(self, outputs, inputs)
         elif entries := thread.entries:
             thread.apart_from(entries[-1], entries[-1].launch, self, outputs, inputs)
         else:
-            try:
-                self._prepared(*arguments)
-            except MemoryError as error:
-                _refuse(self.results[0], error)
+            self._execute(operands)
+
+    def _execute(self, operands: Sequence[Input]) -> None:
+        arguments: list[Any] = []
+        for at, each in enumerate(operands, -len(operands)):
+            arguments += (
+                (each._storage.handle, each._offset) if isinstance(each, Array) else (self._converters[at](each), 0)
+            )
+        try:
+            self._prepared(*arguments)
+        except MemoryError as error:
+            _refuse(self.results[0], error)
 
     def _new_outputs(self, cls: type[ArrayT]) -> tuple[ArrayT, ...]:
         if not self._blanks:

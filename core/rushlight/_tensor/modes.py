@@ -6,8 +6,10 @@ import functools
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, TypeVar, cast
 
+from rushlight._base.dtypes import DType
 from rushlight._base.scopes import Scope, Stack, Undo
 from rushlight._tensor import Tensor
+from rushlight.plugin._device import Device
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
@@ -36,7 +38,7 @@ SUBCLASSES = _Subclasses()
 """Asks the arguments' own `__torch_function__`. Every thread starts with it."""
 
 _USUAL: tuple[FunctionMode, ...] = (SUBCLASSES,)
-_PLAIN = {Tensor, bool, int, float, str, slice, type(None)}
+_PLAIN = {Tensor, DType, Device, bool, int, float, str, slice, type(None)}
 
 thread: Stack[FunctionMode] = Stack(audience, _USUAL)
 
@@ -44,7 +46,7 @@ thread: Stack[FunctionMode] = Stack(audience, _USUAL)
 def intercept(function: Callable[..., Any], arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
     """The result from the first mode that takes the call, or DECLINED."""
     modes = thread.entries
-    if modes is _USUAL and not keywords and _PLAIN.issuperset(map(type, arguments)):
+    if modes == _USUAL and _PLAIN.issuperset(map(type, (*arguments, *keywords.values()) if keywords else arguments)):
         return DECLINED
     for mode in modes[::-1]:
         if (result := mode._intercept(function, arguments, keywords)) is not DECLINED:

@@ -60,7 +60,7 @@ def set_printoptions(
 @method
 def __repr__(input: Tensor, *, tensor_contents: str | None = None) -> str:
     if batch := batch_of(input._storage):
-        whole = textwrap.indent(repr(left(Tensor, input, list(batch)[-1], 0)), "    ")
+        whole = textwrap.indent(repr(left(Tensor, input, batch[-1], 0)), "    ")
         return f"BatchedTensor(lvl={len(batch)}, bdim=0, value=\n{whole}\n)"
     return text_of(input, "tensor" if type(input) is Tensor else type(input).__name__, tensor_contents)
 
