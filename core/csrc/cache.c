@@ -10,7 +10,7 @@ typedef struct {
 // A table with linear probing, which is never more than half full.
 typedef struct {
     PyObject ob_base;
-    PyObject *function, *added, *forget;
+    PyObject *function, *spent, *limit, *review, *forget;
     Entry *entries;
     size_t size, filled;
     size_t changes; // comparing keys can run any code, even code that uses this cache
@@ -69,6 +69,18 @@ static PyObject *compute(PyObject *function, PyObject *key, Py_ssize_t positiona
     return value;
 }
 
+// 0, or -1 with an exception set.
+static int spend(Cache *cache) {
+    PyObject *limit = PyList_GetItem(cache->limit, 0);
+    if (!limit) return -1;
+    if (PyList_Size(cache->spent) >= PyLong_AsSsize_t(limit)) {
+        PyObject *ignored = PyObject_CallNoArgs(cache->review);
+        if (!ignored) return -1;
+        Py_DECREF(ignored);
+    }
+    return PyList_Append(cache->spent, cache->forget);
+}
+
 static PyObject *look_up(Cache *cache, PyObject *const *args, Py_ssize_t positional, PyObject *names) {
     Py_ssize_t count = positional + (names ? Py_SIZE(names) : 0);
     uint64_t hash = 0;
@@ -91,12 +103,8 @@ static PyObject *look_up(Cache *cache, PyObject *const *args, Py_ssize_t positio
     if (!key) return NULL;
     for (Py_ssize_t i = 0; i < count; i++) PyTuple_SetItem(key, i, Py_NewRef(args[i]));
     PyObject *value = compute(cache->function, key, positional, names);
-    PyObject *counted = value ? PyObject_CallFunctionObjArgs(cache->added, cache->forget, NULL) : NULL;
-    if (counted)
-        store(cache, hash, key, names, value);
-    else
-        Py_CLEAR(value);
-    Py_XDECREF(counted);
+    if (value && spend(cache)) Py_CLEAR(value);
+    if (value) store(cache, hash, key, names, value);
     Py_DECREF(key);
     return value;
 }
@@ -121,11 +129,11 @@ static PyObject *remembering(PyObject *module, PyObject *args) {
     static PyMethodDef methods[] = {
         {"remembered", (PyCFunction)(void (*)(void))look_up, METH_FASTCALL | METH_KEYWORDS, NULL},
         {"forget", (PyCFunction)forget, METH_NOARGS, NULL}};
-    PyObject *function, *added;
-    if (!PyArg_ParseTuple(args, "OO", &function, &added)) return NULL;
+    PyObject *function, *spent, *limit, *review;
+    if (!PyArg_ParseTuple(args, "OO!O!O", &function, &PyList_Type, &spent, &PyList_Type, &limit, &review)) return NULL;
     Cache *cache = PyObject_New(Cache, cache_class);
     if (!cache) return NULL;
-    *cache = (Cache){cache->ob_base, Py_NewRef(function), Py_NewRef(added)};
+    *cache = (Cache){cache->ob_base, Py_NewRef(function), Py_NewRef(spent), Py_NewRef(limit), Py_NewRef(review)};
     cache->forget = PyCFunction_New(&methods[1], &cache->ob_base);
     return cache->forget ? PyCFunction_New(&methods[0], &cache->ob_base) : NULL;
 }

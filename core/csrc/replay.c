@@ -1,11 +1,13 @@
-// The base of `Plan` in rushlight/_dispatch/replay.py. It launches where nothing is watching, and leaves every other case
-// to that file, which says what the methods mean and works without this one.
+// The base of `Plan` in rushlight/_dispatch/replay.py. It launches where nothing is watching, and leaves every other
+// case to that file, which says what the methods mean and works without this one.
 #include <Python.h>
 #include <stdbool.h>
+#include <structmember.h>
 
 typedef struct {
     PyObject ob_base;
-    PyObject *launch, *result, *allocate, *converters;
+    PyObject *call, *launch, *route, *converters, *results, *allocate;
+    PyObject *result; // the first of the results, which they keep alive
 } Replay;
 
 enum { HANDLE, STORAGE_SPEC, WRITABLE, SHARED, WATCHED, VERSION, OWNER, BORN, STORAGE, ARRAY_SPEC, OFFSET, SLOT_COUNT };
@@ -17,10 +19,16 @@ enum { MOST_OPERANDS = 32 };
 typedef PyObject *FastFunction(PyObject *self, PyObject *const *args, Py_ssize_t count);
 
 static PyTypeObject *storage_class, *array_class;
-static PyObject *slots[SLOT_COUNT], *handle_name, *zero;
+static Py_ssize_t offsets[SLOT_COUNT];
+static PyObject *handle_name, *zero;
 static PyObject *audience, *clock_, *refuse;
-static descrgetfunc get_slot;
-static descrsetfunc set_slot;
+
+static PyObject **slot(PyObject *instance, int which) { return (PyObject **)((char *)instance + offsets[which]); }
+
+static PyObject *get_slot(PyObject *instance, int which) {
+    PyObject *value = *slot(instance, which);
+    return value ? Py_NewRef(value) : PyErr_Format(PyExc_AttributeError, "%s is not set", SLOT_NAMES[which]);
+}
 
 static PyObject *packed(PyObject *const *items, Py_ssize_t count) {
     PyObject *tuple = PyTuple_New(count);
@@ -62,16 +70,15 @@ static PyObject *fail(Replay *self) {
 // An instance whose `count` slots from `first` on have the values.
 static PyObject *make(PyTypeObject *class, int first, int count, PyObject *const *values) {
     PyObject *instance = PyType_GenericAlloc(class, 0);
-    for (int i = 0; instance && i < count; i++)
-        if (set_slot(slots[first + i], instance, values[i])) Py_CLEAR(instance);
+    for (int i = 0; instance && i < count; i++) *slot(instance, first + i) = Py_NewRef(values[i]);
     return instance;
 }
 
 static PyObject *handle_of(PyObject *array) {
-    PyObject *storage = get_slot(slots[STORAGE], array, NULL);
+    PyObject *storage = get_slot(array, STORAGE);
     if (!storage) return NULL;
     bool plain = Py_IS_TYPE(storage, storage_class);
-    PyObject *handle = plain ? get_slot(slots[HANDLE], storage, NULL) : PyObject_GetAttr(storage, handle_name);
+    PyObject *handle = plain ? get_slot(storage, HANDLE) : PyObject_GetAttr(storage, handle_name);
     Py_DECREF(storage);
     return handle;
 }
@@ -94,7 +101,7 @@ static int unpack(Replay *self, PyObject *const *operands, Py_ssize_t count, PyO
     for (Py_ssize_t i = 0; i < count; i++) {
         bool is_array = PyObject_TypeCheck(operands[i], array_class);
         PyObject *source = is_array ? handle_of(operands[i]) : converted(self, operands[i], count - i);
-        PyObject *offset = !source ? NULL : is_array ? get_slot(slots[OFFSET], operands[i], NULL) : Py_NewRef(zero);
+        PyObject *offset = !source ? NULL : is_array ? get_slot(operands[i], OFFSET) : Py_NewRef(zero);
         if (offset && shifts) {
             PyObject *shift = PyTuple_GetItem(shifts, i), *start = offset;
             offset = shift ? PyNumber_Add(start, shift) : NULL;
@@ -153,20 +160,40 @@ static PyObject *write_at(Replay *self, PyObject *const *args, Py_ssize_t count)
 }
 
 static PyObject *create(PyTypeObject *class, PyObject *args, PyObject *keywords) {
-    PyObject *launch, *result, *allocate, *converters;
+    Replay given = {0};
     if (!refuse) return PyErr_Format(PyExc_TypeError, "the module is not configured");
-    if (!PyArg_ParseTuple(args, "OOOO!", &launch, &result, &allocate, &PyTuple_Type, &converters)) return NULL;
+    if (!PyArg_UnpackTuple(args, "Plan", 6, 6, &given.call, &given.launch, &given.route, &given.converters,
+                           &given.results, &given.allocate) ||
+        PyTuple_Size(given.converters) < 0 || !(given.result = PyTuple_GetItem(given.results, 0)))
+        return NULL;
     Replay *self = (Replay *)PyType_GenericAlloc(class, 0);
     if (!self) return NULL;
-    *self = (Replay){self->ob_base, Py_NewRef(launch), Py_NewRef(result), Py_NewRef(allocate), Py_NewRef(converters)};
+    given.ob_base = self->ob_base;
+    *self = given;
+    for (Py_ssize_t i = 0; i < 6; i++) Py_INCREF(PyTuple_GetItem(args, i));
     return &self->ob_base;
 }
 
 static void deallocate(Replay *self) {
     PyTypeObject *class = Py_TYPE(&self->ob_base);
-    release((PyObject *[]){self->launch, self->result, self->allocate, self->converters}, 4);
+    release((PyObject *[]){self->call, self->launch, self->route, self->converters, self->results, self->allocate}, 6);
     ((freefunc)PyType_GetSlot(class, Py_tp_free))(self);
     Py_DECREF(class);
+}
+
+// The stable ABI does not say where a slot lies, so this looks for the place that setting it changes.
+static int find_slot(PyObject *class, int which) {
+    PyObject *size = PyObject_GetAttrString(class, "__basicsize__");
+    PyObject *instance = size ? PyType_GenericAlloc((PyTypeObject *)class, 0) : NULL;
+    bool found = false;
+    if (instance && !PyObject_SetAttrString(instance, SLOT_NAMES[which], Py_Ellipsis))
+        for (Py_ssize_t at = sizeof(PyObject); !found && at < PyLong_AsSsize_t(size); at += sizeof(PyObject *)) {
+            offsets[which] = at;
+            found = *slot(instance, which) == Py_Ellipsis;
+        }
+    release((PyObject *[]){size, instance}, 2);
+    if (!found && !PyErr_Occurred()) PyErr_Format(PyExc_TypeError, "%s is not a slot", SLOT_NAMES[which]);
+    return found ? 0 : -1;
 }
 
 static PyObject *configure(PyObject *module, PyObject *args) {
@@ -175,14 +202,9 @@ static PyObject *configure(PyObject *module, PyObject *args) {
                           &lists[0], &PyList_Type, &lists[1], &function))
         return NULL;
     if (refuse) return Py_NewRef(Py_None);
-    for (int i = 0; i < SLOT_COUNT; i++) {
-        if (!(slots[i] = PyObject_GetAttrString(classes[i >= STORAGE], SLOT_NAMES[i]))) return NULL;
-        if (!Py_IS_TYPE(slots[i], &PyMemberDescr_Type))
-            return PyErr_Format(PyExc_TypeError, "%s is not a slot", SLOT_NAMES[i]);
-    }
+    for (int i = 0; i < SLOT_COUNT; i++)
+        if (find_slot(classes[i >= STORAGE], i)) return NULL;
     if (!(zero = PyLong_FromLong(0)) || !(handle_name = PyUnicode_InternFromString("handle"))) return NULL;
-    get_slot = (descrgetfunc)PyType_GetSlot(&PyMemberDescr_Type, Py_tp_descr_get);
-    set_slot = (descrsetfunc)PyType_GetSlot(&PyMemberDescr_Type, Py_tp_descr_set);
     storage_class = (PyTypeObject *)Py_NewRef(classes[0]);
     array_class = (PyTypeObject *)Py_NewRef(classes[1]);
     audience = Py_NewRef(lists[0]);
@@ -196,7 +218,14 @@ PyMODINIT_FUNC PyInit__replay(void) {
                                     {"write", (PyCFunction)(void (*)(void))write_to, METH_FASTCALL, NULL},
                                     {"write_at", (PyCFunction)(void (*)(void))write_at, METH_FASTCALL, NULL},
                                     {0}};
-    static PyType_Slot members[] = {{Py_tp_new, create}, {Py_tp_dealloc, deallocate}, {Py_tp_methods, methods}, {0}};
+    static PyMemberDef fields[] = {{"call", T_OBJECT, offsetof(Replay, call), READONLY},
+                                   {"route", T_OBJECT, offsetof(Replay, route), READONLY},
+                                   {"results", T_OBJECT, offsetof(Replay, results), READONLY},
+                                   {"_prepared", T_OBJECT, offsetof(Replay, launch), READONLY},
+                                   {"_converters", T_OBJECT, offsetof(Replay, converters), READONLY},
+                                   {0}};
+    static PyType_Slot members[] = {
+        {Py_tp_members, fields}, {Py_tp_new, create}, {Py_tp_dealloc, deallocate}, {Py_tp_methods, methods}, {0}};
     static PyType_Spec spec = {"rushlight._dispatch._replay.Replay", sizeof(Replay), 0, Py_TPFLAGS_BASETYPE, members};
     static PyMethodDef functions[] = {{"configure", configure, METH_VARARGS, NULL}, {0}};
     static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "_replay", .m_size = -1, .m_methods = functions};

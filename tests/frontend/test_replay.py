@@ -8,7 +8,7 @@ import pytest
 
 import rushlight as torch
 from rushlight._base.memo import forget_all
-from rushlight._dispatch.array import Storage
+from rushlight._dispatch.array import Storage, allocator
 from rushlight._dispatch.interpreters import Interpreter
 from rushlight._dispatch.planning import plan
 from rushlight._dispatch.replay import Plan
@@ -20,7 +20,7 @@ X = torch.ones(5)[3:]
 def launching(request):
     found = plan("add", X.dtype, (X._spec, None))
     with request.param():
-        yield lambda launch: Plan(found.call, launch, "native", found._converters, found.results)
+        yield lambda launch: Plan(found.call, launch, "native", found._converters, found.results, allocator(X._spec))
 
 
 def test_a_plan_allocates_launches_and_wraps(launching):

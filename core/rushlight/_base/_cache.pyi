@@ -1,4 +1,6 @@
 from collections.abc import Callable
 from typing import Any
 
-def remembering(function: Callable[..., Any], added: Callable[[Callable[[], None]], None], /) -> Callable[..., Any]: ...
+def remembering(
+    function: Callable[..., Any], spent: list[Any], limit: list[int], review: Any, /
+) -> Callable[..., Any]: ...

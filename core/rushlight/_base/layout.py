@@ -19,7 +19,8 @@ def check_rank(rank: int) -> None:
 
 def check_shape(shape: Shape) -> int:
     """The number of elements. Refuses a shape that is negative, has too many dimensions, or overflows int64."""
-    check_rank(len(shape))
+    if len(shape) > MAX_DIMS:
+        check_rank(len(shape))
     count = 1
     for size in shape:
         if size < 0:

@@ -7,26 +7,27 @@ shrinks again: entries that will not be used only cost memory, and the time of t
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from functools import lru_cache
 from typing import Any, TypeVar, cast
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 _Forget = Callable[[], None]
 
-FEWEST_ENTRIES, MOST_ENTRIES = 2**8, 2**17
-_MOST_FINGERPRINTS = 2**16
+FEWEST_ENTRIES, MOST_ENTRIES = 2**7, 2**17
 
 
-def remembering(function: Callable[..., Any], added: Callable[[_Forget], None], /) -> Callable[..., Any]:
-    """The function behind a cache, which passes what empties it to `added` for each new entry.
-
-    `core/csrc/cache.c` does the same, faster.
-    """
+def remembering(
+    function: Callable[..., Any], spent: list[_Forget], limit: list[int], review: _Forget, /
+) -> Callable[..., Any]:
+    """The function behind a cache. For each new entry, that adds what empties it to `spent`, after a `review` if that
+    has reached the one number in `limit`. `core/csrc/cache.c` does the same, faster."""
 
     def counted(*arguments: Any, **keywords: Any) -> Any:
         result = function(*arguments, **keywords)
-        added(forget)
+        if len(spent) >= limit[0]:
+            review()
+        spent.append(forget)
         return result
 
     cached = lru_cache(None, typed=True)(counted)
@@ -41,54 +42,52 @@ except ModuleNotFoundError:
 
 
 class _Budget:
-    def __init__(self) -> None:
-        self.limit = 2**12
+    def __init__(self, limit: int) -> None:
+        self.limit = [limit]
         self.spent: list[_Forget] = []
-        self._fingerprints: set[int] = set()
-        self._known = self._layouts = 0
+        self.layouts: list[Hashable] = []
+        # Hashes of the layouts from as far back as the largest budget would reach, in two halves.
+        self._recent, self._older, self._age = set[int](), set[int](), 0
 
-    def spend(self, forget: _Forget) -> None:
-        if len(self.spent) >= self.limit:
-            self._review()
-        self.spent.append(forget)
-
-    def witness(self, fingerprint: int) -> None:
-        self._layouts += 1
-        self._fingerprints.add(fingerprint)
-
-    def _review(self) -> None:
-        known = len(self._fingerprints)
-        returning = 1 - (known - self._known) / self._layouts if self._layouts else 1
-        if known > _MOST_FINGERPRINTS:
-            self._fingerprints.clear()
-        self._known, self._layouts = len(self._fingerprints), 0
-        if returning > 1 / 2 and self.limit < MOST_ENTRIES:
-            self.limit *= 2
+    def review(self) -> None:
+        layouts = set(map(hash, self.layouts))
+        self.layouts.clear()
+        returning = 1 - len(layouts - self._recent - self._older) / len(layouts) if layouts else 1
+        self._recent |= layouts
+        if returning > 1 / 2 and self.limit[0] < MOST_ENTRIES:
+            self.limit[0] *= 2
             return
+        self._age += len(self.spent)
+        if self._age > MOST_ENTRIES / 2:
+            self._recent, self._older, self._age = set(), self._recent, 0
         if returning < 1 / 4:
-            self.limit = max(self.limit // 2, FEWEST_ENTRIES)
-        spent, self.spent = self.spent, []
-        for forget in set(spent):
+            self.limit[0] = max(self.limit[0] // 2, FEWEST_ENTRIES)
+        self.forget()
+
+    def forget(self) -> None:
+        caches = set(self.spent)
+        self.spent.clear()
+        for forget in caches:
             forget()
 
 
-_budget = _Budget()
-_lasting: set[_Forget] = set()
+_budget, _lasting = _Budget(2**12), _Budget(MOST_ENTRIES)
 
-witness = _budget.witness
-"""Tell the budget, by a hash of its values, of a layout that no cache holds."""
+witness = _budget.layouts.append
+"""Tell the budget of a layout that no cache holds."""
 
 
 def memoize(function: _Function, *, lasting: bool = False) -> _Function:
-    """Remember a pure function's results. One that is `lasting` has few possible arguments, and needs no budget.
+    """Remember a pure function's results. One that is `lasting` has few possible arguments, and a budget apart.
 
     `0`, `False` and `0.0` are different arguments, but not inside a tuple, and a tensor is hashed
     by identity: validate sizes and dimensions into plain integers before they get here.
     """
-    return cast(_Function, _remembering(function, _lasting.add if lasting else _budget.spend))
+    budget = _lasting if lasting else _budget
+    return cast(_Function, _remembering(function, budget.spent, budget.limit, budget.review))
 
 
 def forget_all() -> None:
     """Empty every cache, because something that results depend on has changed."""
-    for forget in {*_lasting, *_budget.spent}:
-        forget()
+    _budget.forget()
+    _lasting.forget()

@@ -131,7 +131,12 @@ class _Registrar:
 def _special_method(name: str, definition: Callable[..., Any]) -> Callable[..., Any]:
     """One that Python or the core calls. Modes are offered those that compute, as an op if there is one."""
     if name in _SEEN_AS:
-        return METHODS[_SEEN_AS[name]].call  # type: ignore[no-any-return]
+        seen_as = METHODS[_SEEN_AS[name]].call
+
+        def unary_operator(self: Tensor) -> Any:
+            return seen_as(self) if audience else definition(self)
+
+        return unary_operator
     if name not in _OFFERED:
         return definition
     offered = interceptable(definition)

@@ -54,6 +54,7 @@ class Planner:
         self.results = [(operand.dtype(dtype, index_dtype), operand.core) for operand in kernel.outputs]
         self.elementwise = kernel.elementwise
         self._dtype, self._device, self._result = dtype, device, self.results[0][0]
+        self._single = Spec(device, self._result, (), ())
         self._plain = len(self.results) == 1 and not kernel.divides
 
     def per_element(self, operands: Sequence[object]) -> Plan:
@@ -78,17 +79,17 @@ class Planner:
 
     def of_vector(self, dtype: DType, length: int) -> Plan:
         """`new_plan` for the reduction of adjacent elements, of which there are some, to one."""
-        return self._ready(
-            intern_spec(self._device, self._result, (), ()), (Spec(self._device, dtype, (length,), (1,)),)
-        )
+        return self._ready(self._single, (Spec(self._device, dtype, (length,), (1,)),))
 
     def _ready(self, result: Spec, inputs: tuple[Spec | Scalar, ...]) -> Plan:
         call = Call(self.kernel, self._dtype, (result,), inputs, _NO_ATTRIBUTES, True)
         try:
-            launch = self._device._backend.prepare(call)
-            return Plan(call, *((launch, "native") if launch else lower_declined(call)), self.converters, call.outputs)
+            launch, route = self._device._backend.prepare(call), "native"
+            if launch is None:
+                launch, route = lower_declined(call)
         except MemoryError as error:
             raise out_of_memory(result) from error
+        return Plan(call, launch, route, self.converters, call.outputs, allocator(result))  # type: ignore[arg-type]
 
     def plan(self, call: Call, results: tuple[Spec, ...] = ()) -> Plan:
         """That of any call of this kernel. A single output that exists is written only if the launch succeeds."""
@@ -100,8 +101,9 @@ class Planner:
                 scratch = contiguous_spec(target.device, natural, target.shape)
                 direct = Call(kernel, call.dtype, (scratch,), call.inputs, call.attributes, fresh=True)
                 launch, route = _prepare(direct)
-                return Plan(call, staged(call, direct, launch, atomic=True), route, self.converters, call.outputs)
-        return Plan(call, *_prepare(call), self.converters, results or call.outputs)
+                return Plan(call, staged(call, direct, launch, atomic=True), route, self.converters, call.outputs, None)
+        results = results or call.outputs
+        return Plan(call, *_prepare(call), self.converters, results, allocator(results[0]) if call.fresh else None)
 
 
 planner = memoize(Planner, lasting=True)

@@ -6,7 +6,7 @@ Where the C extension was built, `core/csrc/replay.c` takes the launches that no
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, Literal, NoReturn, Self
+from typing import TYPE_CHECKING, Any, Literal, NoReturn
 
 from rushlight._base.dtypes import Number
 from rushlight._dispatch.array import Array, ArrayT, Input, Storage, allocate, allocator, clock, out_of_memory, wrap
@@ -26,18 +26,27 @@ def _refuse(spec: Spec, error: MemoryError) -> NoReturn:
 
 
 class _Unaccelerated:
-    __slots__ = ("_result",)
+    """`new_handle` allocates for the first of the `results`, if the call is fresh."""
 
-    _result: Spec
+    __slots__ = ("_converters", "_prepared", "call", "results", "route")
 
-    def __new__(cls, launch: Launch | None, result: Spec, new_handle: Any, converters: Converters, /) -> Self:
-        self = super().__new__(cls)
-        self._result = result
-        return self
+    def __init__(
+        self,
+        call: Call,
+        launch: Launch,
+        route: Route,
+        converters: Converters,
+        results: tuple[Spec, ...],
+        new_handle: Any,
+        /,
+    ) -> None:
+        self.call, self.route, self._prepared, self._converters = call, route, launch, converters
+        self.results = results
+        """Those of the new arrays, which may show the outputs' elements in other dense shapes."""
 
     def run(self: Any, cls: type[ArrayT], /, *inputs: Input) -> ArrayT:
         """Launch a kernel that has one output, into a new array."""
-        return self._run(cls, *inputs) if isinstance(self, Plan) else allocate(cls, self._result)
+        return self._run(cls, *inputs) if isinstance(self, Plan) else allocate(cls, self.results[0])
 
     def write(self: Any, /, *operands: Input) -> None:
         """Launch a kernel on its outputs and then its inputs. Overlaps and versions are the caller's concern."""
@@ -59,33 +68,21 @@ else:
 
 def blank(spec: Spec) -> Callable[[type[Any]], Any]:
     """What makes uninitialised arrays of a dense spec, for a plan to keep."""
-    return Replay(None, spec, allocator(spec), ()).run
+    return Replay(None, None, "native", (), (spec,), allocator(spec)).run  # type: ignore[arg-type]
 
 
 class Plan(Replay):
     """A call, prepared. It takes each array's storage and offset, and sees those through the specs of the call."""
 
-    __slots__ = ("_blanks", "_converters", "_prepared", "call", "results", "route")
+    __slots__ = ("_blanks",)
 
-    call: Call
-    route: Route
-    results: tuple[Spec, ...]
-    """Those of the new arrays, which may show the outputs' elements in other dense shapes."""
-    _prepared: Launch
-    _converters: Converters
     _blanks: Sequence[Callable[[type[Any]], Any]]
-
-    def __new__(
-        cls, call: Call, launch: Launch, route: Route, converters: Converters, results: tuple[Spec, ...]
-    ) -> Self:
-        self = Replay.__new__(cls, launch, results[0], allocator(results[0]) if call.fresh else None, converters)
-        self.call, self.route, self.results = call, route, results
-        self._prepared, self._converters, self._blanks = launch, converters, ()
-        return self
 
     def viewed(self, *results: Spec, as_class: type[Plan] | None = None) -> Plan:
         """The same work, with other `results`."""
-        return (as_class or Plan)(self.call, self._prepared, self.route, self._converters, results)
+        return (as_class or Plan)(
+            self.call, self._prepared, self.route, self._converters, results, allocator(results[0])
+        )
 
     def run_many(self, cls: type[ArrayT], /, *inputs: Input) -> tuple[ArrayT, ...]:
         """`run`, for a kernel that has several outputs."""
@@ -121,7 +118,7 @@ class Plan(Replay):
             _refuse(self.results[0], error)
 
     def _new_outputs(self, cls: type[ArrayT]) -> tuple[ArrayT, ...]:
-        if not self._blanks:
+        if not hasattr(self, "_blanks"):
             self._blanks = list(map(blank, self.results))
         return tuple([make(cls) for make in self._blanks])
 

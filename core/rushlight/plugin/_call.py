@@ -122,7 +122,7 @@ class Call:
 @memoize
 def intern_spec(device: Device, dtype: DType, shape: Shape, strides: Shape) -> Spec:
     """A spec that equal ones share for a while, as plans are keyed on their identity. Nothing else relies on that."""
-    witness(hash((device, dtype, shape, strides)))
+    witness(shape + strides)
     return Spec(device, dtype, shape, strides)
 
 

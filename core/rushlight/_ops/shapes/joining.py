@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import operator
 from collections.abc import Callable, Sequence
 from functools import reduce
 
@@ -11,7 +10,7 @@ from rushlight._base import layout
 from rushlight._base.formats import MemoryFormat, contiguous_format, format_strides, suggested_format
 from rushlight._base.memo import memoize
 from rushlight._base.promotion import promote_types
-from rushlight._define import Derivative, function, recording
+from rushlight._define import Derivative, function
 from rushlight._define.arguments import as_dim, as_int
 from rushlight._dispatch.planning import plan_write, same_device
 from rushlight._dispatch.replay import Plan, blank
@@ -28,23 +27,17 @@ _Joining = tuple[int, Callable[..., Tensor], list[tuple[int, Plan, tuple[int, in
 # Longer lists are planned anew, part by part, so that no cache entry is large.
 _MOST_REMEMBERED = 16
 
-_spec_of = operator.attrgetter("_spec")
-
 
 @function(aliases="concat concatenate", out=True)
 def cat(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
     """Join tensors along a dimension. Their other sizes must agree, and their dtypes promote."""
-    specs = _specs("cat", tensors)
-    result, dim = _join(tensors, specs, dim, False)
-    return _CAT.record(result, dim, specs, *tensors) if recording(*tensors) else result
+    return _join("cat", tensors, dim)
 
 
 @function(out=True)
 def stack(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
     """Join tensors of one shape along a new dimension."""
-    specs = _specs("stack", tensors)
-    result, dim = _join(tensors, specs, dim, True)
-    return _STACK.record(result, dim, *tensors) if recording(*tensors) else result
+    return _join("stack", tensors, dim)
 
 
 @function(out=True)
@@ -101,7 +94,10 @@ def _specs(name: str, tensors: Sequence[Tensor]) -> list[Spec]:
     if not tensors:
         raise (ValueError if name == "cat" else RuntimeError)(f"{name}(): expected a non-empty list of Tensors")
     try:
-        return list(map(_spec_of, tensors))
+        specs = []
+        for each in tensors:  # quicker than a comprehension, for a few
+            specs.append(each._spec)
+        return specs
     except AttributeError:
         position, stray = next((at, each) for at, each in enumerate(tensors) if not isinstance(each, Tensor))
         raise TypeError(
@@ -109,14 +105,17 @@ def _specs(name: str, tensors: Sequence[Tensor]) -> list[Spec]:
         ) from None
 
 
-def _join(tensors: Sequence[Tensor], specs: list[Spec], dim: int, stacks: bool) -> tuple[Tensor, int]:
-    """The result, and the dimension counted from the front."""
+def _join(name: str, tensors: Sequence[Tensor], dim: int) -> Tensor:
+    specs, stacks = _specs(name, tensors), name == "stack"
     find = _remembered if len(specs) <= _MOST_REMEMBERED else _joining
     dim, make, steps = find(dim if type(dim) is int else as_int(dim), stacks, *specs)
     result = make(Tensor)
     for position, copy, shifts in steps:
         copy.write_at(shifts, result, tensors[position])
-    return result, dim
+    for each in tensors:
+        if each._storage.watched:
+            return _STACK.record(result, dim, *tensors) if stacks else _CAT.record(result, dim, specs, *tensors)
+    return result
 
 
 def _joining(dim: int, stacks: bool, *specs: Spec) -> _Joining:
