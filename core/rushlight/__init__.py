@@ -4,6 +4,7 @@ The functions are registered by the modules of `_ops`; type checkers read them f
 """
 
 import importlib as _importlib
+import sys as _sys
 
 from rushlight import _compat, torch_version
 from rushlight._define.forms import DEFERRED as _DEFERRED
@@ -32,3 +33,6 @@ def __dir__() -> list[str]:
 
 
 _compat.install()
+
+if "_rushlight_profiling" in _sys.modules:  # under `rushlight run --profile`
+    _sys.modules["_rushlight_profiling"].tally()

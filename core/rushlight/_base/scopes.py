@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, Generic, TypeVar
 
 T = TypeVar("T")
@@ -73,9 +73,9 @@ class Settings(threading.local):
 class Stack(threading.local, Generic[T]):
     """Listeners in each thread. `audience` is shared, and is empty unless some thread has pushed one."""
 
-    def __init__(self, audience: list[Any], entries: tuple[T, ...] = ()) -> None:
+    def __init__(self, audience: list[Any], entries: Sequence[T] = ()) -> None:
         self._audience = audience
-        self.entries = entries
+        self.entries = tuple(entries)
         """The last is asked first."""
 
     def push(self, entry: T, *, last: bool = False, quiet: bool = False) -> Undo:

@@ -12,15 +12,18 @@ from typing import NoReturn
 from rushlight._runtime import launchers
 from rushlight._runtime.aliases import alias_in_children
 
-USAGE = """usage: rushlight run (SCRIPT | COMMAND | -m MODULE | -c CODE) [ARGUMENT ...]
+USAGE = """usage: rushlight run [--profile] (SCRIPT | COMMAND | -m MODULE | -c CODE) [ARGUMENT ...]
 
 Run a program as python does, with torch and torchvision resolved to rushlight in it and in the Pythons it starts.
 A COMMAND is one that a package of this environment has installed, such as pytest or accelerate, or torchrun.
-Under mpiexec or srun, the program also finds the variables that torchrun sets, such as RANK and WORLD_SIZE."""
+Under mpiexec or srun, the program also finds the variables that torchrun sets, such as RANK and WORLD_SIZE.
+With --profile, print on stderr where the time of the program's first process went, when that ends."""
 
 
 def run(arguments: Sequence[str]) -> NoReturn:
     """Replace this process, so that arguments, paths, signals and the exit status are Python's own."""
+    if arguments[:1] == ["--profile"]:
+        os.environ["_RUSHLIGHT_PROFILED_PROCESS"], arguments = str(os.getpid()), arguments[1:]  # for sitecustomize
     if arguments[:1] in (["-h"], ["--help"]):
         print(USAGE)
         raise SystemExit(0)

@@ -68,7 +68,10 @@ class Owner(Interpreter):
         return isinstance(operand, Array) and operand._storage.owner is self
 
 
-thread: Stack[Interpreter] = Stack(audience)
+in_new_threads: list[Interpreter] = []
+"""Those that a thread starts with. Each must be on some thread already, so that there is an audience."""
+
+thread: Stack[Interpreter] = Stack(audience, in_new_threads)
 
 
 def access(purpose: Purpose, array: Array, proceed: Callable[[Array], T]) -> T:

@@ -82,6 +82,11 @@ def start(device: Device) -> Backend[Any]:
         return _started[device]
 
 
+def started_devices() -> list[Device]:
+    """Those that have been used."""
+    return list(_started)
+
+
 def _instantiate(device: Device) -> Backend[Any]:
     """A new instance, which has the dtypes that the decompositions rely on."""
     backend_type = backend_class(device.type)

@@ -8,6 +8,8 @@ if __name__ == "sitecustomize":
     # A Python of another environment, which the program may start, keeps its own `torch`.
     if sys.version_info >= (3, 11) and importlib.util.find_spec("rushlight"):
         importlib.import_module("_rushlight_aliasing").install()
+    if os.environ.get("_RUSHLIGHT_PROFILED_PROCESS") == str(os.getpid()):
+        importlib.import_module("_rushlight_profiling")
     # MPICH's launcher overlooks the failure of a rank that has not joined the job yet, and the others wait for ever.
     if os.environ.get("_RUSHLIGHT_RANK_PROCESS") == str(os.getpid()) and importlib.util.find_spec("mpi4py"):
         importlib.import_module("rushlight.distributed._job").launched_job()

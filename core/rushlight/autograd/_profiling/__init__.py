@@ -1,0 +1,1 @@
+"""What the profilers share: their events, and how those are recorded and shown."""
