@@ -32,7 +32,8 @@ class TaskSpec:
 
     def summarize(self) -> str:
         """The title, the description and the setup, on lines of their own."""
-        return "\n".join(filter(None, (self.title, self.description, self.setup != "pass" and f"setup: {self.setup}")))
+        setup = None if self.setup == "pass" else f"setup: {self.setup}"
+        return "\n".join(filter(None, (self.title, self.description, setup)))
 
 
 @dataclass
