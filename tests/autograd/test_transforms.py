@@ -363,3 +363,30 @@ def test_launches_do_not_grow_with_the_batch_nor_memory_with_the_depth():
         first = weakref.ref((x := x.softmax(0))._storage)
         x = x.sin().cumsum(0)
         assert (first(), x.grad_fn, forward_ad.unpack_dual(x).tangent.grad_fn) == (None, None, None)
+
+
+@pytest.mark.parametrize(
+    ("weight", "sample", "use"),
+    [
+        ((30, 40), (40,), F.linear),
+        ((30, 40), (2, 30), lambda x, weight: x @ weight),
+        ((30, 40), (40,), lambda x, weight: weight @ x),
+        ((20, 20, 3), (1, 20, 3), F.conv1d),
+        ((20, 20, 3), (20, 1), F.conv_transpose1d),
+        ((30, 40), (2,), lambda x, weight: F.embedding(x.abs().long(), weight)),
+    ],
+)
+def test_backward_from_outside_holds_no_gradient_of_a_weight_for_each_sample(weight, sample, use):
+    class Largest(Interpreter):
+        numel = 0
+
+        def launch(self, plan, outputs, inputs):
+            self.numel = max(self.numel, *(each._storage.spec.numel for each in outputs))
+            super().launch(plan, outputs, inputs)
+
+    weight, xs = drawn(*weight).requires_grad_(), drawn(4, 5, *sample)
+    loss = torch.vmap(torch.vmap(lambda x: use(x, weight)))(xs).sin().sum()
+    with Largest() as largest:
+        found = torch.autograd.grad(loss, weight)
+    close(found, torch.autograd.grad(sum(use(x, weight).sin().sum() for x in xs.flatten(0, 1)), weight))
+    assert largest.numel <= 2 * weight.numel()

@@ -14,6 +14,7 @@ from rushlight._autograd.graph import Backward, Gradients
 from rushlight._autograd.mode import mode
 from rushlight._autograd.recomputing import recomputed_gradients, transposed
 from rushlight._autograd.recording import edge, needs_node, new_node, rebase, record, record_views, recording
+from rushlight._dispatch.batching import batch_of
 from rushlight._tensor import Tensor
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
@@ -22,9 +23,10 @@ _Result = TypeVar("_Result", bound=Tensor | Sequence[Tensor])
 Rule = Callable[..., Tensor | None]
 """The gradient of one input, in tensor ops: `lambda grad, input, dim: ...`.
 
-After `grad` it may name any parameter of the op, `result`, and `<parameter>_shape`, `_dtype` or `_spec`, which keep no
-tensor alive. Only what it names is saved. Where the op has several results, `grad` is a list, with None for each that
-has no gradient, and the results are `result0`, `result1` and so on. The engine undoes broadcasting and promotion.
+After `grad` it may name any parameter of the op, `result`, and `<parameter>_shape`, `_dtype`, `_spec` or `_batch`,
+which keep no tensor alive. Only what it names is saved. Where the op has several results, `grad` is a
+list, with None for each that has no gradient, and the results are `result0`, `result1` and so on. The engine undoes
+broadcasting and promotion.
 """
 
 Kind = Literal["", "pointwise", "linear", "bilinear"]
@@ -178,10 +180,10 @@ class Derivative:
             position = int(name.removeprefix("result") or 0)
             return lambda results, arguments: results[position]
         parameter, _, field = (name, "", "") if name in self.parameters else name.rpartition("_")
-        at, get = (
-            self.parameters.index(parameter),
-            operator.attrgetter("_spec" if field == "spec" else f"_spec.{field}"),
-        )
+        at = self.parameters.index(parameter)
+        if field == "batch":
+            return lambda results, arguments: batch_of(arguments[at]._storage) if arguments[at]._storage.owner else ()
+        get = operator.attrgetter("_spec" if field == "spec" else f"_spec.{field}")
         return (lambda results, arguments: get(arguments[at])) if field else lambda results, arguments: arguments[at]
 
     def _fused_backward(self, grad: Any, needed: Sequence[object], *arguments: Any) -> Gradients:

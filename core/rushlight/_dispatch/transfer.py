@@ -10,7 +10,7 @@ import numpy as np
 from rushlight._base import layout
 from rushlight._base.dtypes import DType, bool_, from_numpy_dtype
 from rushlight._dispatch.array import Array, ArrayT, Storage, allocate
-from rushlight._dispatch.interpreters import access
+from rushlight._dispatch.interpreters import access, audience
 from rushlight._dispatch.quarantine import check_export, settle
 from rushlight._dispatch.reducing import reduce
 from rushlight._dispatch.running import run
@@ -55,7 +55,7 @@ def _downloaded(array: Array) -> HostArray:
 
 def read_element(array: Array) -> Any:
     """The one element, as a Python number."""
-    return access("download", array, _element)
+    return access("download", array, _element) if audience or array._storage.owner else _element(array)
 
 
 def _element(array: Array) -> Any:

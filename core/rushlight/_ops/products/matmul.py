@@ -9,9 +9,11 @@ from rushlight._base.layout import Shape
 from rushlight._base.memo import memoize
 from rushlight._define import Derivative, op, operators
 from rushlight._dispatch.array import ArrayT, Input
+from rushlight._dispatch.batching import Batch
 from rushlight._dispatch.planning import plan
 from rushlight._dispatch.replay import Plan
 from rushlight._ops.elementwise.complex_parts import conj
+from rushlight._ops.shapes.batches import pooled
 from rushlight._ops.shapes.views import reshape, transpose, unsqueeze
 from rushlight._tensor import Tensor
 from rushlight.plugin._call import Spec, contiguous_spec, intern_spec
@@ -100,16 +102,20 @@ def _mT(matrices: Tensor) -> Tensor:
 _remembered_shapes = memoize(_matrix_shapes)
 
 
-def _left_gradient(grad: Tensor, b: Tensor, a_spec: Spec) -> Tensor:
+def _left_gradient(grad: Tensor, b: Tensor, a_spec: Spec, a_batch: Batch) -> Tensor:
     left, _, whole = _remembered_shapes(a_spec.shape, b._spec.shape)
     adjoint = conj(_mT(b) if len(b._spec.shape) > 1 else unsqueeze(b, 0))
-    return _factor_gradient(grad if grad._spec.shape == whole else reshape(grad, whole), adjoint, a_spec, left)
+    grad = grad if grad._spec.shape == whole else reshape(grad, whole)
+    grad, adjoint = pooled(a_batch, grad, adjoint) if len(left) == 2 else (grad, adjoint)
+    return _factor_gradient(grad, adjoint, a_spec, left)
 
 
-def _right_gradient(grad: Tensor, a: Tensor, b_spec: Spec) -> Tensor:
+def _right_gradient(grad: Tensor, a: Tensor, b_spec: Spec, b_batch: Batch) -> Tensor:
     _, right, whole = _remembered_shapes(a._spec.shape, b_spec.shape)
     adjoint = conj(_mT(a) if len(a._spec.shape) > 1 else unsqueeze(a, 1))
-    return _factor_gradient(adjoint, grad if grad._spec.shape == whole else reshape(grad, whole), b_spec, right)
+    grad = grad if grad._spec.shape == whole else reshape(grad, whole)
+    grad, adjoint = pooled(b_batch, grad, adjoint) if len(right) == 2 else (grad, adjoint)
+    return _factor_gradient(adjoint, grad, b_spec, right)
 
 
 _PRODUCT = Derivative("MmBackward0", lambda a, b: matmul(a, b), kind="bilinear", a=_left_gradient, b=_right_gradient)

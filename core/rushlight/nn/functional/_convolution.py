@@ -7,7 +7,7 @@ kernel computes each from the other two, so the gradients of each, to any order,
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from rushlight._base.formats import MemoryFormat, contiguous_format, format_strides, suggested_format
@@ -16,10 +16,12 @@ from rushlight._base.memo import memoize
 from rushlight._define import Derivative, public, recording
 from rushlight._define.arguments import Ints, as_int, as_ints
 from rushlight._dispatch.array import Array
+from rushlight._dispatch.batching import Batch
 from rushlight._dispatch.planning import new_plan, same_device
 from rushlight._dispatch.replay import Plan
 from rushlight._dispatch.running import run
 from rushlight._ops.elementwise.complex_parts import conj
+from rushlight._ops.shapes.batches import pooled
 from rushlight._tensor import Tensor
 from rushlight.nn.functional._sliding import as_volumes, extent, per_axis, triple, window_count
 from rushlight.plugin._call import Spec, intern_spec
@@ -223,12 +225,25 @@ def _gradient(grad: Tensor, geometry: _Geometry, role: int, other: Tensor, posit
     return _compute(geometry, wanted, *((grad, conj(other)) if role < other_role else (conj(other), grad)))
 
 
+@memoize
+def _with_samples(geometry: _Geometry, count: int) -> _Geometry:
+    responses, volumes, filters = geometry.shapes
+    return replace(geometry, shapes=((count, *responses[1:]), (count, *volumes[1:]), filters))
+
+
+def _second_gradient(grad: Tensor, geometry: _Geometry, role: int, first: Tensor, second_batch: Batch) -> Tensor:
+    if role != _FILTERS and grad._storage.owner:  # the second is then the filters
+        grad, first = (each.flatten(0, -len(geometry.stride) - 2) for each in pooled(second_batch, grad, first))
+        geometry = _with_samples(geometry, len(grad))
+    return _gradient(grad, geometry, role, first, 1)
+
+
 _CONVOLUTION = Derivative(
     "ConvolutionBackward0",
     _compute,
     kind="bilinear",
     first=lambda grad, geometry, role, second: _gradient(grad, geometry, role, second, 0),
-    second=lambda grad, geometry, role, first: _gradient(grad, geometry, role, first, 1),
+    second=_second_gradient,
     bias=lambda grad: grad.sum((0, *range(2, grad.ndim))),
 )
 

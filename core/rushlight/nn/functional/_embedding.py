@@ -7,6 +7,7 @@ from rushlight._base.layout import Shape
 from rushlight._base.memo import memoize
 from rushlight._define import Derivative, named, public, recording
 from rushlight._define.arguments import as_int, as_real, require_same_dtype
+from rushlight._dispatch.batching import Batch
 from rushlight._dispatch.transfer import extremes, require_all
 from rushlight._ops.creation.ranges import iota
 from rushlight._ops.elementwise.comparison import choose
@@ -15,6 +16,7 @@ from rushlight._ops.indexing.lookup import Address, read_at, write_at
 from rushlight._ops.ordering.searching import bucketize
 from rushlight._ops.reductions.norms import vector_norm
 from rushlight._ops.reductions.sums import widened
+from rushlight._ops.shapes.batches import pooled
 from rushlight._tensor import Tensor
 from rushlight.plugin._call import Spec
 
@@ -44,7 +46,10 @@ def _rows_at(index: Spec, table: Shape) -> Address:
     return Address((*index.shape, table[1]), (*[None] * len(index.shape), 1), ((0, 1),), 1, error=out_of_range)
 
 
-def _backward(grad: Tensor, weight_shape: Shape, index: Tensor, padding: int | None, by_frequency: bool) -> Tensor:
+def _backward(
+    grad: Tensor, weight_shape: Shape, weight_batch: Batch, index: Tensor, padding: int | None, by_frequency: bool
+) -> Tensor:
+    grad, index = (grad, index) if by_frequency else pooled(weight_batch, grad, index)
     address = _rows_at(index._spec, weight_shape)
     total = write_at(
         "EmbeddingDenseBackwardBackward0", grad.new_zeros(weight_shape), address, (index,), grad, accumulate=True

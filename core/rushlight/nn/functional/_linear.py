@@ -5,10 +5,12 @@ from __future__ import annotations
 from rushlight._base.memo import memoize
 from rushlight._define import Derivative, public, recording
 from rushlight._define.arguments import require_same_dtype
+from rushlight._dispatch.batching import Batch
 from rushlight._dispatch.replay import Plan
 from rushlight._ops.elementwise.complex_parts import conj
 from rushlight._ops.products.matmul import matmul, matmul_add, plan_product, plan_with_addend
 from rushlight._ops.reductions.sums import widened
+from rushlight._ops.shapes.batches import pooled
 from rushlight._ops.shapes.views import reshape, transpose
 from rushlight._tensor import Tensor
 from rushlight.plugin._call import Spec, intern_spec
@@ -27,13 +29,18 @@ def _plan(input: Spec, weight: Spec, bias: Spec | None) -> Plan | None:
     return plan_product(input, transposed) if bias is None else plan_with_addend(input, transposed, bias)
 
 
+def _weight_gradient(grad: Tensor, input: Tensor, weight_batch: Batch) -> Tensor:
+    grad, input = pooled(weight_batch, grad, input)
+    return matmul(transpose(_rows(grad), 0, 1), conj(_rows(input)))
+
+
 _LINEAR = Derivative(
     "AddmmBackward0",
     lambda bias, input, weight: linear(input, weight, bias),
     kind="bilinear",
     bias=lambda grad: grad,
     input=lambda grad, weight: matmul(grad, conj(weight)),
-    weight=lambda grad, input: matmul(transpose(_rows(grad), 0, 1), conj(_rows(input))),
+    weight=_weight_gradient,
 )
 
 
