@@ -20,7 +20,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from sweeps import autocast, conjugates, meta, out, values
+from sweeps import autocast, conjugates, meta, out, transforms, values
 from sweeps.trials import error_trials, module_trials, op_trials
 from torch.testing._internal.common_methods_invocations import op_db
 from torch.testing._internal.common_modules import module_db
@@ -32,6 +32,8 @@ SWEEPS = {
     "out": out.check,
     "autocast": autocast.check,
     "conjugates": conjugates.check,
+    "vmap": transforms.check_vmap,
+    "jvp": transforms.check_jvp,
 }
 QUICK = {
     "values": "--samples 10 --dtypes float32,bfloat16,int64",
@@ -44,6 +46,8 @@ QUICK = {
     "autocast": "--sweep autocast --samples 4 --dtypes float32",
     "autocast-gradients": "--sweep autocast --samples 2 --dtypes float32 --grad",
     "conjugates": "tensor linalg --sweep conjugates --samples 3 --dtypes complex128,float64",
+    "vmap": "tensor linalg special nn --sweep vmap --samples 3 --dtypes float64",
+    "jvp": "tensor linalg special nn --sweep jvp --samples 3 --dtypes float64",
 }
 OUT_OF_SCOPE = re.compile(
     r"^_[a-z]|^torch\.|^native_|^masked\.|^jiterator|^unsafe_|sparse|_backward|^(?!index_).*_copy$"
