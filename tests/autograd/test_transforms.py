@@ -302,6 +302,12 @@ def test_what_cannot_be_batched_raises(agrees, body):
     agrees(lambda torch: torch.vmap(lambda x: body(torch, x))(torch.ones(3, 2)), raises=True)
 
 
+@pytest.mark.parametrize("body", [lambda x: x.resize_(4), lambda x: x.as_strided((4,), (1,))])
+def test_no_sample_reaches_past_the_memory(body):
+    with pytest.raises(RuntimeError):
+        torch.vmap(body)(torch.ones(3, 2))
+
+
 def test_a_function_without_a_rule_refuses_forward_mode():
     class Double(torch.autograd.Function):
         forward = staticmethod(lambda ctx, x: x * 2)

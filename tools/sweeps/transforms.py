@@ -47,7 +47,7 @@ def check_vmap(trial: Trial, options: Any) -> bool:
             batched(Side(torch, "cpu"), trial, places)
         except Exception:
             continue
-        compare(trial.entry.name, *batched(Side(rushlight, options.device), trial, places), layout=False, values=True)
+        rushlight.testing.assert_close(*batched(Side(rushlight, options.device), trial, places), equal_nan=True)
         compared = True
     return compared
 

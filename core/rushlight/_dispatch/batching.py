@@ -11,6 +11,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from rushlight._base import layout
+from rushlight._base.dtypes import DType
 from rushlight._base.layout import Shape
 from rushlight._base.memo import memoize
 from rushlight._base.scopes import Undo
@@ -82,7 +83,9 @@ def entered(cls: type[ArrayT], array: Array, level: Level, dim: int) -> ArrayT:
     spec, storage = array._spec, array._storage
     steps = {**_steps(storage), level: spec.strides[dim] * spec.dtype.itemsize}
     shape, strides = spec.shape[:dim] + spec.shape[dim + 1 :], spec.strides[:dim] + spec.strides[dim + 1 :]
-    return wrap(cls, _rebatched(storage, steps), intern_spec(spec.device, spec.dtype, shape, strides), array._offset)
+    return wrap(
+        cls, _rebatched(storage, spec.dtype, steps), intern_spec(spec.device, spec.dtype, shape, strides), array._offset
+    )
 
 
 def left(cls: type[ArrayT], array: Array, level: Level, dim: int) -> ArrayT:
@@ -94,7 +97,10 @@ def left(cls: type[ArrayT], array: Array, level: Level, dim: int) -> ArrayT:
         (*spec.strides[:dim], stride, *spec.strides[dim:]),
     )
     return wrap(
-        cls, _rebatched(array._storage, steps), intern_spec(spec.device, spec.dtype, shape, strides), array._offset
+        cls,
+        _rebatched(array._storage, spec.dtype, steps),
+        intern_spec(spec.device, spec.dtype, shape, strides),
+        array._offset,
     )
 
 
@@ -103,18 +109,30 @@ def _steps(storage: Storage) -> dict[Level, int]:
     return dict(zip(owner.batch, owner.steps, strict=True)) if isinstance(owner, Batched) else {}
 
 
-def _rebatched(storage: Storage, steps: dict[Level, int]) -> Storage:
+def _rebatched(storage: Storage, dtype: DType, steps: dict[Level, int]) -> Storage:
     if flip := flip_of(storage):
-        return flipped(_rebatched(flipped(storage, flip), steps), flip)
-    memory: Any = (
-        storage.owner.memory.reinterpreted(storage.spec.dtype) if isinstance(storage.owner, Batched) else storage
-    )
+        return flipped(_rebatched(flipped(storage, flip), dtype, steps), flip)
+    memory: Any = storage.owner.memory.reinterpreted(dtype) if isinstance(storage.owner, Batched) else storage
     batch = tuple(sorted(steps, key=_started))
     return (
-        Owned(Batched(memory, batch, tuple(map(steps.__getitem__, batch))), storage)
+        _Sample(Batched(memory, batch, tuple(map(steps.__getitem__, batch))), storage)
         if batch
         else Linked(memory, storage)
     )
+
+
+class _Sample(Owned):
+    """It ends where the memory does for the last sample, so that a window which fits it fits them all."""
+
+    __slots__ = ()
+
+    owner: Batched
+
+    @property
+    def spec(self) -> Spec:  # type: ignore[override]
+        whole, steps = self.origin.spec, zip(self.owner.batch, self.owner.steps, strict=True)
+        last = sum(max(level.size - 1, 0) * step for level, step in steps) // whole.dtype.itemsize
+        return contiguous_spec(whole.device, whole.dtype, (max(whole.numel - last, 0),))
 
 
 class Batched(Owner):

@@ -11,6 +11,7 @@ from rushlight._autograd.graph import set_history
 from rushlight._autograd.recording import requires_grad
 from rushlight._base.formats import MemoryFormat, contiguous_format, format_strides, preserve_format, suggested_format
 from rushlight._define import begin_write, method, named, op
+from rushlight._dispatch.batching import batch_of
 from rushlight._dispatch.resizing import reserve
 from rushlight._ops.creation.allocation import as_shape
 from rushlight._ops.shapes import views
@@ -27,6 +28,8 @@ def resize_(input: Tensor, *size: Any, memory_format: MemoryFormat | None = None
     if shape == spec.shape and memory_format is None:
         return input
     resized = intern_spec(spec.device, spec.dtype, shape, format_strides(shape, memory_format or contiguous_format))
+    if resized.numel > spec.numel and batch_of(input._storage):
+        raise RuntimeError("vmap: a batched tensor cannot grow, as its samples would run into each other")
     if resized.numel:
         reserve(input._storage, input._offset + resized.numel)
     input._spec = resized

@@ -5,11 +5,12 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 
+from rushlight._autograd.recording import needs_node
 from rushlight._base.dtypes import FLOATS, compute_dtype
 from rushlight._base.formats import contiguous_format, suggested_format
 from rushlight._base.layout import Shape
 from rushlight._base.memo import memoize
-from rushlight._define import differentiable, named, public, recording
+from rushlight._define import differentiable, named, public
 from rushlight._define.arguments import Ints, as_int, as_ints, as_real
 from rushlight._dispatch.running import write
 from rushlight._ops.creation.allocation import index_dtype
@@ -124,7 +125,7 @@ def _check_channels(name: str, input: Spec, *parameters: Spec | None) -> None:
 def _check_running(mean: Tensor | None, variance: Tensor | None) -> None:
     if (mean is None) != (variance is None):
         raise ValueError("running_mean and running_var must either both be None or neither be None")
-    if recording(mean, variance):
+    if needs_node(mean, variance):
         raise RuntimeError("a norm is not differentiable with respect to running_mean or running_var: detach() them")
 
 
