@@ -96,13 +96,38 @@ typedef struct {
     void *scratch;
 } Row;
 
+// Rows side by side: row i of a view holds element i of all of them, in `lanes` dense columns. A table, which the
+// rows share, is a dense array instead. The outputs come first.
+typedef struct {
+    View of[MAX_OPERANDS];
+    int64_t n, k, lanes, table_length;
+    const int64_t *attributes;
+} Columns;
+
+// The longest rows for which `across` stands in for `run`: if they must be transposed, and if they need not.
+enum { NARROW_ROW = 48, LONGEST_INTERLEAVED = 256 };
+
 typedef struct {
     void (*run)(const Row *row);
     int64_t (*scratch_bytes)(int64_t n, int64_t k); // optional
     bool (*accepts)(int64_t n, int64_t k);          // optional
     // Optional: does one of several parts of a row where k = n. Those run at once, and share the scratch memory.
     void (*run_part)(const Row *row, int part, int parts);
+    void (*across)(const Columns *columns); // optional
+    int tables;                             // how many of the last inputs are those, for `across`
 } RowLoop;
+
+enum { GRID_POINTS = 64, MOST_CORNERS = 27 };
+
+// A block of points in a volume whose channels are last. The axes count from the width.
+typedef struct {
+    const void *x;
+    void *places, *weights;      // a row of GRID_POINTS for each tap of each axis
+    void *values;                // a dense row of channels for each point: the result, or its gradient
+    void *x_grad, *weights_grad; // backward: like x, which is added to; and like the weights
+    int64_t axes, taps, points, channels;
+    int64_t sizes[3], strides[3]; // in elements
+} Grid;
 
 typedef struct {
     MapLoop *of_words[2]; // for one random word to each element, and for two; NULL to decline
@@ -198,6 +223,7 @@ typedef struct Plan Plan;
 typedef void Driver(Plan *plan); // it declines by leaving the plan without a `run`
 Driver plan_map, plan_copy, plan_reduction, plan_rows, plan_matmul, plan_take, plan_put, plan_search;
 Driver plan_put_extreme, plan_update, plan_joined_rows, plan_layer_norm_backward, plan_sampler, plan_box_muller;
+Driver plan_columns, plan_grid;
 Driver plan_attention, plan_cross_entropy;
 Driver plan_conv, plan_conv_transpose, plan_conv_weight, plan_pool, plan_batch_norm;
 
@@ -219,6 +245,7 @@ typedef struct {
         Channels channels;
         const Filtering *filtering;
         const Pooling *pooling;
+        void (*grid)(const Grid *grid);
     };
     MapLoop *map_by_one; // if given, `map` for when one element is all of the second input
     int outputs;         // if there are several

@@ -82,7 +82,8 @@ struct Plan {
             int64_t joined; // how many narrow rows are reduced as one wide one
         } reduction;
         struct {
-            int64_t pitch[MAX_OPERANDS]; // of an operand's staged rows; 0 if they are not staged
+            int64_t pitch[MAX_OPERANDS]; // of an operand's staged rows, or the bytes of its staged columns; else 0
+            int64_t joined;              // how many interleaved columns are staged as one
         } row;
         struct {
             bool swapped, dots, by_columns, direct_b, direct_c, pairs;
@@ -110,6 +111,18 @@ struct Plan {
 
 // Plans an elementwise kernel, with this loop.
 void plan_loop(Plan *plan, MapLoop *loop);
+
+// drivers/rows.c
+
+// Makes one row of each core of two dimensions. False if its rows do not follow each other.
+bool join_cores(Plan *plan);
+
+// drivers/columns.c
+
+// Whether rows, whose batch is sorted and merged, are better taken side by side.
+bool suits_columns(const Plan *plan);
+// A `transfer` of n elements of each of several rows, to or from the layout of Columns.
+void exchange_columns(const Cast *cast, View to, View from, int64_t n, int64_t lanes);
 
 // runtime/targets.c
 

@@ -26,6 +26,7 @@ from rushlight_numpy import (
     _normalising,
     _optimisers,
     _products,
+    _resampling,
     _sampling,
     _sequences,
     _spatial,
@@ -43,6 +44,7 @@ _FUNCTIONS = (
     | _normalising.FUNCTIONS
     | _optimisers.FUNCTIONS
     | _sequences.FUNCTIONS
+    | _resampling.FUNCTIONS
     | _spatial.FUNCTIONS
     | _special.FUNCTIONS
     | _structured.FUNCTIONS

@@ -32,17 +32,24 @@ def _spread(values: Array) -> Array:
     return values[..., None, :, None]
 
 
-def _batch_norm(x: Array, weight: Array, bias: Array, eps: Array) -> tuple[Array, ...]:
-    mean, variance = x.mean(_CHANNEL), x.var(_CHANNEL)
+def _pooled(values: Array, group: int) -> Array:
+    """For each channel, the mean of its group's values."""
+    return np.repeat(values.reshape(*values.shape[:-1], -1, group).mean(-1), group, -1)
+
+
+def _group_norm(x: Array, weight: Array, bias: Array, eps: Array, *, group: int = 1) -> tuple[Array, ...]:
+    mean = _pooled(x.mean(_CHANNEL), group)
+    variance = _pooled(np.square(x - _spread(mean)).mean(_CHANNEL), group)
     return (x - _spread(mean)) * _spread(weight / np.sqrt(variance + eps[..., None])) + _spread(bias), mean, variance
 
 
-def _batch_norm_backward(*operands: Array) -> tuple[Array, ...]:
+def _group_norm_backward(*operands: Array, group: int = 1) -> tuple[Array, ...]:
     grad, x, weight, mean, variance, eps = operands
     r = 1 / np.sqrt(variance + eps[..., None])
     z = (x - _spread(mean)) * _spread(r)
     weight_grad, bias_grad, count = (grad * z).sum(_CHANNEL), grad.sum(_CHANNEL), x.shape[-3] * x.shape[-1]
-    x_grad = (grad - (_spread(bias_grad) + z * _spread(weight_grad)) / count) * _spread(r * weight)
+    a, b = (_spread(_pooled(each * weight, group)) for each in (bias_grad, weight_grad))
+    x_grad = (grad * _spread(weight) - (a + z * b) / count) * _spread(r)
     return x_grad, weight_grad, bias_grad
 
 
@@ -61,7 +68,9 @@ def _cross_entropy(x: Array, target: Array, *, ignore: int, mean: bool) -> tuple
 FUNCTIONS: Functions = {
     "layer_norm": _layer_norm,
     "layer_norm_backward": _layer_norm_backward,
-    "batch_norm": _batch_norm,
-    "batch_norm_backward": _batch_norm_backward,
+    "batch_norm": _group_norm,
+    "batch_norm_backward": _group_norm_backward,
+    "group_norm": _group_norm,
+    "group_norm_backward": _group_norm_backward,
     "cross_entropy": _cross_entropy,
 }

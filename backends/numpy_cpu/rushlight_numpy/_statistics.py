@@ -40,6 +40,16 @@ def _logcumsumexp(x: Array) -> Array:
     return totals
 
 
+def _running_extreme(x: Array, *, largest: bool) -> tuple[Array, Array]:
+    leads = (x == (np.maximum if largest else np.minimum).accumulate(x, -1)) | (x != x)
+    positions = np.maximum.accumulate(np.where(leads, np.arange(x.shape[-1]), 0), -1)
+    return np.take_along_axis(x, positions, -1), positions
+
+
+def _distances(x: Array, others: Array, *, order: int) -> Any:
+    return np.stack([np.linalg.norm(x - other, order or np.inf, -1) for other in np.moveaxis(others, -2, 0)], -1)
+
+
 FUNCTIONS: Functions = {
     "variance": _variance,
     "sum_squares": lambda x: _total(x * x)[..., 0],
@@ -49,5 +59,7 @@ FUNCTIONS: Functions = {
     "argselect": lambda x, *, rank: np.argsort(x, stable=True)[..., rank],
     "cummax": lambda x: np.maximum.accumulate(x, -1),
     "cummin": lambda x: np.minimum.accumulate(x, -1),
+    "running_extreme": _running_extreme,
+    "distances": _distances,
     "logcumsumexp": _logcumsumexp,
 }

@@ -1,4 +1,5 @@
-// batch_norm and its gradients: a pass that sums each channel, and a pass that maps it.
+// batch_norm, group_norm and their gradients: a pass that sums each channel, and a pass that maps it. Between the two,
+// the channels of a group share their sums.
 //
 // Given enough channels, a task makes both passes over a band of them, and the second finds its data in the cache.
 // Otherwise the rows are cut into blocks, which the plan fixes, and whose sums are added in order.
@@ -15,6 +16,7 @@ enum { PIVOTS, SLOPES, SHIFTS, GAINS, SUMS, PRODUCTS };
 
 static bool is_backward(const Plan *plan) { return plan->kernel->cores[SAVED_X][1]; }
 static int64_t channel_count(const Plan *plan) { return plan->operands[OUT].size[1]; }
+static int64_t group_size(const Plan *plan) { return max(plan->attributes[0], 1); }
 static int64_t band_count(const Plan *plan) { return ceil_div(channel_count(plan), plan->norm.band); }
 static double population(const Plan *plan) { return plan->operands[OUT].size[0] * plan->operands[OUT].size[2]; }
 
@@ -90,6 +92,17 @@ static void add_blocks(Band band) {
     }
 }
 
+// Gives each channel the mean of its group's values. The band holds whole groups.
+static double *pooled(Band band, double *values) {
+    int64_t size = group_size(band.launch->plan);
+    for (double *group = values; size > 1 && group < values + band.count; group += size) {
+        double sum = 0;
+        for (int64_t i = 0; i < size; i++) sum += group[i];
+        for (int64_t i = 0; i < size; i++) group[i] = sum / size;
+    }
+    return values;
+}
+
 // The loops subtract a pivot of their own type.
 static double representable(const Plan *plan, double x) { return plan->kernel->types[0] == FLOAT32 ? (float)x : x; }
 
@@ -102,16 +115,17 @@ static void choose_pivots(Band band) {
         return;
     }
     const Operand *x = &plan->operands[X];
-    for (int64_t i = 0; i < band.count; i++) {
+    for (int64_t i = 0, size = group_size(plan); i < band.count; i += size) {
         double origin = 0, sum = 0;
         for (int64_t j = 0; j < SAMPLES; j++) {
             const char *at = band.launch->data[X] + j * x->size[0] / SAMPLES * x->stride[0] +
-                             (band.first + i) * x->stride[1] + j * x->size[2] / SAMPLES * x->stride[2];
+                             (band.first + i + j * size / SAMPLES) * x->stride[1] +
+                             j * x->size[2] / SAMPLES * x->stride[2];
             double value = x->dtype == FLOAT32 ? *(const float *)at : *(const double *)at;
             if (!j) origin = value;
             sum += value - origin;
         }
-        pivots[i] = representable(plan, origin + sum / SAMPLES);
+        for (int64_t j = i; j < i + size; j++) pivots[j] = representable(plan, origin + sum / SAMPLES);
     }
 }
 
@@ -119,10 +133,11 @@ static void choose_pivots(Band band) {
 // move to their means, and it must be summed again.
 static bool move_pivots(Band band) {
     const Plan *plan = band.launch->plan;
-    double *pivots = shared_row(band, PIVOTS), *sums = shared_row(band, SUMS), *squares = shared_row(band, PRODUCTS);
-    double count = population(plan);
+    if (is_backward(plan)) return false;
+    double *sums = pooled(band, shared_row(band, SUMS)), *squares = pooled(band, shared_row(band, PRODUCTS));
+    double *pivots = shared_row(band, PIVOTS), count = population(plan);
     bool far = false;
-    for (int64_t i = 0; i < band.count && !is_backward(plan); i++) far |= sums[i] * (sums[i] / count) > squares[i] / 2;
+    for (int64_t i = 0; i < band.count; i++) far |= sums[i] * (sums[i] / count) > squares[i] / 2;
     for (int64_t i = 0; i < band.count && far; i++) pivots[i] = representable(plan, pivots[i] + sums[i] / count);
     return far;
 }
@@ -130,7 +145,7 @@ static bool move_pivots(Band band) {
 static void conclude_forward(Band band, double eps) {
     double *slopes = exchange(band, WEIGHT, shared_row(band, SLOPES));
     double *shifts = exchange(band, BIAS, shared_row(band, SHIFTS));
-    double *means = shared_row(band, SUMS), *variances = shared_row(band, PRODUCTS);
+    double *means = pooled(band, shared_row(band, SUMS)), *variances = pooled(band, shared_row(band, PRODUCTS));
     double *pivots = shared_row(band, PIVOTS), count = population(band.launch->plan);
     for (int64_t i = 0; i < band.count; i++) {
         double offset = means[i] / count, variance = variances[i] / count - offset * offset;
@@ -149,14 +164,19 @@ static void conclude_backward(Band band, double eps) {
     double *bias_grad = shared_row(band, SUMS), *weight_grad = shared_row(band, PRODUCTS);
     double *shifts = shared_row(band, SHIFTS), count = population(band.launch->plan);
     for (int64_t i = 0; i < band.count; i++) {
-        double r = 1 / sqrt(slopes[i] + eps);
-        weight_grad[i] *= r;
-        gains[i] *= r;
-        slopes[i] = -gains[i] * r * weight_grad[i] / count;
-        shifts[i] = -gains[i] * bias_grad[i] / count;
+        slopes[i] = 1 / sqrt(slopes[i] + eps);
+        weight_grad[i] *= slopes[i];
     }
     exchange(band, WEIGHT_GRAD, weight_grad);
     exchange(band, BIAS_GRAD, bias_grad);
+    for (int64_t i = 0; i < band.count; i++) weight_grad[i] *= gains[i] / count, bias_grad[i] *= gains[i] / count;
+    pooled(band, weight_grad), pooled(band, bias_grad);
+    for (int64_t i = 0; i < band.count; i++) {
+        double r = slopes[i];
+        gains[i] *= r;
+        slopes[i] = -r * r * weight_grad[i];
+        shifts[i] = -r * bias_grad[i];
+    }
 }
 
 // From the sums to the small outputs, and the coefficients of the map.
@@ -204,7 +224,7 @@ static void run(Launch *launch) {
     Tile tile;
     for (seek_tile(&tile, launch, 0, plan->tiles); tile.remaining && !launch->fault; next_tile(&tile)) {
         memcpy(launch->data, tile.at, sizeof tile.at);
-        if (plan->norm.blocks == 1)
+        if (plan->norm.blocks == 1 && plan->norm.band % group_size(plan) == 0)
             run_tasks(launch, process_bands, band_count(plan));
         else
             process_blocks(launch);
@@ -233,6 +253,12 @@ void plan_batch_norm(Plan *plan) {
     set_tiles(plan, 1, 1);
     int64_t n = plan->operands[OUT].size[0], c = channel_count(plan), s = plan->operands[OUT].size[2];
     plan->norm.band = s == 1 ? MOST_CHANNELS : clamp(BLOCK_LENGTH / 4 / (n * s), 1, MOST_CHANNELS);
+    int64_t group = group_size(plan);
+    if (c % group) return;
+    if (group <= plan->norm.band)
+        plan->norm.band -= plan->norm.band % group;
+    else if (s > 1 && c / group >= ENOUGH_BANDS)
+        plan->norm.band = group;
     int64_t blocks = min(n * s * min(c, plan->norm.band) / BLOCK_LENGTH, s == 1 ? n / FEWEST_ROWS : n);
     plan->norm.blocks = band_count(plan) < ENOUGH_BANDS ? clamp(blocks, 1, MOST_BLOCKS) : 1;
     plan->shared_bytes = round_up((SUMS + 2 * plan->norm.blocks) * c * sizeof(double), CACHE_LINE);

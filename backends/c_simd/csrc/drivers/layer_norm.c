@@ -3,13 +3,15 @@
 #include "plan.h"
 
 enum { X_GRAD, WEIGHT_GRAD, BIAS_GRAD, GRAD, X, WEIGHT, EPS };
-enum { FEWEST_ROWS = 32, MOST_BLOCKS = 512, SCRATCH_ROWS = 5 };
+enum { FEWEST_ROWS = 32, MOST_BLOCKS = 512, SCRATCH_ROWS = 5, LANES_AT_ONCE = 128 };
 
 static int64_t itemsize(const Plan *plan) { return ITEMSIZE[plan->kernel->types[0]]; }
 static int64_t row_length(const Plan *plan) { return plan->operands[X].size[1]; }
 static int64_t row_bytes(const Plan *plan) { return round_up(row_length(plan) * itemsize(plan), CACHE_LINE); }
+static bool is_narrow(const Plan *plan) { return row_length(plan) <= NARROW_ROW && plan->operands[X].size[0] >= 8; }
 static int64_t block_rows(const Plan *plan) {
-    return max(ceil_div(plan->operands[X].size[0], MOST_BLOCKS), FEWEST_ROWS);
+    int64_t rows = ceil_div(plan->operands[X].size[0], MOST_BLOCKS);
+    return is_narrow(plan) ? round_up(rows, LANES_AT_ONCE) : max(rows, FEWEST_ROWS);
 }
 static int64_t block_count(const Plan *plan) { return ceil_div(plan->operands[X].size[0], block_rows(plan)); }
 static char *block_sums(const Launch *launch, int64_t block) {
@@ -52,6 +54,33 @@ static void process_blocks(Launch *launch, int64_t first, int64_t last, char *sc
     }
 }
 
+static View columns_of(const Launch *launch, int k, int64_t row) {
+    const Operand *operand = &launch->plan->operands[k];
+    return shifted((View){launch->data[k], operand->stride[1], operand->stride[0]}, 0, row);
+}
+
+// Narrow rows are taken side by side.
+static void process_narrow_blocks(Launch *launch, int64_t first, int64_t last, char *scratch) {
+    const Plan *plan = launch->plan;
+    int64_t n = row_length(plan), size = itemsize(plan), rows = block_rows(plan), bytes = n * LANES_AT_ONCE * size;
+    double eps;
+    Columns all = {.n = n, .k = n, .attributes = plan->attributes};
+    for (int k = 0; k < 3; k++) all.of[k] = dense(scratch + k * bytes, LANES_AT_ONCE, size);
+    all.of[3].at = read_row(launch, WEIGHT, 0, n, scratch + 3 * bytes);
+    all.of[4].at = read_row(launch, EPS, 0, 1, &eps);
+    for (int64_t block = first; block < last; block++) {
+        all.of[5].at = memset(block_sums(launch, block), 0, 2 * row_bytes(plan));
+        int64_t end = min((block + 1) * rows, plan->operands[X].size[0]);
+        for (int64_t r = block * rows; r < end; r += LANES_AT_ONCE) {
+            all.lanes = min(end - r, LANES_AT_ONCE);
+            exchange_columns(&plan->operands[GRAD].cast, all.of[1], columns_of(launch, GRAD, r), n, all.lanes);
+            exchange_columns(&plan->operands[X].cast, all.of[2], columns_of(launch, X, r), n, all.lanes);
+            plan->kernel->row.across(&all);
+            exchange_columns(&plan->operands[X_GRAD].cast, columns_of(launch, X_GRAD, r), all.of[0], n, all.lanes);
+        }
+    }
+}
+
 static void run(Launch *launch) {
     const Plan *plan = launch->plan;
     int64_t blocks = block_count(plan), n = row_length(plan);
@@ -59,7 +88,7 @@ static void run(Launch *launch) {
     Tile tile;
     for (seek_tile(&tile, launch, 0, plan->tiles); tile.remaining && !launch->fault; next_tile(&tile)) {
         memcpy(launch->data, tile.at, sizeof tile.at);
-        run_tasks(launch, process_blocks, blocks);
+        run_tasks(launch, is_narrow(plan) ? process_narrow_blocks : process_blocks, blocks);
         for (int64_t gap = 1; gap < blocks; gap *= 2)
             for (int64_t block = 0; block + gap < blocks; block += 2 * gap)
                 add(block_sums(launch, block), block_sums(launch, block), block_sums(launch, block + gap), NULL, 2 * n);
@@ -72,8 +101,9 @@ void plan_layer_norm_backward(Plan *plan) {
     merge_dims(plan);
     set_tiles(plan, 1, 1);
     plan->shared_bytes = 2 * block_count(plan) * row_bytes(plan);
-    plan->scratch_bytes = SCRATCH_ROWS * row_bytes(plan);
+    plan->scratch_bytes = (is_narrow(plan) ? 3 * LANES_AT_ONCE + 1 : SCRATCH_ROWS) * row_bytes(plan);
     plan->max_threads = block_count(plan);
-    plan->cycles = plan->batch * plan->operands[X].size[0] * (row_length(plan) * (plan->kernel->cost / 8.0) + 200);
+    plan->cycles = plan->batch * plan->operands[X].size[0] *
+                   (row_length(plan) * (plan->kernel->cost / 8.0) + 200 * !is_narrow(plan));
     plan->run = run;
 }

@@ -68,8 +68,12 @@ void plan_rows(Plan *plan) {
     const RowLoop *loop = &plan->kernel->row;
     int64_t n = length(plan, plan->outputs), k = length(plan, 0), longest = 1, together = 1, pitches = 0;
     if (loop->accepts && !loop->accepts(n, k)) return;
-    sort_dims(plan, plan->count - 1);
+    sort_dims(plan, plan->count - 1 - loop->tables);
     merge_dims(plan);
+    if (loop->across && suits_columns(plan)) {
+        plan_columns(plan);
+        return;
+    }
     for (int i = 0; i < plan->count; i++) {
         const Operand *operand = &plan->operands[i];
         int64_t size = ITEMSIZE[operand->dtype], bytes = length(plan, i) * loop_itemsize(plan, i);
@@ -94,13 +98,16 @@ void plan_rows(Plan *plan) {
     }
 }
 
-// A core of two dimensions becomes one row. It is declined if its rows do not follow each other.
-void plan_joined_rows(Plan *plan) {
+bool join_cores(Plan *plan) {
     for (Operand *operand = plan->operands; operand < plan->operands + plan->count; operand++) {
         if (operand->size[1] <= 1) continue;
-        if (operand->stride[0] != operand->size[1] * operand->stride[1]) return;
+        if (operand->size[0] > 1 && operand->stride[0] != operand->size[1] * operand->stride[1]) return false;
         operand->size[0] *= operand->size[1];
         operand->stride[0] = operand->stride[1];
     }
-    plan_rows(plan);
+    return true;
+}
+
+void plan_joined_rows(Plan *plan) {
+    if (join_cores(plan)) plan_rows(plan);
 }

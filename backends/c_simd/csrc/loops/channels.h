@@ -100,7 +100,7 @@ INLINE void map_rows(Slab slab, bool across, bool backward) {
             Vec y = fused(load_some((const T *)slab.x + at, lanes) - OWN(pivots), OWN(slopes), OWN(shifts));
             if (backward) y = fused(load_some((const T *)slab.grad + at, lanes), OWN(gains), y);
 #undef OWN
-            lanes == LANES ? store((T *)slab.out + at, y) : store_part((T *)slab.out + at, y, lanes);
+            store_some((T *)slab.out + at, y, lanes);
         }
 }
 

@@ -23,11 +23,17 @@
 #if IS_FLOAT
 #include "loops/moments.h"
 #include "loops/normalising.h"
+#include "loops/columns.h"
+#include "loops/distances.h"
+#include "loops/grids.h"
 #include "loops/optimisers.h"
 #include "loops/attention.h"
 #include "loops/channels.h"
 #include "loops/filtering.h"
 #include "loops/pooling.h"
+#endif
+#if IS_FLOAT || FOR_int32
+#include "loops/resampling.h"
 #endif
 #if FOR_float32 && X86 == 512
 #include "loops/pairs.h"
@@ -144,6 +150,7 @@ ELEMENT_LOOP(map_dropout, T, a *(((const uint8_t *)bs)[i] ? c : 0), READ(a), REA
      {Result, INT32, DTYPE, DTYPE},      \
      cost,                               \
      .sampler = {{name##_1, name##_2}}},
+#define EITHER_WAY(name, shared) .row = {row_##name, .across = across_##name, .tables = shared}
 #define FIVE(x) x, x, x, x, x
 #define CELL(name, count, fits, ...)       \
     {#name,                                \
@@ -203,6 +210,8 @@ static const Kernel kernels[] = {
     {"addmm", plan_matmul, {"mn", "mk", "kn", "mn"}, {DTYPE, DTYPE, DTYPE, DTYPE}, IS_FLOAT ? 1 : 4, PRODUCT},
     SCAN(cummax, 16)
     SCAN(cummin, 16)
+    {"running_extreme", plan_rows, {"n", "n", "n"}, {DTYPE, INT64, DTYPE}, 12, {"largest"}, .row = {row_running_extreme},
+     .outputs = 2},
 #endif
 #if IS_WIDE && !FOR_float32
     SCAN(cumsum, 16)
@@ -212,6 +221,8 @@ static const Kernel kernels[] = {
     {"shuffle", plan_rows, {"n", "m"}, {DTYPE, INT32}, 200, .row = {row_shuffle, .accepts = one_longer}},
 #endif
 #if FOR_int32
+    {"resample_bytes", plan_columns, {"m", "n", "mt", "mt"}, {DTYPE, DTYPE, INT64, DTYPE}, 2, {"bits"},
+     .row = {.across = across_resample, .tables = 2}},
     {"mt19937", plan_rows, {"n", "s", "s"}, {DTYPE, DTYPE, DTYPE}, 6, .row = {row_mt19937, .accepts = whole_blocks},
      .outputs = 2},
 #endif
@@ -221,15 +232,22 @@ static const Kernel kernels[] = {
 #if IS_FLOAT
     {"variance", plan_reduction, {"", "n"}, {DTYPE, DTYPE}, 2,
      .reduction = {variance_along, variance_across, variance_merge, false, sizeof(Moments), variance_finish}},
-    SCAN(softmax, 16)
-    SCAN(log_softmax, 16)
-    {"softmax_backward", plan_rows, {"n", "n", "n"}, {DTYPE, DTYPE, DTYPE}, 6, .row = {row_softmax_backward}},
-    {"log_softmax_backward", plan_rows, {"n", "n", "n"}, {DTYPE, DTYPE, DTYPE}, 14, .row = {row_log_softmax_backward}},
+    {"softmax", plan_rows, {"n", "n"}, {DTYPE, DTYPE}, 16, EITHER_WAY(softmax, 0)},
+    {"log_softmax", plan_rows, {"n", "n"}, {DTYPE, DTYPE}, 16, EITHER_WAY(log_softmax, 0)},
+    {"resample", plan_columns, {"m", "n", "mt", "mt"}, {DTYPE, DTYPE, INT64, DTYPE}, 2,
+     .row = {.across = across_resample, .tables = 2}},
+    {"distances", plan_columns, {"m", "k", "mk"}, {DTYPE, DTYPE, DTYPE}, 1, {"order"},
+     .row = {.across = across_distances, .tables = 1}},
+    {"interpolate", plan_grid, {"cp", "dhwc", "rtp", "rtp"}, {FIVE(DTYPE)}, 1, .grid = interpolate_points},
+    {"interpolate_backward", plan_grid, {"dhwc", "rtp", "cp", "dhwc", "rtp", "rtp"}, {FIVE(DTYPE), DTYPE}, 3,
+     .grid = interpolate_points_backward, .outputs = 2},
+    {"softmax_backward", plan_rows, {"n", "n", "n"}, {DTYPE, DTYPE, DTYPE}, 6, EITHER_WAY(softmax_backward, 0)},
+    {"log_softmax_backward", plan_rows, {"n", "n", "n"}, {DTYPE, DTYPE, DTYPE}, 14, EITHER_WAY(log_softmax_backward, 0)},
     REDUCE(sum_squares, DTYPE, false)
     {"dropout", plan_map, {"", "", "", ""}, {DTYPE, DTYPE, BOOL, DTYPE}, 1, .map = map_dropout},
-    {"layer_norm", plan_rows, {"n", "n", "n", "n", ""}, {FIVE(DTYPE)}, 8, {"centred"}, .row = {row_layer_norm}},
+    {"layer_norm", plan_rows, {"n", "n", "n", "n", ""}, {FIVE(DTYPE)}, 8, {"centred"}, EITHER_WAY(layer_norm, 3)},
     {"layer_norm_backward", plan_layer_norm_backward, {"mn", "n", "n", "mn", "mn", "n", ""}, {FIVE(DTYPE), DTYPE, DTYPE},
-     14, {"centred"}, .row = {row_layer_norm_backward}, .outputs = 3},
+     14, {"centred"}, EITHER_WAY(layer_norm_backward, 2), .outputs = 3},
     {"cross_entropy", plan_cross_entropy, {"", "mn", "mn", "m"}, {DTYPE, DTYPE, DTYPE, INT64}, 12, {"ignore", "mean"},
      .row = {row_cross_entropy}, .outputs = 2},
     {"attention", plan_attention, {"lf", "le", "se", "sf", "ls", "ls", "", ""}, {FIVE(DTYPE), BOOL, DTYPE, DTYPE}, 1,
@@ -240,6 +258,10 @@ static const Kernel kernels[] = {
      .channels = {sum_slab, map_slab}, .outputs = 3},
     {"batch_norm_backward", plan_batch_norm, {"ncs", "c", "c", "ncs", "ncs", "c", "c", "c", ""}, {FIVE(DTYPE), FIVE(DTYPE)},
      4, .channels = {sum_slab, map_slab}, .outputs = 3},
+    {"group_norm", plan_batch_norm, {"ncs", "c", "c", "ncs", "c", "c", ""}, {FIVE(DTYPE), DTYPE, DTYPE}, 3, {"group"},
+     .channels = {sum_slab, map_slab}, .outputs = 3},
+    {"group_norm_backward", plan_batch_norm, {"ncs", "c", "c", "ncs", "ncs", "c", "c", "c", ""}, {FIVE(DTYPE), FIVE(DTYPE)},
+     4, {"group"}, .channels = {sum_slab, map_slab}, .outputs = 3},
     CONVOLUTION(conv, "nozyx", "ncdhw", "ocijk", "o")
     CONVOLUTION(conv_transpose, "ncdhw", "nozyx", "ocijk", "c")
     CONVOLUTION(conv_weight, "ocijk", "nozyx", "ncdhw")

@@ -36,6 +36,29 @@ INLINE void running_extreme(const Row *row, T (*choose)(T, T)) {
 static void row_cummax(const Row *row) { running_extreme(row, larger); }
 static void row_cummin(const Row *row) { running_extreme(row, smaller); }
 
+INLINE void follow_leader(const Row *row, bool largest) {
+    const T *x = row->x;
+    T best = x[0], *values = row->out;
+    int64_t leader = 0, *positions = row->second_out, i = 0, n = row->n;
+    for (; i < n; i++) {
+        // A whole vector in which the lead does not change is usual, and needs no order.
+        for (; i % LANES == 0 && i + LANES <= n; i += LANES) {
+            if (ANY(~(largest ? load(x + i) < best : load(x + i) > best))) break;
+            store(values + i, splat(best));
+            SIMD
+            for (int lane = 0; lane < LANES; lane++) positions[i + lane] = leader;
+        }
+        if (i == n) return;
+        bool leads = (largest ? x[i] >= best : x[i] <= best) | is_nan(x[i]);
+        values[i] = best = leads ? x[i] : best;
+        positions[i] = leader = leads ? i : leader;
+    }
+}
+
+static void row_running_extreme(const Row *row) {
+    row->attributes[0] ? follow_leader(row, true) : follow_leader(row, false);
+}
+
 #if FOR_float64
 // Each step's rounding error is found by Knuth's two-sum, and added back.
 static void row_cumsum(const Row *row) {

@@ -127,6 +127,8 @@ INLINE void store_part(void *to, Vec x, int64_t count) {
 // A `load_part` that is mostly of a whole vector.
 INLINE Vec load_some(const void *from, int64_t count) { return count == LANES ? load(from) : load_part(from, count); }
 
+INLINE void store_some(void *to, Vec x, int64_t count) { count == LANES ? store(to, x) : store_part(to, x, count); }
+
 INLINE Vec load_padded(const void *from, int64_t count, Vec padding) {
     return blend(first_lanes(count), load_part(from, count), padding);
 }

@@ -14,6 +14,7 @@ from rushlight._dispatch.decompositions import (  # noqa: F401
     normalising,
     optimisers,
     products,
+    resampling,
     sequences,
     spatial,
     special,

@@ -1,6 +1,6 @@
-"""Layer and batch normalisation, and cross-entropy."""
+"""Layer, batch and group normalisation, and cross-entropy."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from rushlight._dispatch.decompositions.value import Value, decomposition, where
 from rushlight._dispatch.reducing import reduce
@@ -50,29 +50,50 @@ def _spread(values: Value) -> Value:
     return values[..., None, :, None]
 
 
+def _pooled(values: Value, group: int, summary: Callable[[Value], Value] = _row_mean) -> Value:
+    """For each channel, a summary of its group's values."""
+    if group == 1:
+        return values
+    groups = values.reshape(*values.shape[:-1], values.shape[-1] // group, group)
+    result = values.empty(groups.shape)
+    result[...] = summary(groups)
+    return result.reshape(*values.shape)
+
+
 @decomposition
-def _batch_norm(x: Value, weight: Value, bias: Value, eps: Value, *, into: Sequence[Value]) -> None:
+def _group_norm(x: Value, weight: Value, bias: Value, eps: Value, *, group: int, into: Sequence[Value]) -> None:
     (out, mean, variance), count = into, x.shape[-3] * x.shape[-1]
-    write("sub", out, x, x[..., :1, :, :1])
-    offset = _sum(out, -3, -1) / count
+    pivot = _pooled(x[..., 0, :, 0], group, lambda groups: groups[..., :1])
+    write("sub", out, x, _spread(pivot))
+    offset = _pooled(_sum(out, -3, -1), group) / count
     write("sub", out, out, _spread(offset))
-    write("add", mean, x[..., 0, :, 0], offset)
-    write("div", variance, _sum(out.sum_squares(), -2), count)
+    write("add", mean, pivot, offset)
+    write("div", variance, _pooled(_sum(out.sum_squares(), -2), group), count)
     write("muladd", out, out, _spread(weight * (variance + eps[..., None]).rsqrt()), _spread(bias))
 
 
 @decomposition
-def _batch_norm_backward(
-    grad: Value, x: Value, weight: Value, mean: Value, variance: Value, eps: Value, *, into: Sequence[Value]
+def _group_norm_backward(
+    grad: Value, x: Value, weight: Value, mean: Value, variance: Value, eps: Value, *, group: int, into: Sequence[Value]
 ) -> None:
     (x_grad, weight_grad, bias_grad), count = into, x.shape[-3] * x.shape[-1]
     factor = (variance + eps[..., None]).rsqrt()
     write("sub", x_grad, x, _spread(mean))
     write("mul", weight_grad, _sum(grad * x_grad, -3, -1), factor)
     bias_grad[...] = _sum(grad, -3, -1)
-    write("muladd", x_grad, x_grad, _spread(weight_grad * factor / -count), _spread(bias_grad / -count))
-    write("add", x_grad, x_grad, grad)
-    write("mul", x_grad, x_grad, _spread(factor * weight))
+    slope, shift = (_pooled(each * weight, group) * factor / -count for each in (weight_grad, bias_grad))
+    write("muladd", x_grad, x_grad, _spread(slope * factor), _spread(shift))
+    write("muladd", x_grad, grad, _spread(factor * weight), x_grad)
+
+
+@decomposition
+def _batch_norm(*operands: Value, into: Sequence[Value]) -> None:
+    _group_norm(*operands, group=1, into=into)
+
+
+@decomposition
+def _batch_norm_backward(*operands: Value, into: Sequence[Value]) -> None:
+    _group_norm_backward(*operands, group=1, into=into)
 
 
 @decomposition

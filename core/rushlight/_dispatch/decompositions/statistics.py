@@ -6,6 +6,8 @@ from rushlight._dispatch.decompositions.structured import scan
 from rushlight._dispatch.decompositions.value import Value, decomposition, where
 from rushlight._dispatch.running import write
 
+_DIFFERENCES = 1 << 20  # that are held at once: few enough to stay in cache, and enough to outweigh the launches
+
 
 @decomposition
 def _variance(x: Value) -> Value:
@@ -53,6 +55,22 @@ def _cummax(x: Value) -> Value:
 @decomposition
 def _cummin(x: Value) -> Value:
     return scan(x, lambda a, b: a.minimum(b))
+
+
+@decomposition
+def _running_extreme(x: Value, *, largest: bool) -> tuple[Value, Value]:
+    leads = (x == (x.cummax() if largest else x.cummin())) | (x != x)
+    positions = where(leads, x.positions(), 0).cummax()
+    return x[..., None, :].take(positions, wrap=False), positions
+
+
+@decomposition
+def _distances(x: Value, others: Value, *, order: int, into: Value) -> None:
+    step = max(_DIFFERENCES // x._spec.numel, 1)
+    for first in range(0, others.shape[-2], step):
+        some = slice(first, first + step)
+        gaps = x[..., None, :] - others[..., some, :]
+        into[..., some] = gaps.sum_squares().sqrt() if order == 2 else abs(gaps).sum() if order else abs(gaps).max()
 
 
 def _log_of_sum(a: Value, b: Value) -> Value:

@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike
 
+from rushlight._base import layout
 from rushlight._base.dtypes import DType, bool_
 from rushlight._base.layout import Shape
 from rushlight._dispatch.array import Array, Input, allocate, restride
@@ -120,6 +121,16 @@ class Value(Array):
             packed = self.empty(self.shape)
             packed[...] = self
         return restride(Value, packed, shape, contiguous_spec(self._spec.device, self.dtype, shape).strides)
+
+    def transposed(self) -> Value:
+        """A view with the last two dimensions swapped."""
+        shape, strides = ((*each[:-2], each[-1], each[-2]) for each in (self.shape, self._spec.strides))
+        return restride(Value, self, shape, strides)
+
+    def unexpanded(self, core: int) -> Value:
+        """A view without the repeats along batch dimensions, which broadcasting brings back."""
+        shape, strides = self.shape, self._spec.strides
+        return restride(Value, self, layout.unexpanded(shape[:-core], strides[:-core]) + shape[-core:], strides)
 
     def empty(self, shape: Shape, dtype: DType | None = None) -> Value:
         """An uninitialised array with this one's device and, by default, its dtype."""

@@ -45,13 +45,13 @@ def _vector(input: Tensor) -> Tensor:
     return input if len(input._spec.shape) == 1 else input.reshape(-1)
 
 
-def compressed(name: str, input: Tensor, mask: Tensor) -> Tensor:
-    """A vector of the elements where a mask of the same shape is true, under a node's name."""
+def compressed(name: str, input: Tensor, mask: Tensor, count: int | None = None) -> Tensor:
+    """A vector of the elements where a mask of the same shape is true, under a node's name. `count` spares a read."""
     spec, flags = input._spec, _vector(mask)
     if not spec.contiguous:
         positions = true_positions(flags)
         return read_at(name, input, flat(positions._spec.shape, len(spec.shape)), positions)
-    count, elements = _count(flags), restride(Array, input, (spec.numel,), (1,))
+    count, elements = _count(flags) if count is None else count, restride(Array, input, (spec.numel,), (1,))
     result = run(Tensor, "compress", elements, flags, k=count) if count else input.new_empty(0)
     return _COMPRESS.record(result, input, mask, name=name)
 

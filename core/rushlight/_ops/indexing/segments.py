@@ -83,13 +83,34 @@ _EXTREME = Derivative(
 )
 
 
+def _without_repeats(address: Address, index: Tensor) -> Tensor:
+    """The index with a dimension for each of the selection's, of size 1 where it only repeats itself."""
+    dim, shape = address.groups[0][0], address.shape or (1,)
+    index = index.view(*index._spec.shape, *[1] * address.trailing, *[] if index._spec.shape else [1]).expand(shape)
+    core = layout.unexpanded(shape, index._spec.strides)
+    return index[tuple(slice(None if each == dim else size) for each, size in enumerate(core))]
+
+
+def _counts(target: Tensor, address: Address, index: Tensor, include_self: bool) -> Tensor:
+    """How many values each place has a mean of. Where whole slices have the same number, it broadcasts."""
+    dim, sizes, index = address.groups[0][0], target._spec.shape or (1,), _without_repeats(address, index)
+    pairs = enumerate(zip(sizes, address.shape or (1,), strict=True))
+    shared = [each != dim and size == written and index.shape[each] == 1 for each, (size, written) in pairs]
+    shape, selection = (
+        tuple(1 if one else size for one, size in zip(shared, each, strict=True))
+        for each in (sizes, address.shape or (1,))
+    )
+    counts = target.new_full(shape, include_self, dtype=index_dtype(target._spec.device))
+    put(counts, along(selection, dim, whole_slices=False, error=address.error), (index,), 1, accumulate=True)
+    return counts.clamp_min(1) if target._spec.shape else counts.clamp_min(1).view(())
+
+
 def _average(name: str, target: Tensor, address: Address, index: Tensor, source: Tensor, include_self: bool) -> Tensor:
     dtype = target._spec.dtype
     if dtype is bool_:
         raise NotImplementedError(f'"mean" not implemented for {dtype}')
     sums = reduce_at(name, target.to(compute_dtype(dtype), copy=True), address, index, source, "sum", include_self)
-    counts = target.new_ones(target._spec.shape, dtype=index_dtype(target._spec.device))
-    reduce_at(name, counts, address, index, counts.new_ones(()), "sum", include_self)
+    counts = _counts(target, address, index, include_self)
     means = sums / counts if is_inexact(dtype) else run(Tensor, "floor_divide", sums, counts, dtype=counts._spec.dtype)
     everything = Address(target._spec.shape, tuple(range(target.dim())), ((0, 0),))
     return write_at(name, target, everything, (counts.new_zeros(()),), means)
@@ -103,10 +124,7 @@ def _products(
     Sorting brings them together, and a scan leaves the total at the end of each run. An index that is
     broadcast stays so, and is sorted only once.
     """
-    dim, shape = address.groups[0][0], address.shape or (1,)
-    index = index.view(*index._spec.shape, *[1] * address.trailing, *[] if index._spec.shape else [1]).expand(shape)
-    core = layout.unexpanded(shape, index._spec.strides)
-    index = index[tuple(slice(None if each == dim else size) for each, size in enumerate(core))]
+    dim, shape, index = address.groups[0][0], address.shape or (1,), _without_repeats(address, index)
     rows, by_key = along(shape, dim, whole_slices=False), along(index._spec.shape, dim, whole_slices=False)
 
     order = run_along(Tensor, "argsort", index, dim)

@@ -6,11 +6,13 @@ import math
 from collections.abc import Iterator
 
 from rushlight._base import layout
-from rushlight._define import differentiable, function, named
+from rushlight._define import differentiable, function
 from rushlight._define.arguments import require_dims, require_same_dtype
+from rushlight._dispatch.running import write
+from rushlight._ops.creation.ranges import iota
+from rushlight._ops.indexing.masking import compressed
 from rushlight._ops.reductions.norms import as_order, norm_slope, ratio_or_zero, sum_of_squares, vector_norm
 from rushlight._ops.reductions.sums import widened
-from rushlight._ops.shapes.diagonals import triu_indices
 from rushlight._ops.shapes.joining import cat
 from rushlight._tensor import Tensor
 from rushlight.plugin._device import META
@@ -61,6 +63,12 @@ def _distances(x1: Tensor, x2: Tensor, order: float, by_product: bool) -> Tensor
         a, b, last = widened(x1), widened(x2), (x1.dim() - 1,)
         squares = ((a * -2) @ b.mT).add_(sum_of_squares(a, last, True)).add_(sum_of_squares(b, last, True).mT)
         return squares.clamp_min_(0).sqrt_().to(x1._spec.dtype)
+    if order in (1, 2, math.inf) and x1._spec.numel and x2._spec.numel:
+        result = x1.new_empty(*x1._spec.shape[:-1], x2._spec.shape[-2])
+        # The kernel is fastest if the points that they share are the fewer.
+        view, many, few = (result, x1, x2) if x1._spec.numel > x2._spec.numel else (result.mT, x2, x1)
+        write("distances", view, many, few.unsqueeze(-3), order=0 if order == math.inf else int(order))
+        return result
     return cat([vector_norm(block, order, -1) for _, block in _differences(x1, x2)], -2).to(x1._spec.dtype)
 
 
@@ -94,5 +102,5 @@ def pdist(input: Tensor, p: float = 2) -> Tensor:
     """The p-norm distance between each two rows of a matrix: the upper triangle of `cdist`, row by row."""
     require_dims("pdist", 2, input=input)
     distances = _distances(input, input, _checked_order("pdist", input, p), False)
-    rows, columns = triu_indices(len(input), len(input), 1, device=input.device)
-    return named("PdistBackward0", distances[rows, columns])
+    count, places = len(input), iota(len(input), input.device)
+    return compressed("PdistBackward0", distances, places.unsqueeze(1) < places, count * (count - 1) // 2)

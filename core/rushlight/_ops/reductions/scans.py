@@ -7,9 +7,9 @@ from typing import Any
 from rushlight._base.dtypes import DType, bool_
 from rushlight._define import differentiable, method, named, named_result, op
 from rushlight._define.arguments import as_dim, as_dtype
+from rushlight._dispatch.planning import plan_along
 from rushlight._dispatch.reducing import reduce
 from rushlight._dispatch.running import run_along
-from rushlight._ops.elementwise.comparison import choose
 from rushlight._ops.reductions.sums import accumulation_dtype, unreduced, widened
 from rushlight._ops.shapes.joining import cat
 from rushlight._tensor import Tensor
@@ -106,24 +106,27 @@ def prod(input: Tensor, dim: int | None = None, keepdim: bool = False, *, dtype:
     return result if dim is None else named("ProdBackward1", result)
 
 
-def _running_extreme(kernel: str, node: str, input: Tensor, dim: int) -> tuple[Tensor, Tensor]:
-    dim, spec = as_dim(dim, len(input._spec.shape)), input._spec
-    leads = (input == _scan(kernel, input, dim, spec.dtype)) | (input != input)
-    marks = choose(leads, input._positions(dim) if spec.shape else 0, 0)
-    indices = _scan("cummax", marks, dim, marks._spec.dtype)
-    return named(node, input.gather(dim, indices)), indices
+@differentiable(
+    "CummaxBackward0",
+    input=lambda grad, input_shape, result1, dim: grad[0].new_zeros(input_shape).scatter_add(dim, result1, grad[0]),
+)
+def _running_extreme(input: Tensor, dim: int, largest: bool) -> tuple[Tensor, ...]:
+    spec = input._spec
+    found = plan_along("running_extreme", spec.dtype, spec, as_dim(dim, len(spec.shape)), (("largest", largest),))
+    return found.run_many(Tensor, input)
 
 
 @op(out="lossless")
 def cummax(input: Tensor, dim: int) -> Any:
     """The largest element of each prefix along a dimension, and its last index."""
-    return _Cummax(_running_extreme("cummax", "CummaxBackward0", input, dim))
+    return _Cummax(_running_extreme(input, dim, True))
 
 
 @op(out="lossless")
 def cummin(input: Tensor, dim: int) -> Any:
     """The smallest element of each prefix along a dimension, and its last index."""
-    return _Cummin(_running_extreme("cummin", "CumminBackward0", input, dim))
+    values, indices = _running_extreme(input, dim, False)
+    return _Cummin((named("CumminBackward0", values), indices))
 
 
 def _logcumsumexp_backward(grad: Tensor, input: Tensor, result: Tensor, dim: int) -> Tensor:

@@ -2,23 +2,23 @@
 
 from __future__ import annotations
 
+import functools
+import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
-from rushlight._base.dtypes import bool_
 from rushlight._base.layout import Shape
 from rushlight._define import named, public
 from rushlight._define.arguments import Ints, as_int
-from rushlight._dispatch.transfer import from_host
 from rushlight._ops.creation.allocation import index_dtype
 from rushlight._ops.creation.ranges import iota
-from rushlight._ops.reductions.sums import widened
 from rushlight._ops.sampling.uniform import rand
 from rushlight._tensor import Tensor
+from rushlight.nn.functional._mixing import Mixture, Taps, mixed
 from rushlight.nn.functional._pooling import avg_pool, max_pool
-from rushlight.nn.functional._selecting import index_table, meta_table, require_room, selected, tabulated
+from rushlight.nn.functional._selecting import index_table, meta_table, require_room, tabulated
 from rushlight.nn.functional._sliding import kept_format, per_axis, require_floating, require_spatial
 from rushlight.plugin._device import META, Device
 
@@ -64,19 +64,21 @@ def _equal_windows(sizes: Shape, counts: Shape) -> Shape | None:
     return tuple(size // count for size, count in zip(sizes, counts, strict=True))
 
 
-@tabulated
-def _cover(size: int, count: int, device: Device) -> tuple[Tensor, Tensor, Tensor]:
-    """The places [count, taps] of the windows along an axis, which of them are a window's own, and how many those are.
-
-    A window that is shorter than the longest repeats its last place.
-    """
-    if device is META:
-        return meta_table(count, 1), meta_table(count, 1, dtype=bool_), meta_table(count)
+def _windows(size: int, count: int, real: Any) -> Taps:
+    """The sums of the windows along an axis."""
     bounds = np.arange(count + 1) * size
-    starts, stops = bounds[:-1, None] // count, -(-bounds[1:, None] // count)
-    places = starts + np.arange((stops - starts).max(initial=1))
-    own = from_host(Tensor, places < stops, device)
-    return index_table(np.minimum(places, stops - 1), device), own, index_table((stops - starts)[:, 0], device)
+    starts, stops = bounds[:-1] // count, -(-bounds[1:] // count)
+    places = np.add.outer(np.arange((stops - starts).max(initial=1)), starts)
+    return np.where(places < stops, places, -1), (places < stops).astype(real)
+
+
+@tabulated
+def _cover(size: int, count: int, device: Device) -> tuple[Tensor, Tensor]:
+    """The places [count, taps] of the windows along an axis, and their lengths. A short one repeats its last place."""
+    if device is META:
+        return meta_table(count, 1), meta_table(count)
+    places, own = _windows(size, count, int)
+    return index_table(np.maximum.accumulate(places).T, device), index_table(own.sum(0), device)
 
 
 def adaptive_avg_pool(rank: int, input: Tensor, output_size: _Sizes) -> Tensor:
@@ -88,12 +90,10 @@ def adaptive_avg_pool(rank: int, input: Tensor, output_size: _Sizes) -> Tensor:
     if window := _equal_windows(spec.shape[-rank:], counts):
         result = avg_pool(rank, input, window)
     else:
-        result = widened(input)
-        for dim, count in zip(dims, counts, strict=True):
-            places, own, lengths = _cover(spec.shape[dim], count, spec.device)
-            trailing = (..., *[None] * (dims[-1] - dim))
-            taps = selected(result, dim, places.flatten()).unflatten(dim, places.shape)
-            result = taps.where(own[trailing], 0).sum(dim + 1) / lengths[trailing]
+        axes = list(zip(dims, spec.shape[-rank:], counts, strict=True))
+        sums = mixed(input, [Mixture(dim, size, count, _windows, (size, count)) for dim, size, count in axes])
+        lengths = (_cover(size, count, spec.device)[1][(..., *[None] * (dims[-1] - dim))] for dim, size, count in axes)
+        result = sums / functools.reduce(operator.mul, lengths)
         result = result.to(spec.dtype).contiguous(memory_format=kept_format(spec, rank))
     return named(f"AdaptiveAvgPool{max(rank, 2)}DBackward0", result)
 

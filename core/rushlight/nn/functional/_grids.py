@@ -4,29 +4,28 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Sequence
-from typing import NamedTuple
 
+import numpy as np
+
+from rushlight._base.dtypes import DType
+from rushlight._base.layout import Shape
 from rushlight._define import named, public
 from rushlight._define.arguments import as_ints, require_same_dtype
-from rushlight._ops.creation.allocation import index_dtype, widest_float
+from rushlight._define.gradients import step_function_of
+from rushlight._dispatch.transfer import from_host
+from rushlight._ops.creation.allocation import widest_float
 from rushlight._ops.creation.ranges import linspace
-from rushlight._ops.reductions.sums import widened
-from rushlight._ops.shapes.joining import stack
+from rushlight._ops.reductions.sums import as_result, widened
+from rushlight._ops.shapes.joining import cat, stack
 from rushlight._ops.shapes.views import broadcast_tensors
 from rushlight._tensor import Tensor
 from rushlight.nn.functional._resampling import cubic_weights
+from rushlight.nn.functional._scattered import interpolated
+from rushlight.nn.functional._selecting import tabulated
 from rushlight.nn.functional._sliding import require_floating
+from rushlight.plugin._device import Device
 
 __all__ = ["affine_grid", "grid_sample"]
-
-
-class _Tap(NamedTuple):
-    """One of the neighbours that each point has along an axis."""
-
-    offset: Tensor
-    """In the channel; 0 where the neighbour is outside."""
-    inside: Tensor
-    weight: Tensor
 
 
 def _aligned(name: str, align_corners: bool | None) -> bool:
@@ -35,54 +34,45 @@ def _aligned(name: str, align_corners: bool | None) -> bool:
     return bool(align_corners)
 
 
-def _brought_inside(points: Tensor, size: int, padding_mode: str, aligned: bool) -> Tensor:
+@tabulated
+def _column(values: tuple[float, ...], trailing: int, dtype: DType, device: Device) -> Tensor:
+    return from_host(Tensor, np.array(values, dtype.numpy).reshape(-1, *[1] * trailing), device)
+
+
+def _brought_inside(points: Tensor, sizes: Tensor, padding_mode: str, aligned: bool) -> Tensor:
     """Coordinates in elements, after padding. One that is clipped has no gradient, and NaN goes to 0."""
     if padding_mode == "zeros":
         return points
-    low, span = (0, size - 1) if aligned else (-0.5, size)
-    if padding_mode == "reflection" and span:
+    last = sizes - 1
+    if padding_mode == "reflection":
+        low, span = (0, last) if aligned else (-0.5, sizes)
         phase = (points - low).abs().fmod(2 * span)
         points = phase.where(phase < span, 2 * span - phase) + low
     points = points.where(points > 0, 0)
-    return points.where(points < size - 1, size - 1)
+    return points.where(points < last, last)
 
 
-def _taps(coordinates: Tensor, size: int, stride: int, mode: str, padding_mode: str, aligned: bool) -> list[_Tap]:
+def _taps(grid: Tensor, shape: Shape, mode: str, padding_mode: str, aligned: bool) -> tuple[Tensor, Tensor]:
+    """The places and the weights [batch, axes, taps, points] of the neighbours of each point along each axis."""
+    dtype, device = grid.dtype, grid.device
+    coordinates = grid.flatten(1, -2).mT.contiguous().unsqueeze(2)
+    sizes = _column(shape, 2, dtype, device)
     # Rounded once, as by a fused multiply-add: in a large image, the last place of a coordinate shows in the result.
-    shifted = (coordinates + 1).to(widest_float(coordinates.device))
-    points = (shifted * ((size - 1) / 2) if aligned else shifted * (size / 2) - 0.5).to(coordinates.dtype)
+    scales = _column(tuple((size - aligned) / 2 for size in shape), 2, widest_float(device), device)
+    points = scales.new_full((), 0 if aligned else -0.5).addcmul(coordinates + 1, scales).to(dtype)
     if mode != "bicubic":
-        points = _brought_inside(points, size, padding_mode, aligned)
-    below = points.detach().floor()
+        points = _brought_inside(points, sizes, padding_mode, aligned)
     if mode == "nearest":
-        places, weights = [points.detach().round()], [points.isnan().logical_not().to(points.dtype)]
-        if points.requires_grad:  # its gradient is 0, not missing
-            weights[0] = weights[0].where(weights[0] >= 0, points)
-    elif mode == "bilinear":
-        fraction = points - below
-        places, weights = [below, below + 1], [1 - fraction, fraction]
-    else:
-        places = [_brought_inside(below + shift, size, padding_mode, aligned) for shift in range(-1, 3)]
-        weights = cubic_weights(points - below)
-    taps = []
-    for place, weight in zip(places, weights, strict=True):
-        inside = (place >= 0) & (place < size)
-        taps.append(_Tap(place.where(inside, 0).to(index_dtype(place.device)) * stride, inside, weight))
-    return taps
-
-
-def _sampled(rows: Tensor, axes: Sequence[Sequence[_Tap]], offset: Tensor | int, inside: Tensor | bool) -> Tensor:
-    """Interpolate along the first of some axes, between what the others give at each of its taps."""
-    total = None
-    for tap in axes[0]:
-        place, valid = tap.offset + offset, tap.inside & inside
-        if axes[1:]:
-            values = _sampled(rows, axes[1:], place, valid)
-        else:
-            values = rows.gather(2, place.expand(-1, rows.shape[1], -1)).where(valid, 0)
-        total = values * tap.weight if total is None else total.addcmul(values, tap.weight)
-    assert total is not None
-    return total
+        return points.detach().round(), step_function_of(points, points.new_ones(()).expand(points.shape))
+    below = points.detach().floor()
+    fraction = points - below
+    if mode == "bicubic":
+        places = _brought_inside(below + _column((-1, 0, 1, 2), 1, dtype, device), sizes, padding_mode, aligned)
+        return places, cat(cubic_weights(fraction), 2)
+    shifts, starts, slopes = (_column(pair, 1, dtype, device) for pair in ((0, 1), (1, 0), (-1, 1)))
+    places, weights = below + shifts, starts.addcmul(fraction, slopes)
+    # PyTorch gives 0 at a point that is not finite in a volume, though NaN in an image.
+    return places, weights.where(points.isfinite(), 0) if len(shape) == 3 else weights
 
 
 @public()
@@ -111,13 +101,8 @@ def grid_sample(
         raise RuntimeError("grid_sampler(): bicubic interpolation only supports 4D input")
     require_floating("grid_sampler", input)
     require_same_dtype("grid_sampler", input=input, grid=grid)
-    axes, stride = list[list[_Tap]](), 1
-    for coordinates, size in zip(widened(grid).flatten(1, -2).unsqueeze(1).unbind(-1), input.shape[:1:-1], strict=True):
-        axes.insert(0, _taps(coordinates, size, stride, mode, padding_mode, aligned))
-        stride *= size
-    if rank == 3:  # PyTorch gives 0 at a point that is not finite in a volume, though NaN in an image
-        axes = [[tap._replace(weight=tap.weight.where(tap.inside, 0)) for tap in taps] for taps in axes]
-    result = _sampled(widened(input).flatten(2), axes, 0, True).unflatten(2, grid.shape[1:-1])
+    taps = _taps(widened(grid), tuple(input.shape[:1:-1]), mode, padding_mode, aligned)
+    result = as_result(interpolated(widened(input), *taps), (*input.shape[:2], *grid.shape[1:-1]))
     return named(f"GridSampler{rank}DBackward0", result.to(input.dtype))
 
 

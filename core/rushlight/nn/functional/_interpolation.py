@@ -7,13 +7,14 @@ import warnings
 from collections.abc import Sequence
 from typing import Any
 
-from rushlight._base.dtypes import compute_dtype, float32, int32, uint8
+from rushlight._base.dtypes import compute_dtype, float32, uint8
 from rushlight._base.formats import contiguous_format
 from rushlight._define import named, public
 from rushlight._define.arguments import Ints, as_int, as_real
 from rushlight._tensor import Tensor
 from rushlight.nn.functional._adaptive_pooling import adaptive_avg_pool
-from rushlight.nn.functional._resampling import Resize, nearest_places, weighted_places
+from rushlight.nn.functional._mixing import mixed
+from rushlight.nn.functional._resampling import Resize, filter_along, nearest_places
 from rushlight.nn.functional._selecting import require_room, selected
 from rushlight.nn.functional._sliding import kept_format, require_floating, require_spatial
 
@@ -77,17 +78,10 @@ def _nearest(input: Tensor, resizes: Sequence[Resize], centred: bool) -> Tensor:
 
 
 def _filtered(input: Tensor, resizes: Sequence[Resize], mode: str, antialias: bool) -> Tensor:
-    spec = input._spec
-    result = input.to(int32 if spec.dtype is uint8 else compute_dtype(spec.dtype))
-    for dim, resize in reversed(list(enumerate(resizes, 2))):
-        if resize.length == resize.size and (antialias or mode != "bicubic" or spec.dtype is uint8):
-            continue
-        taps, bits = weighted_places(resize, mode, antialias, input.ndim - 1 - dim, result.dtype, spec.device)
-        total = selected(result, dim, taps[0][0]) * taps[0][1]
-        for places, weights in taps[1:]:
-            total = total.addcmul(selected(result, dim, places), weights)
-        result = ((total + (1 << bits - 1)) >> bits).clamp(0, 255) if bits else total
-    return result.to(spec.dtype, copy=result is input)
+    dtype = input._spec.dtype
+    always = mode == "bicubic" and not antialias and dtype is not uint8
+    changed = [(dim, resize) for dim, resize in enumerate(resizes, 2) if always or resize.length != resize.size]
+    return mixed(input, [filter_along(*each, mode, antialias) for each in changed]).to(dtype, copy=not changed)
 
 
 @public()

@@ -24,6 +24,8 @@ from rushlight.plugin._call import Spec
 
 __all__ = ["batch_norm", "group_norm", "instance_norm", "layer_norm", "local_response_norm", "normalize", "rms_norm"]
 
+_FEW_PER_CHANNEL = 48  # elements, which do not repay sums of their own
+
 
 def _spec(tensor: Tensor | None) -> Spec | None:
     return None if tensor is None else tensor._spec
@@ -265,11 +267,15 @@ def group_norm(
         )
     if spec.numel == groups:
         raise ValueError(f"Expected more than 1 value per channel when training, got input size {list(spec.shape)}")
-    if spec.numel:
-        result = standardised_channels(input.reshape(1, spec.shape[0] * groups, -1), None, None, as_real(eps))[0]
+    if not spec.numel:
+        result = _affine_by_channel(input.clone(), weight, bias)
+    elif math.prod(spec.shape[2:]) < _FEW_PER_CHANNEL:
+        rows = widened(input).reshape(spec.shape[0], groups, -1)
+        standard = _layer(rows, rows.shape[-1:], None, None, as_real(eps), True)
+        result = _affine_by_channel(as_result(standard, spec.shape), weight, bias)
     else:
-        result = input.clone()
-    result = _affine_by_channel(as_result(result, spec.shape), weight, bias).to(spec.dtype)
+        result = standardised_channels(input, _flat(weight), _flat(bias), as_real(eps), spec.shape[1] // groups)[0]
+    result = result.to(spec.dtype)
     return named(
         "NativeGroupNormBackward0", result.contiguous(memory_format=suggested_format(spec.shape, spec.strides))
     )

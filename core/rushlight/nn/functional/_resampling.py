@@ -12,8 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rushlight._base.dtypes import DType
-from rushlight._dispatch.transfer import from_host
 from rushlight._tensor import Tensor
+from rushlight.nn.functional._mixing import Mixture, Taps
 from rushlight.nn.functional._selecting import index_table, meta_table, tabulated
 from rushlight.plugin._device import META, Device
 
@@ -88,7 +88,8 @@ def nearest_places(resize: Resize, centred: bool, dtype: DType | None, device: D
     return index_table(np.minimum(np.floor(places.astype(np.float32)), resize.size - 1), device)
 
 
-def _interpolating(resize: Resize, cubic: bool, real: Any) -> tuple[_Table, _Table]:
+def _interpolating(resize: Resize, mode: str, real: Any) -> Taps:
+    cubic = mode == "bicubic"
     points = resize.coordinates(real) if cubic else resize.coordinates(real).clip(0)
     below = np.minimum(np.floor(points), resize.size - 1)
     fraction = (points - below).clip(0, 1)
@@ -96,7 +97,7 @@ def _interpolating(resize: Resize, cubic: bool, real: Any) -> tuple[_Table, _Tab
     return np.add.outer(offsets, below).clip(0, resize.size - 1), np.stack(weights)
 
 
-def _antialiased(resize: Resize, mode: str, real: Any) -> tuple[_Table, _Table]:
+def _antialiased(resize: Resize, mode: str, real: Any) -> Taps:
     """The filter is widened by as much as the axis shrinks, cut off at the ends, and scaled to a sum of 1."""
     (radius, shape), step = _FILTERS[mode], resize.step(real)
     centres, width = (np.arange(resize.length, dtype=real) + 0.5) * step, max(step, 1)
@@ -106,31 +107,9 @@ def _antialiased(resize: Resize, mode: str, real: Any) -> tuple[_Table, _Table]:
     distances = abs(places + 0.5 - centres) / width
     weights = np.where((places < stops) & (distances < radius), shape(distances), 0)
     total = weights.sum(0)
-    return np.minimum(places, stops - 1), weights / np.where(total, total, 1)
+    return np.where(places < stops, places, -1), weights / np.where(total, total, 1)
 
 
-def _fixed_point(places: _Table, weights: _Table) -> tuple[_Table, int]:
-    """The weights as the largest multiples that fit int16, as Pillow has them for bytes; and the power of 2."""
-    for tap in range(len(places) - 1, 0, -1):  # the taps on one element are rounded as one
-        moved = np.where(places[tap] == places[tap - 1], weights[tap], 0)
-        weights[tap - 1 : tap + 1] += [moved, -moved]
-    bits = next((bits for bits in range(22) if weights.max() * 2 ** (bits + 1) + 0.5 >= 2**15), 22)
-    return np.trunc(weights * 2**bits + np.copysign(0.5, weights)), bits
-
-
-@tabulated
-def weighted_places(
-    resize: Resize, mode: str, antialias: bool, trailing: int, dtype: DType, device: Device
-) -> tuple[list[tuple[Tensor, Tensor]], int]:
-    """For each tap, its place and weight in every new element; and how many bits of an integer weight are a fraction.
-
-    The weights broadcast over `trailing` dimensions.
-    """
-    if device is META:
-        tap = meta_table(resize.length), meta_table(resize.length, *[1] * trailing, dtype=dtype)
-        return [tap], 0 if dtype.is_floating_point else 1
-    real = dtype.numpy.type if dtype.is_floating_point else np.float64
-    places, weights = _antialiased(resize, mode, real) if antialias else _interpolating(resize, mode == "bicubic", real)
-    weights, bits = (weights, 0) if dtype.is_floating_point else _fixed_point(places, weights)
-    columns = from_host(Tensor, np.ascontiguousarray(weights, dtype.numpy), device)[(..., *[None] * trailing)]
-    return list(zip(index_table(places, device).unbind(), columns.unbind(), strict=True)), bits
+def filter_along(dim: int, resize: Resize, mode: str, antialias: bool) -> Mixture:
+    """The weighted sums that resize a dimension."""
+    return Mixture(dim, resize.size, resize.length, _antialiased if antialias else _interpolating, (resize, mode))

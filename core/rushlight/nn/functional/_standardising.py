@@ -60,51 +60,68 @@ _ROWS = Derivative(
 
 
 @memoize
-def _channels_layout(spec: Spec) -> tuple[MemoryFormat, Spec, Spec]:
+def _channels_layout(spec: Spec, by_sample: bool) -> tuple[MemoryFormat, Spec, Spec]:
     """The format that the kernels work in, the spec of a tensor in it, and the [n,c,s] that they see of that."""
     shape, format = spec.shape, suggested_format(spec.shape, spec.strides)
-    space = math.prod(shape[2:])
-    cube = (shape[0], shape[1], space) if format is contiguous_format else (shape[0] * space, shape[1], 1)
+    batch, samples, space = shape[:by_sample], 1 if by_sample else shape[0], math.prod(shape[2:])
+    cube = (samples, shape[1], space) if format is contiguous_format else (samples * space, shape[1], 1)
     dense = intern_spec(spec.device, spec.dtype, shape, format_strides(shape, format))
-    return format, dense, contiguous_spec(spec.device, spec.dtype, cube)
+    return format, dense, contiguous_spec(spec.device, spec.dtype, batch + cube)
 
 
-def _as_cube(tensor: Tensor, format: MemoryFormat, cube: Spec) -> Array:
-    dense = tensor.contiguous(memory_format=format)
-    return wrap(Array, dense._storage, cube, dense._offset)
+def _by_channel(suffix: str, group: int | None, tensors: Sequence[Tensor], *rest: Tensor | float) -> tuple[Tensor, ...]:
+    """The results of a kernel, whose first is laid out like the last of the tensors."""
+    format, dense, cube = _channels_layout(tensors[-1]._spec, group is not None)
+    packed = [each.contiguous(memory_format=format) for each in tensors]
+    cubes = [wrap(Array, each._storage, cube, each._offset) for each in packed]
+    if group is None:
+        results = run_many(Tensor, "batch_norm" + suffix, *cubes, *rest)
+    else:
+        results = run_many(Tensor, "group_norm" + suffix, *cubes, *rest, group=group)
+    results[0]._spec = dense
+    return results
 
 
 def standardised_channels(
-    input: Tensor, weight: Tensor | None, bias: Tensor | None, eps: float
+    input: Tensor, weight: Tensor | None, bias: Tensor | None, eps: float, group: int | None = None
 ) -> tuple[Tensor, Tensor, Tensor]:
-    """Batch normalisation of an input that is not empty, in float32 for a half type; with its mean and variance."""
+    """Batch normalisation of an input that is not empty, in float32 for a half type; with its mean and variance.
+
+    With `group`, those are of so many adjacent channels in each sample.
+    """
     input, channels = widened(input), input._spec.shape[1]
     weight = input.new_ones(channels) if weight is None else weight
     bias = input.new_zeros(channels) if bias is None else bias
-    format, dense, cube = _channels_layout(input._spec)
-    result, mean, variance = run_many(Tensor, "batch_norm", _as_cube(input, format, cube), weight, bias, eps)
-    result._spec = dense
-    return _CHANNELS.record(result, input, weight, bias, eps, mean, variance), mean, variance
+    result, mean, variance = _by_channel("", group, [input], weight, bias, eps)
+    return _CHANNELS.record(result, input, weight, bias, eps, group, mean, variance), mean, variance
 
 
-def _channels_composed(input: Tensor, weight: Tensor, bias: Tensor, eps: float, *moments: Tensor) -> Tensor:
+def _channels_composed(
+    input: Tensor, weight: Tensor, bias: Tensor, eps: float, group: int | None, *moments: Tensor
+) -> Tensor:
     rank = input.dim()
-    return _composed(input, per_channel(weight, rank), per_channel(bias, rank), eps, (0, *range(2, rank)), True)
+    if group is None:
+        return _composed(input, per_channel(weight, rank), per_channel(bias, rank), eps, (0, *range(2, rank)), True)
+    weight, bias = (each.reshape(-1, group, *[1] * (rank - 2)) for each in (weight, bias))
+    return _composed(input.unflatten(1, (-1, group)), weight, bias, eps, tuple(range(2, rank + 1)), True).flatten(1, 2)
 
 
 def _channels_backward(
-    grad: Tensor, needed: Sequence[object], input: Tensor, weight: Tensor, bias: Tensor, eps: float, *moments: Tensor
+    grad: Tensor,
+    needed: Sequence[object],
+    input: Tensor,
+    weight: Tensor,
+    bias: Tensor,
+    eps: float,
+    group: int | None,
+    *moments: Tensor,
 ) -> Gradients:
-    format, dense, cube = _channels_layout(input._spec)
-    cubes = [_as_cube(each, format, cube) for each in (grad, input)]
-    grads = run_many(Tensor, "batch_norm_backward", *cubes, weight, *moments, eps)
-    grads[0]._spec = dense
-    return grads
+    return _by_channel("_backward", group, [grad, input], weight, *moments, eps)
 
 
 _CHANNELS = Derivative(
     "NativeBatchNormBackward0",
-    "input weight bias eps *moments",
+    "input weight bias eps group *moments",
     jointly=("input weight bias", _channels_backward),
     composite=_channels_composed,
 )

@@ -8,6 +8,16 @@ _STANDARD = (
     "z = d * r, where d is x - mean(x) if `centred` and otherwise x, and r = 1 / sqrt(mean(d * d) + eps). The "
     "deviations are accurate however large the mean is."
 )
+_BY_CHANNEL = "x: T[n,c,s], weight: T[c], bias: T[c], eps: T -> out: T[n,c,s], mean: T[c], variance: T[c]"
+_BY_CHANNEL_BACKWARD = (
+    "grad: T[n,c,s], x: T[n,c,s], weight: T[c], mean: T[c], variance: T[c], eps: T "
+    "-> x_grad: T[n,c,s], weight_grad: T[c], bias_grad: T[c]"
+)
+
+
+def _divisors(c: int) -> list[int]:
+    return [each for each in range(c, 0, -1) if c % each == 0]
+
 
 KERNELS = (
     Kernel(
@@ -36,7 +46,7 @@ KERNELS = (
     ),
     Kernel(
         "batch_norm",
-        "x: T[n,c,s], weight: T[c], bias: T[c], eps: T -> out: T[n,c,s], mean: T[c], variance: T[c]",
+        _BY_CHANNEL,
         FLOATS,
         "For each of c channels: the mean and the `variance` of its n * s elements, and out = (x - mean) / "
         "sqrt(variance + eps) * weight + bias. Where channels are last in memory, s is 1.",
@@ -47,8 +57,7 @@ KERNELS = (
     ),
     Kernel(
         "batch_norm_backward",
-        "grad: T[n,c,s], x: T[n,c,s], weight: T[c], mean: T[c], variance: T[c], eps: T "
-        "-> x_grad: T[n,c,s], weight_grad: T[c], bias_grad: T[c]",
+        _BY_CHANNEL_BACKWARD,
         FLOATS,
         "The gradients of `batch_norm`. For each channel, with r = 1 / sqrt(variance + eps) and z = (x - mean) * r: "
         "weight_grad = sum(grad * z), bias_grad = sum(grad), and x_grad = (grad - (bias_grad + z * weight_grad) / "
@@ -57,6 +66,29 @@ KERNELS = (
         bound="fused",
         expects={"variance": (0.0, 100.0), "eps": _EPS},
         shared=("eps",),
+    ),
+    Kernel(
+        "group_norm",
+        _BY_CHANNEL,
+        FLOATS,
+        "`batch_norm` where every `group` adjacent channels have the mean and the variance of all their elements.",
+        ulps=64,
+        bound="fused",
+        attributes={"group": int},
+        expects={"eps": _EPS, "group": _divisors},
+        shared=("weight", "bias", "eps"),
+    ),
+    Kernel(
+        "group_norm_backward",
+        _BY_CHANNEL_BACKWARD,
+        FLOATS,
+        "The gradients of `group_norm`: those of `batch_norm_backward`, but x_grad = (grad * weight - (a + z * "
+        "b) / (n * s)) * r, where a and b are the means over the group of bias_grad * weight and weight_grad * weight.",
+        ulps=64,
+        bound="fused",
+        attributes={"group": int},
+        expects={"variance": (0.0, 100.0), "eps": _EPS, "group": _divisors},
+        shared=("weight", "eps"),
     ),
     Kernel(
         "cross_entropy",

@@ -68,6 +68,27 @@ KERNELS = (
     Kernel("cummax", _SCAN, REALS, "The largest element of each prefix, as `max` defines it.", either_zero=True),
     Kernel("cummin", _SCAN, REALS, "The smallest element of each prefix, as `min` defines it.", either_zero=True),
     Kernel(
+        "running_extreme",
+        "x: T[n] -> values: T[n], positions: index[n]",
+        REALS,
+        "For each prefix, the position of its last NaN, or else of its last smallest or, with `largest`, largest "
+        "element; and that element.",
+        attributes={"largest": bool},
+    ),
+    Kernel(
+        "distances",
+        "x: T[k], others: T[m,k] -> out: T[m]",
+        FLOATS,
+        "A norm of the difference between x and each of the others: the sum of its magnitudes if `order` is 1, the "
+        "root of its `sum_squares` if that is 2, and the `max` of its magnitudes if it is 0.",
+        ulps=64,
+        bound="terms",
+        magnitudes=lambda x, others: abs(x[..., None, :] - others).sum(-1) + 1e-14,  # squares underflow
+        attributes={"order": int},
+        expects={"order": lambda: [2, 1, 0], "x": (-1e15, 1e15), "others": (-1e15, 1e15)},
+        shared=("others",),
+    ),
+    Kernel(
         "logcumsumexp",
         _SCAN,
         FLOATS | COMPLEXES,
