@@ -28,7 +28,7 @@ def _corners(x: Array, places: Array) -> Iterator[tuple[tuple[int, ...], tuple[A
     for choice in itertools.product(range(taps), repeat=rank):
         at = [places[..., axis, tap, :] for axis, tap in enumerate(choice)]
         inside = np.all([(each >= 0) & (each < x.shape[-2 - axis]) for axis, each in enumerate(at)], 0)
-        whole = [np.where(inside, each, 0).astype(np.intp) for each in (*at, 0)[2::-1]]
+        whole = [np.where(inside, each, 0).astype(np.intp) for each in [*at, np.zeros(())][2::-1]]
         yield choice, (*leading, *whole), inside[..., None]
 
 
