@@ -1,11 +1,13 @@
 import gc
 import os
+import time
 import weakref
 
 import numpy as np
 import pytest
 
 from rushlight.plugin import Device, bfloat16, float32, float64, int32, uint8
+from rushlight_simd._resources import usable_memory
 
 needs_the_cache = pytest.mark.skipif(
     "asan" in os.environ.get("LD_PRELOAD", ""), reason="a sanitized build reuses no memory"
@@ -46,6 +48,38 @@ def test_sizes_that_fall_out_of_use_are_not_hoarded(backend):
     for mebibytes in range(8, 513, 8):
         backend.allocate(uint8, mebibytes << 20)
     assert backend.memory_stats().reserved - before <= (512 + 256) << 20
+
+
+def cached_after_a_step(backend, mebibytes=16, count=40):
+    storages = [backend.allocate(uint8, mebibytes << 20) for _ in range(count)]
+    del storages
+    allocated, reserved = backend.memory_stats()
+    return (reserved - allocated) >> 20
+
+
+@pytest.fixture
+def limit_cache(native):
+    native.limit_cache(1 << 30)
+    yield native.limit_cache
+    native.limit_cache(usable_memory() // 8)
+
+
+@needs_the_cache
+@pytest.mark.parametrize(("mebibytes", "count", "first"), [(16, 40, 256), (1, 640, 256), (640, 1, 0)])
+def test_only_a_loop_keeps_much_and_nothing_keeps_more_than_the_limit(backend, limit_cache, mebibytes, count, first):
+    assert [cached_after_a_step(backend, mebibytes, count) for _ in range(3)] == [first, 640, 640]
+    limit_cache(64 << 20)
+    assert max(cached_after_a_step(backend, mebibytes, count) for _ in range(3)) <= 64
+
+
+@needs_the_cache
+def test_what_a_loop_kept_goes_back_when_it_ends(backend, limit_cache):
+    assert [cached_after_a_step(backend) for _ in range(2)] == [256, 640]
+    deadline = time.monotonic() + 60
+    while cached_after_a_step(backend, count=0) > 256:
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+    assert cached_after_a_step(backend) == 640
 
 
 @pytest.mark.parametrize("count", [1 << 46, 1 << 59, (1 << 63) - 1])

@@ -198,6 +198,9 @@ static inline View tile_view(const Tile *tile, int operand) {
 
 enum { MAX_THREADS = 256 };
 
+// Whether it runs. It is detached, and gets no signals.
+bool start_thread(void *(*function)(void *), void *argument);
+
 typedef void Task(Launch *launch, int64_t first, int64_t last, char *scratch);
 
 // Covers [0, count) with calls of `task`, on at most launch->threads threads.

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import os
-import warnings
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from rushlight.plugin import DTYPES, Backend, Call, Device, DType, Launch, MemoryStats, from_numpy_dtype
+from rushlight_simd._resources import default_threads, usable_memory
 
 if TYPE_CHECKING:
     from rushlight_simd._native import Storage
@@ -40,7 +40,8 @@ class SimdBackend(Backend["Storage"]):
         super().__init__(device)
         if not SimdBackend._configured:
             SimdBackend._configured = True
-            _native.set_num_threads(_default_threads())
+            _native.set_num_threads(default_threads())
+            _native.limit_cache(usable_memory() // 8)
             _native.set_instruction_set(os.environ.get("RUSHLIGHT_SIMD") or _native.instruction_sets()[0])
 
     @classmethod
@@ -94,16 +95,3 @@ class SimdBackend(Backend["Storage"]):
 
     def address(self, storage: Storage) -> int:
         return _native.address(storage)
-
-
-def _default_threads() -> int:
-    """One for each processor that this process may use, or fewer if the environment says so."""
-    processors = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    for variable in "MKL_NUM_THREADS", "OMP_NUM_THREADS":  # in PyTorch's order of precedence
-        setting = os.environ.get(variable, "")
-        outermost = setting.partition(",")[0].strip()  # OpenMP takes a count for each level of nesting
-        if outermost.isdecimal() and int(outermost):
-            return min(int(outermost), processors)
-        if setting:
-            warnings.warn(f"{variable} must be a positive integer, so {setting!r} is ignored", stacklevel=1)
-    return processors

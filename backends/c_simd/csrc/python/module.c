@@ -88,6 +88,13 @@ static PyObject *set_num_threads(PyObject *module, PyObject *argument) {
     return Py_NewRef(Py_None);
 }
 
+static PyObject *limit_cache(PyObject *module, PyObject *argument) {
+    int64_t bytes;
+    if (!parse_integer(argument, &bytes)) return NULL;
+    memory_limit_cache(max(bytes, 0));
+    return Py_NewRef(Py_None);
+}
+
 static PyObject *empty_cache(PyObject *module, PyObject *unused) {
     memory_empty_cache();
     return Py_NewRef(Py_None);
@@ -120,6 +127,7 @@ static PyMethodDef functions[] = {
     {"set_instruction_set", set_instruction_set, METH_O, NULL},
     {"get_num_threads", get_num_threads, METH_NOARGS, NULL},
     {"set_num_threads", set_num_threads, METH_O, NULL},
+    {"limit_cache", limit_cache, METH_O, NULL},
     {"empty_cache", empty_cache, METH_NOARGS, NULL},
     {"memory_stats", memory_stats, METH_NOARGS, NULL},
     {0},

@@ -1,35 +1,65 @@
 // Fresh pages cost more than the arithmetic that fills them, so freed blocks are kept for reuse.
+//
+// How much is kept follows the program. The budget starts small, and grows by what was given back to the system and
+// then needed again, so a loop soon takes no fresh page. A thread gives back what has lain unused since.
+#include <pthread.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <unistd.h>
+#ifdef __GLIBC__
+#include <malloc.h>
+#endif
 
-#include "kernel.h"
+#include "plan.h"
 #include "runtime/memory.h"
 
 enum {
     STEP_BITS = 3, // eight sizes to each doubling
     CLASSES = 64 << STEP_BITS,
+    LARGE = 64 << 10, // from here on, a block is worth a lock
     HUGE_PAGE = 2 << 20,
+    SMALL_BUDGET = 16 << 20,
+    TRIM_BYTES = 32 << 20,
     SLACK = 256 << 20,
+    STALE_SECONDS = 10, // for one block, while others are in use
+    QUIET_SECONDS = 1,  // for all of them
 };
 
 static const int64_t LARGEST = INT64_C(1) << 60;
 
-// A cached block is on two lists, each with the newest first: that of all blocks, and that of its size.
+// A cached block is on two lists, each with the newest first: that of its cache, and that of its size.
 enum { BY_AGE, BY_SIZE };
 
 typedef struct Block {
     struct Block *newer[2], *older[2];
-    int64_t bytes;
+    int64_t bytes, second;
 } Block;
 
 typedef struct {
     Block *newest, *oldest;
 } List;
 
-static List all, by_size[CLASSES];
-static MemoryUse use;
-static int64_t peak;
+typedef struct {
+    List blocks;
+    int64_t bytes;
+} Cache;
+
+static List by_size[CLASSES];
+
+// The GIL guards these.
+static Cache small;
+static int64_t allocated, peak;
+
+// And the lock these, since the sweeper has no GIL.
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static Cache large;
+static int64_t limit = SLACK;
+static int64_t earned, returned; // the budget beyond the slack, and the bytes that may yet add to it
+static int64_t untrimmed;        // given back to malloc, which may be holding on to them
+static int64_t second;           // counted by the sweeper
+static bool sweeping;
+
+static int64_t slack(void) { return min(SLACK, limit); }
 
 // Rounds a size up to that of its class, and returns the class's list.
 static inline List *classify(int64_t *bytes) {
@@ -52,10 +82,21 @@ static inline void detach(List *list, int order, const Block *block) {
     *(older ? &older->newer[order] : &list->oldest) = newer;
 }
 
-static inline void uncache(List *peers, const Block *block) {
-    detach(&all, BY_AGE, block);
+static inline void keep(Cache *cache, List *peers, Block *block, int64_t bytes) {
+    push(&cache->blocks, BY_AGE, block);
+    push(peers, BY_SIZE, block);
+    cache->bytes += block->bytes = bytes;
+}
+
+static inline Block *uncache(Cache *cache, List *peers, Block *block) {
+    detach(&cache->blocks, BY_AGE, block);
     detach(peers, BY_SIZE, block);
-    use.cached -= block->bytes;
+    cache->bytes -= block->bytes;
+    return block;
+}
+
+static Block *take_oldest(Cache *cache) {
+    return uncache(cache, classify(&cache->blocks.oldest->bytes), cache->blocks.oldest);
 }
 
 static void *system_acquire(int64_t bytes) {
@@ -71,70 +112,155 @@ static void *system_acquire(int64_t bytes) {
     return mapped + head;
 }
 
-static void shrink_cache(int64_t limit) {
-    while (all.oldest && use.cached > limit) {
-        Block *block = all.oldest;
-        uncache(classify(&block->bytes), block);
-        if (block->bytes < HUGE_PAGE)
-            free(block);
-        else
-            munmap(block, block->bytes);
+static void trim_heap(void) {
+#ifdef __GLIBC__
+    malloc_trim(0);
+#endif
+    untrimmed = 0;
+}
+
+static void give_back(void *block, int64_t bytes) {
+    if (bytes >= HUGE_PAGE) {
+        munmap(block, bytes);
+        return;
     }
+    free(block);
+    if ((untrimmed += bytes) >= TRIM_BYTES) trim_heap();
 }
 
-static int64_t cache_limit(void) {
-    static int64_t limit;
-    if (!limit) limit = max((int64_t)sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE) / 8, SLACK);
-    return limit;
+// This and the next return how much they gave back.
+static int64_t drop_oldest(void) {
+    Block *block = take_oldest(&large);
+    int64_t bytes = block->bytes;
+    give_back(block, bytes);
+    return bytes;
 }
 
-static void *acquire_fresh(int64_t bytes) {
+static int64_t shrink_to(int64_t bytes) {
+    int64_t dropped = 0;
+    while (large.blocks.oldest && large.bytes > bytes) dropped += drop_oldest();
+    return dropped;
+}
+
+// The thread lives for as long as the cache holds more than its slack.
+static void *sweep(void *unused) {
+    for (bool again = true; again;) {
+        sleep(1);
+        pthread_mutex_lock(&lock);
+        second++;
+        while (large.bytes > slack() && (second - large.blocks.oldest->second > STALE_SECONDS ||
+                                         second - large.blocks.newest->second > QUIET_SECONDS)) {
+            int64_t bytes = drop_oldest();
+            earned = max(earned - bytes, 0);
+            returned += bytes;
+        }
+        again = sweeping = large.bytes > slack();
+        pthread_mutex_unlock(&lock);
+    }
+    return NULL;
+}
+
+static void *acquire_large(List *peers, int64_t bytes) {
+    if (peers->newest) return uncache(&large, peers, peers->newest);
     // Sizes that have gone out of use make room, so the cache adds little to the program's own peak.
-    int64_t needed = use.allocated + bytes;
-    shrink_cache(max(peak, needed) + min(max(peak, needed), SLACK) - needed);
+    int64_t needed = allocated + bytes, most = max(peak, needed);
+    shrink_to(most + min(most, slack()) - needed);
     void *block = system_acquire(bytes);
-    if (block) return block;
-    shrink_cache(0);
-    return system_acquire(bytes);
+    if (!block) return NULL;
+    if (bytes < HUGE_PAGE) untrimmed = max(untrimmed - bytes, 0);
+    int64_t missed = min(bytes, returned);
+    earned = min(earned + missed, limit - slack());
+    returned -= missed;
+    return block;
 }
+
+static void release_large(List *peers, Block *block, int64_t bytes) {
+    int64_t budget = slack() + earned;
+    if (bytes > budget) {
+        give_back(block, bytes);
+        returned += bytes;
+        return;
+    }
+    block->second = second;
+    keep(&large, peers, block, bytes);
+    returned += shrink_to(budget);
+    if (large.bytes > slack() && !sweeping) sweeping = start_thread(sweep, NULL);
+}
+
+static void take_lock(void) { pthread_mutex_lock(&lock); }
+static void drop_lock(void) { pthread_mutex_unlock(&lock); }
+
+static void forget_sweeper(void) {
+    sweeping = false;
+    drop_lock();
+}
+
+__attribute__((constructor)) static void survive_fork(void) { pthread_atfork(take_lock, drop_lock, forget_sweeper); }
 
 void *memory_acquire(int64_t bytes) {
     if (bytes > LARGEST) return NULL;
     int64_t rounded = bytes;
     List *peers = classify(&rounded);
-    void *block = peers->newest;
+    void *block;
 #ifdef SANITIZE // exact sizes and no reuse, so that AddressSanitizer sees every overrun
     if (posix_memalign(&block, CACHE_LINE, bytes)) return NULL;
-    (void)acquire_fresh;
+    (void)peers, (void)acquire_large;
 #else
-    if (block)
-        uncache(peers, block);
-    else if (!(block = acquire_fresh(rounded)))
-        return NULL;
+    if (rounded < LARGE) {
+        block = peers->newest ? uncache(&small, peers, peers->newest) : system_acquire(rounded);
+    } else {
+        take_lock();
+        block = acquire_large(peers, rounded);
+        drop_lock();
+    }
+    if (!block) {
+        memory_empty_cache();
+        if (!(block = system_acquire(rounded))) return NULL;
+    }
 #endif
-    use.allocated += rounded;
-    peak = max(peak, use.allocated);
+    allocated += rounded;
+    peak = max(peak, allocated);
     return block;
 }
 
-void memory_release(void *address, int64_t bytes) {
+void memory_release(void *block, int64_t bytes) {
     List *peers = classify(&bytes);
-    use.allocated -= bytes;
+    allocated -= bytes;
 #ifdef SANITIZE
-    free(address);
+    free(block);
     return;
 #endif
-    Block *block = address;
-    block->bytes = bytes;
-    push(&all, BY_AGE, block);
-    push(peers, BY_SIZE, block);
-    use.cached += bytes;
-    if (use.cached > cache_limit()) shrink_cache(cache_limit());
+    if (bytes < LARGE) {
+        keep(&small, peers, block, bytes);
+        while (small.bytes > SMALL_BUDGET) free(take_oldest(&small));
+    } else {
+        take_lock();
+        release_large(peers, block, bytes);
+        drop_lock();
+    }
 }
 
 void memory_empty_cache(void) {
-    shrink_cache(0);
-    peak = use.allocated;
+    while (small.bytes) free(take_oldest(&small));
+    peak = allocated;
+    take_lock();
+    shrink_to(0);
+    trim_heap();
+    earned = returned = 0;
+    drop_lock();
 }
 
-MemoryUse memory_use(void) { return use; }
+void memory_limit_cache(int64_t bytes) {
+    take_lock();
+    limit = bytes;
+    earned = 0;
+    shrink_to(slack());
+    drop_lock();
+}
+
+MemoryUse memory_use(void) {
+    take_lock();
+    MemoryUse use = {allocated, small.bytes + large.bytes};
+    drop_lock();
+    return use;
+}

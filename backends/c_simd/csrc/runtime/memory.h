@@ -1,4 +1,4 @@
-// A cache of aligned blocks. The GIL guards it, which also keeps it whole across a fork.
+// A cache of aligned blocks. Its callers hold the GIL.
 #pragma once
 
 #include <stdint.h>
@@ -11,4 +11,5 @@ typedef struct {
 void *memory_acquire(int64_t bytes);
 void memory_release(void *block, int64_t bytes);
 void memory_empty_cache(void);
+void memory_limit_cache(int64_t bytes);
 MemoryUse memory_use(void);

@@ -108,10 +108,7 @@ static void dismiss(Worker *worker) {
     while (worker->state == WORKING) nanosleep(&(struct timespec){0, NAP_NANOSECONDS}, NULL);
 }
 
-static bool start(Worker *worker) {
-    worker->state = IDLE;
-    pthread_mutex_init(&worker->mutex, NULL);
-    pthread_cond_init(&worker->wake, NULL);
+bool start_thread(void *(*function)(void *), void *argument) {
     pthread_attr_t attributes;
     pthread_attr_init(&attributes);
     pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
@@ -120,10 +117,17 @@ static bool start(Worker *worker) {
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &previous);
     pthread_t thread;
-    bool running = !pthread_create(&thread, &attributes, serve, worker);
+    bool running = !pthread_create(&thread, &attributes, function, argument);
     pthread_sigmask(SIG_SETMASK, &previous, NULL);
     pthread_attr_destroy(&attributes);
     return running;
+}
+
+static bool start(Worker *worker) {
+    worker->state = IDLE;
+    pthread_mutex_init(&worker->mutex, NULL);
+    pthread_cond_init(&worker->wake, NULL);
+    return start_thread(serve, worker);
 }
 
 static void forget_workers(void) {
