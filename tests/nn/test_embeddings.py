@@ -46,3 +46,41 @@ def test_known_values_and_bad_indices(device):
 def test_bad_offsets(offsets):
     with pytest.raises(RuntimeError, match="offsets"):
         nn.EmbeddingBag(3, 2)(torch.arange(3), torch.tensor(offsets))
+
+
+@pytest.mark.parametrize("count", [7, 300])
+@pytest.mark.parametrize("options", [{}, {"max_norm": 1.0}, {"padding_idx": 3}])
+def test_weighted_bags_of_fewer_and_more_indices_than_rows(agrees, count, options):
+    def program(torch):
+        table, factors = torch.randn(20, 37).requires_grad_(), torch.randn(count).requires_grad_()
+        indices, offsets = torch.randint(1, 20, (count,), dtype=torch.int32), torch.tensor([0, 2, 2, 6]).int()
+        bags = torch.nn.functional.embedding_bag(
+            indices, table, offsets, mode="sum", per_sample_weights=factors, **options
+        )
+        return bags, table, torch.autograd.grad(bags, (table, factors), torch.randn(4, 37))
+
+    agrees(program, atol=1e-4)
+
+
+@pytest.mark.parametrize("mode", ["sum", "mean", "max"])
+@pytest.mark.parametrize("dtype", [torch.float64, torch.bfloat16])
+@pytest.mark.parametrize("length", [2, 9])
+def test_bags_pool_what_embedding_looks_up(mode, dtype, length):
+    torch.manual_seed(0)
+    functional, options = torch.nn.functional, {"scale_grad_by_freq": mode != "max"}
+    table, indices = torch.randn(8, 5, dtype=dtype, requires_grad=True), torch.randint(8, (3, length))
+    got = functional.embedding_bag(indices, table, mode=mode, **options)
+    want = getattr(functional.embedding(indices, table.double(), **options), mode.replace("max", "amax"))(1).to(dtype)
+    gradients = [torch.autograd.grad(each.sum(), table) for each in (got, want)]
+    torch.testing.assert_close((got, gradients[0]), (want, gradients[1]))
+
+
+def test_bags_have_every_derivative():
+    def bags(table, factors):
+        indices = torch.tensor([[0, 2, 2], [1, 0, 3]])
+        return torch.nn.functional.embedding_bag(indices, table, mode="sum", per_sample_weights=factors)
+
+    inputs = [torch.randn(*shape, dtype=torch.float64, requires_grad=True) for shape in ((4, 2), (2, 3))]
+    assert torch.autograd.gradcheck(bags, inputs, check_forward_ad=True)
+    assert torch.autograd.gradgradcheck(bags, inputs)
+    torch.testing.assert_close(torch.vmap(bags)(*(each[None] for each in inputs))[0], bags(*inputs))

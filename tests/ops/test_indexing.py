@@ -256,3 +256,14 @@ def test_a_tensor_is_a_sequence_of_its_rows():
     assert (3 in x, 4 in x, x[0] in x) == (True, False, True)
     with pytest.raises(TypeError, match="deleting"):
         del x[0]
+
+
+@pytest.mark.parametrize("masks", [[[1, 0, 1], [0, 1, 1]], [[1, 1, 1], [0, 1, 0]], [[0, 0, 0], [0, 0, 0]]])
+def test_masked_scatter_over_a_batch_of_masks(masks):
+    def scattered(mask):
+        result, pull = torch.func.vjp(lambda x: torch.zeros(3).masked_scatter(mask, x), torch.arange(1.0, 5))
+        return result, *pull(result)
+
+    masks = torch.tensor(masks).bool()
+    looped = [torch.stack(each).tolist() for each in zip(*map(scattered, masks), strict=True)]
+    assert [each.tolist() for each in torch.vmap(scattered)(masks)] == looped

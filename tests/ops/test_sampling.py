@@ -7,6 +7,7 @@ import pytest
 
 import rushlight as torch
 from rushlight._dispatch.running import run
+from rushlight._ops.sampling import counts
 from rushlight._runtime.streams import Philox
 
 FLOATS = ["float16", "bfloat16", "float32", "float64"]
@@ -232,3 +233,18 @@ def test_bad_input_is_refused_and_changes_nothing(call, error, phrase):
     with pytest.raises(error, match=phrase):
         call(x)
     assert x.tolist() == [1, 1, 1]
+
+
+@pytest.mark.parametrize("count", [1, 40001])
+def test_samplers_that_reject_stay_in_step_with_pytorch(agrees, count):
+    def program(torch):
+        u = torch.rand(count, dtype=torch.float64)
+        drawn = torch.poisson(30 * u), torch.binomial((100 * u).round(), u.flip(0))
+        return drawn, torch.randn(1), torch.distributions.Gamma(3 * u + 0.1, 1.0).sample(), torch.randn(3)
+
+    agrees(program)
+
+
+def test_samplers_draw_again_when_their_fractions_run_out(agrees, monkeypatch):
+    monkeypatch.setattr(counts, "_APPETITES", dict.fromkeys(counts._APPETITES, 0))
+    test_samplers_that_reject_stay_in_step_with_pytorch(agrees, 101)

@@ -156,3 +156,14 @@ def test_sizes_that_overflow_are_refused(call):
     with pytest.raises(RuntimeError, match=r"overflow|out of memory"):
         call(x)
     assert x.tolist() == [1] * 4
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "bfloat16", "float32", "complex128"])
+@pytest.mark.parametrize("dims", [(3,), (0,), (2, 3), (1, 2), (0, 1, 3), (3, 2, 1, 0)])
+def test_flip_and_roll_in_every_layout(agrees, dtype, dims):
+    def program(torch):
+        x = torch.randint(100, (3, 4, 5, 70)).to(getattr(torch, dtype))
+        layouts = x, x.contiguous(memory_format=torch.channels_last), x[:, 1:, :, ::2], x[:, :1].expand_as(x)
+        return [(each.flip(dims), each.roll([dim - 2 for dim in dims], dims)) for each in layouts]
+
+    agrees(program)

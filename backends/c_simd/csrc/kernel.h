@@ -216,12 +216,20 @@ static inline uint64_t table_position(const Table *table, int64_t index) {
     return (uint64_t)(index + (index < 0 && table->wrap ? table->size : 0));
 }
 
+// The operands of a kernel over a sparse matrix's entries. Vectors are columns, and the rows of matrices are dense.
+typedef struct {
+    View operands[MAX_OPERANDS];
+    int64_t count, width, sources; // the entries; and the source's columns and rows
+    int64_t first, last;           // the rows of the output that are to be made
+} Entries;
+
 // What becomes of an element that a value is put on.
 typedef enum { REPLACE, ADD, KEEP_SMALLER, KEEP_LARGER } Merge;
 
 typedef struct Plan Plan;
 typedef void Driver(Plan *plan); // it declines by leaving the plan without a `run`
 Driver plan_map, plan_copy, plan_reduction, plan_rows, plan_matmul, plan_take, plan_put, plan_search;
+Driver plan_flip, plan_sparse;
 Driver plan_put_extreme, plan_update, plan_joined_rows, plan_layer_norm_backward, plan_sampler, plan_box_muller;
 Driver plan_columns, plan_grid;
 Driver plan_attention, plan_cross_entropy;
@@ -242,6 +250,7 @@ typedef struct {
         RowLoop row;
         Product product;
         Sampler sampler;
+        void (*sparse)(const Entries *entries);
         Channels channels;
         const Filtering *filtering;
         const Pooling *pooling;

@@ -26,9 +26,11 @@ from rushlight_numpy import (
     _normalising,
     _optimisers,
     _products,
+    _rejection,
     _resampling,
     _sampling,
     _sequences,
+    _sparse,
     _spatial,
     _special,
     _statistics,
@@ -50,9 +52,11 @@ _FUNCTIONS = (
     | _structured.FUNCTIONS
     | _statistics.FUNCTIONS
     | _sampling.FUNCTIONS
+    | _rejection.FUNCTIONS
+    | _sparse.FUNCTIONS
     | _products.FUNCTIONS
 )
-_OWN_PRECISION = {"matmul", "addmm", "conv", "conv_transpose", "conv_weight", "fft", "rfft", "irfft"}
+_OWN_PRECISION = {"matmul", "sparse_matmul", "addmm", "conv", "conv_transpose", "conv_weight", "fft", "rfft", "irfft"}
 
 
 class NumpyBackend(Backend[Array]):

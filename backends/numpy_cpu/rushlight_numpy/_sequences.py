@@ -1,4 +1,4 @@
-"""Attention and the recurrent cells, as functions on arrays."""
+"""Attention, the recurrent cells and alignment, as functions on arrays."""
 
 from __future__ import annotations
 
@@ -84,7 +84,17 @@ def _gru_cell_backward(grad_out: Array, grad_new_h: Array, input: Array, hidden:
     return np.stack([dr, dz, du], -2), np.stack([dr, dz, du * r], -2), dh * z
 
 
+def _ctc_paths(skips: Array, emitted: Array) -> Array:
+    sums, before = np.empty(emitted.shape), np.full((*skips.shape[:-1], 2 + skips.shape[-1]), -np.inf)
+    before[..., 2] = 0
+    for time in range(emitted.shape[-2]):
+        arriving = np.logaddexp(np.logaddexp(before[..., 2:], before[..., 1:-1]), before[..., :-2] + skips)
+        before[..., 2:] = sums[..., time, :] = arriving + emitted[..., time, :]
+    return sums
+
+
 FUNCTIONS: Functions = {
+    "ctc_paths": _ctc_paths,
     "attention": _attention,
     "attention_backward": _attention_backward,
     "lstm_cell": _lstm_cell,

@@ -105,6 +105,7 @@ FUNCTIONS: Functions = {
     "take": _take,
     "put": _put,
     "put_extreme": _put_extreme,
+    "flip": lambda x: x[..., ::-1],
     "iota": lambda *, n: np.arange(n),
     "nonzero": lambda mask, *, k: np.nonzero(mask)[-1].reshape(*mask.shape[:-1], k),
     "compress": lambda x, mask, *, k: x[mask].reshape(*mask.shape[:-1], k),

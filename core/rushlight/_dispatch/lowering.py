@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from rushlight._base import layout
-from rushlight._base.dtypes import DType, float32, int32
+from rushlight._base.dtypes import DTYPES, DType, float32, int32
 from rushlight._dispatch.fallback import on_host
 from rushlight._dispatch.replay import Route
 from rushlight._dispatch.staging import missing_kernel, staged
@@ -35,7 +35,7 @@ def lower_declined(call: Call) -> Lowered:
     for form in _forms(converted, skip_first=converted is call):
         if (launch := backend.prepare(form)) is not None:
             return Lowered(staged(call, converted, staged(converted, form, launch)), "native")
-    if not call.dtype.is_complex:
+    if not call.dtype.is_complex or (_only_moves(call) and not call.kernel.required):
         if call.kernel.required:
             raise missing_kernel(_plainer(converted, _widened(call), scalars=False, strides=False))
         # The decompositions are written in kernels, which are lowered in turn; and most runs need none.
@@ -65,9 +65,14 @@ def _signature(call: Call) -> tuple[object, ...]:
     return tuple((each.dtype, each.strides) if isinstance(each, Spec) else each.dtype for each in operands)
 
 
+def _only_moves(call: Call) -> bool:
+    """Whether it is a lookup, or comes to one. Those treat every dtype alike."""
+    return call.kernel.addresses and call.kernel.dtypes == DTYPES
+
+
 def _widened(call: Call) -> DType:
     """The 32-bit type in which a narrower one computes to the same result."""
-    if call.dtype.itemsize >= 4 or (call.kernel.required and call.kernel.addresses):
+    if call.dtype.itemsize >= 4 or _only_moves(call):
         return call.dtype
     wide = float32 if call.dtype.is_floating_point else int32
     return wide if wide in call.kernel.dtypes else call.dtype

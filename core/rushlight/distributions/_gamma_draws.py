@@ -1,63 +1,22 @@
-"""Gamma samples and their gradients. Each takes as many fractions as it needs, so they are drawn in turn, on the host.
-
-The method and its constant are those of G. Marsaglia and W. Tsang, "A simple method for generating gamma variables".
-"""
+"""Gamma samples and their gradients."""
 
 from __future__ import annotations
 
-import contextlib
-import math
-from collections.abc import Iterator
 from typing import Any
 
 import rushlight as torch
 from rushlight import Tensor
-from rushlight._ops.sampling.counts import endless_fractions
+from rushlight._ops.sampling.counts import drawn_in_turn
 from rushlight._runtime.generator import stream_for
-from rushlight._runtime.streams import MersenneTwister
 from rushlight.autograd.function import Function, once_differentiable
 
-_SQUEEZE = 0.0331
 STEP = 1e-5  # of a central difference, relative: about the cube root of float64's precision
-
-
-class _Draws:
-    def __init__(self, fractions: Iterator[float], spare: float | None) -> None:
-        self._fractions, self.spare = fractions, spare
-
-    def _normal(self) -> float:
-        """As the host's generator makes them: in pairs, from an angle and then a radius."""
-        if (sample := self.spare) is not None:
-            self.spare = None
-            return sample
-        angle, radius = math.tau * next(self._fractions), math.sqrt(-2 * math.log1p(-next(self._fractions)))
-        self.spare = radius * math.sin(angle)
-        return radius * math.cos(angle)
-
-    def gamma(self, shape: float) -> float:
-        if not 0 < shape < math.inf:
-            return shape if shape >= 0 else math.nan
-        if shape < 1:
-            return math.pow(1 - next(self._fractions), 1 / shape) * self.gamma(shape + 1)
-        d = shape - 1 / 3
-        while True:
-            x = self._normal()
-            if (v := (1 + x / math.sqrt(9 * d)) ** 3) > 0:
-                u = 1 - next(self._fractions)
-                if u < 1 - _SQUEEZE * x**4 or math.log(u) < x * x / 2 + d * (1 - v + math.log(v)):
-                    return d * v
 
 
 class _StandardGamma(Function):
     @staticmethod
     def forward(ctx: Any, shapes: Tensor, device: torch.device) -> Tensor:
-        stream, values = stream_for(device, None), shapes.reshape(-1).tolist()
-        with stream.lock:
-            with contextlib.closing(endless_fractions(stream, min(8 * len(values), 2**14))) as fractions:
-                draws = _Draws(fractions, getattr(stream, "spare", None))
-                samples = shapes.new_tensor([draws.gamma(each) for each in values]).view(shapes.shape)
-            if isinstance(stream, MersenneTwister):
-                stream.spare = draws.spare
+        samples = drawn_in_turn("standard_gamma", stream_for(device, None), shapes).view(shapes.shape)
         ctx.save_for_backward(shapes, samples.clamp_(min=torch.finfo(torch.float64).tiny))
         return samples
 

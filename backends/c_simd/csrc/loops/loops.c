@@ -7,6 +7,8 @@
 #if IS_FLOAT
 #include "loops/exponential.h"
 #include "loops/activations.h"
+#include "loops/alignment.h"
+#include "loops/sparse.h"
 #include "loops/cells.h"
 #include "loops/remainders.h"
 #include "loops/trigonometry.h"
@@ -44,6 +46,9 @@
     .product = {HEIGHT, WIDTH, GRAIN, multiply_strip, multiply_dots, NULL, multiply_column_strip, &ATTENTION}
 #else
 #define PRODUCT .product = {HEIGHT, WIDTH, GRAIN, multiply_strip, multiply_dots}
+#endif
+#if FOR_float64
+#include "loops/rejection.h"
 #endif
 #if IS_BOOL
 #include "loops/masks.h"
@@ -186,6 +191,7 @@ static const Kernel kernels[] = {
     MAP_3("where", map_where, 1, BOOL)
     {"take", plan_take, {"", "n", ""}, {DTYPE, DTYPE, INT64}, .attributes = {"wrap"}},
     {"put", plan_put, {"n", "", ""}, {DTYPE, INT64, DTYPE}, .attributes = {"wrap", "accumulate"}},
+    {"flip", plan_flip, {"n", "n"}, {DTYPE, DTYPE}},
     {"compress", plan_rows, {"k", "n", "n"}, {DTYPE, DTYPE, BOOL}, 4, .row = {row_compress}},
     {"decompress", plan_rows, {"n", "k", "n"}, {DTYPE, DTYPE, BOOL}, 4, .row = {row_decompress}},
 #if IS_BOOL
@@ -225,6 +231,13 @@ static const Kernel kernels[] = {
      .row = {.across = across_resample, .tables = 2}},
     {"mt19937", plan_rows, {"n", "s", "s"}, {DTYPE, DTYPE, DTYPE}, 6, .row = {row_mt19937, .accepts = whole_blocks},
      .outputs = 2},
+#endif
+#if FOR_float64
+    {"poisson", plan_rows, {"n", "", "m", "n"}, {DTYPE, INT64, DTYPE, DTYPE}, 100, .row = {row_poisson}, .outputs = 2},
+    {"binomial", plan_rows, {"n", "", "m", "n", "n"}, {DTYPE, INT64, DTYPE, DTYPE, DTYPE}, 200, .row = {row_binomial},
+     .outputs = 2},
+    {"standard_gamma", plan_rows, {"n", "", "", "m", "n", ""}, {DTYPE, INT64, DTYPE, DTYPE, DTYPE, DTYPE}, 200,
+     .row = {row_standard_gamma}, .outputs = 3},
 #endif
 #if FOR_int64
     SAMPLER(uniform_integer, 120, DTYPE, "", "")
@@ -270,6 +283,11 @@ static const Kernel kernels[] = {
     POOL(max_pool_backward, 8, DTYPE, DTYPE, "dhw", "zyx", "dhw")
     POOL(avg_pool, 3, DTYPE, INT32, "zyx", "dhw", "zyx")
     POOL(avg_pool_backward, 4, DTYPE, INT32, "dhw", "zyx", "zyx")
+    {"sparse_matmul", plan_sparse, {"mw", "k", "k", "nw", "k"}, {DTYPE, INT64, INT64, DTYPE, DTYPE}, 2,
+     .sparse = sparse_matmul},
+    {"sparse_max", plan_sparse, {"mw", "mw", "k", "k", "nw"}, {DTYPE, INT64, INT64, INT64, DTYPE}, 6,
+     .sparse = sparse_max, .outputs = 2},
+    {"ctc_paths", plan_joined_rows, {"ts", "s", "ts"}, {DTYPE, DTYPE, DTYPE}, 40, .row = {row_ctc_paths, ctc_bytes}},
     CELL(lstm_cell, 2, four_gates_in, "n", "n", "gn", "n")
     CELL(lstm_cell_backward, 2, four_gates_out, "gn", "n", "n", "n", "n", "gn", "n")
     CELL(gru_cell, 1, three_gates_in, "n", "gn", "gn", "n")

@@ -139,6 +139,18 @@ INLINE void copy_alternate(char *to, const char *from, int64_t n) {
     for (; i < n; i++) memcpy(to + i * SIZE, from + 2 * i * SIZE, SIZE);
 }
 
+#define MIRRORED(i, x) (LANES - 1 - (i))
+
+// `from` is the last element in memory.
+INLINE void copy_reversed(char *to, const char *from, int64_t n) {
+    int64_t i = 0;
+    for (; SIZE == sizeof(Lane) && i + LANES <= n; i += LANES) {
+        Vec x = load(from - (i + LANES - 1) * SIZE);
+        store(to + i * SIZE, SHUFFLE(x, x, MIRRORED, ));
+    }
+    for (; i < n; i++) memcpy(to + i * SIZE, from - i * SIZE, SIZE);
+}
+
 static void move(View to, View from, int64_t rows, int64_t cols) {
     if (is_dense(to, rows, cols, SIZE) && from.row == cols * from.col) cols *= rows, rows = 1, to.col = SIZE;
     if (cols < FEW && rows > cols) {
@@ -149,6 +161,8 @@ static void move(View to, View from, int64_t rows, int64_t cols) {
         for (int64_t r = 0; r < rows; r++) fill_row(element(to, r, 0), element(from, r, 0), cols);
     } else if (to.col == SIZE && from.col == 2 * SIZE) { // as in pooling, and in the parts of complex numbers
         for (int64_t r = 0; r < rows; r++) copy_alternate(element(to, r, 0), element(from, r, 0), cols);
+    } else if (to.col == SIZE && from.col == -SIZE) {
+        for (int64_t r = 0; r < rows; r++) copy_reversed(element(to, r, 0), element(from, r, 0), cols);
 #if HAS_SQUARES
     } else if (from.col == SIZE && to.row == SIZE && rows > 2) {
         transpose_squares(to, from, rows, cols);

@@ -16,6 +16,7 @@ from rushlight._dispatch.decompositions import (  # noqa: F401
     products,
     resampling,
     sequences,
+    sparse,
     spatial,
     special,
     statistics,

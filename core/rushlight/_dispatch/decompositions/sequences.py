@@ -1,4 +1,4 @@
-"""Attention, a block of queries at a time, and the recurrent cells."""
+"""Attention, a block of queries at a time, the recurrent cells, and alignment."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -9,11 +9,6 @@ from rushlight._dispatch.running import write
 
 # A block has this many scores, to outweigh its launches, and at least this many queries, to make a good product.
 _BLOCK_SCORES, _BLOCK_QUERIES = 2**20, 32
-
-
-def _transposed(x: Value) -> Value:
-    shape, strides = x.shape, x._spec.strides
-    return restride(Value, x, shape[:-2] + shape[:-3:-1], strides[:-2] + strides[:-3:-1])
 
 
 def _per_matrix(factor: Input) -> Input:
@@ -31,7 +26,7 @@ def _weight_blocks(
     for start in range(0, queries, height):
         stop = min(start + height, queries)
         rows, seen = slice(start, stop), slice(min(stop, keys) if causal else keys)
-        scores = (query[..., rows, :] * _per_matrix(scale)).matmul(_transposed(key[..., seen, :]))
+        scores = (query[..., rows, :] * _per_matrix(scale)).matmul(key[..., seen, :].transposed())
         if bias is not None:
             write("add", scores, scores, bias[..., rows, seen])
         if positions is not None:
@@ -85,7 +80,7 @@ def _attention_backward(
     grad_query, grad_key, grad_value = into
     grad_key[...] = grad_value[...] = 0
     for rows, seen, weights in _weight_blocks(query, key, bias if biased else None, scale, causal):
-        outer = grad[..., rows, :].matmul(_transposed(value[..., seen, :]))
+        outer = grad[..., rows, :].matmul(value[..., seen, :].transposed())
         if drops:
             factor = where(keep[..., rows, seen], _per_matrix(gain), 0, grad.dtype)
             write("mul", outer, outer, factor)
@@ -95,7 +90,7 @@ def _attention_backward(
             write("mul", weights, weights, factor)
         write("matmul", grad_query[..., rows, :], inner, key[..., seen, :])
         for total, left, right in (grad_key[..., seen, :], inner, query), (grad_value[..., seen, :], weights, grad):
-            write("add", total, total, _transposed(left).matmul(right[..., rows, :]))
+            write("add", total, total, left.transposed().matmul(right[..., rows, :]))
     for total in grad_query, grad_key:
         write("mul", total, total, _per_matrix(scale))
 
@@ -154,3 +149,14 @@ def _gru_cell_backward(
     write("mul", grad_input[..., 1, :], grad_h * rest, h - u)
     write("mul", grad_input[..., 0, :], grad_hidden[..., 2, :] * hidden[..., 2, :], 1 - r)
     grad_hidden[..., :2, :] = grad_input[..., :2, :]
+
+
+@decomposition
+def _ctc_paths(skips: Value, emitted: Value, *, into: Value) -> None:
+    *batch, times, states = emitted.shape
+    before, barriers = emitted.empty((*batch, 2 + states)), emitted.empty((*batch, states, 3))
+    before[...], before[..., 2] = -math.inf, 0
+    barriers[...], barriers[..., 0] = 0, skips
+    sources = restride(Value, before, barriers.shape, (*before._spec.strides, 1))
+    for time in range(times):
+        before[..., 2:] = into[..., time, :] = (sources + barriers).logsumexp() + emitted[..., time, :]

@@ -5,7 +5,7 @@ import operator
 from collections.abc import Callable
 
 from rushlight._dispatch.array import restride
-from rushlight._dispatch.decompositions.value import Value, decomposition, where
+from rushlight._dispatch.decompositions.value import BLOCK, Value, decomposition, where
 from rushlight._dispatch.running import write
 
 
@@ -80,6 +80,16 @@ def _iota(out: Value, *, n: int) -> Value:
     side = math.isqrt(n - 1) + 1
     line = out.constant(range(side))
     return (line[..., None] * side + line).reshape(side * side)[..., :n]
+
+
+@decomposition
+def _flip(x: Value, *, into: Value) -> None:
+    n = x.shape[-1]
+    backwards = min(n, BLOCK) - 1 - x[..., :BLOCK].positions()
+    for start in range(0, n, BLOCK):
+        length = min(BLOCK, n - start)
+        source = x[..., None, n - start - length : n - start]
+        write("take", into[..., start : start + length], source, backwards[..., -length:], wrap=False)
 
 
 @decomposition

@@ -22,6 +22,9 @@ from rushlight.plugin._catalogue import KERNELS
 _Formula = TypeVar("_Formula", bound=Callable[..., Any])
 _Index = EllipsisType | tuple[EllipsisType | slice | int | None, ...]
 
+BLOCK = 2**22
+"""How many elements a formula takes at a time, where all at once would need too much memory."""
+
 FORMULAS: dict[str, Callable[..., Any]] = {}
 TAKING_NUMBERS: set[Callable[..., Any]] = set()
 

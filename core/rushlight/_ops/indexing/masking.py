@@ -16,7 +16,7 @@ from rushlight._dispatch.array import Array, restride
 from rushlight._dispatch.planning import same_device
 from rushlight._dispatch.reducing import reduce
 from rushlight._dispatch.running import may_alias, run
-from rushlight._dispatch.transfer import extremes, read_element, require_all
+from rushlight._dispatch.transfer import extremes, read_element
 from rushlight._ops.creation.allocation import index_dtype, largest_float
 from rushlight._ops.creation.ranges import iota
 from rushlight._ops.elementwise.comparison import choose
@@ -31,7 +31,11 @@ from rushlight.plugin._device import META
 def _count(mask: Tensor) -> int:
     if mask._spec.device is META:
         raise NotImplementedError("the shape of this result depends on values, and a meta tensor has none")
-    return int(read_element(reduce(Tensor, "sum", mask, None, False, index_dtype(mask._spec.device))))
+    return int(read_element(_total(mask)))
+
+
+def _total(mask: Tensor) -> Tensor:
+    return reduce(Tensor, "sum", mask, None, False, index_dtype(mask._spec.device))
 
 
 def true_positions(mask: Tensor) -> Tensor:
@@ -51,15 +55,23 @@ def compressed(name: str, input: Tensor, mask: Tensor, count: int | None = None)
     if not spec.contiguous:
         positions = true_positions(flags)
         return read_at(name, input, flat(positions._spec.shape, len(spec.shape)), positions)
-    count, elements = _count(flags) if count is None else count, restride(Array, input, (spec.numel,), (1,))
-    result = run(Tensor, "compress", elements, flags, k=count) if count else input.new_empty(0)
-    return _COMPRESS.record(result, input, mask, name=name)
+    return _compressed(input, mask, _count(flags) if count is None else count, name)
 
 
-_COMPRESS = Derivative("", "input mask", input=lambda grad, mask: _decompressed(grad, mask))
+def _compressed(input: Tensor, mask: Tensor, count: int, name: str = "MaskedSelectBackward0") -> Tensor:
+    elements = restride(Array, input.contiguous(), (input._spec.numel,), (1,))
+    result = run(Tensor, "compress", elements, _vector(mask), k=count) if count else input.new_empty(0)
+    return _COMPRESS.record(result, input, mask, count, name=name)
 
 
-@differentiable("MaskedScatterBackward0", values=lambda grad, mask: compressed("MaskedSelectBackward0", grad, mask))
+_COMPRESS = Derivative("", _compressed, kind="linear", input=lambda grad, mask: _decompressed(grad, mask))
+
+
+@differentiable(
+    "MaskedScatterBackward0",
+    kind="linear",
+    values=lambda grad, mask, values_shape: _compressed(grad, mask, *values_shape),
+)
 def _decompressed(values: Tensor, mask: Tensor) -> Tensor:
     if not values._spec.numel:
         return values.new_zeros(mask._spec.shape)
@@ -200,12 +212,13 @@ def masked_scatter_(input: Tensor, mask: Tensor, source: Tensor) -> Tensor:
     require_same_dtype("masked_scatter_", self=input, source=source)
     refuse_overlap(input)
     mask, supply = mask.expand(input._spec.shape), source._spec.numel
-    ranks = _vector(mask).cumsum(0)
-    require_all(
-        ranks[-1:] <= supply,
-        lambda: f"Number of elements of source < number of ones in mask: {supply} < {extremes(ranks)[1]}",
-    )
-    values = cat([source.new_zeros(1), _vector(source)]).take(ranks.view(mask._spec.shape))
+    fewest, most = extremes(_total(mask))
+    if most > supply:
+        raise RuntimeError(f"Number of elements of source < number of ones in mask: {supply} < {most}")
+    if fewest == most:
+        values = _decompressed(_vector(source)[:most], mask)
+    else:  # the masks of a `vmap` differ in their counts
+        values = cat([source.new_zeros(1), _vector(source)]).take(_vector(mask).cumsum(0).view(mask._spec.shape))
     previous = input._grad_fn
     choose(mask, values, input, into=input)
     return input if input._grad_fn is previous else named("MaskedScatterBackward0", input)

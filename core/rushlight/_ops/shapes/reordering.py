@@ -2,39 +2,59 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from rushlight._base import layout
 from rushlight._base.dtypes import Number
 from rushlight._base.formats import contiguous_format, format_strides, suggested_format
 from rushlight._base.layout import Shape
+from rushlight._base.memo import memoize
 from rushlight._define import differentiable, function, op
 from rushlight._define.arguments import Ints, as_dim, as_dims, as_int, as_ints, as_scalar, unpacked
 from rushlight._dispatch.array import restride
-from rushlight._dispatch.running import run, write
-from rushlight._ops.creation.allocation import constant, empty_beside, placement
-from rushlight._ops.shapes.joining import cat
+from rushlight._dispatch.planning import plan_launch, plan_write
+from rushlight._dispatch.replay import Plan, blank
+from rushlight._dispatch.running import write
+from rushlight._ops.creation.allocation import constant, placement
 from rushlight._ops.shapes.slices import sliced
 from rushlight._ops.shapes.views import standalone
 from rushlight._tensor import Tensor
+from rushlight.plugin._call import Spec, intern_spec
+
+_ROLLED_AT_ONCE = 3  # dimensions in one pass, each of which doubles its blocks
 
 
 @differentiable("FlipBackward0", input=lambda grad, dims: _flip(grad, dims))
 def _flip(input: Tensor, dims: Shape) -> Tensor:
-    """One lookup, in the stretch of storage that the flipped dimensions span, whose index the others share."""
-    shape, strides = input._spec.shape, input._spec.strides
-    moving = [dim for dim in dims if shape and shape[dim] > 1 and strides[dim]]
-    if not (moving and input._spec.numel):
+    if not (passes := _flipping(input._spec, dims)):
         return input.clone()
-    last = sum((shape[dim] - 1) * strides[dim] for dim in moving)
-    index: Tensor | int = last
-    for dim in moving:
-        index = run(Tensor, "muladd", input._positions(dim), -strides[dim], index)
-    batch = tuple(1 if dim in moving else size for dim, size in enumerate(shape))
-    result = empty_beside(input, shape, layout.preserved_strides(shape, strides))
-    write("take", result, restride(Tensor, input, (*batch, last + 1), (*strides, 1)), index, wrap=False)
-    return result
+    for each in passes:
+        input = each.run(Tensor, input)
+    return input
+
+
+@memoize
+def _flipping(spec: Spec, dims: Shape) -> list[Plan]:
+    """A pass for each run of the dimensions that memory walks as one."""
+    shape, strides = spec.shape, spec.strides
+    moving = [dim for dim in dims if shape and spec.numel and shape[dim] > 1 and strides[dim]]
+    if not moving:
+        return []
+    result = intern_spec(spec.device, spec.dtype, shape, layout.preserved_strides(shape, strides))
+    inner, *others = sorted(moving, key=result.strides.__getitem__)
+    joined, length = [inner], shape[inner]
+    while others and all(each[others[0]] == length * each[inner] for each in (strides, result.strides)):
+        length *= shape[others[0]]
+        joined.append(others.pop(0))
+
+    def in_rows(each: Spec) -> Spec:
+        batch = [dim for dim in range(len(shape)) if dim not in joined]
+        sizes, steps = [shape[dim] for dim in batch], [each.strides[dim] for dim in batch]
+        return intern_spec(spec.device, spec.dtype, (*sizes, length), (*steps, each.strides[inner]))
+
+    first = plan_launch("flip", (in_rows(result),), (in_rows(spec),), fresh=True).viewed(result)
+    return [first, *_flipping(result, tuple(others))]
 
 
 @op
@@ -77,12 +97,40 @@ def rot90(input: Tensor, k: int = 1, dims: Sequence[int] = (0, 1)) -> Tensor:
 def _roll(input: Tensor, shifts: Sequence[int], dims: Shape) -> Tensor:
     if not input._spec.numel:
         return input.clone()
-    result = input if dims else input.reshape(-1)
+    shape = input._spec.shape
+    result, cuts = input if dims else input.reshape(-1), dict[int, int]()
     for shift, dim in zip(shifts, dims or (0,), strict=True):
-        size = result.size(dim)
-        dim, cut = as_dim(dim, result.ndim), -shift % size
-        result = cat((sliced(result, dim, cut, size - cut), sliced(result, dim, 0, cut)), dim)
-    return result if dims else restride(Tensor, result, input._spec.shape, layout.contiguous_strides(input._spec.shape))
+        size, dim = result.size(dim), as_dim(dim, result.ndim)
+        cuts[dim] = (cuts.get(dim, 0) - shift) % size
+    moves = list(cuts.items())
+    for first in range(0, len(moves), _ROLLED_AT_ONCE):
+        make, blocks = _rolling(result._spec, *moves[first : first + _ROLLED_AT_ONCE])
+        source, result = result, make(Tensor)
+        for copy, starts in blocks:
+            copy.write_at(starts, result, source)
+    return result if dims else restride(Tensor, result, shape, layout.contiguous_strides(shape))
+
+
+@memoize
+def _rolling(spec: Spec, *cuts: tuple[int, int]) -> tuple[Callable[..., Tensor], list[tuple[Plan, tuple[int, int]]]]:
+    """What makes the result, and the copy of each block between the cuts, with its starts there and in the input."""
+    device, dtype, shape = spec.device, spec.dtype, spec.shape
+    strides = format_strides(shape, suggested_format(shape, spec.strides))
+    blocks = [(shape, 0, 0)]
+    for dim, cut in cuts:
+        rest = shape[dim] - cut
+        blocks = [
+            ((*sizes[:dim], length, *sizes[dim + 1 :]), to + lands * strides[dim], origin + starts * spec.strides[dim])
+            for sizes, to, origin in blocks
+            for length, lands, starts in ((rest, 0, cut), (cut, rest, 0))
+            if length
+        ]
+
+    def copy(sizes: Shape) -> Plan:
+        target, source = (intern_spec(device, dtype, sizes, each) for each in (strides, spec.strides))
+        return plan_write("copy", dtype, target, (source,))
+
+    return blank(intern_spec(device, dtype, shape, strides)), [(copy(sizes), (to, at)) for sizes, to, at in blocks]
 
 
 @op

@@ -1,4 +1,4 @@
-"""Connectionist temporal classification (Graves et al., 2006), with one step for all of a batch at each time.
+"""Connectionist temporal classification (Graves et al., 2006).
 
 A path goes through the states of a target: its labels, with a blank before, between and after them.
 """
@@ -12,6 +12,7 @@ from typing import NoReturn
 from rushlight._base.dtypes import FLOATS, INTEGERS
 from rushlight._define import differentiable, public
 from rushlight._define.arguments import as_int, as_ints
+from rushlight._dispatch.running import run
 from rushlight._dispatch.transfer import extremes, require_all
 from rushlight._ops.creation.allocation import index_dtype
 from rushlight._ops.elementwise.comparison import choose
@@ -26,17 +27,10 @@ Lengths = Tensor | Sequence[int]
 
 
 def _path_sums(emitted: Tensor, labels: Tensor) -> Tensor:
-    """`[t, n, 2 + s]` is the log-probability of being in state s after t steps. Two impossible states come first."""
-    times, count, states = emitted.shape
-    sums = emitted.new_full((times + 1, count, states + 2), -math.inf)
-    sums[0, :, 2] = 0
-    # A path comes from two states back, from the one before, or stays. It can skip only between different labels.
-    barriers = emitted.new_zeros(3, count, states)
-    barriers[0, :, 2:].masked_fill_(labels[:, 2:] == labels[:, :-2], -math.inf)
-    sources = sums.unfold(2, states, 1).transpose(1, 2)
-    for time in range(times):
-        sums[time + 1, :, 2:] = (sources[time] + barriers).logsumexp(0).add_(emitted[time])
-    return sums
+    """`[t, n, s]` is the log-probability of being in state s at time t."""
+    skips = emitted.new_zeros(emitted.shape[1:])  # a path can skip a state only between different labels
+    skips[:, 2:].masked_fill_(labels[:, 2:] == labels[:, :-2], -math.inf)
+    return run(Tensor, "ctc_paths", skips, emitted.transpose(0, 1)).transpose(0, 1)
 
 
 def _emitted(log_probs: Tensor, labels: Tensor) -> Tensor:
@@ -67,8 +61,8 @@ def _backward(
         backwards = values.gather(0, times_left.clamp_min(0).expand_as(values))
         return backwards.gather(2, states_left.clamp_min(0).expand_as(values))
 
-    rest = mirrored(_path_sums(mirrored(emitted), labels.gather(1, states_left.clamp_min(0)))[1:, :, 2:])
-    visits = (sums[1:, :, 2:] + rest).sub_(emitted).add_(losses.unsqueeze(1)).exp_()
+    rest = mirrored(_path_sums(mirrored(emitted), labels.gather(1, states_left.clamp_min(0))))
+    visits = (rest + sums).sub_(emitted).add_(losses.unsqueeze(1)).exp_()
     visits = choose((states_left < 0) | (emitted == -math.inf), 0, visits)
     slopes = log_probs.exp().scatter_add_(2, labels.expand_as(visits), visits.neg_()).mul_(outer.unsqueeze(1))
     return choose(times_left < 0, 0, choose((losses == math.inf).unsqueeze(1), lost, slopes))
@@ -83,8 +77,9 @@ def _backward(
 def _losses(log_probs: Tensor, labels: Tensor, steps: Tensor, lasts: Tensor, lost: float) -> tuple[Tensor, Tensor]:
     """Each loss, and the path sums that its gradient needs. A path ends in the last state or the one before."""
     sums = _path_sums(_emitted(log_probs, labels), labels)
-    members = steps._positions(0)
-    return -sums[steps, members, lasts + 2].logaddexp(sums[steps, members, lasts + 1]), sums
+    ends = (steps - 1).clamp_min(0), steps._positions(0)
+    total = sums[*ends, lasts].logaddexp(choose(lasts > 0, sums[*ends, (lasts - 1).clamp_min(0)], -math.inf))
+    return -choose(steps > 0, total, choose(lasts > 0, -math.inf, total.new_zeros(()))), sums
 
 
 def _lengths(name: str, given: Lengths, count: int, most: int) -> tuple[int, ...]:

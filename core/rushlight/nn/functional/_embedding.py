@@ -2,21 +2,25 @@
 
 from __future__ import annotations
 
-from rushlight._base.dtypes import int32, int64
+from rushlight._base.dtypes import FLOATS, HALVES, bool_, int32, int64
 from rushlight._base.layout import Shape
 from rushlight._base.memo import memoize
 from rushlight._define import Derivative, named, public, recording
 from rushlight._define.arguments import as_int, as_real, require_same_dtype
 from rushlight._dispatch.batching import Batch
+from rushlight._dispatch.running import run_many
 from rushlight._dispatch.transfer import extremes, require_all
+from rushlight._ops.creation.allocation import index_dtype
 from rushlight._ops.creation.ranges import iota
 from rushlight._ops.elementwise.comparison import choose
 from rushlight._ops.indexing.gathering import as_index, out_of_range
 from rushlight._ops.indexing.lookup import Address, read_at, write_at
-from rushlight._ops.ordering.searching import bucketize
+from rushlight._ops.products.sparse import sparse_matmul
 from rushlight._ops.reductions.norms import vector_norm
 from rushlight._ops.reductions.sums import widened
+from rushlight._ops.sampling.draws import require_dtype
 from rushlight._ops.shapes.batches import pooled
+from rushlight._ops.shapes.joining import cat
 from rushlight._tensor import Tensor
 from rushlight.plugin._call import Spec
 
@@ -56,9 +60,14 @@ def _backward(
     )
     if padding is not None:
         total[padding] = 0
-    if by_frequency:
-        total = total / index.flatten().bincount(minlength=weight_shape[0]).clamp_min_(1).unsqueeze(1)
-    return total
+    return _by_frequency(total, index) if by_frequency else total
+
+
+def _by_frequency(grad: Tensor, index: Tensor) -> Tensor:
+    return grad / index.flatten().bincount(minlength=len(grad)).clamp_min_(1).unsqueeze(1)
+
+
+_BY_FREQUENCY = Derivative("EmbeddingBackward0", lambda weight, index: weight, kind="linear", weight=_by_frequency)
 
 
 def _rows(weight: Tensor, index: Tensor, padding: int | None, by_frequency: bool) -> Tensor:
@@ -71,9 +80,18 @@ _EMBEDDING = Derivative("EmbeddingBackward0", _rows, kind="linear", weight=_back
 def _renormalise(weight: Tensor, index: Tensor, max_norm: float, order: float) -> None:
     """A row that is named many times is given the same values each time."""
     table, address = weight.detach(), _rows_at(index._spec, weight._spec.shape)
-    rows = read_at("", table, address, index)
-    norms = vector_norm(widened(rows), order, -1, True)
-    write_at("", table, address, (index,), rows.mul_(choose(norms > max_norm, max_norm / (norms + _RENORM_MARGIN), 1)))
+
+    def factors(rows: Tensor) -> Tensor:
+        norms = vector_norm(widened(rows), order, -1, True)
+        return choose(norms > max_norm, max_norm / (norms + _RENORM_MARGIN), 1)
+
+    if index._spec.numel <= len(table):
+        rows = read_at("", table, address, index)
+        write_at("", table, address, (index,), rows.mul_(factors(rows)))
+        return
+    used = index.new_zeros(len(table), 1, dtype=bool_)
+    write_at("", used, _rows_at(index._spec, used._spec.shape), (index,), True)
+    table.mul_(choose(used, factors(table), 1))
 
 
 @public()
@@ -122,15 +140,26 @@ def _bag_sizes(input: Tensor, offsets: Tensor | None, include_last_offset: bool)
     return sizes[:-1] if include_last_offset else sizes
 
 
-def _largest(rows: Tensor, bags: Tensor, count: int) -> Tensor:
+def _bags(sizes: Tensor, total: int) -> Tensor:
+    """The bag of each index. What follows the last one is in a spare bag."""
+    starts = sizes.new_zeros(total + 1, dtype=index_dtype(sizes._spec.device))
+    return starts.index_add_(0, sizes.cumsum(0), starts.new_ones(len(sizes)))[:total].cumsum(0)
+
+
+def _wide_table(weight: Tensor, indices: Tensor, by_frequency: bool) -> tuple[Tensor, Tensor]:
+    """A table in at least float32, and the indices into that. It converts no more rows than are looked up."""
+    if weight._spec.dtype in HALVES and len(indices) < len(weight):
+        rows = embedding(indices, weight, scale_grad_by_freq=by_frequency)
+        return widened(rows), iota(len(indices), indices._spec.device)
+    table = widened(weight)
+    return _BY_FREQUENCY.record(table.detach(), table, indices) if by_frequency else table, indices
+
+
+def _largest(bags: Tensor, indices: Tensor, table: Tensor, count: int) -> Tensor:
     """Of equal values in a bag the first gets all of the gradient. An empty bag gives zeros."""
-    total, width = rows._spec.shape
-    bags, values = bags.unsqueeze(1).expand(total, width), rows.detach()
-    peaks = values.new_zeros(count, width).scatter_reduce_(0, bags, values, "amax", include_self=False)
-    wins = (values == peaks.gather(0, bags)) | values.isnan()
-    candidates = choose(wins, iota(total, rows._spec.device).unsqueeze(1), total)
-    firsts = candidates.new_full((count, width), total).scatter_reduce_(0, bags, candidates, "amin")
-    return choose(firsts < total, rows.gather(0, firsts.clamp_max(total - 1)), 0)
+    winners = run_many(Tensor, "sparse_max", bags, indices, table, dtype=table._spec.dtype, m=count)[1]
+    rows = cat([indices, indices[:1]]).take(winners)
+    return choose(winners < len(indices), table.gather(0, rows), 0)
 
 
 @public()
@@ -168,22 +197,26 @@ def embedding_bag(
         require_same_dtype("embedding_bag", weight=weight, per_sample_weights=per_sample_weights)
     _rows_at(input._spec, weight._spec.shape)
     sizes = _bag_sizes(input, offsets, include_last_offset)
-    # Padding, and what follows the last bag, goes to a spare one.
-    count, indices = len(sizes), input.flatten()
-    bags = bucketize(iota(len(indices), input._spec.device), sizes.cumsum(0), right=True)
+    require_dtype("embedding_bag", weight._spec.dtype, FLOATS)
+    count, indices = len(sizes), as_index("embedding_bag", weight, input).flatten()
+    require_all(
+        (indices >= 0) & (indices < len(weight)),
+        lambda: (
+            f"an index of input is not in the valid range: they span {list(extremes(indices))}, "
+            f"with {len(weight)} embeddings"
+        ),
+    )
+    bags, looks_up = _bags(sizes, len(indices)), len(indices) and weight._spec.numel
     if (padding := padding_row(padding_idx, len(weight))) is not None:
         bags = choose(indices == padding, count, bags)
-    try:
-        rows = widened(embedding(indices, weight, None, max_norm, norm_type, scale_grad_by_freq))
-    except IndexError as error:
-        raise RuntimeError(f"an index of input is not in the valid range: {error}") from None
-    if per_sample_weights is not None:
-        rows = rows * per_sample_weights.reshape(-1, 1)
-    if mode == "max" and rows._spec.numel:
-        pooled = _largest(rows, bags, count + 1)
+        sizes = bags.new_zeros(count + 1).index_add_(0, bags, bags.new_ones(len(bags)))[:count]
+    if max_norm is not None and looks_up:
+        _renormalise(weight, indices, as_real(max_norm), norm_type)
+    table, indices = _wide_table(weight, indices, scale_grad_by_freq)
+    if mode == "max" and looks_up:
+        result = _largest(bags, indices, table, count + 1)[:count]
     else:
-        pooled = rows.new_zeros(count + 1, weight.shape[1]).index_add_(0, bags, rows)
-    if mode == "mean":
-        members = bags.new_zeros(count + 1).index_add_(0, bags, bags.new_ones(len(bags)))
-        pooled = pooled / members.clamp_min_(1).unsqueeze(1)
-    return named("EmbeddingBagBackward0", pooled[:count].to(weight._spec.dtype, copy=True))
+        factors = table.new_ones(()).expand(len(bags)) if per_sample_weights is None else per_sample_weights.flatten()
+        result = sparse_matmul(bags, indices, table, widened(factors), count + 1)[:count]
+    result = result / sizes.clamp_min(1).unsqueeze(1) if mode == "mean" else result.clone()
+    return named("EmbeddingBagBackward0", result.to(weight._spec.dtype))

@@ -1,6 +1,7 @@
 """Random numbers. Every kernel is a pure function: the frontend keeps the state of a generator.
 
-Two kernels make random words, which are the bits of int32 elements. The others turn words into samples.
+Two kernels make random words, which are the bits of int32 elements. The others turn words, or fractions that
+are made of them, into samples.
 """
 
 from rushlight._base.dtypes import float32, float64, int32, int64
@@ -12,6 +13,12 @@ _FRACTION = (
     "The fraction of w words is the low 24 bits of the word over 2**24 if w is 1, and if it is 2, the low 53 bits of "
     "both, high word first, over 2**53."
 )
+
+_IN_TURN = (
+    "Each element in turn takes as many of the fractions as it needs, exactly as the reference does. `used` counts "
+    "them. If they run out it is m + 1, and the samples from there on are NaN."
+)
+_BELOW_ONE = 0.0, 1 - 2**-53
 
 
 def _one_or_two() -> list[int]:
@@ -82,5 +89,31 @@ KERNELS = (
         "changes places with element i + words[i] mod (n - i). The words are unsigned.",
         attributes={"n": int},
         expects={"n": lambda m: [m + 1]},
+    ),
+    Kernel(
+        "poisson",
+        "fractions: T[m], rate: T[n] -> out: T[n], used: index",
+        frozenset({float64}),
+        f"Poisson samples. {_IN_TURN}",
+        either_zero=True,
+        expects={"fractions": _BELOW_ONE, "rate": (0, 100)},
+    ),
+    Kernel(
+        "binomial",
+        "fractions: T[m], count: T[n], p: T[n] -> out: T[n], used: index",
+        frozenset({float64}),
+        f"Binomial samples. {_IN_TURN}",
+        either_zero=True,
+        expects={"fractions": _BELOW_ONE, "count": lambda: range(100), "p": (0, 1)},
+    ),
+    Kernel(
+        "standard_gamma",
+        "fractions: T[m], shape: T[n], spare: T -> out: T[n], used: index, left: T",
+        frozenset({float64}),
+        f"Gamma samples of rate 1. {_IN_TURN} They need normal samples, which come in pairs: `spare` is one to start "
+        "with, and `left` one that was not needed. Either is NaN if there is none.",
+        ulps=64,
+        bound="unit",
+        expects={"fractions": _BELOW_ONE, "shape": (0, 100)},
     ),
 )

@@ -1,4 +1,4 @@
-"""Attention, and the part of a recurrent step that is not a matrix product."""
+"""Attention, the part of a recurrent step that is not a matrix product, and the alignment of labels with time."""
 
 from rushlight._base.dtypes import FLOATS
 from rushlight.plugin._kernel import Expectation, Kernel
@@ -84,5 +84,15 @@ KERNELS = (
         ulps=32,
         bound="fused",
         expects={**_GRU, "grad_out": (-8.0, 8.0)},
+    ),
+    Kernel(
+        "ctc_paths",
+        "skips: T[s], emitted: T[t,s] -> out: T[t,s]",
+        FLOATS,
+        "out[i, j] = emitted[i, j] + logsumexp(p[j], p[j - 1], p[j - 2] + skips[j]), where p is out[i - 1], or at "
+        "first 0 and then -inf; left of its start it is -inf. Inputs are often -inf.",
+        ulps=64,
+        bound="fused",
+        expects={"skips": (-8.0, 0.0), "emitted": (-8.0, 0.0), "t": lambda: range(1, 20)},
     ),
 )

@@ -91,6 +91,7 @@ KERNELS = (
         addresses=True,
         updates=True,
     ),
+    Kernel("flip", _SCAN, DTYPES, "The elements in reverse order.", addresses=True),
     Kernel("iota", "-> out: T[n]", frozenset({int32, int64}), "0, 1, ..., n - 1.", attributes={"n": int}),
     Kernel(
         "nonzero",

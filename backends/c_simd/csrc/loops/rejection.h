@@ -1,0 +1,125 @@
+// Samplers that take as many fractions as they need, for one element after another.
+//
+// Their reference, rushlight_numpy/_rejection.py, has the same steps and names the sources of the constants.
+
+enum { LARGE_MEAN = 10 };
+
+typedef struct {
+    const double *fractions;
+    int64_t used, count;
+    double spare; // a normal sample, or NaN
+} Draws;
+
+INLINE bool ran_out(const Draws *draws) { return draws->used > draws->count; }
+INLINE double draw(Draws *draws) { return draws->used++ < draws->count ? draws->fractions[draws->used - 1] : NAN; }
+
+double lgamma_r(double x, int *sign); // `lgamma` writes to a global, and not every <math.h> declares this
+
+INLINE double log_factorial(double k) { return lgamma_r(k + 1, &(int){0}); }
+
+// A candidate from under the hat function, how far its fraction was from 0 and 1, and a fraction to judge it.
+typedef struct {
+    double k, margin, v;
+} Proposal;
+
+INLINE Proposal propose(Draws *draws, double a, double b, double centre) {
+    double u = draw(draws) - 0.5, v = draw(draws), margin = 0.5 - fabs(u);
+    return (Proposal){margin ? floor((2 * a / margin + b) * u + centre) : -1, margin, v};
+}
+
+INLINE double log_height(Proposal x, double a, double b, double scale) {
+    return log(x.v * scale / (a / (x.margin * x.margin) + b));
+}
+
+static double poisson(Draws *draws, double rate) {
+    if (!(0 < rate && rate < INFINITY)) return rate >= 0 ? rate : NAN;
+    if (rate < LARGE_MEAN) {
+        int64_t arrivals = 0;
+        for (double limit = exp(-rate), product = draw(draws); product > limit; product *= draw(draws)) arrivals++;
+        return arrivals;
+    }
+    double b = 0.931 + 2.53 * sqrt(rate), a = -0.059 + 0.02483 * b;
+    double scale = 1.1239 + 1.1328 / (b - 3.4), squeeze = 0.9277 - 3.6224 / (b - 2);
+    while (!ran_out(draws)) {
+        Proposal x = propose(draws, a, b, rate + 0.43);
+        if (x.margin >= 0.07 && x.v <= squeeze) return x.k;
+        bool plausible = x.k >= 0 && (x.margin >= 0.013 || x.v <= x.margin);
+        if (plausible && log_height(x, a, b, scale) <= x.k * log(rate) - rate - log_factorial(x.k)) return x.k;
+    }
+    return NAN;
+}
+
+INLINE double log_weight(double k, double count, double mode, double log_odds) {
+    return (k - mode) * log_odds - log_factorial(k) - log_factorial(count - k);
+}
+
+static double binomial(Draws *draws, double count, double p) {
+    if (count <= 0 || p <= 0) return 0;
+    if (!(count * p < INFINITY)) return count * p;
+    if (p > 0.5) return count - binomial(draws, count, 1 - p);
+    if (count * p < LARGE_MEAN) {
+        int64_t successes = -1;
+        for (double trials = 0, log_failure = log1p(-p); trials <= count; successes++)
+            trials += ceil(log(draw(draws)) / log_failure);
+        return successes;
+    }
+    double deviation = sqrt(count * p * (1 - p)), mode = floor((count + 1) * p), b = 1.15 + 2.53 * deviation;
+    double a = -0.0873 + 0.0248 * b + 0.01 * p, scale = (2.83 + 5.1 / b) * deviation, squeeze = 0.92 - 4.2 / b;
+    while (!ran_out(draws)) {
+        Proposal x = propose(draws, a, b, count * p + 0.5);
+        if (!(0 <= x.k && x.k <= count)) continue;
+        if (x.margin >= 0.07 && x.v <= squeeze) return x.k;
+        double log_odds = log(p / (1 - p));
+        double limit = log_weight(x.k, count, mode, log_odds) - log_weight(mode, count, mode, log_odds);
+        if (log_height(x, a, b, scale) <= limit) return x.k;
+    }
+    return NAN;
+}
+
+INLINE double normal(Draws *draws) {
+    double sample = draws->spare;
+    draws->spare = NAN;
+    if (!is_nan(sample)) return sample;
+    double angle = 6.283185307179586 * draw(draws), radius = sqrt(-2 * log1p(-draw(draws)));
+    draws->spare = radius * sin(angle);
+    return radius * cos(angle);
+}
+
+static double standard_gamma(Draws *draws, double shape) {
+    if (!(0 < shape && shape < INFINITY)) return shape >= 0 ? shape : NAN;
+    if (shape < 1) {
+        double boost = pow(1 - draw(draws), 1 / shape);
+        return boost * standard_gamma(draws, shape + 1);
+    }
+    for (double d = shape - 1.0 / 3; !ran_out(draws);) {
+        double x = normal(draws), y = 1 + x / sqrt(9 * d), v = y * y * y, square = x * x;
+        if (!(v > 0)) continue;
+        double u = 1 - draw(draws);
+        if (u < 1 - 0.0331 * square * square || log(u) < square / 2 + d * (1 - v + log(v))) return d * v;
+    }
+    return NAN;
+}
+
+INLINE double parameter(const Row *row, int which, int64_t i) { return ((const double *)row->others[which])[i]; }
+
+INLINE void store_sample(const Row *row, int64_t i, const Draws *draws, double sample) {
+    ((double *)row->out)[i] = ran_out(draws) ? NAN : sample;
+    *(int64_t *)row->second_out = min(draws->used, draws->count + 1);
+}
+
+static void row_poisson(const Row *row) {
+    Draws draws = {row->x, 0, row->n};
+    for (int64_t i = 0; i < row->k; i++) store_sample(row, i, &draws, poisson(&draws, parameter(row, 0, i)));
+}
+
+static void row_binomial(const Row *row) {
+    Draws draws = {row->x, 0, row->n};
+    for (int64_t i = 0; i < row->k; i++)
+        store_sample(row, i, &draws, binomial(&draws, parameter(row, 0, i), parameter(row, 1, i)));
+}
+
+static void row_standard_gamma(const Row *row) {
+    Draws draws = {row->x, 0, row->n, parameter(row, 1, 0)};
+    for (int64_t i = 0; i < row->k; i++) store_sample(row, i, &draws, standard_gamma(&draws, parameter(row, 0, i)));
+    *(double *)row->third_out = ran_out(&draws) ? NAN : draws.spare;
+}
