@@ -126,6 +126,35 @@ def test_a_tensor_over_a_file(agrees, tmp_path):
     agrees(lambda torch: torch.from_file(str(tmp_path / torch.__name__), size=9), raises=True)
 
 
+def test_a_function_can_tell_that_it_is_inside_vmap(agrees):
+    def program(torch):
+        seen, functorch = [], torch._C._functorch
+
+        def look(x):
+            seen.append([torch._C._are_functorch_transforms_active(), functorch.maybe_current_level()])
+            seen.append([functorch.is_batchedtensor(each) for each in (x + 1, torch.ones(1))])
+            return x
+
+        look(torch.vmap(look)(torch.ones(2)))
+        return seen
+
+    agrees(program)
+
+
+def test_a_mode_can_skip_initialisation(agrees):
+    def program(torch):
+        class Skipping(torch.overrides.TorchFunctionMode):
+            def __torch_function__(self, func, types, args=(), kwargs=None):
+                is_skipped = str(getattr(func, "__module__", "")).endswith("nn.init")
+                return None if is_skipped else func(*args, **kwargs or {})
+
+        with Skipping():
+            *_, norm = torch.nn.Linear(2, 2), torch.nn.Conv1d(2, 2, 1), torch.nn.Embedding(2, 2), torch.nn.LayerNorm(2)
+        return norm.weight, torch.rand(1)
+
+    agrees(program)
+
+
 def test_a_subclass_can_be_left(agrees):
     def program(torch):
         marked = torch.ones(2).as_subclass(type("Marked", (torch.Tensor,), {}))

@@ -95,4 +95,6 @@ def test_it_refuses_outside_an_environment(monkeypatch, tmp_path):
 
 def test_every_public_module_has_a_type_stub(provided):
     assert (provided.site / "torch/nn/functional/__init__.pyi").read_text() == "from rushlight.nn.functional import *\n"
+    assert "from . import models as models" in (provided.site / "torchvision/__init__.pyi").read_text()
+    assert "gradcheck" not in (provided.site / "torch/autograd/__init__.pyi").read_text()
     assert (provided.site / "torchvision/utils.pyi").read_text() == "from rushlight.vision.utils import *\n"

@@ -8,6 +8,7 @@ from __future__ import annotations
 import csv
 import importlib.metadata
 import os
+import pkgutil
 import shlex
 import shutil
 import sys
@@ -19,6 +20,8 @@ from pathlib import Path
 from rushlight._runtime.startup._rushlight_aliasing import RELEASES, our_module, their_module
 
 _PACKAGE = Path(__file__).parents[1]
+
+_NOT_PYTORCHS = _PACKAGE / "plugin", _PACKAGE / "vision"
 
 _FORWARDER = '''"""Written by `rushlight provide-torch`. This module puts rushlight in its own place."""
 
@@ -121,4 +124,14 @@ def _type_stubs(name: str) -> Iterator[tuple[Path, str]]:
         path = source.relative_to(root).with_suffix(".pyi")
         ours = ".".join(source.relative_to(_PACKAGE.parent).with_suffix("").parts).removesuffix(".__init__")
         if "._" not in ours and not ours.startswith("rushlight.plugin") and their_module(ours).split(".")[0] == name:
-            yield name / path, f"from {ours} import *\n" + "\n__version__: str\n" * (their_module(ours) == name)
+            lines = [f"from {ours} import *", *(f"from . import {each} as {each}" for each in _submodules(source))]
+            yield name / path, "\n".join(lines + ["__version__: str"] * (their_module(ours) == name)) + "\n"
+
+
+def _submodules(source: Path) -> Iterator[str]:
+    """The public modules that are attributes of a package, and so not those that a function of theirs hides."""
+    for module in pkgutil.iter_modules([str(source.parent)] if source.name == "__init__.py" else []):
+        file = source.with_name(f"{module.name}.py")
+        is_hidden = file.is_file() and f"\ndef {module.name}(" in file.read_text()
+        if not (is_hidden or module.name.startswith("_") or file.with_suffix("") in _NOT_PYTORCHS):
+            yield module.name

@@ -48,7 +48,6 @@ _NAMES: dict[Callable[..., Any], dict[str, str]] = {
         "._C": "_log_api_usage_once _jit_set_profiling_executor _jit_set_profiling_mode _jit_set_nvfuser_enabled "
         "_jit_override_can_fuse_on_cpu _jit_override_can_fuse_on_gpu _jit_set_texpr_fuser_enabled "
         "_jit_set_nvfuser_guard_mode",
-        "._C._functorch": "maybe_current_level get_interpreter_stack peek_interpreter_stack",
         "._C._dynamo.eval_frame": "get_eval_frame_callback",
         "._guards": "active_fake_mode detect_fake_mode",
         "": "set_warn_always",
@@ -83,7 +82,7 @@ _NAMES: dict[Callable[..., Any], dict[str, str]] = {
     _false: {
         ".__future__": "get_overwrite_module_params_on_conversion get_swap_module_params_on_conversion",
         "._C": "_jit_can_fuse_on_cpu _jit_can_fuse_on_gpu",
-        "._C._functorch": "is_batchedtensor is_functorch_wrapped_tensor is_gradtrackingtensor is_legacy_batchedtensor",
+        "._C._functorch": "is_gradtrackingtensor is_legacy_batchedtensor",
         ".backends.mps": "is_macos13_or_newer is_macos_or_newer",
         "._subclasses.fake_tensor": "is_fake",
         ".cuda": "is_current_stream_capturing",

@@ -13,6 +13,7 @@ from rushlight._autograd.mode import no_grad
 from rushlight._dispatch.transfer import holds_everywhere
 from rushlight._runtime.generator import Generator
 from rushlight._tensor import Tensor
+from rushlight._tensor.modes import interceptable
 
 __all__ = [
     "calculate_gain",
@@ -85,20 +86,23 @@ def _calculate_correct_fan(tensor: Tensor, mode: str) -> int:
     return _calculate_fan_in_and_fan_out(tensor)[mode.lower() == "fan_out"]
 
 
+@interceptable
 @_initialiser
 def constant_(tensor: Tensor, val: float) -> Tensor:
     """Fill with one value."""
     return tensor.fill_(val)
 
 
+@_initialiser
 def zeros_(tensor: Tensor) -> Tensor:
     """Fill with zeros."""
-    return constant_(tensor, 0)
+    return tensor.fill_(0)
 
 
+@_initialiser
 def ones_(tensor: Tensor) -> Tensor:
     """Fill with ones."""
-    return constant_(tensor, 1)
+    return tensor.fill_(1)
 
 
 @_initialiser
@@ -120,12 +124,14 @@ def dirac_(tensor: Tensor, groups: int = 1) -> Tensor:
     return centres.unflatten(0, (groups, -1)).diagonal(0, 1, 2).fill_(1)
 
 
+@interceptable
 @_initialiser
 def uniform_(tensor: Tensor, a: float = 0.0, b: float = 1.0, generator: Generator | None = None) -> Tensor:
     """Draw uniformly from a to b."""
     return tensor.uniform_(a, b, generator=generator)
 
 
+@interceptable
 @_initialiser
 def normal_(tensor: Tensor, mean: float = 0.0, std: float = 1.0, generator: Generator | None = None) -> Tensor:
     """Draw from a normal distribution."""
@@ -188,6 +194,7 @@ def _kaiming_std(tensor: Tensor, a: float, mode: str, nonlinearity: str) -> floa
     return calculate_gain(nonlinearity, a) / math.sqrt(_calculate_correct_fan(tensor, mode))
 
 
+@interceptable
 @_initialiser
 def kaiming_uniform_(
     tensor: Tensor,

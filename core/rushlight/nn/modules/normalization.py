@@ -29,9 +29,9 @@ class _Rescaling(Module):
 
     def reset_parameters(self) -> None:
         """Set the weight to 1 and the bias to 0."""
-        for name, value in ("weight", 1), ("bias", 0):
+        for name, fill in ("weight", init.ones_), ("bias", init.zeros_):
             if (parameter := getattr(self, name, None)) is not None:
-                init.constant_(parameter, value)
+                fill(parameter)
 
 
 class LayerNorm(_Rescaling):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import rushlight as _VariableFunctionsClass  # pickles take the built-in functions from it
 import rushlight as torch
 from rushlight._base.scopes import Scope, Undo
+from rushlight._compat.answers._C._functorch import get_interpreter_stack
 from rushlight._tensor import Tensor as TensorBase
 from rushlight._tensor import modes
 from rushlight.overrides import TorchFunctionMode, _get_current_function_mode_stack
@@ -14,6 +15,7 @@ __all__ = [
     "DisableTorchFunctionSubclass",
     "TensorBase",
     "_VariableFunctionsClass",
+    "_are_functorch_transforms_active",
     "_disabled_torch_function_impl",
     "_get_accelerator",
     "_get_default_device",
@@ -79,3 +81,7 @@ def _get_privateuse1_backend_name() -> str:
 
 def _is_alias_of(self: TensorBase, other: TensorBase) -> bool:
     return self.untyped_storage().data_ptr() == other.untyped_storage().data_ptr()
+
+
+def _are_functorch_transforms_active() -> bool:
+    return bool(get_interpreter_stack())
