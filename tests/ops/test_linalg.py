@@ -156,6 +156,20 @@ def test_slogdet_does_not_overflow():
     assert (sign.item(), size.item()) == (-1, pytest.approx(90 * math.log(10)))
 
 
+@pytest.mark.parametrize("scale", [1e-25, 1, 1e25])
+def test_lstsq_finds_the_rank_at_any_scale(scale):
+    A = torch.tensor([[[1.0, 0], [0, 2], [0, 0]], [[1, 0], [0, 1e-9], [0, 0]]]) * scale
+    B = torch.ones(2, 3, 1) * scale
+    for count in (1, 2):
+        result = linalg.lstsq(A[:count], B[:count])
+        assert result.rank.tolist() == [2, 1][:count]
+        assert result.solution.flatten().tolist() == pytest.approx([1, 0.5, 1, 0][: 2 * count])
+
+
+def test_a_textbook_determinant_is_whole():
+    assert linalg.det(torch.tensor([[1.0, 2], [3, 4]])).item() == -2
+
+
 def test_lstsq_gives_the_smallest_solution_of_a_deficient_system():
     result = linalg.lstsq(torch.ones(3, 2), torch.tensor([1.0, 2, 3]))
     assert_close(result.solution, torch.ones(2))
@@ -203,10 +217,10 @@ results += [f(A) for f in (linalg.inv, linalg.det, linalg.cholesky, linalg.matri
 results += [*linalg.svd(A), *linalg.eigh(A), *linalg.qr(A), (0 * A).det()]
 sum(each.sum() for each in results).backward()
 assert A.grad.isfinite().all()
-linalg.lu(A)
+linalg.ldl_factor(A)
 """
     errors = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=False).stderr
-    assert errors.endswith("ImportError: LAPACK's getrf comes from SciPy: pip install scipy\n")
+    assert errors.endswith("ImportError: LAPACK's sytrf comes from SciPy: pip install scipy\n")
 
 
 @pytest.mark.parametrize("at", range(3))

@@ -33,6 +33,7 @@ enum { MAX_OPERANDS = 11, MAX_CONSTANTS = 8, MAX_ATTRIBUTES = 4, CACHE_LINE = 64
 
 static inline bool is_half(DType dtype) { return dtype == FLOAT16 || dtype == BFLOAT16; }
 static inline bool is_complex(DType dtype) { return dtype == COMPLEX64 || dtype == COMPLEX128; }
+static inline DType part_type(DType dtype) { return dtype == COMPLEX64 ? FLOAT32 : FLOAT64; }
 
 static inline int64_t min(int64_t a, int64_t b) { return a < b ? a : b; }
 static inline int64_t max(int64_t a, int64_t b) { return a > b ? a : b; }
@@ -135,9 +136,18 @@ typedef struct {
     void (*box_muller)(void *radii, void *angles, const void *stds, int64_t n);
 } Sampler;
 
-// The micro-kernel: c = a b, or c += a b with `add`. The last dimension of each view is dense. m is at most the
-// product's `height`. b is cut into panels of its `width`, which are `panel` bytes apart.
-typedef void Strip(View c, View a, View b, int64_t panel, int64_t m, int64_t n, int64_t k, bool add);
+// The micro-kernel: c = a b if `add` is 0, or else c += add * a b, where it is 1 or -1. The last dimension of each view
+// is dense. m is at most the product's `height`. b is cut into panels of its `width`, which are `panel` bytes apart.
+typedef void Strip(View c, View a, View b, int64_t panel, int64_t m, int64_t n, int64_t k, int add);
+
+// The same for any number of rows, given the transpose of b.
+typedef void Dots(View c, View a, View bt, int64_t m, int64_t n, int64_t k, int add);
+
+// A float32 product whose b is of a half type, and is widened in the registers.
+typedef struct {
+    Strip *strip;
+    Dots *dots;
+} Widening;
 
 // A float32 product whose a and b hold, in place of each element, two bfloat16 that are neighbours along k.
 typedef struct {
@@ -175,12 +185,14 @@ typedef struct {
     int height, width; // of the block of c that stays in registers
     int grain;         // the columns of b must be readable up to a multiple of this
     Strip *strip;
-    // The same for any number of rows, given the transpose of b.
-    void (*dots)(View c, View a, View bt, int64_t m, int64_t n, int64_t k, bool add);
+    Dots *dots;
+    // Of `count` sets of matrices, where each element is a dense run of as many numbers, padded to whole cache lines.
+    void (*interleaved)(View c, View a, View b, int64_t m, int64_t n, int64_t k, int64_t count, bool add);
     const Pairs *pairs; // optional
     // For floats only.
     Strip *column_strip; // a `strip` where the first dimension of a is the dense one
     const Attention *attention;
+    const Widening *halves; // for float32 only: of float16, and of bfloat16
 } Product;
 
 enum { MOST_CHANNELS = 256 };
@@ -203,6 +215,8 @@ typedef struct {
 
 typedef struct Filtering Filtering; // these two are in windows.h
 typedef struct Pooling Pooling;
+typedef struct Algebra Algebra; // in algebra.h
+typedef struct Fourier Fourier; // in fourier.h
 
 // Element i of a lookup is at `at + i * step + index[i] * stride`.
 typedef struct {
@@ -232,6 +246,8 @@ Driver plan_map, plan_copy, plan_reduction, plan_rows, plan_matmul, plan_take, p
 Driver plan_flip, plan_sparse;
 Driver plan_put_extreme, plan_update, plan_joined_rows, plan_layer_norm_backward, plan_sampler, plan_box_muller;
 Driver plan_columns, plan_grid;
+Driver plan_solve, plan_solve_triangular, plan_det, plan_slogdet, plan_cholesky, plan_lu, plan_qr;
+Driver plan_fft, plan_rfft, plan_irfft;
 Driver plan_attention, plan_cross_entropy;
 Driver plan_conv, plan_conv_transpose, plan_conv_weight, plan_pool, plan_batch_norm;
 
@@ -255,6 +271,8 @@ typedef struct {
         const Filtering *filtering;
         const Pooling *pooling;
         void (*grid)(const Grid *grid);
+        const Algebra *algebra;
+        const Fourier *fourier;
     };
     MapLoop *map_by_one; // if given, `map` for when one element is all of the second input
     int outputs;         // if there are several

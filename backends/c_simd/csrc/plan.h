@@ -44,6 +44,10 @@ typedef struct {
     int64_t bad_index, bad_size;
 } Launch;
 
+typedef void Task(Launch *launch, int64_t first, int64_t last, char *scratch);
+
+struct Work; // of drivers/solvers.c
+
 // See drivers/convolution.h. The windows slide over the source, and each gives one of the responses.
 typedef struct {
     Box source, responses, filters, patch; // without addresses
@@ -86,7 +90,9 @@ struct Plan {
             int64_t joined;              // how many interleaved columns are staged as one
         } row;
         struct {
-            bool swapped, dots, by_columns, direct_b, direct_c, pairs;
+            bool swapped, dots, by_columns, direct_b, direct_c, pairs, interleaved;
+            bool subtracts;           // from what c holds
+            const Widening *widening; // if b is of a half type, and is read where it lies
             int64_t height, width, depth, a_bytes, b_bytes;
         } matmul;
         struct {
@@ -94,6 +100,17 @@ struct Plan {
             int split;
             Merge merge;
         } lookup;
+        struct {
+            Task *task;
+            void (*routine)(const struct Work *work);
+            bool interleaved, pivots;
+            bool in_turn; // all of the threads work on one matrix at a time
+        } algebra;
+        struct {
+            DType real;
+            int64_t order, length; // of the signal, and of the complex transform that serves for it
+            uint8_t radices[32];
+        } fourier;
         Convolution convolution;
         struct {
             Axis axes[BOX_RANK];
@@ -124,6 +141,11 @@ bool suits_columns(const Plan *plan);
 // A `transfer` of n elements of each of several rows, to or from the layout of Columns.
 void exchange_columns(const Cast *cast, View to, View from, int64_t n, int64_t lanes);
 
+// drivers/small_products.c
+
+// Takes over a batch of products that are each too small to be worth dividing, once `swapped` and `dots` are chosen.
+bool plan_small_products(Plan *plan);
+
 // runtime/targets.c
 
 typedef struct {
@@ -149,6 +171,11 @@ void transfer(const Cast *cast, View to, View from, int64_t rows, int64_t cols);
 
 static inline View dense(const void *at, int64_t cols, int64_t itemsize) {
     return (View){(char *)at, cols * itemsize, itemsize};
+}
+
+// An odd number of lines keeps successive rows in different sets of the cache.
+static inline int64_t padded_row(int64_t count, int64_t size) {
+    return round_up(count * size, CACHE_LINE) | CACHE_LINE;
 }
 
 // An input with dense rows, in the type of the loops: the view itself if it is that, or else a copy in `buffer`.
@@ -196,12 +223,13 @@ static inline View tile_view(const Tile *tile, int operand) {
 
 // runtime/threads.c
 
-enum { MAX_THREADS = 256 };
+enum {
+    MAX_THREADS = 256,
+    CYCLES_PER_THREAD = 6000, // less is not worth the handing over
+};
 
 // Whether it runs. It is detached, and gets no signals.
 bool start_thread(void *(*function)(void *), void *argument);
-
-typedef void Task(Launch *launch, int64_t first, int64_t last, char *scratch);
 
 // Covers [0, count) with calls of `task`, on at most launch->threads threads.
 void run_tasks(Launch *launch, Task *task, int64_t count);

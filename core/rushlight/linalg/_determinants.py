@@ -1,4 +1,8 @@
-"""Determinants and their logarithms."""
+"""Determinants and their logarithms.
+
+Both eliminate in the transpose, where textbook matrices round as they do in PyTorch. So do their gradients, which then
+agree with them on what is singular.
+"""
 
 from __future__ import annotations
 
@@ -30,11 +34,11 @@ def _cofactors_of_singular(A: Tensor) -> Tensor:
 def _det_backward(grad: Tensor, A: Tensor, result: Tensor) -> Tensor:
     singular = (result == 0) & A.isfinite().all(-1).all(-1)
     if holds_everywhere(~singular):
-        return (grad * result.conj())[..., None, None] * inverse(A)[0].mH
+        return (grad * result.conj())[..., None, None] * inverse(A.mH)[0]
     # Each formula gets a harmless matrix in place of those that are the other's: regular, and without ties.
     singular = singular[..., None, None]
     harmless = A.new_ones(A._spec.shape[-1]).cumsum(0).div(A._spec.shape[-1]).diag_embed()
-    of_regular = result.conj()[..., None, None] * inverse(harmless.where(singular, A))[0].mH
+    of_regular = result.conj()[..., None, None] * inverse(harmless.where(singular, A).mH)[0]
     cofactors = _cofactors_of_singular(A.where(singular, harmless)).where(singular, of_regular)
     return grad[..., None, None] * cofactors
 
@@ -44,7 +48,7 @@ def _det_backward(grad: Tensor, A: Tensor, result: Tensor) -> Tensor:
 def det(A: Tensor) -> Tensor:
     """The determinant of each matrix."""
     require_square("linalg.det", A)
-    return run(Tensor, "det", A)
+    return run(Tensor, "det", A.mT)
 
 
 def _slogdet_backward(grad: Sequence[Tensor | None], A: Tensor, result0: Tensor) -> Tensor:
@@ -52,7 +56,7 @@ def _slogdet_backward(grad: Sequence[Tensor | None], A: Tensor, result0: Tensor)
     weight = result0.new_zeros(()) if weight is None else weight
     if of_sign is not None and A.is_complex():
         weight = weight + (of_sign * result0.conj()).imag * 1j
-    return weight[..., None, None] * inverse(A)[0].mH
+    return weight[..., None, None] * inverse(A.mH)[0]
 
 
 @public(out="lossless")
@@ -60,6 +64,6 @@ def _slogdet_backward(grad: Sequence[Tensor | None], A: Tensor, result0: Tensor)
 def slogdet(A: Tensor) -> Any:
     """The sign of each determinant, and the logarithm of its magnitude, which does not overflow."""
     if require_square("linalg.slogdet", A):
-        return _Slogdet(run_many(Tensor, "slogdet", A))
+        return _Slogdet(run_many(Tensor, "slogdet", A.mT))
     batch = A._spec.shape[:-2]
     return _Slogdet((A.new_ones(batch), A.new_zeros(batch, dtype=A._spec.dtype.to_real())))

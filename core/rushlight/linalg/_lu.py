@@ -77,7 +77,7 @@ def _factor(name: str, A: Tensor, pivot: bool, check_errors: bool) -> tuple[Tens
 
 @public(out="lossless")
 def lu_factor(A: Tensor, *, pivot: bool = True) -> Any:
-    """L and U packed into one matrix, and the row exchanges, counted from 1, for `lu_solve`. Needs SciPy."""
+    """L and U packed into one matrix, and the row exchanges, counted from 1, for `lu_solve`."""
     return _LuFactor(_factor("linalg.lu_factor", A, pivot, True)[:2])
 
 
@@ -100,7 +100,7 @@ def _permutation(LU: Tensor, order: Tensor) -> Tensor:
 
 @public(out="lossless")
 def lu(A: Tensor, *, pivot: bool = True) -> Any:
-    """A permutation P, a unit lower triangular L and an upper triangular U with `A == P @ L @ U`. Needs SciPy."""
+    """A permutation P, a unit lower triangular L and an upper triangular U with `A == P @ L @ U`."""
     LU, pivots, _ = _factor("linalg.lu", A, pivot, False)
     L, U = (named("LinalgLuBackward0", each) for each in _triangles(LU))
     return _Lu((_permutation(LU, _row_order(pivots, LU._spec.shape[-2])), L, U))

@@ -1,15 +1,16 @@
 // Matrix products. A task is a block of c. For each slice of k it packs its part of b into panels, which stay in the
 // second-level cache while strips of a pass through the first. Tasks share nothing, and the slices of k are fixed by
 // the plan, so each element is summed in the same order however c is divided among threads.
-#include "plan.h"
+#include "drivers/blocked.h"
 
 enum {
     DEPTH = 256,
     PACKED_BYTES = 256 << 10,
     TALLEST = 1536,
-    GROUP = 48, // rows of a that are staged at once: whole strips, and whole cache lines if it is transposed
-    SKINNY = 4, // with this few rows in c, each element of b is used too seldom to be worth packing
-    FEW = 32,   // or with this few, if b can be read where it lies
+    GROUP = 48,      // rows of a that are staged at once: whole strips, and whole cache lines if it is transposed
+    SKINNY = 4,      // with this few rows in c, each element of b is used too seldom to be worth packing
+    FEW = 32,        // or with this few, if b can be read where it lies
+    FEW_HALVES = 12, // fewer if it is widened each time that it is read
     DOT_DEPTH = 2048,
     STREAM_DEPTH = 16, // rows of an unpacked b that the hardware can prefetch side by side
     SMALL_BYTES = 16384,
@@ -41,8 +42,6 @@ static Problem orient(const Plan *plan, char *const at[]) {
     return (Problem){matrices[0], matrices[1 + swap], matrices[2 - swap],        matrices[3],
                      shape[swap], shape[1 - swap],    plan->operands[1].size[1], ITEMSIZE[plan->kernel->types[0]]};
 }
-
-static int64_t padded_row(int64_t count, int64_t size) { return round_up(count * size, CACHE_LINE) | CACHE_LINE; }
 
 static View stage(Matrix matrix, char *buffer, int64_t rows, int64_t cols) {
     int64_t size = cast_out_size(matrix.cast);
@@ -77,8 +76,9 @@ static void pack_pairs(const Plan *plan, View b, View panels, int64_t k, int64_t
                                              shifted(b, 2 * p + 1, j).at, min(width, n - j));
 }
 
-// Starts some rows of c from the addend. Returns whether c then holds anything to add to.
-static bool start_rows(const Problem *slice, bool started, int64_t first, int64_t rows) {
+// Starts some rows of c from the addend. Returns the `add` of the micro-kernel.
+static int start_rows(const Plan *plan, const Problem *slice, bool started, int64_t first, int64_t rows) {
+    if (plan->matmul.subtracts) return -1;
     if (started || !slice->addend.cast) return started;
     transfer(slice->addend.cast, shifted(slice->c.view, first, 0), shifted(slice->addend.view, first, 0), rows,
              slice->n);
@@ -91,6 +91,7 @@ static void multiply_panels(const Plan *plan, const Problem *slice, bool started
     Strip *multiply = slice->pairs              ? slice->pairs->strip
                       : plan->matmul.by_columns ? product->column_strip
                                                 : product->strip;
+    Strip *multiply_direct = plan->matmul.widening ? plan->matmul.widening->strip : multiply;
     int64_t direct = plan->matmul.direct_b ? n - n % product->grain : 0;
     View panels = dense(b_room, width, slice->size);
     if (slice->pairs)
@@ -101,19 +102,23 @@ static void multiply_panels(const Plan *plan, const Problem *slice, bool started
         int64_t rows = min(GROUP, m - group);
         Matrix rest = part(slice->a, group, 0);
         View a = plan->matmul.by_columns ? rest.view : stage(rest, a_room, rows, slice->k);
-        bool add = start_rows(slice, started, group, rows);
+        int add = start_rows(plan, slice, started, group, rows);
         for (int64_t i = 0; i < rows; i += product->height) {
             View c = shifted(slice->c.view, group + i, 0), strip = shifted(a, i, 0);
             int64_t height = min(product->height, rows - i);
-            if (direct) multiply(c, strip, slice->b.view, panels.row, height, direct, k, add);
+            if (direct) multiply_direct(c, strip, slice->b.view, width * slice->b.view.col, height, direct, k, add);
             if (direct < n) multiply(shifted(c, 0, direct), strip, panels, k * panels.row, height, n - direct, k, add);
         }
     }
 }
 
 static void multiply_dots(const Plan *plan, const Problem *slice, bool started, char *a_room, char *b_room) {
-    bool add = start_rows(slice, started, 0, slice->m);
+    int add = start_rows(plan, slice, started, 0, slice->m);
     View a = stage(slice->a, a_room, slice->m, slice->k);
+    if (plan->matmul.widening) {
+        plan->matmul.widening->dots(slice->c.view, a, transposed(slice->b.view), slice->m, slice->n, slice->k, add);
+        return;
+    }
     int64_t group = !slice->b.cast->steps && slice->b.view.row == slice->size ? slice->n : SKINNY;
     for (int64_t j = 0; j < slice->n; j += group) {
         int64_t n = min(group, slice->n - j);
@@ -126,6 +131,8 @@ static void multiply_block(const Plan *plan, const Problem *block, char *scratch
     char *b_room = scratch + plan->matmul.a_bytes, *c_room = b_room + plan->matmul.b_bytes;
     Problem slice = *block;
     if (!plan->matmul.direct_c) slice.c.view = (View){c_room, padded_row(block->n, block->size), block->size};
+    if (!plan->matmul.direct_c && plan->matmul.subtracts)
+        transfer(block->c.cast, slice.c.view, block->c.view, block->m, block->n);
     Cast narrow;
     if (block->pairs) narrow = make_cast(plan->loops, BFLOAT16, BFLOAT16, BFLOAT16);
     for (int64_t p = 0; p < block->k; p += slice.k) {
@@ -227,12 +234,21 @@ static void run(Launch *launch) {
     run_tasks(launch, pairs ? multiply_in_pairs : multiply_singly, launch->plan->batch * blocks.down * blocks.across);
 }
 
+// The loops that read an operand of a half type as it is, if it is one.
+static const Widening *widening_of(const Plan *plan, const Cast *cast) {
+    const Widening *halves = plan->kernel->product.halves;
+    return halves && cast->steps == 1 && is_half(cast->types[0]) ? &halves[cast->types[0] == BFLOAT16] : NULL;
+}
+
 // A dot product ends in a sum across a vector, which a long k makes up for.
 static bool is_skinny(const Plan *plan) {
     const Operand *a = &plan->operands[1], *b = &plan->operands[2];
-    int64_t fewer = min(a->size[0], b->size[1]), size = ITEMSIZE[plan->kernel->types[0]];
-    bool along_k = !a->cast.steps && !b->cast.steps && a->stride[1] == size && b->stride[0] == size;
-    return fewer <= SKINNY || (along_k && fewer <= FEW && a->size[1] >= STREAM_DEPTH * fewer);
+    int64_t fewer = min(a->size[0], b->size[1]);
+    bool along_k = a->stride[1] == ITEMSIZE[a->dtype] && b->stride[0] == ITEMSIZE[b->dtype];
+    int64_t most = !a->cast.steps && !b->cast.steps                             ? FEW
+                   : widening_of(plan, &a->cast) && widening_of(plan, &b->cast) ? FEW_HALVES
+                                                                                : 0;
+    return fewer <= SKINNY || (along_k && fewer <= most && a->size[1] >= STREAM_DEPTH * fewer);
 }
 
 void plan_matmul(Plan *plan) {
@@ -248,10 +264,15 @@ void plan_matmul(Plan *plan) {
 
     View b = whole.b.view;
     bool dots = plan->matmul.dots = skinny && k >= STREAM_DEPTH && (n <= SKINNY || b.row < b.col);
+    if (plan_small_products(plan)) return;
     bool streams = !dots && m <= (whole.b.cast->steps ? product->height : FEW) && b.col == cast_in_size(whole.b.cast);
     View a = whole.a.view;
-    plan->matmul.by_columns = product->column_strip && !whole.a.cast->steps && a.row == size && a.col <= LONGEST_STRIDE;
-    plan->matmul.direct_b = !whole.b.cast->steps && b.col == size && (streams || k * b.row <= SMALL_BYTES);
+    if (streams || (dots && b.row == cast_in_size(whole.b.cast)))
+        plan->matmul.widening = widening_of(plan, whole.b.cast);
+    plan->matmul.by_columns = product->column_strip && !plan->matmul.widening && !whole.a.cast->steps &&
+                              a.row == size && a.col <= LONGEST_STRIDE;
+    plan->matmul.direct_b =
+        plan->matmul.widening || (!whole.b.cast->steps && b.col == size && (streams || k * b.row <= SMALL_BYTES));
     plan->matmul.direct_c = !whole.c.cast->steps && (n == 1 || whole.c.view.col == size);
     plan->matmul.pairs = product->pairs && !dots && !streams && layout_suits_pairs(&plan->operands[1]) &&
                          layout_suits_pairs(&plan->operands[2]) && product->pairs->supported();
@@ -268,4 +289,30 @@ void plan_matmul(Plan *plan) {
     if (!plan->matmul.direct_c) plan->scratch_bytes += min(m, height) * padded_row(width, size);
     plan->cycles = plan->batch * ((double)(m + SKINNY) * n * k * size * plan->kernel->cost / 64 + 200);
     plan->run = run;
+}
+
+// The most that a product of float64 without casts takes is for dots: FEW rows of a and of c, and SKINNY of b.
+_Static_assert((FEW + SKINNY) * (DOT_DEPTH * 8 + CACHE_LINE) + FEW * (PACKED_BYTES / STREAM_DEPTH + CACHE_LINE) <=
+                   PRODUCT_BYTES,
+               "a product must fit a team's scratch");
+
+void subtract_product(const Team *team, View c, View a, View b, int64_t m, int64_t n, int64_t k) {
+    Launch *outer = team->launch;
+    if (outer->fault) return;
+    const Operand *like = &outer->plan->operands[0];
+    Operand operands[] = {{like->dtype, .size = {m, n}, .stride = {c.row, c.col}, .cast = like->cast},
+                          {like->dtype, .size = {m, k}, .stride = {a.row, a.col}, .cast = like->cast},
+                          {like->dtype, .size = {k, n}, .stride = {b.row, b.col}, .cast = like->cast}};
+    _Alignas(Plan) char room[sizeof(Plan) + 2 * sizeof(Dim)];
+    Plan *plan = (Plan *)room;
+    *plan =
+        (Plan){&algebra_of(team)->product, outer->plan->loops, 3, 1, operands, .batch = 1, .matmul.subtracts = true};
+    plan_matmul(plan);
+    Launch launch = {plan,
+                     {c.at, a.at, b.at},
+                     .threads = clamp(plan->cycles / CYCLES_PER_THREAD, 1, team->threads),
+                     .scratch = team->scratch};
+    if (outer->plan->algebra.in_turn) launch.interrupted = outer->interrupted, launch.caller = outer->caller;
+    run(&launch);
+    if (launch.fault) outer->fault = launch.fault;
 }

@@ -1,4 +1,6 @@
 // Conversions to T. The half types convert only to and from float32.
+#pragma once
+
 #include "loops/vector.h"
 
 typedef union {

@@ -33,20 +33,24 @@
 #include "loops/channels.h"
 #include "loops/filtering.h"
 #include "loops/pooling.h"
+#include "loops/leaves.h"
+#include "loops/reflections.h"
+#include "loops/butterflies.h"
 #endif
 #if IS_FLOAT || FOR_int32
 #include "loops/resampling.h"
 #endif
 #if FOR_float32 && X86 == 512
 #include "loops/pairs.h"
-#define PRODUCT \
-    .product = {HEIGHT, WIDTH, GRAIN, multiply_strip, multiply_dots, &PAIRS, multiply_column_strip, &ATTENTION}
+#define FLOAT_LOOPS &PAIRS, multiply_column_strip, &ATTENTION, HALF_PRODUCTS
+#elif FOR_float32
+#define FLOAT_LOOPS NULL, multiply_column_strip, &ATTENTION, HALF_PRODUCTS
 #elif IS_FLOAT
-#define PRODUCT \
-    .product = {HEIGHT, WIDTH, GRAIN, multiply_strip, multiply_dots, NULL, multiply_column_strip, &ATTENTION}
+#define FLOAT_LOOPS NULL, multiply_column_strip, &ATTENTION
 #else
-#define PRODUCT .product = {HEIGHT, WIDTH, GRAIN, multiply_strip, multiply_dots}
+#define FLOAT_LOOPS
 #endif
+#define PRODUCT .product = {HEIGHT, WIDTH, GRAIN, multiply_strip, multiply_dots, multiply_interleaved, FLOAT_LOOPS}
 #if FOR_float64
 #include "loops/rejection.h"
 #endif
@@ -184,7 +188,20 @@ ELEMENT_LOOP(map_dropout, T, a *(((const uint8_t *)bs)[i] ? c : 0), READ(a), REA
      .pooling = &name##_loop,                     \
      .triples = true},
 
+#define FACTORISE(name, driver, count, Second, Third, ...) \
+    {#name, driver, {__VA_ARGS__}, {DTYPE, Second, Third, DTYPE}, 1, .algebra = &ALGEBRA, .outputs = count},
+
 // clang-format off
+#if IS_FLOAT
+static const Algebra ALGEBRA = {
+    {"matmul", plan_matmul, {"mn", "mk", "kn"}, {DTYPE, DTYPE, DTYPE}, 1, PRODUCT},
+    LANES,
+    {interleaved_lu, interleaved_exchange, interleaved_cholesky, interleaved_substitute},
+    {leaf_lu, leaf_cholesky, leaf_substitute},
+    swap_rows, scale_row, householder, reflect,
+};
+#endif
+
 static const Kernel kernels[] = {
     {"copy", plan_copy, {"", ""}, {DTYPE, DTYPE}, 1, .map = map_copy},
 #include "loops/elementwise.def"
@@ -288,6 +305,18 @@ static const Kernel kernels[] = {
     {"sparse_max", plan_sparse, {"mw", "mw", "k", "k", "nw"}, {DTYPE, INT64, INT64, INT64, DTYPE}, 6,
      .sparse = sparse_max, .outputs = 2},
     {"ctc_paths", plan_joined_rows, {"ts", "s", "ts"}, {DTYPE, DTYPE, DTYPE}, 40, .row = {row_ctc_paths, ctc_bytes}},
+    FACTORISE(solve, plan_solve, 2, INT64, DTYPE, "nk", "", "nn", "nk")
+    FACTORISE(det, plan_det, 1, DTYPE, DTYPE, "", "nn")
+    FACTORISE(slogdet, plan_slogdet, 2, DTYPE, DTYPE, "", "", "nn")
+    FACTORISE(cholesky, plan_cholesky, 2, INT64, DTYPE, "nn", "", "nn")
+    FACTORISE(lu, plan_lu, 3, INT64, INT64, "mn", "k", "", "mn")
+    FACTORISE(qr, plan_qr, 2, DTYPE, DTYPE, "mp", "pn", "mn")
+    FACTORISE(geqrf, plan_qr, 2, DTYPE, DTYPE, "mn", "k", "mn")
+    {"solve_triangular", plan_solve_triangular, {"nk", "nn", "nk"}, {DTYPE, DTYPE, DTYPE}, 1, {"upper", "unit"},
+     .algebra = &ALGEBRA},
+    {"fft", plan_fft, {"n", "n"}, {COMPLEX, COMPLEX}, 1, {"inverse"}, .fourier = &FOURIER},
+    {"rfft", plan_rfft, {"k", "n"}, {COMPLEX, DTYPE}, 1, .fourier = &FOURIER},
+    {"irfft", plan_irfft, {"n", "k"}, {DTYPE, COMPLEX}, 1, .fourier = &FOURIER},
     CELL(lstm_cell, 2, four_gates_in, "n", "n", "gn", "n")
     CELL(lstm_cell_backward, 2, four_gates_out, "gn", "n", "n", "n", "n", "gn", "n")
     CELL(gru_cell, 1, three_gates_in, "n", "gn", "gn", "n")

@@ -9,8 +9,8 @@ INLINE Vec fused_pairs(Vec a, Vec b, Vec c) {
     return c;
 }
 
-static void multiply_pairs(View c, View a, View b, int64_t panel, int64_t m, int64_t n, int64_t k, bool add) {
-    multiply_strip_by(fused_pairs, c, (View){a.at, a.row, SIZE}, b, panel, m, n, k, add);
+static void multiply_pairs(View c, View a, View b, int64_t panel, int64_t m, int64_t n, int64_t k, int add) {
+    multiply_strip_by(fused_pairs, DTYPE, c, (View){a.at, a.row, SIZE}, b, panel, m, n, k, add);
 }
 
 static void zip_pairs(void *to, const void *even, const void *odd, int64_t n) {

@@ -1,7 +1,7 @@
 // The innermost loops of matrix products. Each element is summed in the same order, whichever block it falls in.
 #pragma once
 
-#include "loops/vector.h"
+#include "loops/casts.h"
 
 // A block of c takes three quarters of the registers.
 enum { HEIGHT = 6, SPAN = REGISTERS / 8, WIDTH = SPAN * LANES, GRAIN = HAS_MASKS ? 1 : LANES };
@@ -9,9 +9,30 @@ enum { DOT_ROWS = IS_FLOAT ? REGISTERS / 16 : 1, DOT_COLS = 4 };
 
 typedef Vec MultiplyAdd(Vec a, Vec b, Vec c);
 
-// `multiply_add`, `height` and `span` are constants. A block of one vector may have fewer `lanes`.
-INLINE void multiply_block(MultiplyAdd *multiply_add, View c, View a, View b, int64_t k, bool add, int height, int span,
-                           int64_t lanes) {
+// `load_some` of elements of a constant `type`, which is T or a half type.
+INLINE Vec load_widened(DType type, const char *from, int64_t count) {
+#if FOR_float32 && X86 > 128
+    if (is_half(type)) {
+        Halves halves = {0};
+        memcpy(&halves, from, count * sizeof(uint16_t));
+        return type == FLOAT16 ? (Vec)MM(cvtph_ps)(halves) : (Vec)((Bits)MM(cvtepu16_epi32)(halves) << 16);
+    }
+#elif FOR_float32
+    if (is_half(type)) {
+        uint16_t halves[LANES] = {0};
+        T wide[LANES];
+        memcpy(halves, from, count * sizeof(uint16_t));
+        SIMD
+        for (int i = 0; i < LANES; i++) wide[i] = type == FLOAT16 ? from_float16(halves[i]) : from_bfloat16(halves[i]);
+        return load(wide);
+    }
+#endif
+    return __builtin_constant_p(count) && count == LANES ? load(from) : load_part(from, count);
+}
+
+// `multiply_add`, b's `type`, `height` and `span` are constants. A block of one vector may have fewer `lanes`.
+INLINE void multiply_block(MultiplyAdd *multiply_add, DType type, View c, View a, View b, int64_t k, int add,
+                           int height, int span, int64_t lanes) {
     Vec sums[HEIGHT][SPAN];
     UNROLL
     for (int i = 0; i < height; i++) {
@@ -23,8 +44,7 @@ INLINE void multiply_block(MultiplyAdd *multiply_add, View c, View a, View b, in
         Vec right[SPAN];
         UNROLL
         for (int j = 0; j < span; j++)
-            right[j] =
-                span == 1 && HAS_MASKS ? load_part(b.at + p * b.row, lanes) : load(b.at + p * b.row + j * VECTOR_BYTES);
+            right[j] = load_widened(type, b.at + p * b.row + j * LANES * ITEMSIZE[type], HAS_MASKS ? lanes : LANES);
         UNROLL
         for (int i = 0; i < height; i++) {
             T left; // a pair of bfloat16 may be misaligned
@@ -39,51 +59,51 @@ INLINE void multiply_block(MultiplyAdd *multiply_add, View c, View a, View b, in
         for (int j = 0; j < span; j++) {
             char *out = c.at + i * c.row + j * VECTOR_BYTES;
             if (lanes == LANES)
-                store(out, add ? load(out) + sums[i][j] : sums[i][j]);
+                store(out, add ? fused(splat(add), sums[i][j], load(out)) : sums[i][j]);
             else
-                store_part(out, add ? load_part(out, lanes) + sums[i][j] : sums[i][j], lanes);
+                store_part(out, add ? fused(splat(add), sums[i][j], load_part(out, lanes)) : sums[i][j], lanes);
         }
     }
 }
 
-INLINE void multiply_rows(MultiplyAdd *multiply_add, View c, View a, View b, int64_t panel, int64_t n, int64_t k,
-                          bool add, int height) {
+INLINE void multiply_rows(MultiplyAdd *multiply_add, DType type, View c, View a, View b, int64_t panel, int64_t n,
+                          int64_t k, int add, int height) {
     for (; n >= WIDTH; n -= WIDTH, c.at += WIDTH * SIZE, b.at += panel)
-        multiply_block(multiply_add, c, a, b, k, add, height, SPAN, LANES);
+        multiply_block(multiply_add, type, c, a, b, k, add, height, SPAN, LANES);
     if (SPAN > 2 && n >= 2 * LANES) {
-        multiply_block(multiply_add, c, a, b, k, add, height, 2, LANES);
-        n -= 2 * LANES, c.at += 2 * VECTOR_BYTES, b.at += 2 * VECTOR_BYTES;
+        multiply_block(multiply_add, type, c, a, b, k, add, height, 2, LANES);
+        n -= 2 * LANES, c.at += 2 * VECTOR_BYTES, b.at += 2 * LANES * ITEMSIZE[type];
     }
-    for (; n > 0; n -= LANES, c.at += VECTOR_BYTES, b.at += VECTOR_BYTES)
-        multiply_block(multiply_add, c, a, b, k, add, height, 1, min(n, LANES));
+    for (; n > 0; n -= LANES, c.at += VECTOR_BYTES, b.at += LANES * ITEMSIZE[type])
+        multiply_block(multiply_add, type, c, a, b, k, add, height, 1, min(n, LANES));
 }
 
-INLINE void multiply_strip_by(MultiplyAdd *multiply_add, View c, View a, View b, int64_t panel, int64_t m, int64_t n,
-                              int64_t k, bool add) {
+INLINE void multiply_strip_by(MultiplyAdd *multiply_add, DType type, View c, View a, View b, int64_t panel, int64_t m,
+                              int64_t n, int64_t k, int add) {
     for (int64_t rows; m; m -= rows, c = shifted(c, rows, 0), a = shifted(a, rows, 0)) {
         if (m == HEIGHT)
-            multiply_rows(multiply_add, c, a, b, panel, n, k, add, rows = HEIGHT);
+            multiply_rows(multiply_add, type, c, a, b, panel, n, k, add, rows = HEIGHT);
         else if (m >= 4)
-            multiply_rows(multiply_add, c, a, b, panel, n, k, add, rows = 4);
+            multiply_rows(multiply_add, type, c, a, b, panel, n, k, add, rows = 4);
         else if (m >= 2)
-            multiply_rows(multiply_add, c, a, b, panel, n, k, add, rows = 2);
+            multiply_rows(multiply_add, type, c, a, b, panel, n, k, add, rows = 2);
         else
-            multiply_rows(multiply_add, c, a, b, panel, n, k, add, rows = 1);
+            multiply_rows(multiply_add, type, c, a, b, panel, n, k, add, rows = 1);
     }
 }
 
-static void multiply_strip(View c, View a, View b, int64_t panel, int64_t m, int64_t n, int64_t k, bool add) {
-    multiply_strip_by(fused, c, (View){a.at, a.row, SIZE}, b, panel, m, n, k, add);
+static void multiply_strip(View c, View a, View b, int64_t panel, int64_t m, int64_t n, int64_t k, int add) {
+    multiply_strip_by(fused, DTYPE, c, (View){a.at, a.row, SIZE}, b, panel, m, n, k, add);
 }
 
 #if IS_FLOAT
-static void multiply_column_strip(View c, View a, View b, int64_t panel, int64_t m, int64_t n, int64_t k, bool add) {
-    multiply_strip_by(fused, c, (View){a.at, SIZE, a.col}, b, panel, m, n, k, add);
+static void multiply_column_strip(View c, View a, View b, int64_t panel, int64_t m, int64_t n, int64_t k, int add) {
+    multiply_strip_by(fused, DTYPE, c, (View){a.at, SIZE, a.col}, b, panel, m, n, k, add);
 }
 #endif
 
-// `rows` and `cols` are constants.
-INLINE void dot_block(View c, View a, View bt, int64_t k, bool add, int rows, int cols) {
+// bt's `type`, `rows` and `cols` are constants.
+INLINE void dot_block(DType type, View c, View a, View bt, int64_t k, int add, int rows, int cols) {
     Vec sums[2][DOT_ROWS * DOT_COLS] = {0}; // of the even and of the odd vectors
     int64_t p = 0;
     for (; p + 2 * LANES <= k; p += 2 * LANES) {
@@ -91,7 +111,7 @@ INLINE void dot_block(View c, View a, View bt, int64_t k, bool add, int rows, in
         for (int at = 0; at < 2 * rows * cols; at++) {
             int odd = at / (rows * cols), s = at % (rows * cols);
             Vec left = load(row_at(a, s % rows) + p + odd * LANES),
-                right = load(row_at(bt, s / rows) + p + odd * LANES);
+                right = load_widened(type, shifted(bt, s / rows, p + odd * LANES).at, LANES);
             sums[odd][s] = fused(left, right, sums[odd][s]);
         }
     }
@@ -99,26 +119,58 @@ INLINE void dot_block(View c, View a, View bt, int64_t k, bool add, int rows, in
         int64_t lanes = min(k - p, LANES);
         UNROLL
         for (int s = 0; s < rows * cols; s++) {
-            Vec left = load_part(row_at(a, s % rows) + p, lanes), right = load_part(row_at(bt, s / rows) + p, lanes);
+            Vec left = load_part(row_at(a, s % rows) + p, lanes),
+                right = load_widened(type, shifted(bt, s / rows, p).at, lanes);
             sums[0][s] = fused(left, right, sums[0][s]);
         }
     }
     UNROLL
     for (int s = 0; s < rows * cols; s++) {
         T *out = (T *)shifted(c, s % rows, 0).at + s / rows;
-        *out = fold(sums[0][s] + sums[1][s], plus) + (add ? *out : 0);
+        T sum = fold(sums[0][s] + sums[1][s], plus);
+        *out = add ? *out + add * sum : sum + 0;
     }
 }
 
-INLINE void dot_columns(View c, View a, View bt, int64_t m, int64_t k, bool add, int cols) {
+INLINE void dot_columns(DType type, View c, View a, View bt, int64_t m, int64_t k, int add, int cols) {
     int64_t i = 0;
-    for (; i + DOT_ROWS <= m; i += DOT_ROWS) dot_block(shifted(c, i, 0), shifted(a, i, 0), bt, k, add, DOT_ROWS, cols);
-    if (DOT_ROWS > 1 && i < m) dot_block(shifted(c, i, 0), shifted(a, i, 0), bt, k, add, 1, cols);
+    for (; i + DOT_ROWS <= m; i += DOT_ROWS)
+        dot_block(type, shifted(c, i, 0), shifted(a, i, 0), bt, k, add, DOT_ROWS, cols);
+    if (DOT_ROWS > 1 && i < m) dot_block(type, shifted(c, i, 0), shifted(a, i, 0), bt, k, add, 1, cols);
 }
 
-static void multiply_dots(View c, View a, View bt, int64_t m, int64_t n, int64_t k, bool add) {
+INLINE void multiply_dots_of(DType type, View c, View a, View bt, int64_t m, int64_t n, int64_t k, int add) {
     int64_t j = 0;
-    c.col = SIZE;
-    for (; j + DOT_COLS <= n; j += DOT_COLS) dot_columns(shifted(c, 0, j), a, shifted(bt, j, 0), m, k, add, DOT_COLS);
-    for (; j < n; j++) dot_columns(shifted(c, 0, j), a, shifted(bt, j, 0), m, k, add, 1);
+    c.col = SIZE, bt.col = ITEMSIZE[type];
+    for (; j + DOT_COLS <= n; j += DOT_COLS)
+        dot_columns(type, shifted(c, 0, j), a, shifted(bt, j, 0), m, k, add, DOT_COLS);
+    for (; j < n; j++) dot_columns(type, shifted(c, 0, j), a, shifted(bt, j, 0), m, k, add, 1);
 }
+
+static void multiply_dots(View c, View a, View bt, int64_t m, int64_t n, int64_t k, int add) {
+    multiply_dots_of(DTYPE, c, a, bt, m, n, k, add);
+}
+
+static void multiply_interleaved(View c, View a, View b, int64_t m, int64_t n, int64_t k, int64_t count, bool add) {
+    for (; count > 0; count -= LANES, c.at += VECTOR_BYTES, a.at += VECTOR_BYTES, b.at += VECTOR_BYTES)
+        for (int64_t i = 0; i < m; i++)
+            for (int64_t j = 0; j < n; j++) {
+                Vec sum = splat(0);
+                for (int64_t p = 0; p < k; p++) sum = fused(load(shifted(a, i, p).at), load(shifted(b, p, j).at), sum);
+                char *out = shifted(c, i, j).at;
+                store(out, add ? load(out) + sum : sum);
+            }
+}
+
+#if FOR_float32
+#define WIDENING(type)                                                                                          \
+    static void strip_##type(View c, View a, View b, int64_t panel, int64_t m, int64_t n, int64_t k, int add) { \
+        multiply_strip_by(fused, type, c, (View){a.at, a.row, SIZE}, b, panel, m, n, k, add);                   \
+    }                                                                                                           \
+    static void dots_##type(View c, View a, View bt, int64_t m, int64_t n, int64_t k, int add) {                \
+        multiply_dots_of(type, c, a, bt, m, n, k, add);                                                         \
+    }
+WIDENING(FLOAT16)
+WIDENING(BFLOAT16)
+static const Widening HALF_PRODUCTS[] = {{strip_FLOAT16, dots_FLOAT16}, {strip_BFLOAT16, dots_BFLOAT16}};
+#endif

@@ -2,10 +2,7 @@
 #include "python/native.h"
 #include "runtime/memory.h"
 
-enum {
-    CYCLES_PER_THREAD = 6000,     // less is not worth the handing over
-    CYCLES_WITH_THE_GIL = 100000, // less is not worth the wait to get it back
-};
+enum { CYCLES_WITH_THE_GIL = 100000 }; // less is not worth the wait to get it back
 
 // Only little-endian machines are supported, so `integer` also serves the narrower integers.
 typedef union {

@@ -50,5 +50,9 @@ const Kernel *find_kernel(const Target *target, const char *name, DType dtype, D
     *computes_in = dtype;
     const Kernel *kernel = named(target->loops[dtype]->kernels, name);
     if (!kernel && dtype == FLOAT32) kernel = named(target->loops[FLOAT64]->for_float32, name);
+    // Some kernels of complex numbers are written in vectors of their parts.
+    const Kernel *by_parts =
+        !kernel && is_complex(dtype) ? named(target->loops[part_type(dtype)]->kernels, name) : NULL;
+    if (by_parts && by_parts->types[0] == dtype && by_parts->types[1] == dtype) return by_parts;
     return kernel || !LENDER[dtype] ? kernel : find_kernel(target, name, LENDER[dtype], computes_in);
 }

@@ -3,8 +3,6 @@
 
 enum { PIECE = 512, LONG_ROW = 32, WIDEST_ITEM = 16 };
 
-static DType part_type(DType dtype) { return dtype == COMPLEX64 ? FLOAT32 : FLOAT64; }
-
 static void extend(Cast *cast, const Loops *const *loops, DType to) {
     DType from = cast->types[cast->steps];
     if (from == to) return;

@@ -1,0 +1,23 @@
+// What the loops offer to the driver of Fourier transforms. As many signals as a vector has lanes are transformed at
+// once, so an element is a vector of real parts followed by one of imaginary parts, and no butterfly needs a shuffle.
+#pragma once
+
+#include "kernel.h"
+
+enum { LARGEST_RADIX = 61 };
+
+// `roots` are the complex numbers exp(-2 pi i j / order), for each j below an order that the length divides.
+struct Fourier {
+    int lanes;
+    void (*roots)(void *roots, int64_t order);
+    // The length is the product of the radices, which are 2, 4 or odd.
+    void (*transform)(void *out, const void *x, int64_t n, const uint8_t *radices, const void *roots, int64_t order,
+                      bool inverse);
+    // From the transform of 2n reals that were taken as n complex numbers, to the n + 1 elements of their own; or back.
+    void (*untangle)(void *x, int64_t n, const void *roots, bool inverse);
+    // Continues the first half of the transform of n reals.
+    void (*mirror)(void *x, int64_t n);
+    // Between elements and dense rows of `count` complex numbers.
+    void (*unzip)(void *elements, View rows, int64_t n, int64_t count);
+    void (*zip)(View rows, const void *elements, int64_t n, int64_t count);
+};
