@@ -13,7 +13,9 @@ from rushlight._ops.creation.allocation import index_dtype
 from rushlight._ops.elementwise.comparison import choose
 from rushlight._ops.limits import finfo
 from rushlight._tensor import Tensor
-from rushlight.linalg._operands import is_vectors, matrix_shape, require_matrices
+from rushlight.linalg._operands import identity_like, is_vectors, matrix_shape, require_matrices
+from rushlight.linalg._qr import qr
+from rushlight.linalg._solvers import substitute
 from rushlight.linalg._spectra import eigh, eigvalsh, svd, svdvals
 
 _Lstsq = named_result("linalg_lstsq", "solution residuals rank singular_values")
@@ -96,12 +98,27 @@ def _lstsq_backward(grad: Tensor, needed: Sequence[object], A: Tensor, B: Tensor
 _LSTSQ = Derivative("LinalgLstsqBackward0", "A B rcond", jointly=("A B", _lstsq_backward))
 
 
-def _least_squares(A: Tensor, B: Tensor, rcond: float | None) -> tuple[Tensor, Tensor, Tensor]:
-    """The solution, ranks and singular values. Applying the factors one by one keeps the residual small."""
-    U, S, Vh = svd(A.detach(), False)
+def _surely_regular(R: Tensor, rcond: float) -> bool:
+    """Whether every triangle is far from losing rank, by Frobenius norms, which overstate its condition number."""
+    inverse = substitute(R, identity_like(R, R._spec.shape[-1]), upper=True)
+    condition = R.norm(dim=(-2, -1)) * inverse.norm(dim=(-2, -1))
+    return holds_everywhere((condition >= 0.5) & (condition * max(rcond, finfo(R._spec.dtype).eps) < 0.5))
+
+
+def _least_squares(A: Tensor, B: Tensor, rcond: float | None, spectrum: bool) -> tuple[Tensor, Tensor, Tensor]:
+    """The solution, the ranks and, if the `spectrum` is wanted, the singular values."""
+    rows, columns = A._spec.shape[-2:]
+    rcond = finfo(A._spec.dtype).eps * max(rows, columns) if rcond is None else rcond
+    if rows >= columns and A._spec.numel:  # a triangle has the same solutions and singular values
+        Q, A = qr(A)
+        B = Q.mH @ B
+        if not spectrum and _surely_regular(A, rcond):
+            ranks = A.new_full(A._spec.shape[:-2], columns, dtype=index_dtype(A._spec.device))
+            return substitute(A, B, upper=True), ranks, A.real.new_empty(0)
+    U, S, Vh = svd(A, False)
     kept = _significant(S, A, None, rcond)
-    X = Vh.mH @ (choose(kept, 1 / S, 0).unsqueeze(-1) * (U.mH @ B.detach()))
-    return _LSTSQ.record(X, A, B, rcond), kept.sum(-1), S
+    # Applying the factors one by one keeps the residual small.
+    return Vh.mH @ (choose(kept, 1 / S, 0).unsqueeze(-1) * (U.mH @ B)), kept.sum(-1), S
 
 
 @public(out="lossless")
@@ -121,11 +138,13 @@ def lstsq(input: Tensor, b: Tensor, rcond: float | None = None, *, driver: str |
         )
     if rcond is not None and rcond < 0:  # LAPACK's way to ask for the precision of the dtype
         rcond = finfo(input._spec.dtype).eps
-    X, rank, S = _least_squares(input, B, 0.0 if driver == "gels" else rcond)
+    rcond, spectrum = 0.0 if driver == "gels" else rcond, driver in ("gelsd", "gelss")
+    X, rank, S = _least_squares(input.detach(), B.detach(), rcond, spectrum)
+    X = _LSTSQ.record(X, input, B, rcond)
     residuals = X[..., :0].real.flatten().clone()  # even an empty one is part of the graph
     if rows > columns and driver != "gelsy" and (driver == "gels" or holds_everywhere(rank == columns)):
         errors = input @ X - B
         residuals = (errors * errors.conj()).real.sum(-2)
     rank = S.new_empty(0, dtype=index_dtype(S._spec.device)) if driver == "gels" else rank
-    S = S if driver in ("gelsd", "gelss") else S.new_empty(0)
+    S = S if spectrum else S.new_empty(0)
     return _Lstsq((named("LinalgLstsqBackward0", X.squeeze(-1)) if vectors else X, residuals, rank, S))
