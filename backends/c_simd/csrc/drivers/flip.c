@@ -5,8 +5,15 @@ enum { TILE_BYTES = 16384 };
 
 static void flip_tiles(Launch *launch, int64_t first, int64_t last, char *scratch) {
     Tile tile;
-    for (seek_tile(&tile, launch, first, last); tile.remaining; next_tile(&tile))
-        transfer(&launch->plan->operands[1].cast, tile_view(&tile, 0), tile_view(&tile, 1), tile.rows, tile.cols);
+    for (seek_tile(&tile, launch, first, last); tile.remaining; next_tile(&tile)) {
+        const Operand *x = &launch->plan->operands[1];
+        View from = tile_view(&tile, 1);
+        // The hardware does not foresee short rows that each run backwards, but follow each other.
+        int64_t size = ITEMSIZE[x->dtype];
+        if (from.col == -size && from.row == tile.cols * size)
+            prefetch(from.at - from.row + size, tile.rows * from.row);
+        transfer(&x->cast, tile_view(&tile, 0), from, tile.rows, tile.cols);
+    }
 }
 
 static void run_flip(Launch *launch) {

@@ -2,12 +2,13 @@
 //
 // Their reference, rushlight_numpy/_rejection.py, has the same steps and names the sources of the constants.
 
-enum { LARGE_MEAN = 10 };
+enum { LARGE_MEAN = 10, REMEMBERED = 256 };
 
 typedef struct {
     const double *fractions;
     int64_t used, count;
-    double spare; // a normal sample, or NaN
+    double spare;                      // a normal sample, or NaN
+    double log_factorials[REMEMBERED]; // 0 until they are needed
 } Draws;
 
 INLINE bool ran_out(const Draws *draws) { return draws->used > draws->count; }
@@ -15,7 +16,10 @@ INLINE double draw(Draws *draws) { return draws->used++ < draws->count ? draws->
 
 double lgamma_r(double x, int *sign); // `lgamma` writes to a global, and not every <math.h> declares this
 
-INLINE double log_factorial(double k) { return lgamma_r(k + 1, &(int){0}); }
+static double log_factorial(Draws *draws, double k) {
+    double unknown = 0, *known = k >= 0 && k < REMEMBERED && k == (int)k ? &draws->log_factorials[(int)k] : &unknown;
+    return *known ? *known : (*known = lgamma_r(k + 1, &(int){0}));
+}
 
 // A candidate from under the hat function, how far its fraction was from 0 and 1, and a fraction to judge it.
 typedef struct {
@@ -44,13 +48,13 @@ static double poisson(Draws *draws, double rate) {
         Proposal x = propose(draws, a, b, rate + 0.43);
         if (x.margin >= 0.07 && x.v <= squeeze) return x.k;
         bool plausible = x.k >= 0 && (x.margin >= 0.013 || x.v <= x.margin);
-        if (plausible && log_height(x, a, b, scale) <= x.k * log(rate) - rate - log_factorial(x.k)) return x.k;
+        if (plausible && log_height(x, a, b, scale) <= x.k * log(rate) - rate - log_factorial(draws, x.k)) return x.k;
     }
     return NAN;
 }
 
-INLINE double log_weight(double k, double count, double mode, double log_odds) {
-    return (k - mode) * log_odds - log_factorial(k) - log_factorial(count - k);
+INLINE double log_weight(Draws *draws, double k, double count, double mode, double log_odds) {
+    return (k - mode) * log_odds - log_factorial(draws, k) - log_factorial(draws, count - k);
 }
 
 static double binomial(Draws *draws, double count, double p) {
@@ -70,7 +74,7 @@ static double binomial(Draws *draws, double count, double p) {
         if (!(0 <= x.k && x.k <= count)) continue;
         if (x.margin >= 0.07 && x.v <= squeeze) return x.k;
         double log_odds = log(p / (1 - p));
-        double limit = log_weight(x.k, count, mode, log_odds) - log_weight(mode, count, mode, log_odds);
+        double limit = log_weight(draws, x.k, count, mode, log_odds) - log_weight(draws, mode, count, mode, log_odds);
         if (log_height(x, a, b, scale) <= limit) return x.k;
     }
     return NAN;

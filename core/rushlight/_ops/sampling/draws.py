@@ -19,7 +19,7 @@ from rushlight._dispatch.array import Array, allocate, restride
 from rushlight._dispatch.interpreters import draw
 from rushlight._dispatch.planning import plan, plan_write
 from rushlight._dispatch.replay import Plan
-from rushlight._dispatch.running import run
+from rushlight._dispatch.running import run, write
 from rushlight._dispatch.transfer import read_element, upload
 from rushlight._ops.creation.allocation import Placement
 from rushlight._ops.shapes.reinterpreting import view_as_complex
@@ -29,6 +29,7 @@ from rushlight.plugin._call import Spec, contiguous_spec, intern_spec
 from rushlight.plugin._device import CPU, Device
 
 _BLOCK = 16  # normal samples are made in blocks: 8 radii, then 8 angles
+_BATCH = 2**18  # samples whose words fit a core's cache
 _NARROW_RANGE = 2**28  # below it, an integer takes one word
 
 
@@ -81,12 +82,28 @@ def _transform(kernel: str, device: Device, dtype: DType, count: int, width: int
     return plan(kernel, dtype, (contiguous_spec(device, int32, (count, width)), *[None] * scalars))
 
 
-def transformed(kernel: str, stream: Stream, dtype: DType, count: int, width: int, *parameters: float) -> Tensor:
-    """The samples that a kernel makes of `width` words each, and of numbers that suit its dtype."""
+def transformed(
+    kernel: str, stream: Stream, dtype: DType, count: int, width: int, *parameters: float, held: DType | None = None
+) -> Tensor:
+    """The samples that a kernel makes of `width` words each, and of numbers that suit its dtype.
+
+    The host makes many in batches, as their words may be larger than they are, and may convert those to `held`.
+    """
+
+    def whole(count: int) -> Plan:
+        return _transform(kernel, stream.device, dtype, count, width, len(parameters))
 
     def sample(count: int) -> Tensor:
-        found = _transform(kernel, stream.device, dtype, count, width, len(parameters))
-        return found.run(Tensor, stream.take(count * width), *parameters)
+        if count <= _BATCH or not isinstance(stream, MersenneTwister):
+            return whole(count).run(Tensor, stream.take(count * width), *parameters)
+        samples = allocate(Tensor, contiguous_spec(CPU, held or whole(_BATCH).results[0].dtype, (count,)))
+        with stream.lock:
+            for start in range(0, count, _BATCH):
+                length = min(_BATCH, count - start)
+                source = restride(Array, stream.take(length * width), (length, width), (width, 1))
+                write(kernel, restride(Array, samples, (length,), (1,), start), source, *parameters, dtype=dtype)
+        samples._storage.version = 0
+        return samples
 
     return draw(sample, count)
 
@@ -111,11 +128,13 @@ def uniforms(stream: Stream, count: int, dtype: DType = float64, low: float = 0.
     return run(Tensor, "where", samples == high, low, samples, dtype=dtype)
 
 
-def integers(stream: Stream, count: int, low: int, last: int, *, wide: bool | None = None) -> Tensor:
-    """int64 samples from low to last, both included; from 0 to -1 means all. If `wide`, each takes two words."""
+def integers(
+    stream: Stream, count: int, low: int, last: int, *, wide: bool | None = None, held: DType | None = None
+) -> Tensor:
+    """Samples, in int64 or `held`, from low to last inclusive; 0 to -1 means all. If `wide`, each takes two words."""
     if wide is None:
         wide = not 0 < last - low + 1 < _NARROW_RANGE
-    return transformed("uniform_integer", stream, int64, count, 2 if wide else 1, low, last)
+    return transformed("uniform_integer", stream, int64, count, 2 if wide else 1, low, last, held=held)
 
 
 def normals(stream: Stream, count: int, dtype: DType, mean: float, std: float, *, contiguous: bool = True) -> Tensor:

@@ -133,7 +133,8 @@ def _randint(
 ) -> Tensor:
     require_dtype("randint", where.dtype, REALS)
     low, last = _holdable(where.dtype, *bounds)
-    return placed(integers(stream_for(where.device, generator), check_shape(shape), low, last), where, shape, strides)
+    samples = integers(stream_for(where.device, generator), check_shape(shape), low, last, held=where.dtype)
+    return placed(samples, where, shape, strides)
 
 
 def _holdable(dtype: DType, low: int, high: int) -> tuple[int, int]:
@@ -178,7 +179,7 @@ def random_(input: Tensor, *arguments: int | None, generator: Generator | None =
         largest = 2 ** _DIGITS[spec.dtype] if spec.dtype in FLOATS else integer_range(spec.dtype)[-1]
         low, last = _holdable(spec.dtype, as_int(start), largest + 1)
     wide = None if given else spec.dtype.itemsize == 8
-    samples = integers(stream_for(spec.device, generator), spec.numel, low, last, wide=wide)
+    samples = integers(stream_for(spec.device, generator), spec.numel, low, last, wide=wide, held=spec.dtype)
     return overwritten("RandomBackward2", input, samples)
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 import operator
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -12,7 +13,6 @@ import numpy as np
 from rushlight._base.layout import Shape
 from rushlight._define import named, public
 from rushlight._define.arguments import Ints, as_int
-from rushlight._ops.creation.allocation import index_dtype
 from rushlight._ops.creation.ranges import iota
 from rushlight._ops.sampling.uniform import rand
 from rushlight._tensor import Tensor
@@ -99,17 +99,24 @@ def adaptive_avg_pool(rank: int, input: Tensor, output_size: _Sizes) -> Tensor:
 
 
 def _largest_among(input: Tensor, places: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
-    """The maxima and their positions, in windows whose places along each axis are [..., count, taps]."""
-    rank, positions = len(places), input.new_zeros((), dtype=index_dtype(input.device))
-    for axis, (size, table) in enumerate(zip(input.shape[-rank:], places, strict=True)):
-        spread = [1] * (2 * rank)
-        spread[axis::rank] = table.shape[-2:]
-        positions = positions * size + table.reshape(*table.shape[:-2], *spread)
-    rows = input.flatten(-rank)
-    windows = positions.flatten(-rank).expand(*rows.shape[:-1], *[-1] * (rank + 1))
-    taps = rows.detach().gather(-1, windows.flatten(-rank - 1)).view(windows.shape)
-    found = windows.gather(-1, taps.argmax(-1, keepdim=True)).squeeze(-1)
-    return rows.gather(-1, found.flatten(-rank)).view(found.shape), found
+    """The maxima and their positions, in windows whose places along each axis are [..., count, taps].
+
+    It pools one axis at a time, from the last, so that of equal elements the first in row-major order wins.
+    """
+    rank, values = len(places), input.detach()
+    positions: Tensor | None = None
+    for axis, table in reversed(list(enumerate(places))):
+        dim, (*batch, count, taps) = axis - rank, table.shape
+        after = values.shape[values.ndim + dim + 1 :]
+        index = table.reshape(*batch, *[1] * axis, count * taps, *[1] * len(after))
+        index = index.expand(*values.shape[:dim], -1, *after)
+        best = values.gather(dim, index).unflatten(dim, (count, taps)).argmax(dim, keepdim=True)
+        found = index.unflatten(dim, (count, taps)).gather(dim, best).squeeze(dim)
+        values = values.gather(dim, found) if axis else values
+        stride = math.prod(input.shape[input.ndim + dim + 1 :])
+        positions = found if positions is None else positions.gather(dim, found).add_(found, alpha=stride)
+    assert positions is not None
+    return input.flatten(-rank).gather(-1, positions.flatten(-rank)).view(positions.shape), positions
 
 
 def _adaptive_max_pool(rank: int, input: Tensor, output_size: _Sizes, return_indices: bool) -> Any:

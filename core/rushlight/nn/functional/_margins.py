@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from rushlight._base.dtypes import FLOATS
-from rushlight._define import public
+from rushlight._define import differentiable, public
 from rushlight._dispatch.transfer import extremes, require_all
 from rushlight._ops.elementwise.comparison import choose
 from rushlight._ops.indexing.gathering import as_index
@@ -21,6 +21,8 @@ __all__ = [
 ]  # fmt: skip
 
 _LEAST_SQUARE = 1e-12  # what PyTorch adds to a squared length before it divides by that
+
+_PAIRS = 2**20  # enough to outweigh their launches
 
 
 def _require_same_rank(name: str, **tensors: Tensor) -> None:
@@ -196,6 +198,19 @@ def multi_margin_loss(
     return reduced(losses.reshape(target.shape), reduction, input, node="MultiMarginLossBackward0")
 
 
+@differentiable("MultilabelMarginLossBackward0", scores=lambda grad, result1: grad[0].unsqueeze(1) * result1.detach())
+def _shortfalls(scores: Tensor, right: Tensor, listed: Tensor, wrong: Tensor) -> tuple[Tensor, Tensor]:
+    """Each row's sum over its pairs of a right and a wrong class, a few at a time; and the slopes of that."""
+    totals, slopes = scores.new_zeros(len(scores)), scores.new_zeros(scores.shape)
+    width = max(_PAIRS // max(scores._spec.numel, 1), 1)
+    for classes, counted in zip(right.split(width, 1), listed.split(width, 1), strict=True):
+        gaps = (1 - scores.gather(1, classes).unsqueeze(2) + scores.unsqueeze(1)).relu_()
+        gaps = choose(counted.unsqueeze(2) & wrong.unsqueeze(1), gaps, 0)
+        active = (gaps != 0).to(scores._spec.dtype)
+        totals, slopes = totals + gaps.sum((1, 2)), (slopes + active.sum(1)).scatter_add_(1, classes, -active.sum(2))
+    return totals, slopes
+
+
 @public()
 def multilabel_margin_loss(
     input: Tensor, target: Tensor, size_average: bool | None = None, reduce: bool | None = None, reduction: str = "mean"
@@ -213,6 +228,5 @@ def multilabel_margin_loss(
     longest = extremes(listed.sum(1))[1]
     listed, right = listed[:, :longest], target[:, :longest].clamp_min(0)
     wrong = target.new_zeros(target.shape).scatter_add_(1, right, listed.to(target._spec.dtype)) == 0
-    shortfalls = (1 - scores.gather(1, right).unsqueeze(2) + scores.unsqueeze(1)).relu()
-    losses = choose(listed.unsqueeze(2) & wrong.unsqueeze(1), shortfalls, 0).sum((1, 2)) / scores.shape[1]
+    losses = _shortfalls(scores, right, listed, wrong)[0] / scores.shape[1]
     return reduced(losses.reshape(input.shape[:-1]), reduction, input, node="MultilabelMarginLossBackward0")

@@ -15,10 +15,13 @@ from rushlight._define import differentiable
 from rushlight._dispatch.planning import plan_launch
 from rushlight._dispatch.replay import Plan
 from rushlight._dispatch.transfer import from_host
+from rushlight._ops.indexing.lookup import along, write_at
 from rushlight._tensor import Tensor
-from rushlight.nn.functional._selecting import index_table, meta_table, tabulated
+from rushlight.nn.functional._selecting import SHORT_TABLE, index_table, meta_table, tabulated
 from rushlight.plugin._call import Spec, intern_spec
 from rushlight.plugin._device import META, Device
+
+_FEW_ROWS = 16
 
 Taps = tuple[NDArray[Any], NDArray[Any]]
 """The places and the weights [taps, new elements]. A place of -1 fills up a list that is shorter than the longest."""
@@ -85,7 +88,19 @@ def _plan(input: Spec, dim: int, places: Spec, weights: Spec, bits: int) -> Plan
     return plan_launch(kernel, (moved(result),), (moved(input), places, weights), attributes, fresh=True).viewed(result)
 
 
-@differentiable("ResampleBackward0", kind="linear", input=lambda grad, mixture: _mixed(grad, mixture.transposed()))
+def _unmixed(grad: Tensor, mixture: Mixture) -> Tensor:
+    """The gradient. For a few long rows, such as sounds, a transposed table would cost more than all of the rest."""
+    if mixture.size <= SHORT_TABLE or grad._spec.numel > _FEW_ROWS * mixture.length:
+        return _mixed(grad, mixture.transposed())
+    places, weights, _ = _tables(mixture, grad._spec.dtype, grad._spec.device)
+    shares = (grad.movedim(mixture.dim, -1).unsqueeze(-1) * weights).flatten(-2)
+    sums = shares.new_zeros(*shares.shape[:-1], mixture.size + 1)  # a place of -1 is the spare last one
+    address = along(shares.shape, shares.ndim - 1, whole_slices=True, wraps=True)
+    write_at("IndexAddBackward0", sums, address, (places.flatten(),), shares, accumulate=True)
+    return sums[..., :-1].movedim(-1, mixture.dim)
+
+
+@differentiable("ResampleBackward0", kind="linear", input=_unmixed)
 def _mixed(input: Tensor, mixture: Mixture) -> Tensor:
     spec = input._spec
     dtype = compute_dtype(spec.dtype) if spec.dtype.is_floating_point else int32

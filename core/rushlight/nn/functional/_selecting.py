@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import functools
+import threading
 from collections.abc import Callable, Sequence
-from functools import lru_cache
 from typing import Any, TypeVar, cast
 
 import numpy as np
@@ -20,17 +21,35 @@ from rushlight.plugin._device import META, Device
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
-_SHORT_TABLE = 2**16
+SHORT_TABLE = 2**16
+_FEWEST_KEPT, _MOST_KEPT, _KEPT_BYTES = 2, 64, 2**25
 
 
 def tabulated(function: _Function) -> _Function:
-    """Remember the tables that a function makes. They hold device memory, so only the latest few are kept."""
-    return cast("_Function", lru_cache(64, typed=True)(function))
+    """Remember the latest tables that a function makes. They hold device memory, so of long ones only a few."""
+    kept: dict[object, tuple[Any, int]] = {}
+    lock = threading.Lock()
+
+    @functools.wraps(function)
+    def remembered(*arguments: Any) -> Any:
+        if (found := kept.get(arguments)) is not None:
+            return found[0]
+        made = function(*arguments)
+        tables = made if isinstance(made, tuple) else (made,)
+        with lock:
+            kept[arguments] = made, sum(each.nbytes for each in tables if isinstance(each, Tensor))
+            while len(kept) > _MOST_KEPT or (
+                len(kept) > _FEWEST_KEPT and sum(size for _, size in kept.values()) > _KEPT_BYTES
+            ):
+                del kept[next(iter(kept))]
+        return made
+
+    return cast("_Function", remembered)
 
 
 def require_room(input: Tensor, sizes: Sequence[int]) -> None:
     """Fail as a result with these last sizes would, before the host makes tables that grow with them."""
-    if max(sizes) > _SHORT_TABLE:
+    if max(sizes) > SHORT_TABLE:
         spec = input._spec
         shape = tuple(size or 1 for size in (*spec.shape[: -len(sizes)], *sizes))
         allocate(Tensor, contiguous_spec(spec.device, spec.dtype, shape))
