@@ -118,16 +118,16 @@ typedef struct {
     int tables;                             // how many of the last inputs are those, for `across`
 } RowLoop;
 
-enum { GRID_POINTS = 64, MOST_CORNERS = 27 };
+enum { MOST_CORNERS = 27, FEW_CHANNELS = 4 };
 
-// A block of points in a volume whose channels are last. The axes count from the width.
+// Some points in a volume, whose axes count from the width. Backward, it is dense, and its channels are last.
 typedef struct {
     const void *x;
-    void *places, *weights;      // a row of GRID_POINTS for each tap of each axis
-    void *values;                // a dense row of channels for each point: the result, or its gradient
-    void *x_grad, *weights_grad; // backward: like x, which is added to; and like the weights
-    int64_t axes, taps, points, channels;
-    int64_t sizes[3], strides[3]; // in elements
+    View places, weights, weights_grad; // a row for each axis and a column for each tap, where its points start
+    View values;  // a row for each point and a column for each channel: the result, or its gradient
+    void *x_grad; // which is added to
+    int64_t axes, taps, channels, first, last;
+    int64_t sizes[3], strides[3], channel_stride; // in elements
 } Grid;
 
 typedef struct {

@@ -87,6 +87,9 @@ struct Filtering {
     int64_t lanes, span; // the elements of a vector, and the most vectors in a row of a panel
     // In the first, an element of a is a number. In the second it is a vector, with a lane for each group.
     void (*multiply[2])(const Indirect *product);
+    // Optional: the first, where each element is a pair of channels.
+    const Pairs *pairs;
+    void (*multiply_pairs)(const Indirect *product);
 };
 
 // Pooling

@@ -46,6 +46,15 @@ def _running_extreme(x: Array, *, largest: bool) -> tuple[Array, Array]:
     return np.take_along_axis(x, positions, -1), positions
 
 
+def _discounted_sums(x: Array, factors: Array) -> Array:
+    sums, factors, reach = x.copy(), factors.copy(), 1
+    while reach < x.shape[-1]:
+        sums[..., :-reach] += factors[..., :-reach] * sums[..., reach:]
+        factors[..., :-reach] *= factors[..., reach:]
+        reach *= 2
+    return sums
+
+
 def _distances(x: Array, others: Array, *, order: int) -> Any:
     return np.stack([np.linalg.norm(x - other, order or np.inf, -1) for other in np.moveaxis(others, -2, 0)], -1)
 
@@ -60,6 +69,7 @@ FUNCTIONS: Functions = {
     "cummax": lambda x: np.maximum.accumulate(x, -1),
     "cummin": lambda x: np.minimum.accumulate(x, -1),
     "running_extreme": _running_extreme,
+    "discounted_sums": _discounted_sums,
     "distances": _distances,
     "logcumsumexp": _logcumsumexp,
 }

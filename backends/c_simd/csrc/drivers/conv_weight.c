@@ -50,7 +50,7 @@ static void add_tile(const Plan *plan, const Block *block, int64_t index, char *
     for (int64_t o = 0; o < responses.size[CHANNEL]; o += conv->width, product.c += panel_bytes(conv)) {
         Box own = narrowed(responses, CHANNEL, o, conv->width);
         fill_panel(conv, &plan->operands[RESPONSES].cast, panel, &own, CHANNEL, product.k);
-        multiply_indirectly(plan, product, own.size[CHANNEL]);
+        multiply_indirectly(plan, product, own.size[CHANNEL], false);
     }
 }
 

@@ -45,7 +45,7 @@ int64_t list_taps(Offsets *list, const Convolution *conv, const Box *panel, cons
                   const Interval tile[BOX_RANK]);
 
 // The product for a panel with so many channels.
-void multiply_indirectly(const Plan *plan, Indirect product, int64_t channels);
+void multiply_indirectly(const Plan *plan, Indirect product, int64_t channels, bool pairs);
 
 // Takes the next part of some scratch memory.
 static inline void *carve(char **scratch, int64_t bytes) {

@@ -34,9 +34,17 @@ static int64_t room_bytes(const Convolution *conv) {
     return round_up(panels + conv->patch_bytes + lists, CACHE_LINE) + sizeof(Room) / sizeof(void *) * CACHE_LINE;
 }
 
-static void pack(const Plan *plan, const Tile *groups, const Box *filters, int64_t first, char *panel) {
+// Two channels of bfloat16 take the place of one float32. They are staged as if they were two groups.
+static Box in_pairs(Box box) {
+    box.size[GROUP_DIM] = 2, box.stride[GROUP_DIM] = box.stride[CHANNEL];
+    box.size[CHANNEL] /= 2, box.stride[CHANNEL] *= 2;
+    return box;
+}
+
+static void pack(const Plan *plan, const Cast *cast, const Tile *groups, const Box *filters, int64_t first,
+                 char *panel) {
     const Convolution *conv = &plan->convolution;
-    fill_panel(conv, &plan->operands[FILTERS].cast, panel, filters, SAMPLE, term_count(conv));
+    fill_panel(conv, cast, panel, filters, SAMPLE, term_count(conv));
     Box bias = {groups->at[BIAS] + first * plan->operands[BIAS].stride[0],
                 {groups->cols, filters->size[SAMPLE], 1, 1, 1, 1},
                 {plan->dims[0].stride[BIAS], plan->operands[BIAS].stride[0]}};
@@ -46,6 +54,7 @@ static void pack(const Plan *plan, const Tile *groups, const Box *filters, int64
 typedef struct {
     const Plan *plan;
     Room room;
+    bool pairs;
     Box sums, filters; // both are panels
     Interval tile[BOX_RANK];
     Phase phase[BOX_RANK];
@@ -65,14 +74,15 @@ static void sum_phases(Work *work, int dim) {
     Indirect product = {room->sums, room->patch, panel, bias, room->windows, room->taps};
     product.m = list_windows(room->windows, conv, &work->sums, work->phase);
     product.k = list_taps(room->taps, conv, &work->filters, work->phase, work->tile);
-    multiply_indirectly(work->plan, product, work->sums.size[CHANNEL]);
+    multiply_indirectly(work->plan, product, work->sums.size[CHANNEL], work->pairs);
 }
 
-static void convolve_tiles(Launch *launch, int64_t first, int64_t last, char *scratch) {
+static void convolve_tiles(Launch *launch, int64_t first, int64_t last, char *scratch, bool pairs) {
     const Plan *plan = launch->plan;
     const Convolution *conv = &plan->convolution;
     int64_t tiles = tile_count(conv->axes), blocks = block_count(conv);
-    Work work = {plan, divide_room(conv, scratch)};
+    Work work = {plan, divide_room(conv, scratch), pairs};
+    Cast narrow = make_cast(plan->loops, BFLOAT16, BFLOAT16, BFLOAT16);
     for (int64_t task = first; task < last; task++) {
         int64_t block = task / tiles, start = block % blocks * conv->block;
         Tile groups;
@@ -80,11 +90,13 @@ static void convolve_tiles(Launch *launch, int64_t first, int64_t last, char *sc
         locate_tile(work.tile, conv->axes, task % tiles);
         Box source = located(&conv->source, &groups, SOURCE), filters = located(&conv->filters, &groups, FILTERS);
         Box responses = cropped(located(&conv->responses, &groups, OUT), work.tile);
-        fill_patch(conv, &plan->operands[SOURCE].cast, work.room.patch, &source, work.tile);
+        if (pairs) source = in_pairs(source), filters = in_pairs(filters);
+        fill_patch(conv, pairs ? &narrow : &plan->operands[SOURCE].cast, work.room.patch, &source, work.tile);
         char *panel = work.room.packed;
         for (int64_t o = start; o < min(start + conv->block, responses.size[CHANNEL]); o += conv->width) {
             Box own = narrowed(filters, SAMPLE, o, conv->width), out = narrowed(responses, CHANNEL, o, conv->width);
-            if (*work.room.block != block) pack(plan, &groups, &own, o, panel);
+            if (*work.room.block != block)
+                pack(plan, pairs ? &narrow : &plan->operands[FILTERS].cast, &groups, &own, o, panel);
             work.filters = panel_for(conv, panel, &own, SAMPLE);
             work.sums = panel_for(conv, work.room.sums, &out, CHANNEL);
             sum_phases(&work, SAMPLE);
@@ -95,6 +107,25 @@ static void convolve_tiles(Launch *launch, int64_t first, int64_t last, char *sc
     }
 }
 
+static void convolve_singly(Launch *launch, int64_t first, int64_t last, char *scratch) {
+    convolve_tiles(launch, first, last, scratch, false);
+}
+
+static void convolve_in_pairs(Launch *launch, int64_t first, int64_t last, char *scratch) {
+    convolve_tiles(launch, first, last, scratch, true);
+}
+
+// All of an operand's memory is tested, which must then have no gaps.
+static bool suits_pairs(const Launch *launch, int k) {
+    const Plan *plan = launch->plan;
+    const Operand *operand = &plan->operands[k];
+    const Pairs *pairs = plan->kernel->filtering->pairs;
+    int64_t count = plan->batch;
+    for (int d = 0; d < MAX_CORE; d++) count *= operand->size[d];
+    return pairs && plan->operands[OUT].dtype == BFLOAT16 && operand->dtype == BFLOAT16 && operand->span == count &&
+           pairs->supported() && pairs->accepts(launch->data[k], count);
+}
+
 static int64_t task_count(const Plan *plan) {
     return plan->tiles * block_count(&plan->convolution) * tile_count(plan->convolution.axes);
 }
@@ -103,7 +134,9 @@ static void run(Launch *launch) {
     const Plan *plan = launch->plan;
     for (int thread = 0; thread < launch->threads; thread++)
         *divide_room(&plan->convolution, launch->scratch + thread * plan->scratch_bytes).block = -1;
-    run_tasks(launch, convolve_tiles, task_count(plan));
+    bool pairs = !plan->convolution.grouped && plan->convolution.source.size[CHANNEL] % 2 == 0 &&
+                 suits_pairs(launch, SOURCE) && suits_pairs(launch, FILTERS);
+    run_tasks(launch, pairs ? convolve_in_pairs : convolve_singly, task_count(plan));
 }
 
 static void plan_either(Plan *plan, bool transposed) {

@@ -107,6 +107,7 @@ static bool leaves_lanes(const Convolution *conv, int64_t groups, int64_t channe
 void fill_panel(const Convolution *conv, const Cast *cast, char *at, const Box *from, int across, int64_t rows) {
     if (leaves_lanes(conv, from->size[GROUP_DIM], from->size[across])) memset(at, 0, rows * conv->pitch);
     Box panel = panel_for(conv, at, from, across);
+    panel.stride[GROUP_DIM] = cast_out_size(cast);
     transfer_box(cast, &panel, from);
 }
 
@@ -151,6 +152,7 @@ void fill_patch(const Convolution *conv, const Cast *cast, char *patch, const Bo
     if (has_gaps) memset(patch, 0, conv->patch_bytes);
     Box room = conv->patch;
     room.at = patch;
+    room.stride[GROUP_DIM] = cast_out_size(cast);
     copy_runs(conv, cast, room, *source, tile, SAMPLE);
 }
 
@@ -217,13 +219,14 @@ int64_t list_taps(Offsets *list, const Convolution *conv, const Box *panel, cons
 }
 
 // A slice of b stays in the first-level cache while all of the rows pass it.
-void multiply_indirectly(const Plan *plan, Indirect product, int64_t channels) {
+void multiply_indirectly(const Plan *plan, Indirect product, int64_t channels, bool pairs) {
+    const Filtering *loop = plan->kernel->filtering;
     const Convolution *conv = &plan->convolution;
     int64_t left = product.k, slice = left ? even_share(left, SLICE_BYTES / conv->pitch) : 0;
     product.vectors = ceil_div(channels * conv->unit, conv->vector);
     do {
         product.k = min(slice, left);
-        plan->kernel->filtering->multiply[conv->grouped](&product);
+        (pairs ? loop->multiply_pairs : loop->multiply[conv->grouped])(&product);
         product.terms += product.k;
         product.start = NULL;
     } while (left -= product.k);

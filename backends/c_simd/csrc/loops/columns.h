@@ -7,8 +7,15 @@ typedef struct {
     int64_t n, count;
 } Bundle;
 
-INLINE Vec get(const Bundle *rows, int k, int64_t i) { return load_some(shifted(rows->of[k], i, 0).at, rows->count); }
-INLINE void set(const Bundle *rows, int64_t i, Vec x) { store_some(shifted(rows->of[0], i, 0).at, x, rows->count); }
+// The rows of a view are more streams than the processor follows by itself.
+INLINE char *approach(const Bundle *rows, int k, int64_t i) {
+    char *at = shifted(rows->of[k], i, 0).at;
+    prefetch(at + 2 * CACHE_LINE, 1);
+    return at;
+}
+
+INLINE Vec get(const Bundle *rows, int k, int64_t i) { return load_some(approach(rows, k, i), rows->count); }
+INLINE void set(const Bundle *rows, int64_t i, Vec x) { store_some(approach(rows, 0, i), x, rows->count); }
 
 typedef void BundleLoop(const Bundle *rows, const Columns *all, void *state);
 

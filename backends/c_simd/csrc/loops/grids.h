@@ -1,107 +1,124 @@
-// Interpolation at scattered points, with a lane for each channel.
+// Interpolation at scattered points, a vector of them at a time. If they have many channels, those are the lanes.
 #include "loops/vector.h"
 
-enum { FEW_CHANNELS = 4 };
-
-// For each way to choose one tap on each axis: where that corner is, or a negative number; and its weight.
+// For each way to choose a tap on every axis, of which the first varies fastest: where it is, or -1; and its weight.
 typedef struct {
-    int64_t count, offsets[MOST_CORNERS][GRID_POINTS];
-    T weights[MOST_CORNERS][GRID_POINTS];
+    Positions offsets[MOST_CORNERS];
+    Vec weights[MOST_CORNERS];
 } Corners;
 
-INLINE T *tap_row(const void *table, const Grid *grid, int axis, int64_t tap) {
-    return (T *)table + (axis * grid->taps + tap) * GRID_POINTS;
-}
+INLINE T *taps_at(View table, int axis, int tap, int64_t point) { return (T *)shifted(table, axis, tap).at + point; }
 
-// Each axis in turn multiplies the corners. The first axis varies fastest.
-static void find_corners(Corners *corners, const Grid *grid) {
-    int64_t n = grid->points, count = 1;
-    for (int64_t i = 0; i < n; i++) corners->offsets[0][i] = 0, corners->weights[0][i] = 1;
-    for (int axis = 0; axis < grid->axes; axis++, count *= grid->taps) {
-        int64_t size = grid->sizes[axis], stride = grid->strides[axis], offsets[GRID_POINTS];
-        for (int64_t tap = grid->taps - 1; tap >= 0; tap--) {
-            const T *places = tap_row(grid->places, grid, axis, tap),
-                    *weights = tap_row(grid->weights, grid, axis, tap);
-            SIMD
-            for (int64_t i = 0; i < n; i++) {
-                bool inside = (places[i] >= 0) & (places[i] < (T)size);
-                offsets[i] = inside ? min((int64_t)(inside ? places[i] : 0), size - 1) * stride : INT64_MIN / 4;
-            }
-            for (int64_t old = 0, new = tap *count; old < count; old++, new ++) {
-                SIMD
-                for (int64_t i = 0; i < n; i++) {
-                    corners->offsets[new][i] = corners->offsets[old][i] + offsets[i];
-                    corners->weights[new][i] = corners->weights[old][i] * weights[i];
-                }
+// Returns how many there are.
+INLINE int find_corners(Corners *corners, const Grid *grid, int64_t first, int64_t n, int axes, int taps) {
+    int count = 1;
+    corners->offsets[0] = (Positions){0}, corners->weights[0] = splat(1);
+    UNROLL
+    for (int axis = 0; axis < axes; axis++, count *= taps) {
+        UNROLL
+        for (int tap = taps - 1; tap >= 0; tap--) {
+            Vec place = load_some(taps_at(grid->places, axis, tap, first), n);
+            Vec weight = load_some(taps_at(grid->weights, axis, tap, first), n);
+            Bits inside = (Bits)((place >= 0) & (place < (T)grid->sizes[axis]));
+            Positions offset =
+                __builtin_convertvector((Vec)((Bits)place & inside), Positions) * (Position)grid->strides[axis];
+            for (int old = 0; old < count; old++) {
+                Positions before = corners->offsets[old];
+                corners->offsets[tap * count + old] = (before + offset) | (before < 0) | ~(Positions)inside;
+                corners->weights[tap * count + old] = corners->weights[old] * weight;
             }
         }
     }
-    corners->count = count;
+    return count;
 }
 
-INLINE void sum_corners(const Grid *grid, const Corners *corners, int64_t count) {
+// Some channels of some points, as a matrix with a row for each point. They are more streams than the processor
+// follows.
+INLINE View values_at(const Grid *grid, int64_t point, int64_t channel) {
+    View values = shifted(grid->values, point, channel);
+    for (int64_t c = 0; c < min(grid->channels - channel, LANES); c++)
+        __builtin_prefetch(shifted(values, 4 * LANES, c).at, 0, 2);
+    return values;
+}
+
+INLINE void interpolate_some(const Grid *grid, int64_t first, int64_t n, int axes, int taps) {
     static const T zeros[LANES];
-    int64_t n = grid->points, channels = grid->channels;
-    const T *x = grid->x;
-    T *out = grid->values;
-    for (int64_t i = 0; i < n; i++)
-        for (int64_t c = 0; c < channels; c += LANES) {
-            int64_t lanes = min(channels - c, LANES);
-            Vec sum = {0};
-            for (int64_t corner = 0; corner < count; corner++) {
-                int64_t offset = corners->offsets[corner][i];
-                Vec value = load_some(offset < 0 ? zeros : x + offset + c, lanes);
-                sum = fused(value, splat(corners->weights[corner][i]), sum);
-            }
-            store(out + i * channels + c, sum);
-        }
-}
-
-static void interpolate_points(const Grid *grid) {
     Corners corners;
-    find_corners(&corners, grid);
-    corners.count == 4 ? sum_corners(grid, &corners, 4) : sum_corners(grid, &corners, corners.count);
+    int count = find_corners(&corners, grid, first, n, axes, taps);
+    const T *x = grid->x;
+    if (grid->channels <= FEW_CHANNELS || grid->channel_stride != 1) {
+        for (int64_t c = 0; c < grid->channels; c++) {
+            Vec sum = {0};
+            for (int k = 0; k < count; k++)
+                sum = fused(gathered(x + c * grid->channel_stride, corners.offsets[k]), corners.weights[k], sum);
+            store_some(shifted(grid->values, first, c).at, sum, n);
+        }
+        return;
+    }
+    for (int64_t c = 0; c < grid->channels; c += LANES) {
+        int64_t lanes = min(grid->channels - c, LANES);
+        Vec sums[LANES];
+        for (int i = 0; i < n; i++) {
+            Vec sum = {0};
+            UNROLL
+            for (int k = 0; k < count; k++) {
+                Position at = corners.offsets[k][i];
+                sum = fused(load_some(at < 0 ? zeros : x + at + c, lanes), splat(corners.weights[k][i]), sum);
+            }
+            sums[i] = sum;
+        }
+        move(values_at(grid, first, c), (View){(char *)sums, VECTOR_BYTES, SIZE}, n, lanes);
+    }
 }
 
 // Adds weight * grad to x_grad, and returns the sum of grad * x.
-INLINE T pull_back(T *x_grad, const T *x, const T *grad, T weight, int64_t channels) {
-    if (channels <= FEW_CHANNELS) { // the next point would wait for a store of part of a vector
+INLINE T pull_back(T *x_grad, const T *x, const Vec *grad, T weight, int64_t lanes) {
+    if (lanes <= FEW_CHANNELS) { // the next point would wait for a store of part of a vector
         T product = 0;
-        for (int64_t c = 0; c < channels; c++) x_grad[c] += weight * grad[c], product += grad[c] * x[c];
+        for (int64_t c = 0; c < lanes; c++) x_grad[c] += weight * (*grad)[c], product += (*grad)[c] * x[c];
         return product;
     }
-    Vec products = {0};
-    for (int64_t c = 0; c < channels; c += LANES) {
-        int64_t lanes = min(channels - c, LANES);
-        Vec g = load_some(grad + c, lanes);
-        store_some(x_grad + c, fused(g, splat(weight), load_some(x_grad + c, lanes)), lanes);
-        products = fused(g, load_some(x + c, lanes), products);
-    }
-    return fold(products, plus);
+    store_some(x_grad, fused(*grad, splat(weight), load_some(x_grad, lanes)), lanes);
+    return fold(*grad * load_some(x, lanes), plus);
 }
 
-static void interpolate_points_backward(const Grid *grid) {
+INLINE void differentiate_some(const Grid *grid, int64_t first, int64_t n, int axes, int taps) {
     Corners corners;
-    find_corners(&corners, grid);
-    int64_t n = grid->points, channels = grid->channels;
-    const T *x = grid->x, *grad = grid->values;
-    T *x_grad = grid->x_grad, products[MOST_CORNERS][GRID_POINTS];
-    for (int64_t i = 0; i < n; i++, grad += channels)
-        for (int64_t corner = 0; corner < corners.count; corner++) {
-            int64_t at = corners.offsets[corner][i];
-            products[corner][i] =
-                at < 0 ? 0 : pull_back(x_grad + at, x + at, grad, corners.weights[corner][i], channels);
+    int count = find_corners(&corners, grid, first, n, axes, taps);
+    Vec products[MOST_CORNERS];
+    memset(products, 0, count * sizeof(Vec));
+    for (int64_t c = 0; c < grid->channels; c += LANES) {
+        int64_t lanes = min(grid->channels - c, LANES);
+        Vec grads[LANES] = {0};
+        move((View){(char *)grads, VECTOR_BYTES, SIZE}, values_at(grid, first, c), n, lanes);
+        for (int i = 0; i < n; i++)
+            for (int k = 0; k < count; k++) {
+                Position at = corners.offsets[k][i];
+                if (at < 0) continue;
+                ((T *)&products[k])[i] += pull_back((T *)grid->x_grad + at + c, (const T *)grid->x + at + c, &grads[i],
+                                                    corners.weights[k][i], lanes);
+            }
+    }
+    for (int axis = 0; axis < axes; axis++) {
+        Vec totals[MOST_CORNERS];
+        memset(totals, 0, taps * sizeof(Vec));
+        for (int k = 0; k < count; k++) {
+            int chosen[] = {k % taps, k / taps % taps, k / taps / taps};
+            Vec term = products[k];
+            for (int other = 0; other < axes; other++)
+                if (other != axis) term *= load_some(taps_at(grid->weights, other, chosen[other], first), n);
+            totals[chosen[axis]] += term;
         }
-    memset(grid->weights_grad, 0, grid->axes * grid->taps * GRID_POINTS * SIZE);
-    for (int64_t corner = 0; corner < corners.count; corner++) {
-        int64_t taps[] = {corner % grid->taps, corner / grid->taps % grid->taps, corner / grid->taps / grid->taps};
-        for (int axis = 0; axis < grid->axes; axis++) {
-            int second = (axis + 1) % grid->axes, third = (axis + 2) % grid->axes;
-            const T *a = tap_row(grid->weights, grid, second, taps[second]);
-            const T *b = tap_row(grid->weights, grid, third, taps[third]);
-            T *total = tap_row(grid->weights_grad, grid, axis, taps[axis]);
-            SIMD
-            for (int64_t i = 0; i < n; i++) total[i] += products[corner][i] * a[i] * (third == axis ? 1 : b[i]);
-        }
+        for (int tap = 0; tap < taps; tap++) store_some(taps_at(grid->weights_grad, axis, tap, first), totals[tap], n);
     }
 }
+
+// The commonest case, whole vectors of bilinear points, has code of its own.
+INLINE void each_vector(Grid grid, void (*loop)(const Grid *, int64_t, int64_t, int, int)) {
+    int64_t i = grid.first;
+    for (; grid.axes == 2 && grid.taps == 2 && i + LANES <= grid.last; i += LANES) loop(&grid, i, LANES, 2, 2);
+    for (; i < grid.last; i += LANES) loop(&grid, i, min(grid.last - i, LANES), grid.axes, grid.taps);
+}
+
+static void interpolate_points(const Grid *grid) { each_vector(*grid, interpolate_some); }
+static void interpolate_points_backward(const Grid *grid) { each_vector(*grid, differentiate_some); }

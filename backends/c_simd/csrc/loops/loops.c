@@ -264,6 +264,7 @@ static const Kernel kernels[] = {
      .reduction = {variance_along, variance_across, variance_merge, false, sizeof(Moments), variance_finish}},
     {"softmax", plan_rows, {"n", "n"}, {DTYPE, DTYPE}, 16, EITHER_WAY(softmax, 0)},
     {"log_softmax", plan_rows, {"n", "n"}, {DTYPE, DTYPE}, 16, EITHER_WAY(log_softmax, 0)},
+    {"discounted_sums", plan_rows, {"n", "n", "n"}, {DTYPE, DTYPE, DTYPE}, 32, .row = {row_discounted_sums}},
     {"resample", plan_columns, {"m", "n", "mt", "mt"}, {DTYPE, DTYPE, INT64, DTYPE}, 2,
      .row = {.across = across_resample, .tables = 2}},
     {"distances", plan_columns, {"m", "k", "mk"}, {DTYPE, DTYPE, DTYPE}, 1, {"order"},

@@ -151,8 +151,33 @@ INLINE void copy_reversed(char *to, const char *from, int64_t n) {
     for (; i < n; i++) memcpy(to + i * SIZE, from - i * SIZE, SIZE);
 }
 
+// Between n pixels of a `few` colours, which is a constant, and planes that are `gap` bytes apart.
+INLINE void regroup(T *pixels, char *planes, int64_t gap, int64_t n, int few, bool packs) {
+    SIMD
+    for (int64_t i = 0; i < n; i++) {
+        UNROLL
+        for (int c = 0; c < few; c++) {
+            T *own = (T *)(planes + c * gap) + i;
+            packs ? (pixels[i * few + c] = *own) : (*own = pixels[i * few + c]);
+        }
+    }
+}
+
+// Moves a few rows, if on one side they are dense and on the other they alternate.
+static bool regrouped(View to, View from, int64_t rows, int64_t cols) {
+    bool packs = from.col == SIZE;
+    View pixels = packs ? to : from, planes = packs ? from : to;
+    if (SIZE > 4 || planes.col != SIZE || pixels.row != SIZE || pixels.col != rows * SIZE) return false;
+#define REGROUP(few, packs) regroup((T *)pixels.at, planes.at, planes.row, cols, few, packs)
+    if (rows == 2) packs ? REGROUP(2, true) : REGROUP(2, false);
+    if (rows == 3) packs ? REGROUP(3, true) : REGROUP(3, false);
+#undef REGROUP
+    return rows == 2 || rows == 3;
+}
+
 static void move(View to, View from, int64_t rows, int64_t cols) {
     if (is_dense(to, rows, cols, SIZE) && from.row == cols * from.col) cols *= rows, rows = 1, to.col = SIZE;
+    if (rows < FEW && regrouped(to, from, rows, cols)) return;
     if (cols < FEW && rows > cols) {
         move(transposed(to), transposed(from), cols, rows);
     } else if (to.col == SIZE && from.col == SIZE) {

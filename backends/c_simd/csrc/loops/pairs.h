@@ -1,4 +1,6 @@
 // Products of bfloat16 by AVX512-BF16, where a lane of float32 holds two neighbours along k.
+#pragma once
+
 #include "loops/products.h"
 
 static bool has_pair_instruction(void) { return __builtin_cpu_supports("avx512bf16"); }

@@ -99,6 +99,13 @@ static void row_single_cumsum(const Row *row) {
 #endif
 
 #if IS_FLOAT
+static void row_discounted_sums(const Row *row) {
+    const T *x = row->x, *factors = row->others[0];
+    T *out = row->out;
+    Accumulator sum = out[row->n - 1] = x[row->n - 1];
+    for (int64_t i = row->n - 2; i >= 0; i--) out[i] = sum = x[i] + factors[i] * sum;
+}
+
 // Writes exp(x - peak) to the output, and returns its sum.
 static T exponentiate(const Row *row, T peak) {
     T *out = row->out;

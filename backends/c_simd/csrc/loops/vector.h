@@ -221,6 +221,22 @@ INLINE Vec rough_inverse(Vec x) {
 #endif
 }
 
+typedef GLUE(GLUE(int, LANE_BITS), _t) Position;
+typedef Position Positions __attribute__((vector_size(VECTOR_BYTES)));
+
+// The elements at some positions, and 0 for a negative one.
+INLINE Vec gathered(const T *x, Positions at) {
+#if X86 == 512 && FOR_float32
+    return _mm512_mask_i32gather_ps(splat(0), ~_mm512_movepi32_mask((__m512i)at), (__m512i)at, x, SIZE);
+#elif X86 == 256 && FOR_float32
+    return _mm256_mask_i32gather_ps(splat(0), x, (__m256i)at, (Vec)~at, SIZE);
+#else
+    Vec found;
+    for (int i = 0; i < LANES; i++) found[i] = at[i] < 0 ? 0 : x[at[i]];
+    return found;
+#endif
+}
+
 INLINE Vec root(Vec x) {
 #if X86
     return MM_FLOAT(sqrt)(x);

@@ -65,6 +65,14 @@ def _running_extreme(x: Value, *, largest: bool) -> tuple[Value, Value]:
 
 
 @decomposition
+def _discounted_sums(x: Value, factors: Value, *, into: Value) -> None:
+    into[...], reach = x, 1
+    while reach < x.shape[-1]:  # each step doubles the reach
+        into[..., :-reach] = factors[..., : x.shape[-1] - reach].muladd(into[..., reach:], into[..., :-reach])
+        factors, reach = factors[..., :-reach] * factors[..., reach:], 2 * reach
+
+
+@decomposition
 def _distances(x: Value, others: Value, *, order: int, into: Value) -> None:
     step = max(_DIFFERENCES // x._spec.numel, 1)
     for first in range(0, others.shape[-2], step):

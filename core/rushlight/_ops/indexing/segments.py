@@ -91,8 +91,8 @@ def _without_repeats(address: Address, index: Tensor) -> Tensor:
     return index[tuple(slice(None if each == dim else size) for each, size in enumerate(core))]
 
 
-def _counts(target: Tensor, address: Address, index: Tensor, include_self: bool) -> Tensor:
-    """How many values each place has a mean of. Where whole slices have the same number, it broadcasts."""
+def _counts(target: Tensor, address: Address, index: Tensor) -> Tensor:
+    """How many values go to each place. Where whole slices have the same number, it broadcasts."""
     dim, sizes, index = address.groups[0][0], target._spec.shape or (1,), _without_repeats(address, index)
     pairs = enumerate(zip(sizes, address.shape or (1,), strict=True))
     shared = [each != dim and size == written and index.shape[each] == 1 for each, (size, written) in pairs]
@@ -100,17 +100,19 @@ def _counts(target: Tensor, address: Address, index: Tensor, include_self: bool)
         tuple(1 if one else size for one, size in zip(shared, each, strict=True))
         for each in (sizes, address.shape or (1,))
     )
-    counts = target.new_full(shape, include_self, dtype=index_dtype(target._spec.device))
+    counts = target.new_zeros(shape, dtype=index_dtype(target._spec.device))
     put(counts, along(selection, dim, whole_slices=False, error=address.error), (index,), 1, accumulate=True)
-    return counts.clamp_min(1) if target._spec.shape else counts.clamp_min(1).view(())
+    return counts if target._spec.shape else counts.view(())
 
 
 def _average(name: str, target: Tensor, address: Address, index: Tensor, source: Tensor, include_self: bool) -> Tensor:
     dtype = target._spec.dtype
     if dtype is bool_:
         raise NotImplementedError(f'"mean" not implemented for {dtype}')
-    sums = reduce_at(name, target.to(compute_dtype(dtype), copy=True), address, index, source, "sum", include_self)
-    counts = _counts(target, address, index, include_self)
+    counts, old = _counts(target, address, index), target.to(compute_dtype(dtype))
+    start = old.clone() if include_self else choose(counts == 0, old, 0)
+    sums = reduce_at(name, start, address, index, source, "sum", True)
+    counts = counts + 1 if include_self else counts.clamp_min(1)
     means = sums / counts if is_inexact(dtype) else run(Tensor, "floor_divide", sums, counts, dtype=counts._spec.dtype)
     everything = Address(target._spec.shape, tuple(range(target.dim())), ((0, 0),))
     return write_at(name, target, everything, (counts.new_zeros(()),), means)

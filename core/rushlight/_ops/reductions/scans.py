@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
+from rushlight._autograd.graph import Gradients
 from rushlight._base.dtypes import DType, bool_
 from rushlight._define import differentiable, method, named, named_result, op
 from rushlight._define.arguments import as_dim, as_dtype
 from rushlight._dispatch.planning import plan_along
 from rushlight._dispatch.reducing import reduce
-from rushlight._dispatch.running import run_along
+from rushlight._dispatch.running import run_along, write
 from rushlight._ops.reductions.sums import accumulation_dtype, unreduced, widened
 from rushlight._ops.shapes.joining import cat
 from rushlight._tensor import Tensor
@@ -21,16 +23,22 @@ def _scan(kernel: str, input: Tensor, dim: int, dtype: DType) -> Tensor:
     return run_along(Tensor, kernel, input, as_dim(dim, len(input._spec.shape)), dtype)
 
 
+def _discounted_backward(
+    grad: Tensor, needed: Sequence[object], factors: Tensor, result: Tensor, dim: int
+) -> Gradients:
+    # The same sums, taken the other way.
+    reached = _discounted_suffix_sums(grad.flip(dim), factors.conj().roll(1, dim).flip(dim), dim).flip(dim)
+    steps = result._spec.shape[dim] - 1
+    products = reached.narrow(dim, 0, steps) * result.narrow(dim, 1, steps).conj()
+    return reached, cat([products, products.new_zeros(result.narrow(dim, 0, 1)._spec.shape)], dim)
+
+
+@differentiable("DiscountedSumsBackward0", jointly=("terms factors", _discounted_backward))
 def _discounted_suffix_sums(terms: Tensor, factors: Tensor, dim: int) -> Tensor:
-    """s[i] = terms[i] + factors[i] * s[i + 1], where `factors` is one shorter. Each step doubles the reach."""
-    size, reach = terms._spec.shape[dim], 1
-    while (rest := size - reach) > 0:
-        reached = terms.narrow(dim, 0, rest) + factors * terms.narrow(dim, reach, rest)
-        terms = cat([reached, terms.narrow(dim, rest, reach)], dim)
-        if rest > reach:
-            factors = factors.narrow(dim, 0, rest - reach) * factors.narrow(dim, reach, rest - reach)
-        reach *= 2
-    return terms
+    """s[i] = terms[i] + factors[i] * s[i + 1]. The last factor is not used."""
+    result = terms.new_empty(terms._spec.shape)
+    write("discounted_sums", *(each.transpose(dim, -1) for each in (result, terms, factors)))
+    return result
 
 
 def _products_before(input: Tensor, dim: int) -> Tensor:
@@ -51,8 +59,7 @@ def _cumprod_backward(grad: Tensor, input: Tensor, dim: int) -> Tensor:
         return grad
     grad = widened(grad)
     factors = input.to(grad._spec.dtype).conj()
-    later = factors.narrow(dim, 1, factors._spec.shape[dim] - 1)
-    return _products_before(factors, dim) * _discounted_suffix_sums(grad, later, dim)
+    return _products_before(factors, dim) * _discounted_suffix_sums(grad, factors.roll(-1, dim), dim)
 
 
 @op(out="sets dtype")
@@ -134,7 +141,7 @@ def _logcumsumexp_backward(grad: Tensor, input: Tensor, result: Tensor, dim: int
         return grad
     # The total only grows, so each factor is at most 1.
     totals, steps = widened(result).conj(), input._spec.shape[dim] - 1
-    factors = (totals.narrow(dim, 0, steps) - totals.narrow(dim, 1, steps)).exp()
+    factors = (totals - cat([totals.narrow(dim, 1, steps), totals.narrow(dim, steps, 1)], dim)).exp()
     return (input.conj() - totals).exp() * _discounted_suffix_sums(widened(grad), factors, dim)
 
 

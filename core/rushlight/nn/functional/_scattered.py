@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -12,16 +11,12 @@ from rushlight._dispatch.running import run, run_many
 from rushlight._ops.creation.allocation import index_dtype
 from rushlight._tensor import Tensor
 
-_SPARSE = 64  # elements of a channel for each point, above which reading them costs less than moving the channels last
-
 
 def interpolated(input: Tensor, places: Tensor, weights: Tensor) -> Tensor:
     """[batch, channels, points], by taps [batch, axes, taps, points] whose axes count from the last."""
     volume = (input if input.ndim == 5 else input.unsqueeze(2)).movedim(1, -1)
-    is_sparse = math.prod(input.shape[2:]) > _SPARSE * places.shape[-1] and not volume.is_contiguous()
-    if is_sparse or not (input.numel() and places.numel()):
+    if not (input.numel() and places.numel()):
         return _gathered(volume, places, weights)
-    volume = volume.contiguous()
     return _INTERPOLATE.record(run(Tensor, "interpolate", volume, places, weights), volume, places, weights)
 
 

@@ -76,6 +76,15 @@ KERNELS = (
         attributes={"largest": bool},
     ),
     Kernel(
+        "discounted_sums",
+        "x: T[n], factors: T[n] -> out: T[n]",
+        FLOATS | COMPLEXES,
+        "out[i] = x[i] + factors[i] * out[i + 1], and the last is that of x. The products and sums may be regrouped.",
+        ulps=32,
+        bound="fused",
+        expects={"factors": (-0.7, 0.7)},
+    ),
+    Kernel(
         "distances",
         "x: T[k], others: T[m,k] -> out: T[m]",
         FLOATS,
