@@ -57,6 +57,8 @@ CONVOLUTIONS = {
     "wide gaps": (1, 1, 5, 17, (1, 1, 5000), (1, 1, 3), (1, 1, 2), (0, 0, 1024), (1, 1, 1025)),
     "patches": (1, 2, 3, 24, (1, 96, 100), (1, 16, 16), (1, 16, 16), ZEROS, ONES),
     "one filter": (1, 1, 1, 1, (1, 130, 150), (1, 5, 5), ONES, (0, 2, 2), ONES),
+    "few filters": (1, 19, 6, 2, (1, 20, 21), (1, 3, 3), (1, 2, 1), (0, 1, 1), ONES),
+    "few channels": (1, 19, 3, 32, (1, 20, 21), (1, 4, 4), (1, 2, 2), (0, 1, 1), ONES),
     "volume": (1, 2, 5, 18, (13, 14, 15), (3, 3, 3), (2, 1, 1), (1, 2, 1), (1, 2, 1)),
 }
 
@@ -85,9 +87,9 @@ def test_convolutions(check, case, channels_last):
 
 
 @pytest.mark.parametrize("dtype", [np.float64, ml_dtypes.bfloat16])
-@pytest.mark.parametrize("case", ["stem", "several panels", "depthwise"])
+@pytest.mark.parametrize("case", ["stem", "several panels", "several blocks", "depthwise"])
 def test_convolutions_of_other_dtypes(check, case, dtype):
-    check_convolution(check, *CONVOLUTIONS[case], dtype=dtype)
+    check_convolution(check, *CONVOLUTIONS[case], dtype=dtype, channels_last=case == "stem")
 
 
 POOLS = {

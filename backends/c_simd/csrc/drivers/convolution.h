@@ -9,6 +9,8 @@
 
 enum { PANEL_BYTES = 64 << 10 }; // of a tile's responses
 
+static inline double filled_share(int64_t count, int64_t lanes) { return (double)count / round_up(count, lanes); }
+
 // Fills in all of plan->convolution but for its blocks, or returns false. The arguments are positions of operands.
 bool fit_convolution(Plan *plan, int source, int responses, int filters, bool transposed);
 

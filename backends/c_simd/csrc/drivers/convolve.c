@@ -71,10 +71,18 @@ static void sum_phases(Work *work, int dim) {
     }
     const Room *room = &work->room;
     const char *panel = work->filters.at, *bias = panel + term_count(conv) * conv->pitch;
-    Indirect product = {room->sums, room->patch, panel, bias, room->windows, room->taps};
+    Indirect product = {work->sums.at, room->patch, panel, bias, room->windows, room->taps};
     product.m = list_windows(room->windows, conv, &work->sums, work->phase);
     product.k = list_taps(room->taps, conv, &work->filters, work->phase, work->tile);
     multiply_indirectly(work->plan, product, work->sums.size[CHANNEL], work->pairs);
+}
+
+// Whether the sums can be made where they belong, as they often can if channels are last.
+static bool is_panel(const Plan *plan, const Box *out) {
+    const Convolution *conv = &plan->convolution;
+    int dim = conv->grouped ? GROUP_DIM : CHANNEL;
+    return !plan->operands[OUT].cast.steps && out->stride[dim] == conv->itemsize &&
+           out->size[dim] * conv->itemsize % conv->vector == 0 && (!conv->grouped || out->size[CHANNEL] == 1);
 }
 
 static void convolve_tiles(Launch *launch, int64_t first, int64_t last, char *scratch, bool pairs) {
@@ -98,9 +106,10 @@ static void convolve_tiles(Launch *launch, int64_t first, int64_t last, char *sc
             if (*work.room.block != block)
                 pack(plan, pairs ? &narrow : &plan->operands[FILTERS].cast, &groups, &own, o, panel);
             work.filters = panel_for(conv, panel, &own, SAMPLE);
-            work.sums = panel_for(conv, work.room.sums, &out, CHANNEL);
+            bool direct = is_panel(plan, &out);
+            work.sums = direct ? out : panel_for(conv, work.room.sums, &out, CHANNEL);
             sum_phases(&work, SAMPLE);
-            transfer_box(&plan->operands[OUT].cast, &out, &work.sums);
+            if (!direct) transfer_box(&plan->operands[OUT].cast, &out, &work.sums);
             panel += panel_bytes(conv);
         }
         *work.room.block = block;
@@ -139,8 +148,19 @@ static void run(Launch *launch) {
     run_tasks(launch, pairs ? convolve_in_pairs : convolve_singly, task_count(plan));
 }
 
+// Where the filters are too few to fill a vector, the samples can, as groups that have the same filters.
+static void group_samples(Plan *plan) {
+    Operand *out = &plan->operands[OUT], *source = &plan->operands[SOURCE];
+    int64_t lanes = plan->kernel->filtering->lanes, samples = out->size[0];
+    if (plan->batch > 1 || filled_share(samples, lanes) < 2 * filled_share(out->size[1], lanes)) return;
+    plan->dims[0] = (Dim){samples, {[OUT] = out->stride[0], [SOURCE] = source->stride[0]}};
+    plan->rank = 1, plan->batch = samples;
+    out->size[0] = source->size[0] = 1;
+}
+
 static void plan_either(Plan *plan, bool transposed) {
     Convolution *conv = &plan->convolution;
+    group_samples(plan);
     if (!fit_convolution(plan, SOURCE, OUT, FILTERS, transposed)) return;
     int64_t phases = 1, channels = conv->source.size[CHANNEL];
     for (int dim = DEPTH_DIM; dim < BOX_RANK; dim++) phases = min(phases * conv->axes[dim].divisor, MOST_PHASES);

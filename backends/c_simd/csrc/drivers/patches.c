@@ -14,8 +14,6 @@ static Box layout_of(const Plan *plan, int k, int outer) {
     return box;
 }
 
-static double filled_share(int64_t count, int64_t lanes) { return (double)count / round_up(count, lanes); }
-
 bool fit_convolution(Plan *plan, int source, int responses, int filters, bool transposed) {
     Convolution *conv = &plan->convolution;
     sort_dims(plan, 0);
