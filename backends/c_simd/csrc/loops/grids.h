@@ -3,7 +3,7 @@
 
 // For each way to choose a tap on every axis, of which the first varies fastest: where it is, or -1; and its weight.
 typedef struct {
-    Positions offsets[MOST_CORNERS];
+    Places offsets[MOST_CORNERS];
     Vec weights[MOST_CORNERS];
 } Corners;
 
@@ -12,7 +12,7 @@ INLINE T *taps_at(View table, int axis, int tap, int64_t point) { return (T *)sh
 // Returns how many there are.
 INLINE int find_corners(Corners *corners, const Grid *grid, int64_t first, int64_t n, int axes, int taps) {
     int count = 1;
-    corners->offsets[0] = (Positions){0}, corners->weights[0] = splat(1);
+    corners->offsets[0] = (Places){0}, corners->weights[0] = splat(1);
     UNROLL
     for (int axis = 0; axis < axes; axis++, count *= taps) {
         UNROLL
@@ -20,11 +20,11 @@ INLINE int find_corners(Corners *corners, const Grid *grid, int64_t first, int64
             Vec place = load_some(taps_at(grid->places, axis, tap, first), n);
             Vec weight = load_some(taps_at(grid->weights, axis, tap, first), n);
             Bits inside = (Bits)((place >= 0) & (place < (T)grid->sizes[axis]));
-            Positions offset =
-                __builtin_convertvector((Vec)((Bits)place & inside), Positions) * (Position)grid->strides[axis];
+            Places offset =
+                __builtin_convertvector((Vec)((Bits)place & inside), Places) * (Place)grid->strides[axis];
             for (int old = 0; old < count; old++) {
-                Positions before = corners->offsets[old];
-                corners->offsets[tap * count + old] = (before + offset) | (before < 0) | ~(Positions)inside;
+                Places before = corners->offsets[old];
+                corners->offsets[tap * count + old] = (before + offset) | (before < 0) | ~(Places)inside;
                 corners->weights[tap * count + old] = corners->weights[old] * weight;
             }
         }
@@ -62,7 +62,7 @@ INLINE void interpolate_some(const Grid *grid, int64_t first, int64_t n, int axe
             Vec sum = {0};
             UNROLL
             for (int k = 0; k < count; k++) {
-                Position at = corners.offsets[k][i];
+                Place at = corners.offsets[k][i];
                 sum = fused(load_some(at < 0 ? zeros : x + at + c, lanes), splat(corners.weights[k][i]), sum);
             }
             sums[i] = sum;
@@ -93,7 +93,7 @@ INLINE void differentiate_some(const Grid *grid, int64_t first, int64_t n, int a
         move((View){(char *)grads, VECTOR_BYTES, SIZE}, values_at(grid, first, c), n, lanes);
         for (int i = 0; i < n; i++)
             for (int k = 0; k < count; k++) {
-                Position at = corners.offsets[k][i];
+                Place at = corners.offsets[k][i];
                 if (at < 0) continue;
                 ((T *)&products[k])[i] += pull_back((T *)grid->x_grad + at + c, (const T *)grid->x + at + c, &grads[i],
                                                     corners.weights[k][i], lanes);

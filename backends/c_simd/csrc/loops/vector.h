@@ -221,11 +221,11 @@ INLINE Vec rough_inverse(Vec x) {
 #endif
 }
 
-typedef GLUE(GLUE(int, LANE_BITS), _t) Position;
-typedef Position Positions __attribute__((vector_size(VECTOR_BYTES)));
+typedef GLUE(GLUE(int, LANE_BITS), _t) Place;
+typedef Place Places __attribute__((vector_size(VECTOR_BYTES)));
 
 // The elements at some positions, and 0 for a negative one.
-INLINE Vec gathered(const T *x, Positions at) {
+INLINE Vec gathered(const T *x, Places at) {
 #if X86 == 512 && FOR_float32
     return _mm512_mask_i32gather_ps(splat(0), ~_mm512_movepi32_mask((__m512i)at), (__m512i)at, x, SIZE);
 #elif X86 == 256 && FOR_float32
