@@ -12,7 +12,7 @@ import rushlight as torch
 from rushlight import Tensor
 from rushlight._dispatch.transfer import extremes
 from rushlight.autograd.function import Function, once_differentiable
-from rushlight.distributions._gamma_draws import STEP, held_within, standard_gamma
+from rushlight.distributions._gamma_draws import STEP, held_within, in_blocks, standard_gamma
 
 
 def _fraction(x: Tensor, a: Tensor, b: Tensor, depth: int) -> Tensor:
@@ -59,7 +59,7 @@ class _Dirichlet(Function):
             return torch.zeros_like(grad), None
         rest = _others(x)
         grad = grad - grad.gather(-1, x.argmax(-1, keepdim=True))  # the elements' changes sum to 0
-        slope = relative_slope(x, rest, concentration, _others(concentration))
+        slope = in_blocks(relative_slope, x, rest, concentration, _others(concentration))
         return slope * (grad - (grad * x).sum(-1, keepdim=True)), None
 
 
