@@ -9,7 +9,11 @@
 #define GLUE_EXPANDED(a, b) a##b
 #define GLUE(a, b) GLUE_EXPANDED(a, b)
 
+#ifdef SANITIZE // at -Og, GCC cannot inline a function that was passed down through two others
+#define INLINE static inline
+#else
 #define INLINE static inline __attribute__((always_inline))
+#endif
 #define UNROLL _Pragma("GCC unroll 16")
 // Iterations are independent. That holds in place too, since each reads only the element that it writes.
 #define SIMD _Pragma("omp simd")
