@@ -166,6 +166,12 @@ def test_lstsq_finds_the_rank_at_any_scale(scale):
         assert result.solution.flatten().tolist() == pytest.approx([1, 0.5, 1, 0][: 2 * count])
 
 
+@pytest.mark.parametrize("rows", [[[2.0, 1], [1, 2]], [[1.0, 2], [2, 5]], [[4.0, -1], [-1, 2]], [[-3.0, 1], [1, -3]]])
+def test_small_eigenvectors_have_the_familiar_signs(oracle, rows):
+    expected = oracle.linalg.eigh(oracle.tensor(rows)).eigenvectors.flatten().tolist()
+    assert linalg.eigh(torch.tensor(rows)).eigenvectors.flatten().tolist() == pytest.approx(expected, abs=1e-6)
+
+
 def test_a_textbook_determinant_is_whole():
     assert linalg.det(torch.tensor([[1.0, 2], [3, 4]])).item() == -2
 

@@ -189,10 +189,14 @@ def test_qr(run, dtype, shape):
 
 
 @floats
-@pytest.mark.parametrize("n", [1, 2, 6, 15, 64, 98, 122, 400, 2048, 2187])
-def test_fourier_transforms(run, dtype, n):
-    real, k = numbers(37, n, dtype=dtype), n // 2 + 1
-    x = real + 1j * real[::-1]
+@pytest.mark.parametrize(
+    ("batch", "n"),
+    [(37, n) for n in (1, 2, 6, 15, 64, 67, 98, 122, 400, 2048, 2187)]
+    + [(1, n) for n in (128, 183, 2018, 44100, 10007)],
+)
+def test_fourier_transforms(run, dtype, batch, n):
+    real, k = numbers(batch, n, dtype=dtype), n // 2 + 1
+    x = real + 1j * real[:, ::-1]
     exact = x.astype(np.complex128)
     for name, given, expected, options in (
         ("fft", x, np.fft.fft(exact), {"inverse": False}),
@@ -203,4 +207,63 @@ def test_fourier_transforms(run, dtype, n):
         for laid_out in (given, np.asfortranarray(given), given.repeat(2, 1)[:, ::2]):
             out = np.empty_like(laid_out, dtype if name == "irfft" else x.dtype, shape=expected.shape)
             (got,) = run(name, [out], laid_out, **options)
-            assert abs(got - expected).max() <= 4 * np.finfo(dtype).eps * abs(expected).max()
+            assert abs(got - expected).max() <= 6 * np.finfo(dtype).eps * abs(expected).max()
+
+
+def awkward_matrices(m, n, dtype):
+    """Random, and then of each kind that has stalled an iteration or overflowed in one."""
+    a, k, limits = numbers(m, n), min(m, n), np.finfo(dtype)
+    grades = np.logspace(0, -30, n)
+    return np.array(
+        [
+            *(a, 0 * a, 0 * a + 1, np.eye(m, n), np.eye(m, n, 1), np.eye(m, n)[::-1], a[:, :1] * a[:1]),
+            *(a * grades, a * grades[::-1], a * (abs(a) > 1.8)),
+            np.eye(m, n, 1) + np.eye(m, n) * abs(np.arange(n) - k // 2),
+            *(a / (16 * (m + n)) * float(limits.max), a * float(limits.tiny) * 1e4),
+        ],
+        dtype,
+    )
+
+
+def assert_spectrum(left, values, right, a, expected):
+    eps, k = np.finfo(a.dtype).eps, values.shape[-1]
+    bound, peaks = (8 + 2 * max(a.shape[1:])) * eps, abs(expected).max(-1, keepdims=True)
+    left, values, right = (each.astype(float) for each in (left, values, right))
+    assert (abs(values - expected) <= bound * peaks).all()
+    assert (abs(left[..., :k] * values[:, None] @ right[:, :k] - a).max(-1) <= bound * peaks).all()
+    for vectors in (left.mT, right):
+        assert abs(vectors @ vectors.mT - np.eye(vectors.shape[-2])).max() <= bound
+
+
+@floats
+@pytest.mark.parametrize("n", [1, 2, 3, 17, 75])
+@pytest.mark.parametrize("upper", [False, True])
+def test_eigh(run, dtype, n, upper):
+    a = awkward_matrices(n, n, dtype)
+    a = a + a.mT
+    given = np.where(np.tri(n).T if upper else np.tri(n), a, np.nan)
+    values, vectors = run("eigh", [blank(a, len(a), n), blank(a)], given, upper=upper)
+    assert_spectrum(vectors, values, vectors.mT, a, np.linalg.eigvalsh(a.astype(float)))
+    assert (run("eigvalsh", [blank(values)], given, upper=upper)[0] == values).all()
+
+
+@floats
+@pytest.mark.parametrize(
+    ("m", "n"), [(1, 1), (1, 4), (2, 2), (3, 3), (5, 4), (4, 5), (9, 2), (60, 53), (130, 20), (50, 101)]
+)
+def test_svd(run, dtype, m, n):
+    a, k = awkward_matrices(m, n, dtype), min(m, n)
+    for p, q in {(k, k), (m, n)}:
+        u, s, vh = run("svd", [blank(a, len(a), *shape) for shape in ((m, p), (k,), (q, n))], a, k=k, p=p, q=q)
+        assert_spectrum(u, s, vh, a, np.linalg.svdvals(a.astype(float)))
+    assert (run("svdvals", [blank(s)], a, k=k)[0] == s).all()
+
+
+@pytest.mark.parametrize("value", [np.nan, np.inf])
+def test_a_matrix_that_is_not_finite_has_no_spectrum(run, value):
+    a = numbers(2, 20, 20)
+    a[0, 19, 3] = value
+    values = blank(a, 2, 20)
+    for result in run("eigh", [values, a], a, upper=False) + run("svd", [a, values, a], a, k=20, p=20, q=20):
+        assert np.isnan(result[0]).all()
+        assert np.isfinite(result[1]).all()

@@ -24,6 +24,10 @@ typedef struct {
     void (*substitute)(View lower, View x, int64_t n, int64_t k, bool unit);
 } Leaves;
 
+typedef struct {
+    double cos, sin;
+} Rotation;
+
 struct Algebra {
     Kernel product;
     int lanes;
@@ -35,7 +39,12 @@ struct Algebra {
     // vector, which starts with 1. Returns tau.
     double (*householder)(void *x, int64_t n);
     void (*reflect)(View rows, int64_t count, const void *vector, int64_t n, double tau);
+    // Rotation i mixes rows i and i + 1, whose n elements are padded to whole cache lines.
+    void (*rotate)(View rows, int64_t n, const Rotation *rotations, int64_t count);
+    double (*peak)(View rows, int64_t count, int64_t n); // the largest magnitude, or NaN if there is one
 };
+
+Driver plan_spectrum;
 
 static inline double read_real(const char *at, int64_t size) {
     return size == sizeof(float) ? *(const float *)at : *(const double *)at;

@@ -4,7 +4,21 @@
 
 #include "kernel.h"
 
-enum { LARGEST_RADIX = 61 };
+enum { LARGEST_RADIX = 61, MOST_RADICES = 32 };
+
+// A signal of n elements as a matrix, which has either that many or at least 2n - 1, and no more rows than columns.
+typedef struct {
+    int64_t n, rows, cols;
+    uint8_t radices[2][MOST_RADICES]; // of the rows, and of the columns
+} Folding;
+
+// For one dense signal, with room for its matrix. The scratch holds two elements for each column, and a second matrix.
+typedef struct {
+    int64_t (*table_bytes)(const Folding *folding);
+    void (*fill_tables)(const Folding *folding, void *tables, void *scratch);
+    void (*transform)(const Folding *folding, void *tables, void *signal, void *scratch, bool inverse);
+    void (*mirror)(void *signal, int64_t n);
+} SignalLoops;
 
 // `roots` are the complex numbers exp(-2 pi i j / order), for each j below an order that the length divides.
 struct Fourier {
@@ -20,4 +34,5 @@ struct Fourier {
     // Between elements and dense rows of `count` complex numbers.
     void (*unzip)(void *elements, View rows, int64_t n, int64_t count);
     void (*zip)(View rows, const void *elements, int64_t n, int64_t count);
+    SignalLoops signal;
 };

@@ -3,6 +3,7 @@
 
 #include <stdatomic.h>
 
+#include "fourier.h"
 #include "kernel.h"
 #include "windows.h"
 
@@ -109,7 +110,8 @@ struct Plan {
         struct {
             DType real;
             int64_t order, length; // of the signal, and of the complex transform that serves for it
-            uint8_t radices[32];
+            uint8_t radices[MOST_RADICES];
+            Folding folding; // instead, if signals are taken one at a time
         } fourier;
         Convolution convolution;
         struct {

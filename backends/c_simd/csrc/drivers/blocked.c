@@ -17,11 +17,12 @@ static void run_in_turn(Launch *launch) {
 
 static void run_side_by_side(Launch *launch) { run_tasks(launch, launch->plan->algebra.task, launch->plan->tiles); }
 
-void share_matrices(Plan *plan, Task *task, int64_t bytes, double cycles, bool multiplies) {
-    bool in_turn = plan->algebra.in_turn = multiplies && (plan->tiles == 1 || cycles > CYCLES_ALONE);
+void share_matrices(Plan *plan, Task *task, int64_t bytes, double cycles, Makeup makeup) {
+    bool in_turn = plan->algebra.in_turn =
+        plan->tiles == 1 ? makeup != NO_PRODUCTS : makeup == MOSTLY_PRODUCTS && cycles > CYCLES_ALONE;
     plan->algebra.task = task;
     plan->shared_bytes = in_turn ? bytes : 0;
-    plan->scratch_bytes = (in_turn ? 0 : bytes) + (multiplies ? PRODUCT_BYTES : 0);
+    plan->scratch_bytes = (in_turn ? 0 : bytes) + (makeup == NO_PRODUCTS ? 0 : PRODUCT_BYTES);
     plan->max_threads = in_turn ? 0 : plan->tiles;
     plan->cycles = plan->tiles * cycles;
     plan->run = in_turn ? run_in_turn : run_side_by_side;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "algebra.h"
+#include "arena.h"
 #include "plan.h"
 
 // Who works on a matrix: several threads, or one while the others have matrices of their own.
@@ -21,6 +22,12 @@ static inline View matrix_view(const Tile *tile, int k) {
     return (View){tile->at[k], tile->plan->operands[k].stride[0], tile->plan->operands[k].stride[1]};
 }
 
+// Each row is whole cache lines, unless there are so many short ones that it would waste memory.
+static inline View reserve_rows(Arena *arena, int64_t rows, int64_t cols, int64_t size) {
+    int64_t pitch = rows > 4096 && cols * size < 4 * CACHE_LINE ? cols * size : padded_row(cols, size);
+    return (View){reserve(arena, rows * pitch), pitch, size};
+}
+
 // An upper triangle is a lower one when both it and the rows that it solves for are read backwards.
 static inline void turn_over(View *triangle, View *x, int64_t n) {
     *triangle = (View){shifted(*triangle, n - 1, n - 1).at, -triangle->row, -triangle->col};
@@ -36,8 +43,11 @@ void subtract_product(const Team *team, View c, View a, View b, int64_t m, int64
 
 // drivers/blocked.c
 
+// How much of the work on a matrix is in products, which threads can share.
+typedef enum { NO_PRODUCTS, SOME_PRODUCTS, MOSTLY_PRODUCTS } Makeup;
+
 // Gives the plan a task that factorises the matrices of some tiles, and needs `bytes` before the team's scratch.
-void share_matrices(Plan *plan, Task *task, int64_t bytes, double cycles, bool multiplies);
+void share_matrices(Plan *plan, Task *task, int64_t bytes, double cycles, Makeup makeup);
 
 // The triangle may have any strides.
 void blocked_substitute(const Team *team, View triangle, View x, int64_t n, int64_t k, bool upper, bool unit);

@@ -1,9 +1,10 @@
-// Fourier transforms of a batch, a vector's worth of signals at a time. It declines a length with a large prime factor,
-// and signals so few or so long that the lanes would stay empty or overflow the cache.
-#include "fourier.h"
+// Fourier transforms: a vector's worth of signals at a time, or else one by one, if a length has a large prime factor
+// or the signals are so few or so long that the lanes would stay empty or overflow the cache.
+#include <math.h>
+
 #include "plan.h"
 
-enum { LARGEST_BUFFER = 4 << 20 };
+enum { LARGEST_BUFFER = 2 << 20, SHORTEST_FOLDED = 128 };
 
 static int64_t real_size(const Plan *plan) { return ITEMSIZE[plan->fourier.real]; }
 static int64_t vector_bytes(const Plan *plan) { return plan->kernel->fourier->lanes * real_size(plan); }
@@ -57,6 +58,34 @@ static void run(Launch *launch) {
     run_tasks(launch, transform_tiles, launch->plan->tiles);
 }
 
+static int64_t matrix_bytes(const Plan *plan) {
+    return round_up(2 * plan->fourier.folding.rows * plan->fourier.folding.cols * real_size(plan), CACHE_LINE);
+}
+
+// Reals are transformed as complex numbers.
+static void transform_signals(Launch *launch, int64_t first, int64_t last, char *scratch) {
+    const Plan *plan = launch->plan;
+    const SignalLoops *loops = &plan->kernel->fourier->signal;
+    const Operand *out = &plan->operands[0], *x = &plan->operands[1];
+    DType type = is_complex(x->dtype) ? x->dtype : out->dtype;
+    Cast widen = make_cast(plan->loops, x->dtype, type, type), narrow = make_cast(plan->loops, type, type, out->dtype);
+    bool to_reals = !is_complex(out->dtype);
+    View signal = {scratch, 0, ITEMSIZE[type]};
+    Tile tile;
+    for (seek_tile(&tile, launch, first, last); tile.remaining; next_tile(&tile)) {
+        transfer(&widen, signal, (View){tile.at[1], 0, x->stride[0]}, 1, x->size[0]);
+        if (to_reals) loops->mirror(signal.at, out->size[0]);
+        loops->transform(&plan->fourier.folding, launch->shared, signal.at, scratch + matrix_bytes(plan),
+                         to_reals || plan->attributes[0]);
+        transfer(&narrow, (View){tile.at[0], 0, out->stride[0]}, signal, 1, out->size[0]);
+    }
+}
+
+static void run_folded(Launch *launch) {
+    launch->plan->kernel->fourier->signal.fill_tables(&launch->plan->fourier.folding, launch->shared, launch->scratch);
+    run_tasks(launch, transform_signals, launch->plan->tiles);
+}
+
 // Returns their sum, which measures the work for each element, or -1. A lone 2 comes first, where its loop is longest.
 static int choose_radices(uint8_t *radices, int64_t n) {
     int sum = 0;
@@ -67,20 +96,44 @@ static int choose_radices(uint8_t *radices, int64_t n) {
     return n == 1 ? sum : -1;
 }
 
+// The shortest length from n on that is 4, 5 or 6 times a power of two.
+static int64_t convenient_length(int64_t n) {
+    int64_t unit = 1;
+    while (8 * unit < n) unit *= 2;
+    int64_t multiple = max(ceil_div(n, unit), 4);
+    return (multiple + (multiple == 7)) * unit;
+}
+
+static void plan_folded(Plan *plan, int64_t n, bool smooth) {
+    int64_t length = smooth ? n : convenient_length(2 * n - 1), rows = sqrt(length);
+    while (length % rows) rows--;
+    Folding *folding = &plan->fourier.folding;
+    *folding = (Folding){n, rows, length / rows};
+    int work = choose_radices(folding->radices[0], rows) + choose_radices(folding->radices[1], folding->cols);
+    set_tiles(plan, 1, 1);
+    plan->shared_bytes = plan->kernel->fourier->signal.table_bytes(folding);
+    plan->scratch_bytes = 2 * matrix_bytes(plan) + round_up(4 * folding->cols * vector_bytes(plan), CACHE_LINE);
+    plan->cycles = (double)plan->tiles * length * (work + 32) * (smooth ? 1 : 2) / plan->kernel->fourier->lanes;
+    plan->run = run_folded;
+}
+
 static void plan_transform(Plan *plan, int64_t order, int64_t length) {
     int64_t lanes = plan->kernel->fourier->lanes;
     DType type = plan->kernel->types[0];
     plan->fourier.real = is_complex(type) ? part_type(type) : type;
     plan->fourier.order = order, plan->fourier.length = length;
-    if (plan->operands[0].cast.steps || plan->operands[1].cast.steps ||
-        length > LARGEST_BUFFER / 2 / vector_bytes(plan))
-        return;
+    if (plan->operands[0].cast.steps || plan->operands[1].cast.steps || order > INT32_MAX) return;
     sort_dims(plan, 0);
     merge_dims(plan);
     for (int d = 1; d < plan->rank; d++)
         if (plan->dims[0].size < lanes / 2 && plan->dims[d].size > plan->dims[0].size) move_dim(plan, d, 0);
     int work = choose_radices(plan->fourier.radices, length);
-    if (work < 0 || plan->dims[0].size < lanes / 4) return;
+    bool fills_lanes = plan->dims[0].size >= (length < order ? lanes / 4 : lanes / 2) + 1 || order < SHORTEST_FOLDED;
+    if (work < 0 || !fills_lanes || 2 * length * vector_bytes(plan) > LARGEST_BUFFER) {
+        plan_folded(plan, order, work >= 0);
+        plan->max_threads = plan->tiles;
+        return;
+    }
     set_tiles(plan, 1, lanes);
     plan->shared_bytes = round_up(2 * order * real_size(plan), CACHE_LINE);
     plan->scratch_bytes = 2 * round_up(2 * (length + 1) * vector_bytes(plan), CACHE_LINE);

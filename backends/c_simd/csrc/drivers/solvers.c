@@ -17,27 +17,27 @@ typedef struct Work {
 
 static int64_t lanes_of(const Work *work) { return work->interleaved ? algebra_of(&work->team)->lanes : 1; }
 
-static View reserve(Work *work, char *room, int64_t rows, int64_t cols) {
+static View reserve_matrix(Arena *arena, const Work *work, int64_t rows, int64_t cols) {
     int64_t item = lanes_of(work) * work->size;
-    View view = {room ? room + work->bytes : NULL, work->interleaved ? cols * item : padded_row(cols, item), item};
-    work->bytes += round_up(rows * view.row, CACHE_LINE);
-    return view;
+    return work->interleaved ? dense(reserve(arena, rows * cols * item), cols, item)
+                             : reserve_rows(arena, rows, cols, item);
 }
 
-// Without `room`, it only counts the bytes.
 static Work lay_out(Launch *launch, char *room) {
     const Plan *plan = launch->plan;
     const Operand *a = &plan->operands[plan->outputs];
     Work work = {team_of(launch, NULL), .m = a->size[0], .n = a->size[1], .k = a[1].size[1],
                  .size = ITEMSIZE[a->dtype]};
     if (plan->algebra.interleaved) work.interleaved = &plan->kernel->algebra->interleaved;
+    Arena arena = {room};
     bool pivots = plan->algebra.pivots;
-    if (work.interleaved || pivots || !work.k) work.a = reserve(&work, room, work.m, work.n);
-    if (work.k) work.b = reserve(&work, room, work.n, work.k);
-    if (pivots) work.swaps = (int32_t *)reserve(&work, room, 1, min(work.m, work.n)).at;
+    if (work.interleaved || pivots || !work.k) work.a = reserve_matrix(&arena, &work, work.m, work.n);
+    if (work.k) work.b = reserve_matrix(&arena, &work, work.n, work.k);
+    if (pivots) work.swaps = reserve(&arena, min(work.m, work.n) * lanes_of(&work) * sizeof(int32_t));
     if (pivots && !work.interleaved)
-        work.panel = reserve(&work, room, min(work.n, LEAF), work.m + CACHE_LINE / work.size);
-    if (room) work.team.scratch = room + work.bytes;
+        work.panel = reserve_matrix(&arena, &work, min(work.n, LEAF), work.m + CACHE_LINE / work.size);
+    work.team.scratch = reserve(&arena, 0);
+    work.bytes = arena.bytes;
     return work;
 }
 
@@ -199,7 +199,7 @@ static void plan_routine(Plan *plan, void (*routine)(const Work *), bool pivots)
            steps = routine == solve_triangular ? (double)n * n * k / 2 : elements * min(m, n) / 3;
     double cycles = interleaved ? steps + 8 * elements + 200 : (steps / 2 + 4 * elements) / lanes + 100 * n;
     share_matrices(plan, process_tiles, lay_out(&(Launch){.plan = plan}, NULL).bytes, cycles,
-                   !interleaved && min(m, n) > LEAF);
+                   !interleaved && min(m, n) > LEAF ? MOSTLY_PRODUCTS : NO_PRODUCTS);
 }
 
 void plan_solve(Plan *plan) { plan_routine(plan, solve, true); }

@@ -14,7 +14,13 @@ typedef struct {
     Vec re, im;
 } Phasors;
 
-// From angles of at most an eighth of a turn, which lose nothing to the rounding of pi.
+// From an angle of at most an eighth of a turn, which loses nothing to the rounding of pi.
+static Complex128 unit_root(int64_t j, int64_t order) {
+    int64_t turns = (4 * j + order / 2) / order;
+    double angle = M_PI_2 * (4 * j - turns * order) / order, c = cos(angle), s = sin(angle);
+    return (Complex128[]){{c, -s}, {-s, -c}, {-c, s}, {s, c}}[turns % 4];
+}
+
 static void fill_roots(void *table, int64_t order) {
     Root *roots = table;
     for (int64_t j = 0, quarter = order / 4; j < order; j++) {
@@ -25,9 +31,8 @@ static void fill_roots(void *table, int64_t order) {
         } else if (order % 4 == 0 && 2 * j > quarter) {
             roots[j] = (Root){-roots[quarter - j].im, -roots[quarter - j].re};
         } else {
-            int64_t turns = (4 * j + order / 2) / order;
-            double angle = M_PI_2 * (4 * j - turns * order) / order, c = cos(angle), s = sin(angle);
-            roots[j] = turns == 0 ? (Root){c, -s} : turns == 1 ? (Root){-s, -c} : (Root){-c, s};
+            Complex128 w = unit_root(j, order);
+            roots[j] = (Root){w.re, w.im};
         }
     }
 }
@@ -176,5 +181,3 @@ static void zip_rows(View rows, const void *elements, int64_t n, int64_t count) 
         if (2 * count > LANES) store_part(rows.at + VECTOR_BYTES, high, 2 * count - LANES);
     }
 }
-
-static const Fourier FOURIER = {LANES, fill_roots, transform, untangle, mirror, unzip_rows, zip_rows};

@@ -35,7 +35,7 @@
 #include "loops/pooling.h"
 #include "loops/leaves.h"
 #include "loops/reflections.h"
-#include "loops/butterflies.h"
+#include "loops/folding.h"
 #endif
 #if IS_FLOAT || FOR_int32
 #include "loops/resampling.h"
@@ -198,7 +198,7 @@ static const Algebra ALGEBRA = {
     LANES,
     {interleaved_lu, interleaved_exchange, interleaved_cholesky, interleaved_substitute},
     {leaf_lu, leaf_cholesky, leaf_substitute},
-    swap_rows, scale_row, householder, reflect,
+    swap_rows, scale_row, householder, reflect, rotate_rows, largest_magnitude,
 };
 #endif
 
@@ -313,6 +313,10 @@ static const Kernel kernels[] = {
     FACTORISE(lu, plan_lu, 3, INT64, INT64, "mn", "k", "", "mn")
     FACTORISE(qr, plan_qr, 2, DTYPE, DTYPE, "mp", "pn", "mn")
     FACTORISE(geqrf, plan_qr, 2, DTYPE, DTYPE, "mn", "k", "mn")
+    FACTORISE(svd, plan_spectrum, 3, DTYPE, DTYPE, "mp", "k", "qn", "mn")
+    FACTORISE(svdvals, plan_spectrum, 1, DTYPE, DTYPE, "k", "mn")
+    {"eigh", plan_spectrum, {"n", "nn", "nn"}, {DTYPE, DTYPE, DTYPE}, 1, {"upper"}, .algebra = &ALGEBRA, .outputs = 2},
+    {"eigvalsh", plan_spectrum, {"n", "nn"}, {DTYPE, DTYPE}, 1, {"upper"}, .algebra = &ALGEBRA},
     {"solve_triangular", plan_solve_triangular, {"nk", "nn", "nk"}, {DTYPE, DTYPE, DTYPE}, 1, {"upper", "unit"},
      .algebra = &ALGEBRA},
     {"fft", plan_fft, {"n", "n"}, {COMPLEX, COMPLEX}, 1, {"inverse"}, .fourier = &FOURIER},

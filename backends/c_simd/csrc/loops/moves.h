@@ -1,4 +1,6 @@
 // Loops that only move elements: strided copies and transposes.
+#pragma once
+
 #include "loops/vector.h"
 
 // A transpose works on squares of 16-byte rows, because wider vectors shuffle fastest within such groups.
