@@ -81,3 +81,18 @@ def test_running_extremes(check, largest):
     x = np.round(normal(40, 500) * 2)
     x[3, 100] = x[3, 300] = np.nan
     check("running_extreme", [x, np.empty(x.shape, np.int64)], x, largest=largest, tolerance=0)
+
+
+@pytest.mark.parametrize("width", [1, 83])
+@pytest.mark.parametrize("arrange", [np.sort, np.asarray])
+def test_sparse_entries(check, width, arrange):
+    random = np.random.default_rng(0)
+    entries = arrange(random.integers(0, 97, 9000)), random.integers(0, 50, 9000), normal(50, width)
+    check("sparse_matmul", [normal(101, width)], *entries, normal(9000), m=101)
+    check("sparse_max", [normal(101, width), np.empty((101, width), np.int64)], *entries, m=101)
+
+
+@pytest.mark.parametrize("order", LAYOUTS.values())
+def test_flip(check, order):
+    x = normal(5, 70, 301, order=order)
+    check("flip", [x], x, tolerance=0)
