@@ -55,7 +55,7 @@ class Least(Backend):
         assert call.fresh in (True, False)
         assert len(call.input_dtypes) == len(call.inputs)
         assert call.outputs[0].numel == math.prod(call.outputs[0].shape)
-        assert call.outputs[0].device.type == "least"
+        assert call.outputs[0].device.type == "first_least"
         assert call.dtype in self.dtypes
         lookup = name in ("take", "put") and call.uniform
         if not (name == "copy" or lookup or (name in UFUNCS and call.uniform and call.contiguous)):
@@ -90,7 +90,7 @@ def rushlight_backend():
     return Least
 
 
-@pytest.mark.parametrize(("device", "backend"), [("least", rushlight_backend()), ("adapted", Adapted)])
+@pytest.mark.parametrize(("device", "backend"), [("first_least", rushlight_backend()), ("adapted", Adapted)])
 def test_a_model_trains(device, backend):
     def trained(device):
         torch.manual_seed(0)
