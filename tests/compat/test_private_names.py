@@ -155,6 +155,15 @@ def test_a_mode_can_skip_initialisation(agrees):
     agrees(program)
 
 
+def test_the_older_questions_about_autocast(agrees):
+    def program(torch):
+        with torch.autocast("cpu", torch.half):
+            inside = torch.is_autocast_cpu_enabled(), torch._C._is_any_autocast_enabled()
+            return inside, str(torch.get_autocast_cpu_dtype())
+
+    agrees(program)
+
+
 def test_a_subclass_can_be_left(agrees):
     def program(torch):
         marked = torch.ones(2).as_subclass(type("Marked", (torch.Tensor,), {}))

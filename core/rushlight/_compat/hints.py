@@ -58,6 +58,7 @@ _NAMES: dict[Callable[..., Any], dict[str, str]] = {
         ".cuda.nvtx": "mark range_end range_pop range_push range_start",
         ".export": "register_dataclass",
         ".fx._pytree": "register_pytree_flatten_spec",
+        ".utils.hooks": "warn_if_has_hooks",
         ".jit": "enable_onednn_fusion set_fusion_strategy",
         ".onnx": "register_custom_op_symbolic unregister_custom_op_symbolic",
     },

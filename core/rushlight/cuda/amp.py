@@ -5,10 +5,10 @@ from __future__ import annotations
 import functools
 from typing import Any
 
-from rushlight import amp
+from rushlight import amp, cuda
 from rushlight._base.dtypes import DType
 
-__all__ = ["GradScaler", "autocast", "custom_bwd", "custom_fwd"]
+__all__ = ["GradScaler", "amp_definitely_not_available", "autocast", "custom_bwd", "custom_fwd"]
 
 custom_fwd = functools.partial(amp.custom_fwd, device_type="cuda")
 custom_bwd = functools.partial(amp.custom_bwd, device_type="cuda")
@@ -26,3 +26,8 @@ class GradScaler(amp.GradScaler):
 
     def __init__(self, *arguments: Any, **keywords: Any) -> None:
         super().__init__("cuda", *arguments, **keywords)
+
+
+def amp_definitely_not_available() -> bool:
+    """Whether there is no GPU."""
+    return not cuda.is_available()

@@ -6,6 +6,7 @@ Only the names in its `__all__` count.
 from rushlight._compat.answers._top import (
     absent_types,
     assertions,
+    casting,
     control_flow,
     devices,
     files,
@@ -14,7 +15,7 @@ from rushlight._compat.answers._top import (
     symbols,
 )
 
-_FAMILIES = absent_types, assertions, control_flow, devices, files, for_each, operators, symbols
+_FAMILIES = absent_types, assertions, casting, control_flow, devices, files, for_each, operators, symbols
 _ANSWERS = {name: getattr(family, name) for family in _FAMILIES for name in family.__all__}
 
 globals().update(_ANSWERS)

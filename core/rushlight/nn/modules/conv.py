@@ -209,8 +209,12 @@ class _ConvTransposeNd(_ConvNd):
             )
         return extra
 
+    def _output_padding(self, input: Tensor, output_size: Sequence[int] | None, *settings: Any, **named: Any) -> Any:
+        """Subclasses call this with their own settings, which it has no need of."""
+        return self.output_padding if output_size is None else self._padding_for(input, output_size)
+
     def forward(self, input: Tensor, output_size: Sequence[int] | None = None) -> Tensor:
-        extra = self.output_padding if output_size is None else self._padding_for(input, output_size)
+        extra = self._output_padding(input, output_size)
         return _TRANSPOSED[self._rank](
             input, self.weight, self.bias, self.stride, self.padding, extra, self.groups, self.dilation
         )

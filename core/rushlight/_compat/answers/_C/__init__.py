@@ -8,7 +8,11 @@ from rushlight._base.scopes import Scope, Undo
 from rushlight._compat.answers._C._functorch import get_interpreter_stack
 from rushlight._tensor import Tensor as TensorBase
 from rushlight._tensor import modes
+from rushlight.amp import _casting
 from rushlight.overrides import TorchFunctionMode, _get_current_function_mode_stack
+from rushlight.overrides import has_torch_function as _has_torch_function
+from rushlight.overrides import has_torch_function_unary as _has_torch_function_unary
+from rushlight.overrides import has_torch_function_variadic as _has_torch_function_variadic
 
 __all__ = [
     "DisableTorchFunction",
@@ -21,7 +25,11 @@ __all__ = [
     "_get_default_device",
     "_get_privateuse1_backend_name",
     "_get_tracing_state",
+    "_has_torch_function",
+    "_has_torch_function_unary",
+    "_has_torch_function_variadic",
     "_is_alias_of",
+    "_is_any_autocast_enabled",
     "_is_torch_function_enabled",
     "_is_torch_function_mode_enabled",
     "_len_torch_dispatch_stack",
@@ -85,3 +93,7 @@ def _is_alias_of(self: TensorBase, other: TensorBase) -> bool:
 
 def _are_functorch_transforms_active() -> bool:
     return bool(get_interpreter_stack())
+
+
+def _is_any_autocast_enabled() -> bool:
+    return bool(_casting.state.enabled)
