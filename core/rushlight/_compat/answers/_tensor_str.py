@@ -43,7 +43,7 @@ def _add_suffixes(tensor_str: str, suffixes: Sequence[str], indent: int, force_n
 
 
 def _str(self: Tensor, *, tensor_contents: str | None = None) -> str:
-    return printing.__repr__(self, tensor_contents=tensor_contents)
+    return printing.text_of(self, "tensor" if type(self) is Tensor else type(self).__name__, tensor_contents)
 
 
 _str_intern = _str

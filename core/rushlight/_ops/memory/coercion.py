@@ -48,8 +48,7 @@ def asarray(
     if isinstance(obj, Tensor):
         shared = obj
     elif isinstance(obj, StorageView):
-        # A slice of a mapped file may start anywhere, and could then be viewed as no wider dtype.
-        aligned = obj if copy is False or not obj.data_ptr() % 8 else obj.clone()
+        aligned = obj if copy is False else obj._aligned()
         shared = flat_tensor(aligned._storage, obj._dtype if dtype is None else as_dtype(dtype))
     elif isinstance(obj, np.ndarray):
         shared = from_numpy(obj)

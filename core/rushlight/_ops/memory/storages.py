@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import functools
 import importlib
 import os
 from collections.abc import Iterator, Sequence
-from typing import Any, Literal, Self
+from typing import Any, Literal, Self, cast
 
 import numpy as np
 
@@ -19,9 +20,12 @@ from rushlight._dispatch.transfer import address
 from rushlight._ops.creation.allocation import empty
 from rushlight._ops.creation.data import tensor
 from rushlight._ops.memory.exchange import from_numpy
+from rushlight._ops.memory.file_windows import FileWindow, private_window
 from rushlight._tensor import Tensor
 from rushlight.plugin._call import contiguous_spec
 from rushlight.plugin._device import Device, DeviceLike
+
+_WIDEST = 8  # of the alignments that elements need
 
 
 def flat_tensor(storage: Storage, dtype: DType) -> Tensor:
@@ -48,6 +52,10 @@ class StorageView:
         view = object.__new__(cls)
         view._storage, view._dtype = flipped(storage, flip_of(storage)), dtype
         return view
+
+    def _aligned(self) -> Self:
+        """Itself or a copy, which can be viewed as any dtype. A slice of a mapped file may start anywhere."""
+        return self.clone() if self.data_ptr() % _WIDEST else self
 
     def _flat(self) -> Tensor:
         return flat_tensor(self._storage, self._dtype)
@@ -173,6 +181,8 @@ class UntypedStorage(StorageView):
 
     __module__ = "rushlight"
 
+    _window = cast("FileWindow | None", None)
+
     def __init__(self, data: int | Sequence[int] = 0, /, *, device: DeviceLike | None = None) -> None:
         super().__init__(data, uint8, device)
 
@@ -181,8 +191,37 @@ class UntypedStorage(StorageView):
         """The first bytes of a file, mapped into memory. Writes reach the file only if it is `shared`."""
         if not nbytes:
             return cls()
-        mode: Literal["r+", "w+", "c"] = ("r+" if os.path.exists(filename) else "w+") if shared else "c"
+        if not shared:
+            return cls._of_window(private_window(filename, as_int(nbytes)))
+        mode: Literal["r+", "w+"] = "r+" if os.path.exists(filename) else "w+"
         return cls._over(from_numpy(np.memmap(filename, np.uint8, mode, shape=as_int(nbytes)))._storage, uint8)
+
+    @classmethod
+    def _of_window(cls, window: FileWindow) -> Self:
+        view = object.__new__(cls)
+        view._window, view._dtype = window, uint8
+        return view
+
+    @functools.cached_property
+    def _storage(self) -> Storage:  # type: ignore[override]
+        """That of a window is made only when it is needed, after which the window has no more say."""
+        window, self._window = self._window, None
+        assert window
+        return from_numpy(window.exposed())._storage
+
+    def __getitem__(self, index: int | slice) -> Any:
+        if self._window and isinstance(index, slice) and (span := self._window.span[index]) and span.step == 1:
+            return self._of_window(FileWindow(self._window.mapping, span))
+        return super().__getitem__(index)
+
+    def _aligned(self) -> Self:
+        if self._window and self._window.span.start % _WIDEST:
+            return self._over(from_numpy(self._window.copied())._storage, uint8)
+        return super()._aligned()
+
+    def untyped(self) -> UntypedStorage:
+        """The storage itself."""
+        return self
 
 
 class TypedStorage(StorageView):
