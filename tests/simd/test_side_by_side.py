@@ -29,7 +29,7 @@ def check(launch, native):
 
 
 @pytest.mark.parametrize("order", LAYOUTS.values(), ids=LAYOUTS)
-@pytest.mark.parametrize("n", [21, 200])
+@pytest.mark.parametrize("n", [21, 100, 200])
 def test_softmax_and_layer_norm(check, order, n):
     x = normal(3, 8000 // n * 3 + 1, n, order=order)
     spoilt = x.copy("K")
@@ -57,6 +57,9 @@ def test_distances(check, order):
     x, others = normal(150, 70), normal(43, 70)
     x[3, 5] = others[7, 69] = np.nan
     check("distances", [normal(43, 150).T], x, np.broadcast_to(others, (150, 43, 70)), order=order)
+    if order:
+        shared = np.broadcast_to(normal(90, 70), (150, 90, 70))
+        check("distances_backward", [x], normal(150, 70), normal(150, 90), shared, order=order)
 
 
 @pytest.mark.parametrize(("channels", "axes", "taps"), [(1, 2, 2), (3, 2, 2), (4, 2, 4), (19, 2, 2), (5, 3, 2)])

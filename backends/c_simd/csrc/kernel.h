@@ -105,8 +105,9 @@ typedef struct {
     const int64_t *attributes;
 } Columns;
 
-// The longest rows for which `across` stands in for `run`: if they must be transposed, and if they need not.
-enum { NARROW_ROW = 48, LONGEST_INTERLEAVED = 256 };
+// The longest rows for which `across` stands in for `run`: if they must be transposed, for softmax and for the norms,
+// whose rows have longer pauses; and if they need not.
+enum { NARROW_SOFTMAX = 56, NARROW_NORM = 128, LONGEST_INTERLEAVED = 256 };
 
 typedef struct {
     void (*run)(const Row *row);
@@ -116,9 +117,10 @@ typedef struct {
     void (*run_part)(const Row *row, int part, int parts);
     void (*across)(const Columns *columns); // optional
     int tables;                             // how many of the last inputs are those, for `across`
+    int narrow;                             // its NARROW_ length
 } RowLoop;
 
-enum { MOST_CORNERS = 27, FEW_CHANNELS = 4 };
+enum { MOST_CORNERS = 27 };
 
 // Some points in a volume, whose axes count from the width. Backward, it is dense, and its channels are last.
 typedef struct {
@@ -197,12 +199,13 @@ typedef struct {
 
 enum { MOST_CHANNELS = 256 };
 
-// Rows of batch normalisation's operands, `pitch` elements apart. They are all of one channel; or, if `across`, each
-// column is one of at most MOST_CHANNELS. The coefficients are those of the channels. Forward, `grad` is NULL.
+// Rows of batch normalisation's operands, `pitch` elements apart. Each has `cols` elements of each of some channels in
+// turn; or, if `across`, each column is one of at most MOST_CHANNELS. The coefficients are those of the channels.
+// Forward, `grad` is NULL.
 typedef struct {
     void *out;
     const void *x, *grad;
-    int64_t rows, cols, pitch;
+    int64_t channels, rows, cols, pitch;
     bool across;
     const double *pivots, *slopes, *shifts, *gains;
 } Slab;

@@ -59,6 +59,12 @@ def _distances(x: Array, others: Array, *, order: int) -> Any:
     return np.stack([np.linalg.norm(x - other, order or np.inf, -1) for other in np.moveaxis(others, -2, 0)], -1)
 
 
+def _distances_backward(x: Array, weights: Array, others: Array, *, order: int) -> Any:
+    gaps = (x - others[..., j, :] for j in range(others.shape[-2]))
+    slopes = gaps if order == 2 else ((gap > 0) * 1.0 - (gap < 0) for gap in gaps)
+    return sum(weights[..., j, None] * slope for j, slope in enumerate(slopes))
+
+
 FUNCTIONS: Functions = {
     "variance": _variance,
     "sum_squares": lambda x: _total(x * x)[..., 0],
@@ -71,5 +77,6 @@ FUNCTIONS: Functions = {
     "running_extreme": _running_extreme,
     "discounted_sums": _discounted_sums,
     "distances": _distances,
+    "distances_backward": _distances_backward,
     "logcumsumexp": _logcumsumexp,
 }

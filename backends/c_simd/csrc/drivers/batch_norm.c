@@ -46,43 +46,37 @@ static double *exchange(Band band, int k, double *values) {
     return values;
 }
 
-// One block of the channel at `index` in the band; or of all its channels, if they lie side by side.
-static Slab find_slab(Band band, int64_t index, int64_t block) {
+static Slab find_slab(Band band, int64_t block) {
     const Plan *plan = band.launch->plan;
     const Operand *out = &plan->operands[OUT];
     int64_t n = out->size[0], s = out->size[2], blocks = plan->norm.blocks, row = block * n / blocks;
-    int64_t offset = row * out->stride[0] + (band.first + index) * out->stride[1];
+    int64_t offset = row * out->stride[0] + band.first * out->stride[1];
     char *const *data = band.launch->data;
     bool backward = is_backward(plan);
     return (Slab){data[OUT] + offset,
                   data[backward ? SAVED_X : X] + offset,
                   backward ? data[GRAD] + offset : NULL,
+                  .channels = band.count,
                   .rows = (block + 1) * n / blocks - row,
                   .cols = s == 1 ? band.count : s,
                   .pitch = channel_count(plan) * s,
                   .across = s == 1,
-                  shared_row(band, PIVOTS) + index,
-                  shared_row(band, SLOPES) + index,
-                  shared_row(band, SHIFTS) + index,
-                  shared_row(band, GAINS) + index};
+                  shared_row(band, PIVOTS),
+                  shared_row(band, SLOPES),
+                  shared_row(band, SHIFTS),
+                  shared_row(band, GAINS)};
 }
-
-static int64_t slab_count(Band band) { return band.launch->plan->operands[OUT].size[2] == 1 ? 1 : band.count; }
 
 static void sum_block(Band band, int64_t block) {
     double *sums = memset(shared_row(band, SUMS + 2 * block), 0, band.count * sizeof(double));
     double *products = memset(shared_row(band, PRODUCTS + 2 * block), 0, band.count * sizeof(double));
-    for (int64_t i = 0; i < slab_count(band); i++) {
-        Slab slab = find_slab(band, i, block);
-        band.launch->plan->kernel->channels.sum(&slab, sums + i, products + i);
-    }
+    Slab slab = find_slab(band, block);
+    band.launch->plan->kernel->channels.sum(&slab, sums, products);
 }
 
 static void map_block(Band band, int64_t block) {
-    for (int64_t i = 0; i < slab_count(band); i++) {
-        Slab slab = find_slab(band, i, block);
-        band.launch->plan->kernel->channels.map(&slab);
-    }
+    Slab slab = find_slab(band, block);
+    band.launch->plan->kernel->channels.map(&slab);
 }
 
 static void add_blocks(Band band) {
@@ -137,7 +131,8 @@ static bool move_pivots(Band band) {
     double *sums = pooled(band, shared_row(band, SUMS)), *squares = pooled(band, shared_row(band, PRODUCTS));
     double *pivots = shared_row(band, PIVOTS), count = population(plan);
     bool far = false;
-    for (int64_t i = 0; i < band.count; i++) far |= sums[i] * (sums[i] / count) > squares[i] / 2;
+    for (int64_t i = 0, size = group_size(plan); i < band.count; i += size)
+        far |= sums[i] * (sums[i] / count) > squares[i] / 2;
     for (int64_t i = 0; i < band.count && far; i++) pivots[i] = representable(plan, pivots[i] + sums[i] / count);
     return far;
 }
@@ -147,6 +142,7 @@ static void conclude_forward(Band band, double eps) {
     double *shifts = exchange(band, BIAS, shared_row(band, SHIFTS));
     double *means = pooled(band, shared_row(band, SUMS)), *variances = pooled(band, shared_row(band, PRODUCTS));
     double *pivots = shared_row(band, PIVOTS), count = population(band.launch->plan);
+#pragma omp simd
     for (int64_t i = 0; i < band.count; i++) {
         double offset = means[i] / count, variance = variances[i] / count - offset * offset;
         means[i] = pivots[i] + offset;
@@ -162,14 +158,15 @@ static void conclude_backward(Band band, double eps) {
     double *gains = exchange(band, SAVED_WEIGHT, shared_row(band, GAINS));
     double *slopes = exchange(band, SAVED_VARIANCE, shared_row(band, SLOPES));
     double *bias_grad = shared_row(band, SUMS), *weight_grad = shared_row(band, PRODUCTS);
-    double *shifts = shared_row(band, SHIFTS), count = population(band.launch->plan);
+    double *shifts = shared_row(band, SHIFTS), share = 1 / population(band.launch->plan);
+#pragma omp simd
     for (int64_t i = 0; i < band.count; i++) {
         slopes[i] = 1 / sqrt(slopes[i] + eps);
         weight_grad[i] *= slopes[i];
     }
     exchange(band, WEIGHT_GRAD, weight_grad);
     exchange(band, BIAS_GRAD, bias_grad);
-    for (int64_t i = 0; i < band.count; i++) weight_grad[i] *= gains[i] / count, bias_grad[i] *= gains[i] / count;
+    for (int64_t i = 0; i < band.count; i++) weight_grad[i] *= gains[i] * share, bias_grad[i] *= gains[i] * share;
     pooled(band, weight_grad), pooled(band, bias_grad);
     for (int64_t i = 0; i < band.count; i++) {
         double r = slopes[i];

@@ -8,6 +8,7 @@ enum {
     DIRECT_BYTES = 64 << 10,       // of a tile that is not staged
     WIDE_BYTES = 4 * CACHE_LINE,   // of the lanes that a loop may take together
     FEW_LANES = 8,
+    PIECE = 64, // rows and columns of what is transposed before it is widened
 };
 
 static int64_t loop_itemsize(const Plan *plan, int k) { return ITEMSIZE[plan->kernel->types[k]]; }
@@ -15,6 +16,18 @@ static int64_t length(const Plan *plan, int k) { return max(plan->operands[k].si
 static int first_table(const Plan *plan) { return plan->count - plan->kernel->row.tables; }
 
 void exchange_columns(const Cast *cast, View to, View from, int64_t n, int64_t lanes) {
+    int64_t size = cast_in_size(cast);
+    if (size <= 2 && cast->steps && from.row < from.col && is_dense(to, n, lanes, cast_out_size(cast)) &&
+        lanes <= PIECE) {
+        _Alignas(CACHE_LINE) char piece[PIECE * PIECE * 2];
+        for (int64_t i = 0; i < n; i += PIECE) {
+            int64_t count = min(n - i, PIECE);
+            cast->move_in(transposed(dense(piece, lanes, size)), transposed(shifted(from, i, 0)), lanes, count);
+            transfer(cast, dense(shifted(to, i, 0).at, count * lanes, to.col), dense(piece, count * lanes, size), 1,
+                     count * lanes);
+        }
+        return;
+    }
     // A conversion is fastest along the dense side of the narrower type.
     View narrow = cast_in_size(cast) < cast_out_size(cast) ? from : to;
     if (narrow.row < narrow.col)
@@ -100,9 +113,9 @@ void plan_columns(Plan *plan) {
     sort_dims(plan, plan->outputs);
     merge_dims(plan);
     choose_lanes(plan);
-    int64_t size = loop_itemsize(plan, 0), longest = max(length(plan, 0), length(plan, plan->outputs));
+    int64_t size = loop_itemsize(plan, 0), longest = 1;
     bool direct = true;
-    for (int k = 0; k < first_table(plan); k++) direct &= lies_ready(plan, k);
+    for (int k = 0; k < first_table(plan); k++) direct &= lies_ready(plan, k), longest = max(longest, length(plan, k));
     int64_t bytes = max((direct ? DIRECT_BYTES : STAGED_BYTES) / longest / WIDE_BYTES, direct ? 4 : 1) * WIDE_BYTES;
     if (!direct && bytes * longest > MOST_STAGED_BYTES) bytes = CACHE_LINE;
     set_tiles(plan, 1, min(bytes / size, lanes_along(plan, 0)));
@@ -120,5 +133,6 @@ void plan_columns(Plan *plan) {
 bool suits_columns(const Plan *plan) {
     const Operand *x = &plan->operands[plan->outputs];
     bool interleaved = plan->dims[0].stride[plan->outputs] < x->stride[0];
-    return lanes_along(plan, 0) >= FEW_LANES && x->size[0] <= (interleaved ? LONGEST_INTERLEAVED : NARROW_ROW);
+    return lanes_along(plan, 0) >= FEW_LANES &&
+           x->size[0] <= (interleaved ? LONGEST_INTERLEAVED : plan->kernel->row.narrow);
 }

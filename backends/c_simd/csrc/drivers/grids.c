@@ -2,7 +2,7 @@
 // that each element is summed by one thread, in order.
 #include "plan.h"
 
-enum { BLOCK = 1024 };
+enum { BLOCK = 1024, CACHED_BYTES = 1 << 20 };
 enum { SPARSE = 16 }; // elements of a channel for each point, above which moving the channels last does not pay
 
 static bool is_backward(const Plan *plan) { return plan->outputs > 1; }
@@ -39,6 +39,8 @@ static void process_blocks(Launch *launch, int64_t first, int64_t last, char *sc
         grid.channel_stride = x->stride[3] / size;
         if (is_backward(plan))
             grid.x_grad = memset(volume.at[X_GRAD], 0, bytes), grid.weights_grad = view_of(&volume, WEIGHTS_GRAD);
+        // A volume that fits the cache, and will mostly be read, is fetched faster in order.
+        if (!grid.first && bytes <= min(CACHED_BYTES, point_count(plan) * CACHE_LINE)) prefetch(grid.x, bytes);
         plan->kernel->grid(&grid);
     }
 }
@@ -63,7 +65,7 @@ static bool lies_ready(const Plan *plan, int k) {
     double reach = 0;
     for (int d = 0; d < 3; d++) reach += (size[d] - 1.0) * operand->stride[d] / ITEMSIZE[operand->dtype];
     if (max(size[0], max(size[1], size[2])) > 1 << 24 || reach > INT32_MAX) return false;
-    bool reads_little = size[3] <= FEW_CHANNELS || size[0] * size[1] * size[2] > SPARSE * point_count(plan);
+    bool reads_little = size[3] <= 2 || size[0] * size[1] * size[2] > SPARSE * point_count(plan);
     return is_backward(plan) ? is_dense_along(operand, 3, 4) : reads_little || is_dense_along(operand, 3, 1);
 }
 

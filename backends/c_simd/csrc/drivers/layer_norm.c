@@ -3,12 +3,12 @@
 #include "plan.h"
 
 enum { X_GRAD, WEIGHT_GRAD, BIAS_GRAD, GRAD, X, WEIGHT, EPS };
-enum { FEWEST_ROWS = 32, MOST_BLOCKS = 512, SCRATCH_ROWS = 5, LANES_AT_ONCE = 128 };
+enum { FEWEST_ROWS = 32, MOST_BLOCKS = 512, SCRATCH_ROWS = 5, LANES_AT_ONCE = 64 };
 
 static int64_t itemsize(const Plan *plan) { return ITEMSIZE[plan->kernel->types[0]]; }
 static int64_t row_length(const Plan *plan) { return plan->operands[X].size[1]; }
 static int64_t row_bytes(const Plan *plan) { return round_up(row_length(plan) * itemsize(plan), CACHE_LINE); }
-static bool is_narrow(const Plan *plan) { return row_length(plan) <= NARROW_ROW && plan->operands[X].size[0] >= 8; }
+static bool is_narrow(const Plan *plan) { return row_length(plan) <= NARROW_NORM && plan->operands[X].size[0] >= 16; }
 static int64_t block_rows(const Plan *plan) {
     int64_t rows = ceil_div(plan->operands[X].size[0], MOST_BLOCKS);
     return is_narrow(plan) ? round_up(rows, LANES_AT_ONCE) : max(rows, FEWEST_ROWS);

@@ -78,11 +78,22 @@ INLINE void sum_channels(const Slab *slab, double *sums, double *products, bool 
     for (int64_t i = 0; i < cols; i++) restore(&sums[i], lost[0][i]), restore(&products[i], lost[1][i]);
 }
 
-static void sum_slab(const Slab *slab, double *sums, double *products) {
-    if (slab->across)
-        slab->grad ? sum_channels(slab, sums, products, true) : sum_channels(slab, sums, products, false);
+INLINE void next_channel(Slab *slab) {
+    slab->out = (T *)slab->out + slab->cols, slab->x = (const T *)slab->x + slab->cols;
+    if (slab->grad) slab->grad = (const T *)slab->grad + slab->cols;
+    slab->pivots++, slab->slopes++, slab->shifts++, slab->gains++;
+}
+
+#define EACH_CHANNEL for (int64_t i = 0; i < slab.channels; i++, next_channel(&slab))
+
+static void sum_slab(const Slab *given, double *sums, double *products) {
+    Slab slab = *given;
+    if (slab.across)
+        slab.grad ? sum_channels(&slab, sums, products, true) : sum_channels(&slab, sums, products, false);
+    else if (slab.grad)
+        EACH_CHANNEL sum_channel(&slab, sums + i, products + i, true);
     else
-        slab->grad ? sum_channel(slab, sums, products, true) : sum_channel(slab, sums, products, false);
+        EACH_CHANNEL sum_channel(&slab, sums + i, products + i, false);
 }
 
 // `across` and `backward` are constants.
@@ -104,9 +115,12 @@ INLINE void map_rows(Slab slab, bool across, bool backward) {
         }
 }
 
-static void map_slab(const Slab *slab) {
-    if (slab->across)
-        slab->grad ? map_rows(*slab, true, true) : map_rows(*slab, true, false);
+static void map_slab(const Slab *given) {
+    Slab slab = *given;
+    if (slab.across)
+        slab.grad ? map_rows(slab, true, true) : map_rows(slab, true, false);
+    else if (slab.grad)
+        EACH_CHANNEL map_rows(slab, false, true);
     else
-        slab->grad ? map_rows(*slab, false, true) : map_rows(*slab, false, false);
+        EACH_CHANNEL map_rows(slab, false, false);
 }

@@ -110,7 +110,7 @@ INLINE void bundle_layer_norm(const Bundle *rows, const Columns *all, void *stat
 
 INLINE void bundle_layer_norm_backward(const Bundle *rows, const Columns *all, void *state) {
     const T *weight = (T *)all->of[3].at, *eps = (T *)all->of[4].at;
-    Vec z[NARROW_ROW], *shares = state, scale = standardise(z, rows, 2, *eps, all->attributes[0]);
+    Vec z[NARROW_NORM], *shares = state, scale = standardise(z, rows, 2, *eps, all->attributes[0]);
     Tally sum = {0}, products = {0};
     EACH_ELEMENT {
         Vec grad = get(rows, 1, i), g = grad * weight[i];
@@ -129,7 +129,7 @@ ACROSS(layer_norm)
 
 // The rows are narrow. The operands are x_grad, grad, x, weight, eps, and the sums that `row_layer_norm_backward` has.
 static void across_layer_norm_backward(const Columns *all) {
-    Vec shares[2 * NARROW_ROW];
+    Vec shares[2 * NARROW_NORM];
     memset(shares, 0, 2 * all->n * sizeof(Vec));
     each_bundle(all, bundle_layer_norm_backward, shares);
     for (int64_t i = 0; i < 2 * all->n; i++) ((T *)all->of[5].at)[i] += fold(shares[i], plus);

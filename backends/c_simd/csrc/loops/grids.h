@@ -1,6 +1,8 @@
 // Interpolation at scattered points, a vector of them at a time. If they have many channels, those are the lanes.
 #include "loops/vector.h"
 
+enum { FEW_CHANNELS = 4 };
+
 // For each way to choose a tap on every axis, of which the first varies fastest: where it is, or -1; and its weight.
 typedef struct {
     Places offsets[MOST_CORNERS];
@@ -20,8 +22,7 @@ INLINE int find_corners(Corners *corners, const Grid *grid, int64_t first, int64
             Vec place = load_some(taps_at(grid->places, axis, tap, first), n);
             Vec weight = load_some(taps_at(grid->weights, axis, tap, first), n);
             Bits inside = (Bits)((place >= 0) & (place < (T)grid->sizes[axis]));
-            Places offset =
-                __builtin_convertvector((Vec)((Bits)place & inside), Places) * (Place)grid->strides[axis];
+            Places offset = __builtin_convertvector((Vec)((Bits)place & inside), Places) * (Place)grid->strides[axis];
             for (int old = 0; old < count; old++) {
                 Places before = corners->offsets[old];
                 corners->offsets[tap * count + old] = (before + offset) | (before < 0) | ~(Places)inside;
@@ -41,11 +42,33 @@ INLINE View values_at(const Grid *grid, int64_t point, int64_t channel) {
     return values;
 }
 
+static const T OUTSIDE[LANES + FEW_CHANNELS];
+
+// Three colours are one short read, which costs less than gathering them.
+INLINE void interpolate_colours(const Grid *grid, const Corners *corners, int count, int64_t first, int64_t n) {
+    typedef T Pair __attribute__((vector_size(2 * SIZE), aligned(SIZE)));
+    T sums[3][LANES];
+    for (int i = 0; i < n; i++) {
+        Pair two = {0};
+        T third = 0;
+        UNROLL
+        for (int k = 0; k < count; k++) {
+            const T *pixel = corners->offsets[k][i] < 0 ? OUTSIDE : (const T *)grid->x + corners->offsets[k][i];
+            two += *(const Pair *)pixel * corners->weights[k][i], third += pixel[2] * corners->weights[k][i];
+        }
+        sums[0][i] = two[0], sums[1][i] = two[1], sums[2][i] = third;
+    }
+    for (int c = 0; c < 3; c++) store_some(shifted(grid->values, first, c).at, load(sums[c]), n);
+}
+
 INLINE void interpolate_some(const Grid *grid, int64_t first, int64_t n, int axes, int taps) {
-    static const T zeros[LANES];
     Corners corners;
     int count = find_corners(&corners, grid, first, n, axes, taps);
     const T *x = grid->x;
+    if (grid->channels == 3 && grid->channel_stride == 1) {
+        interpolate_colours(grid, &corners, count, first, n);
+        return;
+    }
     if (grid->channels <= FEW_CHANNELS || grid->channel_stride != 1) {
         for (int64_t c = 0; c < grid->channels; c++) {
             Vec sum = {0};
@@ -63,7 +86,7 @@ INLINE void interpolate_some(const Grid *grid, int64_t first, int64_t n, int axe
             UNROLL
             for (int k = 0; k < count; k++) {
                 Place at = corners.offsets[k][i];
-                sum = fused(load_some(at < 0 ? zeros : x + at + c, lanes), splat(corners.weights[k][i]), sum);
+                sum = fused(load_some(at < 0 ? OUTSIDE : x + at + c, lanes), splat(corners.weights[k][i]), sum);
             }
             sums[i] = sum;
         }
@@ -71,15 +94,37 @@ INLINE void interpolate_some(const Grid *grid, int64_t first, int64_t n, int axe
     }
 }
 
-// Adds weight * grad to x_grad, and returns the sum of grad * x.
-INLINE T pull_back(T *x_grad, const T *x, const Vec *grad, T weight, int64_t lanes) {
-    if (lanes <= FEW_CHANNELS) { // the next point would wait for a store of part of a vector
-        T product = 0;
-        for (int64_t c = 0; c < lanes; c++) x_grad[c] += weight * (*grad)[c], product += (*grad)[c] * x[c];
-        return product;
+// These two add to x_grad, and to the sums of grad * x for each corner. In the first, the points are the lanes.
+INLINE void pull_back_few(const Grid *grid, const Corners *corners, int count, Vec *products, int64_t first,
+                          int64_t n) {
+    for (int64_t c = 0; c < grid->channels; c++) {
+        Vec grad = load_some(shifted(grid->values, first, c).at, n);
+        T *x_grad = (T *)grid->x_grad + c, shares[LANES];
+        for (int k = 0; k < count; k++) {
+            Vec terms = grad * gathered((const T *)grid->x + c, corners->offsets[k]);
+            products[k] += WHERE(corners->offsets[k] < 0, splat(0), terms);
+            store(shares, grad * corners->weights[k]);
+            for (int i = 0; i < n; i++)
+                if (corners->offsets[k][i] >= 0) x_grad[corners->offsets[k][i]] += shares[i];
+        }
     }
-    store_some(x_grad, fused(*grad, splat(weight), load_some(x_grad, lanes)), lanes);
-    return fold(*grad * load_some(x, lanes), plus);
+}
+
+INLINE void pull_back_many(const Grid *grid, const Corners *corners, int count, Vec *products, int64_t first,
+                           int64_t n) {
+    for (int64_t c = 0; c < grid->channels; c += LANES) {
+        int64_t lanes = min(grid->channels - c, LANES);
+        Vec grads[LANES] = {0};
+        move((View){(char *)grads, VECTOR_BYTES, SIZE}, values_at(grid, first, c), n, lanes);
+        for (int i = 0; i < n; i++)
+            for (int k = 0; k < count; k++) {
+                Place at = corners->offsets[k][i];
+                if (at < 0) continue;
+                T *x_grad = (T *)grid->x_grad + at + c;
+                store_some(x_grad, fused(grads[i], splat(corners->weights[k][i]), load_some(x_grad, lanes)), lanes);
+                ((T *)&products[k])[i] += fold(grads[i] * load_some((const T *)grid->x + at + c, lanes), plus);
+            }
+    }
 }
 
 INLINE void differentiate_some(const Grid *grid, int64_t first, int64_t n, int axes, int taps) {
@@ -87,18 +132,10 @@ INLINE void differentiate_some(const Grid *grid, int64_t first, int64_t n, int a
     int count = find_corners(&corners, grid, first, n, axes, taps);
     Vec products[MOST_CORNERS];
     memset(products, 0, count * sizeof(Vec));
-    for (int64_t c = 0; c < grid->channels; c += LANES) {
-        int64_t lanes = min(grid->channels - c, LANES);
-        Vec grads[LANES] = {0};
-        move((View){(char *)grads, VECTOR_BYTES, SIZE}, values_at(grid, first, c), n, lanes);
-        for (int i = 0; i < n; i++)
-            for (int k = 0; k < count; k++) {
-                Place at = corners.offsets[k][i];
-                if (at < 0) continue;
-                ((T *)&products[k])[i] += pull_back((T *)grid->x_grad + at + c, (const T *)grid->x + at + c, &grads[i],
-                                                    corners.weights[k][i], lanes);
-            }
-    }
+    if (grid->channels <= FEW_CHANNELS)
+        pull_back_few(grid, &corners, count, products, first, n);
+    else
+        pull_back_many(grid, &corners, count, products, first, n);
     for (int axis = 0; axis < axes; axis++) {
         Vec totals[MOST_CORNERS];
         memset(totals, 0, taps * sizeof(Vec));

@@ -159,7 +159,8 @@ ELEMENT_LOOP(map_dropout, T, a *(((const uint8_t *)bs)[i] ? c : 0), READ(a), REA
      {Result, INT32, DTYPE, DTYPE},      \
      cost,                               \
      .sampler = {{name##_1, name##_2}}},
-#define EITHER_WAY(name, shared) .row = {row_##name, .across = across_##name, .tables = shared}
+#define EITHER_WAY(name, shared, longest) \
+    .row = {row_##name, .across = across_##name, .tables = shared, .narrow = longest}
 #define FIVE(x) x, x, x, x, x
 #define CELL(name, count, fits, ...)       \
     {#name,                                \
@@ -262,23 +263,25 @@ static const Kernel kernels[] = {
 #if IS_FLOAT
     {"variance", plan_reduction, {"", "n"}, {DTYPE, DTYPE}, 2,
      .reduction = {variance_along, variance_across, variance_merge, false, sizeof(Moments), variance_finish}},
-    {"softmax", plan_rows, {"n", "n"}, {DTYPE, DTYPE}, 16, EITHER_WAY(softmax, 0)},
-    {"log_softmax", plan_rows, {"n", "n"}, {DTYPE, DTYPE}, 16, EITHER_WAY(log_softmax, 0)},
+    {"softmax", plan_rows, {"n", "n"}, {DTYPE, DTYPE}, 16, EITHER_WAY(softmax, 0, NARROW_SOFTMAX)},
+    {"log_softmax", plan_rows, {"n", "n"}, {DTYPE, DTYPE}, 16, EITHER_WAY(log_softmax, 0, NARROW_SOFTMAX)},
     {"discounted_sums", plan_rows, {"n", "n", "n"}, {DTYPE, DTYPE, DTYPE}, 32, .row = {row_discounted_sums}},
     {"resample", plan_columns, {"m", "n", "mt", "mt"}, {DTYPE, DTYPE, INT64, DTYPE}, 2,
      .row = {.across = across_resample, .tables = 2}},
     {"distances", plan_columns, {"m", "k", "mk"}, {DTYPE, DTYPE, DTYPE}, 1, {"order"},
      .row = {.across = across_distances, .tables = 1}},
+    {"distances_backward", plan_columns, {"k", "k", "m", "mk"}, {FIVE(DTYPE)}, 1, {"order"},
+     .row = {.across = across_distances_backward, .tables = 1}},
     {"interpolate", plan_grid, {"cp", "dhwc", "rtp", "rtp"}, {FIVE(DTYPE)}, 1, .grid = interpolate_points},
     {"interpolate_backward", plan_grid, {"dhwc", "rtp", "cp", "dhwc", "rtp", "rtp"}, {FIVE(DTYPE), DTYPE}, 3,
      .grid = interpolate_points_backward, .outputs = 2},
-    {"softmax_backward", plan_rows, {"n", "n", "n"}, {DTYPE, DTYPE, DTYPE}, 6, EITHER_WAY(softmax_backward, 0)},
-    {"log_softmax_backward", plan_rows, {"n", "n", "n"}, {DTYPE, DTYPE, DTYPE}, 14, EITHER_WAY(log_softmax_backward, 0)},
+    {"softmax_backward", plan_rows, {"n", "n", "n"}, {DTYPE, DTYPE, DTYPE}, 6, EITHER_WAY(softmax_backward, 0, NARROW_SOFTMAX)},
+    {"log_softmax_backward", plan_rows, {"n", "n", "n"}, {DTYPE, DTYPE, DTYPE}, 14, EITHER_WAY(log_softmax_backward, 0, NARROW_SOFTMAX)},
     REDUCE(sum_squares, DTYPE, false)
     {"dropout", plan_map, {"", "", "", ""}, {DTYPE, DTYPE, BOOL, DTYPE}, 1, .map = map_dropout},
-    {"layer_norm", plan_rows, {"n", "n", "n", "n", ""}, {FIVE(DTYPE)}, 8, {"centred"}, EITHER_WAY(layer_norm, 3)},
+    {"layer_norm", plan_rows, {"n", "n", "n", "n", ""}, {FIVE(DTYPE)}, 8, {"centred"}, EITHER_WAY(layer_norm, 3, NARROW_NORM)},
     {"layer_norm_backward", plan_layer_norm_backward, {"mn", "n", "n", "mn", "mn", "n", ""}, {FIVE(DTYPE), DTYPE, DTYPE},
-     14, {"centred"}, EITHER_WAY(layer_norm_backward, 2), .outputs = 3},
+     14, {"centred"}, EITHER_WAY(layer_norm_backward, 2, NARROW_NORM), .outputs = 3},
     {"cross_entropy", plan_cross_entropy, {"", "mn", "mn", "m"}, {DTYPE, DTYPE, DTYPE, INT64}, 12, {"ignore", "mean"},
      .row = {row_cross_entropy}, .outputs = 2},
     {"attention", plan_attention, {"lf", "le", "se", "sf", "ls", "ls", "", ""}, {FIVE(DTYPE), BOOL, DTYPE, DTYPE}, 1,

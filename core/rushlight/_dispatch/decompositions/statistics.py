@@ -1,6 +1,7 @@
 """Variance, selection, the relatives of softmax, and the scans by an extreme or by a sum of exponentials."""
 
 import math
+from collections.abc import Iterator
 
 from rushlight._dispatch.decompositions.structured import scan
 from rushlight._dispatch.decompositions.value import Value, decomposition, where
@@ -72,13 +73,26 @@ def _discounted_sums(x: Value, factors: Value, *, into: Value) -> None:
         factors, reach = factors[..., :-reach] * factors[..., reach:], 2 * reach
 
 
-@decomposition
-def _distances(x: Value, others: Value, *, order: int, into: Value) -> None:
+def _gaps(x: Value, others: Value) -> Iterator[tuple[slice, Value]]:
+    """Blocks of the others, each with the differences from x."""
     step = max(_DIFFERENCES // x._spec.numel, 1)
     for first in range(0, others.shape[-2], step):
         some = slice(first, first + step)
-        gaps = x[..., None, :] - others[..., some, :]
+        yield some, x[..., None, :] - others[..., some, :]
+
+
+@decomposition
+def _distances(x: Value, others: Value, *, order: int, into: Value) -> None:
+    for some, gaps in _gaps(x, others):
         into[..., some] = gaps.sum_squares().sqrt() if order == 2 else abs(gaps).sum() if order else abs(gaps).max()
+
+
+@decomposition
+def _distances_backward(x: Value, weights: Value, others: Value, *, order: int, into: Value) -> None:
+    into[...] = 0
+    for some, gaps in _gaps(x, others):
+        slopes = gaps if order == 2 else gaps.sign()
+        write("add", into, into, (slopes * weights[..., some, None]).transposed().sum())
 
 
 def _log_of_sum(a: Value, b: Value) -> Value:

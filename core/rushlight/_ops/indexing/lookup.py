@@ -51,6 +51,8 @@ class Address(NamedTuple):
     """What an index out of bounds raises."""
     keeps_order: bool = False
     """Whether a copy of the selection follows the tensor's order in memory, instead of being contiguous."""
+    keeps_place: bool = False
+    """Whether the one dimension that is indexed keeps its place in that order too."""
 
 
 def along(
@@ -183,7 +185,9 @@ def _reading(address: Address, table: Spec, index: Spec) -> Plan:
     if not address.keeps_order or len(shape) < 2:
         return plan("take", table.dtype, (table, index), attributes)
     index_strides = layout.broadcast_strides(index.shape, index.strides, shape)
-    order = layout.memory_order(shape, [table.strides[:-1], index_strides])
+    walked = zip(table.strides[:-1], address.walks, strict=True)
+    strides = tuple(table.strides[-1] if dim is None and address.keeps_place else own for own, dim in walked)
+    order = layout.memory_order(shape, [strides, index_strides])
 
     def permuted(spec: Spec, sizes: Shape, strides: Shape) -> Spec:
         dims = [*order, *range(len(shape), len(sizes))]

@@ -6,9 +6,9 @@ import math
 from collections.abc import Iterator
 
 from rushlight._base import layout
-from rushlight._define import differentiable, function
+from rushlight._define import differentiable, function, recording
 from rushlight._define.arguments import require_dims, require_same_dtype
-from rushlight._dispatch.running import write
+from rushlight._dispatch.running import run, write
 from rushlight._ops.creation.ranges import iota
 from rushlight._ops.indexing.masking import compressed
 from rushlight._ops.reductions.norms import as_order, norm_slope, ratio_or_zero, sum_of_squares, vector_norm
@@ -43,6 +43,9 @@ def _distances_backward(grad: Tensor, x1: Tensor, x2: Tensor, result: Tensor, or
     if by_product:
         weights = ratio_or_zero(grad, result)
         return widened(x1) * weights.sum(-1, True) - weights @ widened(x2)
+    if order in (1, 2) and x1._spec.numel and x2._spec.numel and not recording(grad, x1, x2, result):
+        weights = grad if order == 1 else ratio_or_zero(grad, result)
+        return run(Tensor, "distances_backward", x1, weights, x2.unsqueeze(-3), dtype=grad.dtype, order=int(order))
     blocks = []
     for rows, differences in _differences(x1, x2):
         # In a half type the result has been rounded, and would equal none of the differences.

@@ -13,6 +13,7 @@ import numpy as np
 from rushlight._base.layout import Shape
 from rushlight._define import named, public
 from rushlight._define.arguments import Ints, as_int
+from rushlight._ops.creation.allocation import index_dtype
 from rushlight._ops.creation.ranges import iota
 from rushlight._ops.sampling.uniform import rand
 from rushlight._tensor import Tensor
@@ -72,6 +73,12 @@ def _windows(size: int, count: int, real: Any) -> Taps:
     return np.where(places < stops, places, -1), (places < stops).astype(real)
 
 
+def _copies(size: int, count: int, real: Any) -> Taps:
+    """The elements of each window in turn. A short one repeats its last."""
+    places = np.maximum.accumulate(_windows(size, count, real)[0]).T.reshape(1, -1)
+    return places, np.ones(places.shape, real)
+
+
 @tabulated
 def _cover(size: int, count: int, device: Device) -> tuple[Tensor, Tensor]:
     """The places [count, taps] of the windows along an axis, and their lengths. A short one repeats its last place."""
@@ -119,6 +126,17 @@ def _largest_among(input: Tensor, places: Sequence[Tensor]) -> tuple[Tensor, Ten
     return input.flatten(-rank).gather(-1, positions.flatten(-rank)).view(positions.shape), positions
 
 
+def _largest_side_by_side(input: Tensor, places: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
+    """The same where all channels have the same windows. Copied side by side, those are ordinary pooling's."""
+    rank, copies, positions = len(places), [], input.new_zeros((), dtype=index_dtype(input.device))
+    for dim, table in enumerate(places, input.ndim - rank):
+        copies.append(Mixture(dim, input.shape[dim], table.numel(), _copies, (input.shape[dim], len(table))))
+        positions = positions.unsqueeze(-1) * input.shape[dim] + table.flatten()
+    window = tuple(table.shape[1] for table in places)
+    found = positions.take(max_pool(rank, mixed(input.detach(), copies), window, return_indices=True)[1])
+    return input.flatten(-rank).gather(-1, found.flatten(-rank)).view(found.shape), found
+
+
 def _adaptive_max_pool(rank: int, input: Tensor, output_size: _Sizes, return_indices: bool) -> Any:
     counts, spec = _counts(f"adaptive_max_pool{rank}d", rank, input, output_size), input._spec
     if counts == (1,) * rank:
@@ -127,7 +145,9 @@ def _adaptive_max_pool(rank: int, input: Tensor, output_size: _Sizes, return_ind
         return max_pool(rank, input, window, return_indices=return_indices)
     else:
         places = [_cover(*axis, spec.device)[0] for axis in zip(spec.shape[-rank:], counts, strict=True)]
-        pair = [each.contiguous(memory_format=kept_format(spec, rank)) for each in _largest_among(input, places)]
+        overlap_little = 0 < math.prod(each.numel() for each in places) <= 2 * math.prod(spec.shape[-rank:])
+        found = _largest_side_by_side(input, places) if overlap_little else _largest_among(input, places)
+        pair = [each.contiguous(memory_format=kept_format(spec, rank)) for each in found]
     return tuple(pair) if return_indices else pair[0]
 
 

@@ -13,9 +13,9 @@ from rushlight._define import named, public
 from rushlight._define.arguments import Ints, as_int, as_real
 from rushlight._tensor import Tensor
 from rushlight.nn.functional._adaptive_pooling import adaptive_avg_pool
-from rushlight.nn.functional._mixing import mixed
-from rushlight.nn.functional._resampling import Resize, filter_along, nearest_places
-from rushlight.nn.functional._selecting import require_room, selected
+from rushlight.nn.functional._mixing import mixed, picked
+from rushlight.nn.functional._resampling import Resize, filter_along, nearest_along
+from rushlight.nn.functional._selecting import require_room
 from rushlight.nn.functional._sliding import kept_format, require_floating, require_spatial
 
 __all__ = ["interpolate", "upsample", "upsample_bilinear", "upsample_nearest"]
@@ -73,7 +73,7 @@ def _nearest(input: Tensor, resizes: Sequence[Resize], centred: bool) -> Tensor:
     for dim, resize in reversed(list(enumerate(resizes, 2))):
         if is_direct and not centred and resize.length in (resize.size, 2 * resize.size):
             resize = resize._replace(factor=None)
-        input = selected(input, dim, nearest_places(resize, centred, None if is_direct else dtype, spec.device))
+        input = picked(input, nearest_along(dim, resize, centred, None if is_direct else dtype))
     return input
 
 

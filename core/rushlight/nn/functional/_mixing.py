@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rushlight._base import layout
-from rushlight._base.dtypes import DType, compute_dtype, int32
+from rushlight._base.dtypes import DType, compute_dtype, float32, int32
 from rushlight._base.memo import memoize
 from rushlight._define import differentiable
 from rushlight._dispatch.planning import plan_launch
@@ -17,7 +17,7 @@ from rushlight._dispatch.replay import Plan
 from rushlight._dispatch.transfer import from_host
 from rushlight._ops.indexing.lookup import along, write_at
 from rushlight._tensor import Tensor
-from rushlight.nn.functional._selecting import SHORT_TABLE, index_table, meta_table, tabulated
+from rushlight.nn.functional._selecting import SHORT_TABLE, index_table, meta_table, selected, tabulated
 from rushlight.plugin._call import Spec, intern_spec
 from rushlight.plugin._device import META, Device
 
@@ -106,6 +106,12 @@ def _mixed(input: Tensor, mixture: Mixture) -> Tensor:
     dtype = compute_dtype(spec.dtype) if spec.dtype.is_floating_point else int32
     places, weights, bits = _tables(mixture, dtype, spec.device)
     return _plan(spec, mixture.dim, places._spec, weights._spec, bits).run(Tensor, input, places, weights)
+
+
+@differentiable("ResampleBackward0", kind="linear", input=lambda grad, mixture: _mixed(grad, mixture.transposed()))
+def picked(input: Tensor, mixture: Mixture) -> Tensor:
+    """The input under a map that has one tap of weight 1, and so only moves elements, of any dtype."""
+    return selected(input, mixture.dim, _tables(mixture, float32, input._spec.device)[0].view(-1))
 
 
 def mixed(input: Tensor, mixtures: Iterable[Mixture]) -> Tensor:

@@ -24,7 +24,7 @@ from rushlight.plugin._call import Spec
 
 __all__ = ["batch_norm", "group_norm", "instance_norm", "layer_norm", "local_response_norm", "normalize", "rms_norm"]
 
-_FEW_PER_CHANNEL = 48  # elements, which do not repay sums of their own
+_FEW_PER_CHANNEL = 16  # elements, which do not repay sums of their own
 
 
 def _spec(tensor: Tensor | None) -> Spec | None:

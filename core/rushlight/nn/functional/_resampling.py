@@ -14,8 +14,6 @@ from numpy.typing import NDArray
 from rushlight._base.dtypes import DType
 from rushlight._tensor import Tensor
 from rushlight.nn.functional._mixing import Mixture, Taps
-from rushlight.nn.functional._selecting import index_table, meta_table, tabulated
-from rushlight.plugin._device import META, Device
 
 _Table = NDArray[Any]
 _Values = TypeVar("_Values", _Table, Tensor)
@@ -72,20 +70,21 @@ _FILTERS: dict[str, tuple[int, Callable[[_Table], _Table]]] = {
 }
 
 
-@tabulated
-def nearest_places(resize: Resize, centred: bool, dtype: DType | None, device: Device) -> Tensor:
-    """The old element under the start of each new one, or under its centre.
-
-    With a dtype, a centre is rounded to it as a coordinate. Without one, it is a single product in float32.
-    """
-    if device is META:
-        return meta_table(resize.length)
+def _nearest(resize: Resize, centred: bool, dtype: DType | None, weight_type: Any) -> Taps:
     real = np.float32 if dtype is None else dtype.numpy.type
     if centred and dtype is not None:
         places = resize.coordinates(real).astype(np.float64) + 0.5
     else:
         places = (np.arange(resize.length) + (0.5 if centred else 0)) * resize.step(real)
-    return index_table(np.minimum(np.floor(places.astype(np.float32)), resize.size - 1), device)
+    return np.minimum(np.floor([places.astype(np.float32)]), resize.size - 1), np.ones((1, resize.length), weight_type)
+
+
+def nearest_along(dim: int, resize: Resize, centred: bool, dtype: DType | None) -> Mixture:
+    """The old element under the start of each new one, or under its centre.
+
+    With a dtype, a centre is rounded to it as a coordinate. Without one, it is a single product in float32.
+    """
+    return Mixture(dim, resize.size, resize.length, _nearest, (resize, centred, dtype))
 
 
 def _interpolating(resize: Resize, mode: str, real: Any) -> Taps:

@@ -69,4 +69,4 @@ def selected(input: Tensor, dim: int, index: Tensor) -> Tensor:
     """`index_select` that keeps the order of the dimensions in memory."""
     shape = input._spec.shape
     address = along((*shape[:dim], index._spec.numel, *shape[dim + 1 :]), dim, whole_slices=True)
-    return read_at("IndexSelectBackward0", input, address._replace(keeps_order=True), index)
+    return read_at("IndexSelectBackward0", input, address._replace(keeps_order=True, keeps_place=True), index)
