@@ -65,7 +65,7 @@ INLINE void interpolate_some(const Grid *grid, int64_t first, int64_t n, int axe
     Corners corners;
     int count = find_corners(&corners, grid, first, n, axes, taps);
     const T *x = grid->x;
-    if (grid->channels == 3 && grid->channel_stride == 1) {
+    if (count == 4 && grid->channels == 3 && grid->channel_stride == 1) {
         interpolate_colours(grid, &corners, count, first, n);
         return;
     }
