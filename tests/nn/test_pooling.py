@@ -91,3 +91,13 @@ def test_channels_stay_last(agrees, make):
         return repr(layer), result, result.stride(), torch.autograd.grad(result, x, torch.randn(result.shape))
 
     agrees(program, atol=1e-5)
+
+
+@pytest.mark.parametrize("layout", ["contiguous_format", "channels_last"])
+def test_uneven_adaptive_maxima_with_and_without_indices(agrees, layout):
+    def program(torch):
+        x = torch.randn(2, 5, 30, 23).round().contiguous(memory_format=getattr(torch, layout))
+        pool = torch.nn.functional.adaptive_max_pool2d
+        return pool(x, (7, 4)), pool(x.bfloat16(), (7, 4)), pool(x, (7, 4), True), pool(x.clone().requires_grad_(), 4)
+
+    agrees(program)

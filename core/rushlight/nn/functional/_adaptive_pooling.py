@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from rushlight._base.layout import Shape
-from rushlight._define import named, public
+from rushlight._define import named, public, recording
 from rushlight._define.arguments import Ints, as_int
 from rushlight._ops.creation.allocation import index_dtype
 from rushlight._ops.creation.ranges import iota
@@ -126,13 +126,15 @@ def _largest_among(input: Tensor, places: Sequence[Tensor]) -> tuple[Tensor, Ten
     return input.flatten(-rank).gather(-1, positions.flatten(-rank)).view(positions.shape), positions
 
 
-def _largest_side_by_side(input: Tensor, places: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
+def _largest_side_by_side(input: Tensor, places: Sequence[Tensor], return_indices: bool) -> tuple[Tensor, ...]:
     """The same where all channels have the same windows. Copied side by side, those are ordinary pooling's."""
     rank, copies, positions = len(places), [], input.new_zeros((), dtype=index_dtype(input.device))
     for dim, table in enumerate(places, input.ndim - rank):
         copies.append(Mixture(dim, input.shape[dim], table.numel(), _copies, (input.shape[dim], len(table))))
         positions = positions.unsqueeze(-1) * input.shape[dim] + table.flatten()
     window = tuple(table.shape[1] for table in places)
+    if not (return_indices or recording(input)):
+        return (max_pool(rank, mixed(input, copies), window).to(input.dtype),)
     found = positions.take(max_pool(rank, mixed(input.detach(), copies), window, return_indices=True)[1])
     return input.flatten(-rank).gather(-1, found.flatten(-rank)).view(found.shape), found
 
@@ -146,7 +148,9 @@ def _adaptive_max_pool(rank: int, input: Tensor, output_size: _Sizes, return_ind
     else:
         places = [_cover(*axis, spec.device)[0] for axis in zip(spec.shape[-rank:], counts, strict=True)]
         overlap_little = 0 < math.prod(each.numel() for each in places) <= 2 * math.prod(spec.shape[-rank:])
-        found = _largest_side_by_side(input, places) if overlap_little else _largest_among(input, places)
+        found = (
+            _largest_side_by_side(input, places, return_indices) if overlap_little else _largest_among(input, places)
+        )
         pair = [each.contiguous(memory_format=kept_format(spec, rank)) for each in found]
     return tuple(pair) if return_indices else pair[0]
 

@@ -102,9 +102,9 @@ KERNELS = (
         "x: T[k], weights: T[m], others: T[m,k] -> out: T[k]",
         FLOATS,
         "The sum over the others of weights * (x - others) if `order` is 2, and of weights * sign(x - others) if it is "
-        "1, as `matmul` sums.",
-        ulps=2,
-        bound="steps",
+        "1, in an order whose error does not grow in proportion to m.",
+        ulps=64,
+        bound="terms",
         magnitudes=lambda x, weights, others: (abs(weights)[..., None] * (abs(x[..., None, :] - others) + 1)).sum(-2),
         attributes={"order": int},
         expects={"order": lambda: [2, 1], "x": (-1e15, 1e15), "weights": (-1e15, 1e15), "others": (-1e15, 1e15)},
