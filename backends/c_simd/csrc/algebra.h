@@ -44,8 +44,6 @@ struct Algebra {
     double (*peak)(View rows, int64_t count, int64_t n); // the largest magnitude, or NaN if there is one
 };
 
-Driver plan_spectrum;
-
 static inline double read_real(const char *at, int64_t size) {
     return size == sizeof(float) ? *(const float *)at : *(const double *)at;
 }

@@ -157,6 +157,7 @@ typedef struct {
     bool (*accepts)(const void *x, int64_t n); // whether these bfloat16 are safe to multiply so
     void (*zip)(void *to, const void *even, const void *odd, int64_t n);
     Strip *strip;
+    Dots *dots;
 } Pairs;
 
 enum { QUERY_BYTES = 256, SOFTMAX_BYTES = 3 * QUERY_BYTES };
@@ -249,8 +250,8 @@ Driver plan_map, plan_copy, plan_reduction, plan_rows, plan_matmul, plan_take, p
 Driver plan_flip, plan_sparse;
 Driver plan_put_extreme, plan_update, plan_joined_rows, plan_layer_norm_backward, plan_sampler, plan_box_muller;
 Driver plan_columns, plan_grid;
-Driver plan_solve, plan_solve_triangular, plan_det, plan_slogdet, plan_cholesky, plan_lu, plan_qr;
-Driver plan_fft, plan_rfft, plan_irfft;
+Driver plan_solve, plan_solve_triangular, plan_det, plan_slogdet, plan_cholesky, plan_lu, plan_qr, plan_spectrum;
+Driver plan_fft, plan_rfft, plan_irfft, plan_complex_sum;
 Driver plan_attention, plan_cross_entropy;
 Driver plan_conv, plan_conv_transpose, plan_conv_weight, plan_pool, plan_batch_norm;
 

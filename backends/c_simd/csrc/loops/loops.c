@@ -36,6 +36,7 @@
 #include "loops/leaves.h"
 #include "loops/reflections.h"
 #include "loops/folding.h"
+#include "loops/complex_sums.h"
 #endif
 #if IS_FLOAT || FOR_int32
 #include "loops/resampling.h"
@@ -212,6 +213,9 @@ static const Kernel kernels[] = {
     {"flip", plan_flip, {"n", "n"}, {DTYPE, DTYPE}},
     {"compress", plan_rows, {"k", "n", "n"}, {DTYPE, DTYPE, BOOL}, 4, .row = {row_compress}},
     {"decompress", plan_rows, {"n", "k", "n"}, {DTYPE, DTYPE, BOOL}, 4, .row = {row_decompress}},
+#if IS_COMPLEX
+    {"sum", plan_complex_sum, {"", "n"}, {DTYPE, DTYPE}},
+#endif
 #if IS_BOOL
     {"nonzero", plan_rows, {"k", "n"}, {INT64, BOOL}, 4, .row = {row_nonzero}},
 #endif
@@ -322,6 +326,7 @@ static const Kernel kernels[] = {
     {"eigvalsh", plan_spectrum, {"n", "nn"}, {DTYPE, DTYPE}, 1, {"upper"}, .algebra = &ALGEBRA},
     {"solve_triangular", plan_solve_triangular, {"nk", "nn", "nk"}, {DTYPE, DTYPE, DTYPE}, 1, {"upper", "unit"},
      .algebra = &ALGEBRA},
+    {"complex_row_sum", plan_rows, {"", "n"}, {COMPLEX, COMPLEX}, 2, .row = {row_complex_sum, .accepts = is_short_row}},
     {"fft", plan_fft, {"n", "n"}, {COMPLEX, COMPLEX}, 1, {"inverse"}, .fourier = &FOURIER},
     {"rfft", plan_rfft, {"k", "n"}, {COMPLEX, DTYPE}, 1, .fourier = &FOURIER},
     {"irfft", plan_irfft, {"n", "k"}, {DTYPE, COMPLEX}, 1, .fourier = &FOURIER},

@@ -34,7 +34,7 @@ const Target TARGETS[] = {
     {0},
 };
 
-static const Kernel *named(const Kernel *kernel, const char *name) {
+const Kernel *kernel_named(const Kernel *kernel, const char *name) {
     for (; kernel->name; kernel++)
         if (kernel->name[0] == name[0] && !strcmp(kernel->name, name)) return kernel;
     return NULL;
@@ -48,11 +48,11 @@ static const DType LENDER[DTYPE_COUNT] = {
 
 const Kernel *find_kernel(const Target *target, const char *name, DType dtype, DType *computes_in) {
     *computes_in = dtype;
-    const Kernel *kernel = named(target->loops[dtype]->kernels, name);
-    if (!kernel && dtype == FLOAT32) kernel = named(target->loops[FLOAT64]->for_float32, name);
+    const Kernel *kernel = kernel_named(target->loops[dtype]->kernels, name);
+    if (!kernel && dtype == FLOAT32) kernel = kernel_named(target->loops[FLOAT64]->for_float32, name);
     // Some kernels of complex numbers are written in vectors of their parts.
     const Kernel *by_parts =
-        !kernel && is_complex(dtype) ? named(target->loops[part_type(dtype)]->kernels, name) : NULL;
+        !kernel && is_complex(dtype) ? kernel_named(target->loops[part_type(dtype)]->kernels, name) : NULL;
     if (by_parts && by_parts->types[0] == dtype && by_parts->types[1] == dtype) return by_parts;
     return kernel || !LENDER[dtype] ? kernel : find_kernel(target, name, LENDER[dtype], computes_in);
 }
