@@ -68,7 +68,7 @@ def test_batches_of_small_products(run, dtype, m, k, n):
 
 
 @pytest.mark.parametrize("dtype", [np.float16, ml_dtypes.bfloat16])
-@pytest.mark.parametrize(("m", "k", "n"), [(1, 2101, 67), (5, 130, 301), (11, 200, 35), (301, 70, 1)])
+@pytest.mark.parametrize(("m", "k", "n"), [(1, 2101, 67), (5, 130, 301), (11, 200, 35), (7, 4301, 9), (301, 70, 1)])
 def test_half_weights_are_read_where_they_lie(run, dtype, m, k, n):
     for order in "CF":
         a, b = whole_numbers(1, m, k, order, dtype), whole_numbers(1, k, n, order, dtype)
@@ -76,6 +76,21 @@ def test_half_weights_are_read_where_they_lie(run, dtype, m, k, n):
             assert (
                 run("matmul", [blank(a, 1, m, n)], left, b)[0] == (a.astype(float) @ b.astype(float)).astype(dtype)
             ).all()
+
+
+@pytest.mark.parametrize("m", [8, 40])
+@pytest.mark.parametrize("column", [0, 17, 34])
+def test_a_denormal_product_of_bfloat16_is_kept_wherever_it_lies(run, m, column):
+    a, b = np.full((2, m, 200), 2.0**-50, ml_dtypes.bfloat16), np.zeros((2, 35, 200), ml_dtypes.bfloat16).mT
+    b[1, 199, column] = 2.0**-80
+    assert (run("matmul", [blank(a, 2, m, 35)], a, b)[0][1, :, column] == 2.0**-130).all()
+
+
+@floats
+def test_complex_sums(run, dtype):
+    x = whole_numbers(3, 70, 901, "C", dtype) * (1 + 2j)
+    for given in (x, x.mT, x.T, x[..., ::2], x[..., :37], x.reshape(1, -1)):
+        assert (run("sum", [blank(given, *given.shape[:-1])], given)[0] == given.sum(-1)).all()
 
 
 @floats

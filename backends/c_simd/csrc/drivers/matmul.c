@@ -10,7 +10,8 @@ enum {
     GROUP = 48,      // rows of a that are staged at once: whole strips, and whole cache lines if it is transposed
     SKINNY = 4,      // with this few rows in c, each element of b is used too seldom to be worth packing
     FEW = 32,        // or with this few, if b can be read where it lies
-    FEW_HALVES = 12, // fewer if it is widened each time that it is read
+    FEW_HALVES = 16, // fewer if it is widened each time that it is read
+    SCANS = 8,       // into which the search for bfloat16 that are too small is divided
     DOT_DEPTH = 2048,
     STREAM_DEPTH = 16, // rows of an unpacked b that the hardware can prefetch side by side
     SMALL_BYTES = 16384,
@@ -116,7 +117,9 @@ static void multiply_dots(const Plan *plan, const Problem *slice, bool started, 
     int add = start_rows(plan, slice, started, 0, slice->m);
     View a = stage(slice->a, a_room, slice->m, slice->k);
     if (plan->matmul.widening) {
-        plan->matmul.widening->dots(slice->c.view, a, transposed(slice->b.view), slice->m, slice->n, slice->k, add);
+        Dots *dots = slice->pairs ? slice->pairs->dots : plan->matmul.widening->dots;
+        dots(slice->c.view, a, transposed(slice->b.view), slice->m, slice->n, slice->pairs ? slice->k / 2 : slice->k,
+             add);
         return;
     }
     int64_t group = !slice->b.cast->steps && slice->b.view.row == slice->size ? slice->n : SKINNY;
@@ -204,23 +207,34 @@ static void multiply_in_pairs(Launch *launch, int64_t first, int64_t last, char 
     multiply_blocks(launch, first, last, scratch, launch->plan->kernel->product.pairs);
 }
 
-static bool accepts(const Pairs *pairs, const Operand *operand, const char *at) {
+// One of SCANS parts of an operand.
+static bool accepts(const Pairs *pairs, const Operand *operand, const char *at, int64_t part) {
     int inner = operand->stride[1] < operand->stride[0];
     int64_t length = operand->size[inner], lines = operand->size[!inner], pitch = operand->stride[!inner];
-    if (pitch == length * ITEMSIZE[BFLOAT16]) length *= lines, lines = 1;
-    for (int64_t line = 0; line < lines; line++)
+    int64_t first = lines * part / SCANS, count = lines * (part + 1) / SCANS - first;
+    if (pitch == length * ITEMSIZE[BFLOAT16] && count) length *= count, count = 1;
+    for (int64_t line = first; line < first + count; line++)
         if (!pairs->accepts(at + line * pitch, length)) return false;
     return true;
 }
 
-// Decided for the whole launch, because the two ways round differently.
-static bool values_suit_pairs(const Launch *launch) {
+static void scan_values(Launch *launch, int64_t first, int64_t last, char *scratch) {
     const Plan *plan = launch->plan;
     Tile tile;
-    for (seek_tile(&tile, launch, 0, plan->tiles); tile.remaining; next_tile(&tile))
+    for (int64_t task = first; task < last; task++) {
+        if (task == first || task % SCANS == 0) seek_tile(&tile, launch, task / SCANS, plan->tiles);
         for (int k = 1; k <= 2; k++)
-            if (!accepts(plan->kernel->product.pairs, &plan->operands[k], tile.at[k])) return false;
-    return true;
+            if (!accepts(plan->kernel->product.pairs, &plan->operands[k], tile.at[k], task % SCANS))
+                *(atomic_bool *)launch->shared = false;
+    }
+}
+
+// Decided for the whole launch, because the two ways round differently.
+static bool values_suit_pairs(Launch *launch) {
+    atomic_bool *suited = (atomic_bool *)launch->shared;
+    atomic_init(suited, true);
+    run_tasks(launch, scan_values, launch->plan->tiles * SCANS);
+    return *suited;
 }
 
 static bool layout_suits_pairs(const Operand *operand) {
@@ -231,6 +245,7 @@ static bool layout_suits_pairs(const Operand *operand) {
 static void run(Launch *launch) {
     Blocks blocks = divide(launch);
     bool pairs = launch->plan->matmul.pairs && values_suit_pairs(launch);
+    if (launch->fault) return;
     run_tasks(launch, pairs ? multiply_in_pairs : multiply_singly, launch->plan->batch * blocks.down * blocks.across);
 }
 
@@ -274,8 +289,10 @@ void plan_matmul(Plan *plan) {
     plan->matmul.direct_b =
         plan->matmul.widening || (!whole.b.cast->steps && b.col == size && (streams || k * b.row <= SMALL_BYTES));
     plan->matmul.direct_c = !whole.c.cast->steps && (n == 1 || whole.c.view.col == size);
-    plan->matmul.pairs = product->pairs && !dots && !streams && layout_suits_pairs(&plan->operands[1]) &&
-                         layout_suits_pairs(&plan->operands[2]) && product->pairs->supported();
+    plan->matmul.pairs = product->pairs && (dots ? plan->matmul.widening && m > SKINNY : !streams) &&
+                         layout_suits_pairs(&plan->operands[1]) && layout_suits_pairs(&plan->operands[2]) &&
+                         product->pairs->supported();
+    if (plan->matmul.pairs) plan->shared_bytes = CACHE_LINE;
     bool uncached = streams && n >= DEPTH && k * n * size > PACKED_BYTES;
     int64_t deepest = dots ? DOT_DEPTH : uncached ? min(m, SKINNY) * STREAM_DEPTH : DEPTH;
     int64_t depth = plan->matmul.depth = min(k, round_up(ceil_div(k, ceil_div(k, deepest)), STREAM_DEPTH));

@@ -15,6 +15,10 @@ static void multiply_pairs(View c, View a, View b, int64_t panel, int64_t m, int
     multiply_strip_by(fused_pairs, DTYPE, c, (View){a.at, a.row, SIZE}, b, panel, m, n, k, add);
 }
 
+static void dot_pairs(View c, View a, View bt, int64_t m, int64_t n, int64_t k, int add) {
+    multiply_dots_of(fused_pairs, DTYPE, c, a, bt, m, n, k, add);
+}
+
 static void zip_pairs(void *to, const void *even, const void *odd, int64_t n) {
     SIMD
     for (int64_t i = 0; i < n; i++)
@@ -32,4 +36,4 @@ static bool never_underflows(const void *x, int64_t n) {
     return least >= ((127 - 56) << 7) - 1;
 }
 
-static const Pairs PAIRS = {has_pair_instruction, never_underflows, zip_pairs, multiply_pairs};
+static const Pairs PAIRS = {has_pair_instruction, never_underflows, zip_pairs, multiply_pairs, dot_pairs};

@@ -102,8 +102,9 @@ static void multiply_column_strip(View c, View a, View b, int64_t panel, int64_t
 }
 #endif
 
-// bt's `type`, `rows` and `cols` are constants.
-INLINE void dot_block(DType type, View c, View a, View bt, int64_t k, int add, int rows, int cols) {
+// `multiply_add`, bt's `type`, `rows` and `cols` are constants.
+INLINE void dot_block(MultiplyAdd *multiply_add, DType type, View c, View a, View bt, int64_t k, int add, int rows,
+                      int cols) {
     Vec sums[2][DOT_ROWS * DOT_COLS] = {0}; // of the even and of the odd vectors
     int64_t p = 0;
     for (; p + 2 * LANES <= k; p += 2 * LANES) {
@@ -112,7 +113,7 @@ INLINE void dot_block(DType type, View c, View a, View bt, int64_t k, int add, i
             int odd = at / (rows * cols), s = at % (rows * cols);
             Vec left = load(row_at(a, s % rows) + p + odd * LANES),
                 right = load_widened(type, shifted(bt, s / rows, p + odd * LANES).at, LANES);
-            sums[odd][s] = fused(left, right, sums[odd][s]);
+            sums[odd][s] = multiply_add(left, right, sums[odd][s]);
         }
     }
     for (; p < k; p += LANES) {
@@ -121,7 +122,7 @@ INLINE void dot_block(DType type, View c, View a, View bt, int64_t k, int add, i
         for (int s = 0; s < rows * cols; s++) {
             Vec left = load_part(row_at(a, s % rows) + p, lanes),
                 right = load_widened(type, shifted(bt, s / rows, p).at, lanes);
-            sums[0][s] = fused(left, right, sums[0][s]);
+            sums[0][s] = multiply_add(left, right, sums[0][s]);
         }
     }
     UNROLL
@@ -132,23 +133,25 @@ INLINE void dot_block(DType type, View c, View a, View bt, int64_t k, int add, i
     }
 }
 
-INLINE void dot_columns(DType type, View c, View a, View bt, int64_t m, int64_t k, int add, int cols) {
+INLINE void dot_columns(MultiplyAdd *multiply_add, DType type, View c, View a, View bt, int64_t m, int64_t k, int add,
+                        int cols) {
     int64_t i = 0;
     for (; i + DOT_ROWS <= m; i += DOT_ROWS)
-        dot_block(type, shifted(c, i, 0), shifted(a, i, 0), bt, k, add, DOT_ROWS, cols);
-    if (DOT_ROWS > 1 && i < m) dot_block(type, shifted(c, i, 0), shifted(a, i, 0), bt, k, add, 1, cols);
+        dot_block(multiply_add, type, shifted(c, i, 0), shifted(a, i, 0), bt, k, add, DOT_ROWS, cols);
+    if (DOT_ROWS > 1 && i < m) dot_block(multiply_add, type, shifted(c, i, 0), shifted(a, i, 0), bt, k, add, 1, cols);
 }
 
-INLINE void multiply_dots_of(DType type, View c, View a, View bt, int64_t m, int64_t n, int64_t k, int add) {
+INLINE void multiply_dots_of(MultiplyAdd *multiply_add, DType type, View c, View a, View bt, int64_t m, int64_t n,
+                             int64_t k, int add) {
     int64_t j = 0;
     c.col = SIZE, bt.col = ITEMSIZE[type];
     for (; j + DOT_COLS <= n; j += DOT_COLS)
-        dot_columns(type, shifted(c, 0, j), a, shifted(bt, j, 0), m, k, add, DOT_COLS);
-    for (; j < n; j++) dot_columns(type, shifted(c, 0, j), a, shifted(bt, j, 0), m, k, add, 1);
+        dot_columns(multiply_add, type, shifted(c, 0, j), a, shifted(bt, j, 0), m, k, add, DOT_COLS);
+    for (; j < n; j++) dot_columns(multiply_add, type, shifted(c, 0, j), a, shifted(bt, j, 0), m, k, add, 1);
 }
 
 static void multiply_dots(View c, View a, View bt, int64_t m, int64_t n, int64_t k, int add) {
-    multiply_dots_of(DTYPE, c, a, bt, m, n, k, add);
+    multiply_dots_of(fused, DTYPE, c, a, bt, m, n, k, add);
 }
 
 static void multiply_interleaved(View c, View a, View b, int64_t m, int64_t n, int64_t k, int64_t count, bool add) {
@@ -168,7 +171,7 @@ static void multiply_interleaved(View c, View a, View b, int64_t m, int64_t n, i
         multiply_strip_by(fused, type, c, (View){a.at, a.row, SIZE}, b, panel, m, n, k, add);                   \
     }                                                                                                           \
     static void dots_##type(View c, View a, View bt, int64_t m, int64_t n, int64_t k, int add) {                \
-        multiply_dots_of(type, c, a, bt, m, n, k, add);                                                         \
+        multiply_dots_of(fused, type, c, a, bt, m, n, k, add);                                                  \
     }
 WIDENING(FLOAT16)
 WIDENING(BFLOAT16)

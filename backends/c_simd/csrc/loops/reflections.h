@@ -21,7 +21,7 @@ static double inner_product(const T *x, const T *y, int64_t n) {
     }
     for (int64_t i = 0; i < n; i += BLOCK) {
         T sum;
-        dot_block(DTYPE, (View){(char *)&sum}, (View){(char *)(x + i)}, (View){(char *)(y + i), 0, SIZE},
+        dot_block(fused, DTYPE, (View){(char *)&sum}, (View){(char *)(x + i)}, (View){(char *)(y + i), 0, SIZE},
                   min(BLOCK, n - i), 0, 1, 1);
         total += sum;
     }

@@ -41,7 +41,15 @@ void transfer(const Cast *cast, View to, View from, int64_t rows, int64_t cols) 
         cast->move_in(to, from, rows, cols);
         return;
     }
-    bool dense_rows = from.col == cast_in_size(cast) && to.col == cast_out_size(cast);
+    // A piece is transposed in its wider type, since a square of narrow elements is too large for it.
+    int64_t in_size = cast_in_size(cast), out_size = cast_out_size(cast);
+    View narrow = in_size < out_size ? from : to;
+    int64_t size = min(in_size, out_size);
+    if (size < 4 && narrow.row == size && narrow.col != size && min(rows, cols) >= LONG_ROW / 2) {
+        transfer(cast, transposed(to), transposed(from), cols, rows);
+        return;
+    }
+    bool dense_rows = from.col == in_size && to.col == out_size;
     if (cast->steps == 1 && dense_rows && (cols >= LONG_ROW || rows == 1)) {
         for (int64_t r = 0; r < rows; r++) cast->loops[0](to.at + r * to.row, from.at + r * from.row, NULL, NULL, cols);
         return;
