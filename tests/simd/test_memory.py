@@ -6,7 +6,7 @@ import weakref
 import numpy as np
 import pytest
 
-from rushlight.plugin import Device, bfloat16, float32, float64, int32, uint8
+from rushlight.plugin import DTYPES, Device, bfloat16, float32, float64, int32, uint8
 from rushlight_simd._resources import usable_memory
 
 needs_the_cache = pytest.mark.skipif(
@@ -119,3 +119,28 @@ def test_adopted_memory_is_shared_and_then_let_go(backend):
 def test_read_only_and_misaligned_memory(backend):
     assert not backend.host_view(backend.adopt(np.frombuffer(bytes(8), np.float32))).flags.writeable
     assert backend.reinterpret(backend.adopt(np.zeros(17, np.uint8)[1:]), float64) is None
+
+
+@pytest.mark.parametrize("dtype", sorted(DTYPES, key=str), ids=str)
+def test_an_element_reads_as_numpy_reads_it(backend, dtype):
+    if dtype.itemsize == 2:
+        values = np.arange(2**16, dtype=np.uint16).view(dtype.numpy)
+    else:
+        values = np.random.default_rng(0).integers(2 if dtype.name == "bool" else 256, size=1024, dtype=np.uint8)
+        values = values.view(dtype.numpy)
+    storage = backend.adopt(values)
+    assert [repr(backend.host_element(storage, at)) for at in range(len(values))] == list(map(repr, values.tolist()))
+
+
+@pytest.mark.parametrize("offset", [-1, 4, 2**62])
+def test_the_host_stays_inside_a_storage(backend, offset):
+    storage = backend.allocate(float32, 4)
+    with pytest.raises(ValueError, match="a storage of 4 elements does not have 4 bytes"):
+        backend.host_element(storage, offset)
+    with pytest.raises(ValueError, match="a storage of 4 elements does not have 4 bytes"):
+        backend.upload(storage, offset, np.ones(1, np.float32))
+
+
+def test_read_only_memory_takes_no_upload(backend):
+    with pytest.raises(ValueError, match="read-only"):
+        backend.upload(backend.adopt(np.frombuffer(bytes(8), np.float32)), 0, np.ones(1, np.float32))

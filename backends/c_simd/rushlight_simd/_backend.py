@@ -63,7 +63,7 @@ class SimdBackend(Backend["Storage"]):
         return _native.allocator(dtype, count)
 
     def upload(self, storage: Storage, offset: int, values: Array) -> None:
-        _over(storage, storage.dtype.numpy, values.size, offset * storage.dtype.itemsize)[...] = values
+        _native.upload(storage, offset, values)
 
     def download(self, storage: Storage, offset: int, count: int) -> Array:
         return _over(storage, storage.dtype.numpy, count, offset * storage.dtype.itemsize).copy()
@@ -86,9 +86,11 @@ class SimdBackend(Backend["Storage"]):
     def host_view(self, storage: Storage) -> Array:
         return _over(storage, storage.dtype.numpy)
 
+    if not _missing:  # a method around it would take longer than it does
+        host_element = staticmethod(_native.host_element)
+
     def adopt(self, values: Array) -> Storage | None:
-        # As bytes, because the buffer protocol has no format for bfloat16.
-        return _native.adopt(values.view(np.uint8), from_numpy_dtype(values.dtype))
+        return _native.adopt(values, from_numpy_dtype(values.dtype))
 
     def reinterpret(self, storage: Storage, dtype: DType) -> Storage | None:
         return _native.reinterpret(storage, dtype)

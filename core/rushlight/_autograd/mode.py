@@ -47,7 +47,7 @@ class _Switch(Scope):
     def __new__(cls, *arguments: Any, **keywords: Any) -> Self:
         if arguments and callable(arguments[0]):  # a decorator without parentheses
             return cast("Self", cls()(arguments[0]))
-        return super().__new__(cls)
+        return object.__new__(cls)
 
     def _begin(self) -> Undo:
         inference = mode.inference if self._inference is None else self._inference

@@ -8,7 +8,9 @@ from __future__ import annotations
 
 import sys
 import threading
+from collections import defaultdict
 from collections.abc import Callable, Sequence
+from threading import get_ident
 from typing import Any, Generic, TypeVar
 
 T = TypeVar("T")
@@ -24,15 +26,15 @@ class Scope:
         raise NotImplementedError
 
     def __enter__(self) -> Any:
-        entry = id(sys._getframe(1)), threading.get_ident(), self._begin()
-        vars(self).setdefault("_entries", []).append(entry)
+        entry = id(sys._getframe(1)), get_ident(), self._begin()
+        self.__dict__.setdefault("_entries", []).append(entry)
         return self
 
     def __exit__(self, *_: object) -> None:
-        entries = vars(self)["_entries"]
+        entries = self.__dict__["_entries"]
         if len(latest := entries[::-1]) > 1:
             # A `with` statement ends in the frame that it began in. Other callers at least keep to a thread.
-            frame, thread = id(sys._getframe(1)), threading.get_ident()
+            frame, thread = id(sys._getframe(1)), get_ident()
             latest.sort(key=lambda entry: (entry[0] != frame, entry[1] != thread))
         entries.remove(latest[0])
         latest[0][2]()
@@ -40,20 +42,22 @@ class Scope:
 
 def in_this_thread(undo: Undo) -> Undo:
     """For state that only its own thread can reach: another thread leaves that alone, and its own too."""
-    thread = threading.get_ident()
-    return lambda: undo() if threading.get_ident() == thread else None
+    thread = get_ident()
+    return lambda: undo() if get_ident() == thread else None
 
 
 class Settings(threading.local):
     """Attributes that have a value in each thread. A subclass states their defaults."""
 
     def __init__(self) -> None:
-        self._earlier: dict[tuple[str, ...], list[dict[str, Any]]] = {}
+        self._earlier: dict[tuple[str, ...], list[dict[str, Any]]] = defaultdict(list)
 
     def assign(self, **values: Any) -> Undo:
         """Set some attributes. Undoing that also ends any later assignment to them that a generator has left open."""
-        current, thread = vars(self), threading.get_ident()
-        earlier, before = self._earlier.setdefault(tuple(values), []), {name: getattr(self, name) for name in values}
+        current, thread, before = self.__dict__, get_ident(), {}
+        for name in values:
+            before[name] = getattr(self, name)
+        earlier = current["_earlier"][tuple(values)]
         depth = len(earlier)
         earlier.append(before)
         current.update(values)
@@ -61,7 +65,7 @@ class Settings(threading.local):
         def undo() -> None:
             if depth >= len(earlier) or earlier[depth] is not before:
                 return
-            if threading.get_ident() != thread and len(earlier) > depth + 1:
+            if len(earlier) > depth + 1 and get_ident() != thread:
                 earlier[depth + 1].update(before)  # that thread is inside a later block, whose end now undoes both
             else:
                 del earlier[depth:]

@@ -9,10 +9,13 @@ import numpy as np
 
 from rushlight._base import layout
 from rushlight._base.dtypes import DType, bool_, from_numpy_dtype
+from rushlight._base.layout import Shape
+from rushlight._base.memo import memoize
 from rushlight._dispatch.array import Array, ArrayT, Storage, allocate
 from rushlight._dispatch.interpreters import access, audience
 from rushlight._dispatch.quarantine import check_export, settle
 from rushlight._dispatch.reducing import reduce
+from rushlight._dispatch.replay import blank
 from rushlight._dispatch.running import run
 from rushlight.plugin._call import Spec, contiguous_spec, intern_spec
 from rushlight.plugin._device import CPU, META, Device
@@ -24,9 +27,14 @@ HostArray = np.ndarray[Any, np.dtype[Any]]
 
 def from_host(cls: type[ArrayT], values: HostArray, device: Device) -> ArrayT:
     """A contiguous copy, on a device, of a NumPy array in native byte order."""
-    array = allocate(cls, contiguous_spec(device, from_numpy_dtype(values.dtype), values.shape))
+    array: ArrayT = _blank_like(device, values.dtype, values.shape)(cls)
     upload(array, values)
     return array
+
+
+@memoize
+def _blank_like(device: Device, dtype: np.dtype[Any], shape: Shape) -> Callable[[type[Any]], Any]:
+    return blank(contiguous_spec(device, from_numpy_dtype(dtype), shape))
 
 
 def upload(array: Array, values: HostArray) -> None:
@@ -53,15 +61,28 @@ def _downloaded(array: Array) -> HostArray:
     return _strided(download(spec.device, array._storage.handle, array._offset, spec.numel), spec, 0)
 
 
+def to_list(array: Array) -> Any:
+    """The elements as nested lists of Python numbers."""
+    return access("download", array, _listed) if array._spec.numel else to_host(array).tolist()
+
+
+def _listed(array: Array) -> Any:
+    flat = array._spec.device._backend.host_view(array._storage.handle)
+    return (_downloaded(array) if flat is None else _strided(flat, array._spec, array._offset)).tolist()
+
+
 def read_element(array: Array) -> Any:
     """The one element, as a Python number."""
     return access("download", array, _element) if audience or array._storage.owner else _element(array)
 
 
 def _element(array: Array) -> Any:
-    if (device := array._spec.device) is META:
+    device, handle = array._spec.device, array._storage.handle
+    if (value := device._backend.host_element(handle, array._offset)) is not None:
+        return value
+    if device is META:
         raise RuntimeError("Tensor.item() cannot be called on meta tensors, which have no values")
-    return download(device, array._storage.handle, array._offset, 1).item()
+    return download(device, handle, array._offset, 1).item()
 
 
 def holds_everywhere(condition: Array) -> bool:
@@ -123,13 +144,16 @@ def _viewed(array: Array) -> HostArray | None:
         return None
     storage.shared = True
     view = _strided(flat, array._spec, array._offset if array._spec.numel else 0)
-    view.flags.writeable &= storage.writable
+    if not storage.writable:
+        view.flags.writeable = False
     return view
 
 
 def adopted(flat: HostArray, dtype: DType, count: int, *, writable: bool = True, shared: bool = True) -> Storage:
     """A storage on the CPU over the first elements of a flat, contiguous and aligned array, which is not empty."""
-    return Storage(CPU._backend.adopt(flat), contiguous_spec(CPU, dtype, (count,)), writable=writable, shared=shared)
+    storage = Storage(CPU._backend.adopt(flat), contiguous_spec(CPU, dtype, (count,)))
+    storage.writable, storage.shared = writable, shared  # quicker than as keywords
+    return storage
 
 
 def to_device(cls: type[ArrayT], array: Array, device: Device, *, non_blocking: bool = False) -> ArrayT:
@@ -167,7 +191,9 @@ def _packed(array: Array) -> Array:
 
 
 def _strided(flat: HostArray, spec: Spec, offset: int) -> HostArray:
-    size = flat.itemsize
-    return np.ndarray(
-        spec.shape, flat.dtype, flat.view(np.uint8), offset * size, [step * size for step in spec.strides]
-    )
+    return np.ndarray(spec.shape, flat.dtype, flat, offset * flat.itemsize, _byte_strides(spec))
+
+
+@memoize
+def _byte_strides(spec: Spec) -> Shape:
+    return tuple([stride * spec.dtype.itemsize for stride in spec.strides])

@@ -41,12 +41,12 @@ class Stream(ABC):
         if not count:
             return allocate(Array, contiguous_spec(self.device, int32, (0,)))
         with self.lock:
-            source, start = self._advance(count)
+            source, start = self.advance(count)
         return wrap(Array, source._storage, source._spec, start)
 
     @abstractmethod
-    def _advance(self, count: int) -> tuple[Array, int]:
-        """An array that holds the next words, and where in it they start."""
+    def advance(self, count: int) -> tuple[Array, int]:
+        """Under the lock: an array that holds the next words, at least one, and where in it they start."""
 
     @abstractmethod
     def save(self) -> bytes:
@@ -82,7 +82,7 @@ class MersenneTwister(Stream):
         self._buffer: tuple[Array, ...] = ()
         """The words from that block on, and the state of their last block."""
 
-    def _advance(self, count: int) -> tuple[Array, int]:
+    def advance(self, count: int) -> tuple[Array, int]:
         if not self._buffer or self._position + count > self._buffer[0]._spec.numel:
             state, position = self._current_block()
             length = max(_BUFFERED, -(-(position + count) // _BLOCK) * _BLOCK)
@@ -147,7 +147,7 @@ class Philox(Stream):
             raise RuntimeError(f"offset must be a multiple of 4 that fits uint64, but got {offset}")
         self.offset = offset
 
-    def _advance(self, count: int) -> tuple[Array, int]:
+    def advance(self, count: int) -> tuple[Array, int]:
         key = self.seed - 2**64 if self.seed >= 2**63 else self.seed
         words = run(Array, "philox", key, self.offset // 4, dtype=int64, device=self.device, n=count)
         self.offset = (self.offset + count + -count % 4) % 2**64

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import inspect
 from collections.abc import Callable, Sequence
+from types import FunctionType
 from typing import Any, ClassVar, NamedTuple
 
 from rushlight._autograd.forward import Level, Tangents, follow, has_tangent
@@ -26,6 +27,7 @@ from rushlight._dispatch import batching, interpreters
 from rushlight._dispatch.array import wrap
 from rushlight._ops.shapes.batches import enter, leave
 from rushlight._tensor import Tensor
+from rushlight._tensor.attributes import all_fields
 
 __all__ = ["Function", "FunctionCtx", "once_differentiable"]
 
@@ -34,22 +36,28 @@ class FunctionCtx(Node):
     """What `forward` leaves for `backward`, and the node of its results. It takes any attribute."""
 
     _function: ClassVar[type[Function]]
+    _to_save: Sequence[Tensor | None] = ()
+    _for_forward: Sequence[Tensor | None] = ()
+    _dirty: Sequence[Tensor] = ()
+    _constant: Sequence[Tensor] = ()
+    _materializes = True
 
     def __init__(self, arguments: Sequence[Any]) -> None:
-        self._is_tensor = [isinstance(each, Tensor) for each in arguments]
-        super().__init__(None, [edge(each) for each in arguments if isinstance(each, Tensor)], ())
-        self.needs_input_grad = tuple(isinstance(each, Tensor) and requires_grad(each) for each in arguments)
+        self._is_tensor: list[bool] = []
+        edges, needed = [], []
+        for each in arguments:
+            self._is_tensor.append(is_tensor := isinstance(each, Tensor))
+            needed.append(is_tensor and requires_grad(each))
+            if is_tensor:
+                edges.append(edge(each))
+        Node.__init__(self, None, edges, ())
+        self.needs_input_grad = tuple(needed)
         """For each argument of `forward`, whether `backward` has to return its gradient."""
-        self._to_save: Sequence[Tensor | None] = ()
-        self._for_forward: Sequence[Tensor | None] = ()
-        self._dirty: Sequence[Tensor] = ()
-        self._constant: Sequence[Tensor] = ()
-        self._materializes = True
 
     def save_for_backward(self, *tensors: Tensor | None) -> None:
         """Keep tensors as `saved_tensors`, which are checked for changes and freed after use."""
         for position, each in enumerate(tensors):
-            if not isinstance(each, Tensor | None):
+            if each is not None and not isinstance(each, Tensor):
                 kind = type(each).__name__
                 raise TypeError(f"save_for_backward can only save variables, but argument {position} is of type {kind}")
         self._to_save = tensors
@@ -79,14 +87,15 @@ class FunctionCtx(Node):
 
     def _connect(self, arguments: Sequence[Any], results: Sequence[Any]) -> list[Any]:
         """The results as outputs of this node."""
-        if not all(_among(each, arguments) and _among(each, results) for each in self._dirty):
+        if self._dirty and not all(_among(each, arguments) and _among(each, results) for each in self._dirty):
             raise RuntimeError("Some elements marked as dirty during the forward method were not inputs and outputs")
         self._describe([each if isinstance(each, Tensor) else None for each in results])
         outputs = [self._output(result, position, arguments) for position, result in enumerate(results)]
-        # An input that is returned unchanged is still saved as the input.
-        own = [each if _among(each, self._dirty) or not _among(each, arguments) else None for each in results]
-        self._saved = [None if each is None else save(each, own) for each in self._to_save]
-        self._holds_tensors = any(self._saved)
+        if self._to_save:
+            # An input that is returned unchanged is still saved as the input.
+            own = [each if _among(each, self._dirty) or not _among(each, arguments) else None for each in results]
+            self._saved = [None if each is None else save(each, own) for each in self._to_save]
+            self._holds_tensors = any(self._saved)
         return outputs
 
     def _follow(self, arguments: Sequence[Any], results: Sequence[Any], outputs: Sequence[Any]) -> None:
@@ -128,7 +137,7 @@ class FunctionCtx(Node):
             return result
         output = wrap(Tensor, result._storage, result._spec, result._offset)
         set_history(output, self, position)
-        if not _among(result, arguments):
+        if all_fields(result) and not _among(result, arguments):
             vars(output).update(vars(result))  # to its caller this is the object that `forward` made
         for each in arguments:
             if isinstance(each, Tensor) and each._storage is result._storage:
@@ -137,32 +146,38 @@ class FunctionCtx(Node):
         return output
 
     def _apply(self, grads: list[Tensor | None], needed: Sequence[object]) -> Gradients:
-        if self._materializes:
+        if self._materializes and _among(None, grads):
             like = next(grad for grad in grads if grad is not None)
             grads = [
                 like.new_zeros(spec.shape, dtype=spec.dtype, device=spec.device) if grad is None and spec else grad
                 for grad, spec in zip(grads, self._specs, strict=True)
             ]
         returned = self._function.backward(self, *grads)
-        results, count = list(returned) if isinstance(returned, (tuple, list)) else [returned], len(self._is_tensor)
-        if len(results) < count or any(extra is not None for extra in results[count:]):
+        results, count = returned if isinstance(returned, (tuple, list)) else (returned,), len(self._is_tensor)
+        if len(results) != count and (len(results) < count or any(extra is not None for extra in results[count:])):
             raise RuntimeError(
                 f"function {self.name()} returned an incorrect number of gradients "
                 f"(expected {count}, got {len(results)})"
             )
-        for position, (result, is_tensor) in enumerate(zip(results, self._is_tensor, strict=False)):
-            if result is not None and not is_tensor:
+        gradients = []
+        for position, is_tensor in enumerate(self._is_tensor):
+            if (result := results[position]) is not None and not is_tensor:
                 raise RuntimeError(
                     f"function {self.name()} returned a gradient different than None at position {position + 1}, but "
                     "the corresponding forward input was not a Variable"
                 )
-            if not isinstance(result, Tensor | None):
+            if result is not None and not isinstance(result, Tensor):
                 raise TypeError(f"{self.name()}: expected Variable or None (got {type(result).__name__})")
-        return [result for result, is_tensor in zip(results, self._is_tensor, strict=False) if is_tensor]
+            if is_tensor:
+                gradients.append(result)
+        return gradients
 
 
 def _among(item: object, items: Sequence[object]) -> bool:
-    return any(item is each for each in items)
+    for each in items:  # noqa: SIM110 (several times as fast as a generator)
+        if each is item:
+            return True
+    return False
 
 
 class Function:
@@ -213,7 +228,7 @@ class Function:
     def apply(cls, *arguments: Any, **keywords: Any) -> Any:
         """Run `forward`, and record it."""
         takes_context = cls.setup_context is Function.setup_context
-        if keywords or not takes_context:
+        if keywords or not (takes_context or _are_all_given(cls.forward, len(arguments))):
             bound = inspect.signature(cls.forward).bind(*[None] * takes_context, *arguments, **keywords)
             bound.apply_defaults()
             arguments, keywords = bound.args[takes_context:], bound.kwargs
@@ -234,13 +249,22 @@ class Function:
                 each.detach() if isinstance(each, Tensor) and not _among(each, context._dirty) else each
                 for each in results
             )
-        if any(isinstance(each, Tensor) and has_tangent(each) for each in arguments):
+        if mode.levels and any(isinstance(each, Tensor) and has_tangent(each) for each in arguments):
             context._follow(arguments, results, outputs)
         context._to_save = context._for_forward = context._dirty = context._constant = ()
         return outputs if isinstance(result, tuple) else outputs[0]
 
     def __call__(self, *arguments: Any, **keywords: Any) -> Any:
         raise RuntimeError(f"An autograd.Function is not called but applied: {type(self).__name__}.apply(...)")
+
+
+def _are_all_given(function: Callable[..., Any], count: int) -> bool:
+    """Whether so many positional arguments surely leave a function no default to take."""
+    return (
+        type(function) is FunctionType
+        and function.__code__.co_argcount == count
+        and not (function.__kwdefaults__ or hasattr(function, "__wrapped__"))
+    )
 
 
 class VmapInfo(NamedTuple):

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Final, Generic, NamedTuple, Typ
 
 import numpy as np
 
-from rushlight._base.dtypes import DType, int64
+from rushlight._base.dtypes import DType, Number, int64
 from rushlight.plugin._call import Call, Spec
 
 if TYPE_CHECKING:
@@ -140,6 +140,10 @@ class Backend(ABC, Generic[StorageT]):
 
     def host_view(self, storage: StorageT) -> np.ndarray[Any, Any] | None:
         """The whole storage as a flat array that keeps it alive, if it is host memory and launches are synchronous."""
+        return None
+
+    def host_element(self, storage: StorageT, offset: int) -> Number | None:
+        """One element as a Python number, if launches are synchronous. None has it downloaded instead."""
         return None
 
     def adopt(self, values: np.ndarray[Any, Any]) -> StorageT | None:

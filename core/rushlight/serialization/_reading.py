@@ -18,11 +18,11 @@ from typing import IO, Any
 import numpy as np
 
 from rushlight._base.dtypes import DType, uint8
-from rushlight._dispatch.array import OutOfMemoryError
-from rushlight._ops.creation.allocation import empty
+from rushlight._dispatch.array import Array, OutOfMemoryError, allocate
 from rushlight._ops.creation.legacy import StorageType
 from rushlight._ops.memory.exchange import from_numpy
 from rushlight._ops.memory.storages import StorageView, TypedStorage, UntypedStorage
+from rushlight.plugin._call import contiguous_spec
 from rushlight.plugin._device import CPU, META, Device, DeviceLike, resolve
 from rushlight.serialization import _names as names
 from rushlight.serialization._files import exactly, fill
@@ -135,7 +135,8 @@ class Reader:
     def _placed(self, storage: StorageView, location: str) -> StorageView:
         if callable(self._map_location) and (moved := self._map_location(storage, location)) is not None:
             return type(storage)._over(moved._storage, storage._dtype)
-        return storage.to(device=self._device(location))
+        device = self._device(location)
+        return storage if device is storage.device else storage.to(device=device)
 
     def _device(self, location: str) -> Device:
         """Where a storage that was saved from a device goes, unless a function says otherwise."""
@@ -233,7 +234,7 @@ class _ForeignFile(pickle.UnpicklingError, RuntimeError):
 
 
 def _blank(dtype: DType, count: int, device: Device = CPU) -> TypedStorage:
-    return empty(count, dtype=dtype, device=device).storage()
+    return TypedStorage._over(allocate(Array, contiguous_spec(device, dtype, (count,)))._storage, dtype)
 
 
 def _mapped(memory: mmap.mmap, record: zipfile.ZipInfo, dtype: DType) -> TypedStorage | None:

@@ -29,7 +29,9 @@ class Bounded(pickle._Unpickler):
         super().__init__(file, **options)
 
         def read(count: int) -> bytes:
-            pieces = []
+            if len(piece := file.read(count if 0 <= count < _PIECE else _PIECE)) == count:
+                return piece
+            pieces, count = [piece], count - len(piece)
             while count > 0 and (piece := file.read(min(count, _PIECE))):
                 pieces.append(piece)
                 count -= len(piece)

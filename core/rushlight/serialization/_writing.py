@@ -23,6 +23,7 @@ LEGACY_MAGIC, LEGACY_VERSION = 0x1950A86A20F9469CFC6C, 1001
 
 _ALIGNMENT = 64  # of each record's data in the archive, so that it can be mapped into memory
 _PADDING_ID = b"FB"
+_HEADER, _ZIP64_EXTRA = 30, 20  # bytes before a record's name, and after it for sizes of 64 bits
 
 
 def legacy_headers(protocol: int) -> bytes:
@@ -37,8 +38,19 @@ class _Translating(pickle._Pickler):
 
     storages: dict[int, tuple[str, Storage]]
     write: Any
+    get: Any
+    memo: Any
     memoize: Any
     proto: int
+
+    def save(self, obj: Any, save_persistent_id: bool = True) -> None:
+        """Most of what makes up a tensor is plain, or has been written before, and need not pass the hooks below."""
+        if (kind := type(obj)) is int or kind is bool:
+            self.dispatch[kind](self, obj)  # type: ignore[arg-type]
+        elif seen := self.memo.get(id(obj)):
+            self.write(self.get(seen[0]))
+        else:
+            super().save(obj, save_persistent_id)  # type: ignore[misc]
 
     def persistent_id(self, obj: Any) -> Any:
         if not isinstance(obj, StorageView):
@@ -102,7 +114,7 @@ class Checkpoint:
                 record = zipfile.ZipInfo(f"archive/data/{key}")
                 record.CRC, record.file_size = 0, storage.spec.numel * storage.spec.dtype.itemsize
                 large = record.file_size > 2**30
-                padding = -(stream.tell() + len(record.FileHeader(large)) + 4) % _ALIGNMENT
+                padding = -(stream.tell() + _HEADER + len(record.filename) + _ZIP64_EXTRA * large + 4) % _ALIGNMENT
                 record.extra = _PADDING_ID + struct.pack("<H", padding) + bytes(padding)
                 with archive.open(record, "w", force_zip64=large) as entry:
                     entry.writelines(pieces(storage))

@@ -121,6 +121,8 @@ static PyMethodDef functions[] = {
     FUNCTION("adopt", adopt),
     FUNCTION("reinterpret", reinterpret),
     FUNCTION("address", address),
+    FUNCTION("upload", upload),
+    FUNCTION("host_element", host_element),
     FUNCTION("prepare", prepare),
     {"instruction_sets", instruction_sets, METH_NOARGS, NULL},
     {"get_instruction_set", get_instruction_set, METH_NOARGS, NULL},

@@ -49,7 +49,7 @@ void free_instance(PyObject *object);
 
 extern PyType_Spec storage_spec;
 extern PyTypeObject *storage_type;
-Function allocate, allocator, adopt, reinterpret, address;
+Function allocate, allocator, adopt, reinterpret, address, upload, host_element;
 
 // The object as a storage, or NULL with an exception set.
 static inline Storage *as_storage(PyObject *object) {

@@ -2,6 +2,8 @@
 #include "python/native.h"
 #include "runtime/memory.h"
 
+enum { LONG_COPY = 1 << 16 }; // bytes that are worth releasing the GIL for
+
 PyTypeObject *storage_type;
 
 typedef struct {
@@ -94,15 +96,22 @@ static PyObject *borrow(PyObject *owner, char *data, int64_t bytes, DType dtype,
     return new_storage(data, dtype, bytes / ITEMSIZE[dtype], readonly, owner);
 }
 
+static void unpin(PyObject *pin) {
+    Py_buffer *view = PyCapsule_GetPointer(pin, NULL);
+    PyBuffer_Release(view);
+    PyMem_Free(view);
+}
+
+// Unlike a memoryview, a pin asks for no format, which takes NumPy time to spell and which bfloat16 lacks.
 PyObject *adopt(PyObject *module, PyObject *const *args, Py_ssize_t count) {
     DType dtype;
     if (!expect_arguments("adopt", count, 2) || !parse_dtype(args[1], &dtype)) return NULL;
-    PyObject *pin = PyMemoryView_FromObject(args[0]), *storage = NULL;
-    Py_buffer view;
-    if (pin && !PyObject_GetBuffer(pin, &view, PyBUF_SIMPLE)) {
-        storage = borrow(pin, view.buf, view.len, dtype, view.readonly);
-        PyBuffer_Release(&view);
-    }
+    Py_buffer *view = PyMem_Calloc(1, sizeof *view);
+    PyObject *pin = view ? PyCapsule_New(view, NULL, unpin) : PyErr_NoMemory(), *storage = NULL;
+    if (!pin)
+        PyMem_Free(view);
+    else if (!PyObject_GetBuffer(args[0], view, PyBUF_SIMPLE))
+        storage = borrow(pin, view->buf, view->len, dtype, view->readonly);
     Py_XDECREF(pin);
     return storage;
 }
@@ -118,4 +127,67 @@ PyObject *reinterpret(PyObject *module, PyObject *const *args, Py_ssize_t count)
 PyObject *address(PyObject *module, PyObject *const *args, Py_ssize_t count) {
     Storage *storage = expect_arguments("address", count, 1) ? as_storage(args[0]) : NULL;
     return storage ? PyLong_FromVoidPtr(storage->data) : NULL;
+}
+
+// The start of so many bytes from an offset on, or NULL with an exception set.
+static char *locate(const Storage *storage, PyObject *offset, int64_t bytes) {
+    int64_t first, size = ITEMSIZE[storage->dtype];
+    if (!parse_integer(offset, &first)) return NULL;
+    if (first >= 0 && first <= storage->count && bytes <= (storage->count - first) * size)
+        return storage->data + first * size;
+    PyErr_Format(PyExc_ValueError, "a storage of %lld elements does not have %lld bytes from element %R on",
+                 (long long)storage->count, (long long)bytes, offset);
+    return NULL;
+}
+
+PyObject *upload(PyObject *module, PyObject *const *args, Py_ssize_t count) {
+    Storage *storage = expect_arguments("upload", count, 3) ? as_storage(args[0]) : NULL;
+    if (storage && storage->readonly) return PyErr_Format(PyExc_ValueError, "the storage is read-only");
+    Py_buffer values;
+    if (!storage || PyObject_GetBuffer(args[2], &values, PyBUF_SIMPLE)) return NULL;
+    char *target = locate(storage, args[1], values.len);
+    if (target && values.len) {
+        PyThreadState *waiting = values.len > LONG_COPY ? PyEval_SaveThread() : NULL;
+        memmove(target, values.buf, values.len);
+        if (waiting) PyEval_RestoreThread(waiting);
+    }
+    PyBuffer_Release(&values);
+    return target ? Py_NewRef(Py_None) : NULL;
+}
+
+static double from_float16(uint16_t bits) {
+    int exponent = bits >> 10 & 31, fraction = bits & 1023;
+    double special = fraction ? NAN : INFINITY;
+    double magnitude = exponent == 31 ? special : ldexp(fraction + (exponent ? 1024 : 0), max(exponent, 1) - 25);
+    return bits >> 15 ? -magnitude : magnitude;
+}
+
+static float from_bfloat16(uint16_t bits) {
+    union {
+        uint32_t bits;
+        float value;
+    } wide = {(uint32_t)bits << 16};
+    return wide.value;
+}
+
+PyObject *host_element(PyObject *module, PyObject *const *args, Py_ssize_t count) {
+    Storage *storage = expect_arguments("host_element", count, 2) ? as_storage(args[0]) : NULL;
+    const void *at = storage ? locate(storage, args[1], ITEMSIZE[storage->dtype]) : NULL;
+    if (!at) return NULL;
+    const float *floats = at;
+    const double *doubles = at;
+    switch (storage->dtype) {
+    case BOOL: return PyBool_FromLong(*(const uint8_t *)at);
+    case UINT8: return PyLong_FromLong(*(const uint8_t *)at);
+    case INT8: return PyLong_FromLong(*(const int8_t *)at);
+    case INT16: return PyLong_FromLong(*(const int16_t *)at);
+    case INT32: return PyLong_FromLong(*(const int32_t *)at);
+    case INT64: return PyLong_FromLongLong(*(const int64_t *)at);
+    case FLOAT16: return PyFloat_FromDouble(from_float16(*(const uint16_t *)at));
+    case BFLOAT16: return PyFloat_FromDouble(from_bfloat16(*(const uint16_t *)at));
+    case FLOAT32: return PyFloat_FromDouble(floats[0]);
+    case FLOAT64: return PyFloat_FromDouble(doubles[0]);
+    case COMPLEX64: return PyComplex_FromDoubles(floats[0], floats[1]);
+    default: return PyComplex_FromDoubles(doubles[0], doubles[1]);
+    }
 }

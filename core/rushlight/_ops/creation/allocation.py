@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypedDict, Unpack
 
 from rushlight._autograd.forward import forget_base
 from rushlight._base import layout
 from rushlight._base.absence import refuse_stand_in
 from rushlight._base.dtypes import HALVES, DType, Number, float32, float64
-from rushlight._base.formats import Layout, MemoryFormat, contiguous_format, format_strides, preserve_format, strided
+from rushlight._base.formats import Layout, MemoryFormat, format_strides, preserve_format, strided
 from rushlight._base.layout import Shape
 from rushlight._base.memo import memoize
 from rushlight._base.promotion import get_default_dtype, number_dtype
@@ -19,7 +19,7 @@ from rushlight._define import function, method
 from rushlight._define.arguments import as_dtype, as_ints, as_scalar, fitting, unpacked
 from rushlight._dispatch.array import allocate, restride
 from rushlight._dispatch.planning import plan_fill
-from rushlight._dispatch.replay import Plan
+from rushlight._dispatch.replay import Plan, blank
 from rushlight._ops.limits import finfo
 from rushlight._tensor import Tensor
 from rushlight.plugin._call import Spec, contiguous_spec, intern_spec
@@ -69,8 +69,10 @@ class Placement(NamedTuple):
 
 def placement(options: Options, default: Tensor | DType | type = float) -> Placement:
     """Resolve options. By default the tensor is like another, has a dtype, or has that of a type of Python number."""
-    if not options and isinstance(default, Tensor):
-        return _new_tuple(Placement, (default._spec.dtype, default._spec.device, False, False))
+    if not options:
+        if isinstance(default, Tensor):
+            return _new_tuple(Placement, (default._spec.dtype, default._spec.device, False, False))
+        return _default_placement(default, resolve(None))
     if not _USUAL.issuperset(options):
         _check_unusual(options)
     name, dtype = options.get("device"), options.get("dtype")
@@ -85,6 +87,11 @@ def placement(options: Options, default: Tensor | DType | type = float) -> Place
         dtype = default._spec.dtype if isinstance(default, Tensor) else default
     pinned = "pin_memory" in options and options["pin_memory"] and device is CPU
     return _new_tuple(Placement, (dtype, device, options.get("requires_grad", False), pinned))
+
+
+@memoize
+def _default_placement(default: DType | type, device: Device) -> Placement:
+    return placement({"device": device}, default)
 
 
 def _check_unusual(options: Options) -> None:
@@ -127,7 +134,7 @@ def constant(value: Number | None, where: Placement, shape: Shape, strides: Shap
     """A finished tensor of one value. None leaves it uninitialised."""
     dtype = where.dtype
     if value is None:
-        tensor = where.empty(shape, strides)
+        tensor: Tensor = _blank(where.device, dtype, shape, strides)(Tensor)
     else:
         filling = _filling(where.device, dtype, shape, strides)
         if type(value) is not bool:
@@ -136,6 +143,11 @@ def constant(value: Number | None, where: Placement, shape: Shape, strides: Shap
                 raise RuntimeError(f"value cannot be converted to type {dtype.name} without overflow: {value}")
         tensor = filling.run(Tensor, value)
     return where.finish(tensor) if where.requires_grad or where.pinned else tensor
+
+
+@memoize
+def _blank(device: Device, dtype: DType, shape: Shape, strides: Shape | None) -> Callable[[type[Any]], Any]:
+    return blank(Placement(dtype, device, False).spec(shape, strides))
 
 
 @memoize
@@ -153,7 +165,7 @@ def _constant_like(value: Number | None, input: Tensor, memory_format: MemoryFor
 def empty(*size: Any, memory_format: MemoryFormat | None = None, **options: Unpack[Options]) -> Tensor:
     """A tensor whose elements are whatever the memory held."""
     shape = as_shape(size)
-    return constant(None, placement(options), shape, format_strides(shape, memory_format or contiguous_format))
+    return constant(None, placement(options), shape, format_strides(shape, memory_format) if memory_format else None)
 
 
 @function(out=True)

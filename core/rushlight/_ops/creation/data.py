@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import itertools
+import operator
+import struct
 from collections.abc import Mapping, Sequence, Sized
 from functools import reduce
 from typing import Any, Unpack
@@ -18,6 +20,7 @@ from rushlight._base.dtypes import (
     float32,
     float64,
     from_numpy_dtype,
+    int32,
     int64,
     is_inexact,
 )
@@ -34,6 +37,9 @@ from rushlight.plugin._call import contiguous_spec
 from rushlight.plugin._device import CPU, Device
 
 _ARRAYS = (Tensor, np.ndarray)
+_STRUCT_CODES = {float32: "f", float64: "d", int64: "q", int32: "i"}
+_USUAL_DEPTH, _USUAL_COUNT = 8, 2**16  # a few lists that hold each other can stand for more than fits in memory
+_spec_of = operator.attrgetter("_spec")
 _PLAIN = frozenset({list, tuple, np.ndarray, *NUMBER_TYPES})
 
 
@@ -49,8 +55,12 @@ def tensor(data: Any, **options: Unpack[Options]) -> Tensor:
     wanted = None if options.get("dtype") is None else where.dtype
     if type(data) in (float, bool) and (wanted is None or wanted in (float32, float64)) and abs(data) < 1e38:
         return constant(data, where if wanted else placement(options, type(data)), ())
-    is_array = isinstance(data, np.ndarray)
-    values = _from_array(data, wanted) if is_array else _from_sequences(data, wanted, where.device)
+    if isinstance(data, np.ndarray):
+        values = _from_array(data, wanted)
+    elif (plain := _from_lists(data, wanted, where.device)) is not None:
+        values = plain
+    else:
+        values = _from_sequences(data, wanted, where.device)
     found = from_numpy_dtype(values.dtype)
     if found is (wanted or found) and found in where.device._backend.dtypes and not where.pinned:
         result = from_host(Tensor, values, where.device)
@@ -75,12 +85,28 @@ def _dtype_of(array: HostArray, wanted: DType | None) -> DType:
     return wanted if wanted and array.dtype.kind == "u" and array.itemsize > 1 else from_numpy_dtype(array.dtype)
 
 
+def _from_lists(data: Any, wanted: DType | None, device: Device) -> HostArray | None:
+    """The usual case: Python's numbers of one type, in a regular nest of lists or tuples that is not deep."""
+    shape, level, kind = [], (data,), type(data)
+    while kind is list or kind is tuple:
+        shape.append(size := len(level[0]))
+        if len(level) == 1:
+            level = level[0]
+        elif len(level) * size <= _USUAL_COUNT and set(map(len, level)) == {size}:
+            level = list(itertools.chain.from_iterable(level))
+        else:
+            return None
+        if len(kinds := set(map(type, level))) != 1 or len(shape) > _USUAL_DEPTH:
+            return None
+        (kind,) = kinds
+    if kind not in NUMBER_TYPES:
+        return None
+    values = _packed(level, wanted or number_dtype(kind, index_dtype(device)))
+    return values if len(shape) == 1 else values.reshape(shape)
+
+
 def _from_sequences(data: Any, wanted: DType | None, device: Device) -> HostArray:
     """Nested sequences, flattened level by level. The first element of each level says what shape to expect."""
-    flat = data if type(data) in (list, tuple) else (data,)
-    if flat and type(flat[0]) in NUMBER_TYPES and len(kinds := set(map(type, flat))) == 1:  # the usual case
-        values = _packed(flat, wanted or number_dtype(kinds.pop(), index_dtype(device)))
-        return values if flat is data else values.reshape(())
     data = _unwrapped(data, wanted)
     shape = _first_shape(data, wanted)
     allocate(Tensor, contiguous_spec(CPU, wanted or get_default_dtype(), shape))  # refuses an absurd size at once
@@ -102,6 +128,9 @@ def _from_sequences(data: Any, wanted: DType | None, device: Device) -> HostArra
         level = list(itertools.chain.from_iterable(level))
     if (kinds := set(map(type, level))) <= NUMBER_TYPES:
         dtypes.update(number_dtype(kind, index_dtype(device)) for kind in kinds)
+    elif kinds == {Tensor} and (specs := set(map(_spec_of, level))) and all(spec.numel == 1 for spec in specs):
+        dtypes.update(spec.dtype for spec in specs)
+        level = list(map(read_element, level))
     else:
         level = [_number(item, dtypes, wanted) for item in level]
     return _packed(level, wanted or (reduce(promote_types, dtypes) if dtypes else get_default_dtype())).reshape(shape)
@@ -172,6 +201,11 @@ def _stacked(arrays: list[HostArray], dtype: DType) -> HostArray:
 
 
 def _packed(numbers: Sequence[Any], dtype: DType) -> HostArray:
+    if code := _STRUCT_CODES.get(dtype):
+        try:
+            return np.frombuffer(struct.pack(f"{len(numbers)}{code}", *numbers), dtype.numpy)
+        except (struct.error, OverflowError):  # a number that has to be converted, or refused
+            pass
     if is_inexact(dtype) or dtype is bool_:
         exact = np.array(numbers, complex128.numpy if dtype.is_complex or dtype is bool_ else float64.numpy)
         with np.errstate(over="ignore"):

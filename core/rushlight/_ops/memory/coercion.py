@@ -17,20 +17,21 @@ from rushlight._ops.memory.dlpack import from_dlpack
 from rushlight._ops.memory.exchange import from_numpy, numpy
 from rushlight._ops.memory.storages import StorageView, flat_tensor
 from rushlight._tensor import Tensor
-from rushlight.plugin._device import DeviceLike, resolve
+from rushlight.plugin._device import CPU, DeviceLike, resolve
 
 
 @function
 def as_tensor(data: Any, dtype: DType | None = None, device: DeviceLike | None = None) -> Tensor:
     """A tensor of the data, which shares the memory and history of a tensor or NumPy array if nothing has to change."""
     if isinstance(data, Tensor):
-        return data.to(device, dtype)
+        return data if device is None and dtype is None else data.to(device, dtype)
     if isinstance(data, np.ndarray):
         try:
-            return from_numpy(data).to(resolve(device), dtype)
+            adopted, target = from_numpy(data), resolve(device)
+            return adopted if target is CPU and dtype is None else adopted.to(target, dtype)
         except (TypeError, ValueError):  # a dtype or layout that no tensor has, which a copy may mend
             pass
-    elif (shared := from_cuda_array(data)) is not None:
+    elif type(data) is not list and (shared := from_cuda_array(data)) is not None:
         return shared.to(device, dtype)
     return tensor(data, dtype=dtype, device=device)
 

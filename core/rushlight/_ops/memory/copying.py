@@ -130,14 +130,22 @@ def to(
 ) -> Tensor:
     """The tensor itself, or a copy if it has to change: `to(dtype)`, `to(device)`, `to(device, dtype)`, `to(other)`."""
     spec = input._spec
-    device, dtype, copy = parse_target(target, device, dtype, copy)
+    if len(target) == 1 and type(target[0]) is DType:
+        dtype = as_dtype(target[0])
+    elif len(target) == 1 and type(target[0]) is Device:
+        device, dtype = target[0], dtype if dtype is None else as_dtype(dtype)
+    else:
+        device, dtype, copy = parse_target(target, device, dtype, copy)
     dtype = dtype or spec.dtype
     device = spec.device if device is None or device is spec.device else resolve(device)
     memory_format = memory_format or preserve_format
     in_format = memory_format is preserve_format or memory_format is suggested_format(spec.shape, spec.strides)
     if dtype is spec.dtype and device is spec.device and in_format and not copy:
         return input
-    non_blocking = next((each for each in target if type(each) is bool), non_blocking)
+    for each in target:
+        if type(each) is bool:
+            non_blocking = each
+            break
     return converted(input, dtype, device, memory_format, non_blocking)
 
 
@@ -150,6 +158,8 @@ def type_as(input: Tensor, other: Tensor) -> Tensor:
 @method
 def cpu(input: Tensor, memory_format: MemoryFormat = preserve_format) -> Tensor:
     """The tensor on the CPU."""
+    if input._spec.device is CPU and memory_format is preserve_format:
+        return input
     return to(input, CPU, memory_format=memory_format)
 
 

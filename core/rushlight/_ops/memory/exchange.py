@@ -7,16 +7,19 @@ from typing import Any
 import numpy as np
 
 from rushlight._autograd.recording import needs_node
-from rushlight._base import layout
 from rushlight._base.dtypes import bfloat16, from_numpy_dtype, is_inexact
+from rushlight._base.layout import Shape
+from rushlight._base.memo import memoize
 from rushlight._define import function, method, op
 from rushlight._dispatch.array import wrap
 from rushlight._dispatch.flipping import flip_of
 from rushlight._dispatch.quarantine import check_export
-from rushlight._dispatch.transfer import HostArray, adopted, host_view, read_element, to_host
+from rushlight._dispatch.transfer import HostArray, adopted, host_view, read_element, to_host, to_list
 from rushlight._tensor import Tensor
-from rushlight.plugin._call import intern_spec
+from rushlight.plugin._call import Spec, intern_spec
 from rushlight.plugin._device import CPU
+
+_MISALIGNED = "given numpy array is not aligned to the size of its elements; copy() it"
 
 
 @method
@@ -30,7 +33,7 @@ def item(input: Tensor) -> Any:
 @method
 def tolist(input: Tensor) -> Any:
     """The elements as nested lists of Python numbers."""
-    return to_host(input).tolist()
+    return to_list(input)
 
 
 def _scalar(input: Tensor) -> Any:
@@ -87,7 +90,7 @@ def __len__(input: Tensor) -> int:
 @method
 def numpy(input: Tensor, *, force: bool = False) -> HostArray:
     """A NumPy array over the same memory. With `force`, a copy where that is the only way, and no history check."""
-    if not force and needs_node(input):
+    if input._storage.watched and not force and needs_node(input):
         raise RuntimeError("Can't call numpy() on Tensor that requires grad. Use tensor.detach().numpy() instead.")
     if input._spec.dtype is bfloat16:
         raise TypeError("Got unsupported ScalarType BFloat16: NumPy has no such dtype. Call float() first.")
@@ -107,22 +110,32 @@ def numpy(input: Tensor, *, force: bool = False) -> HostArray:
 @function
 def from_numpy(ndarray: HostArray) -> Tensor:
     """A CPU tensor over an array's memory. It is read-only if the array is."""
-    if not isinstance(ndarray, np.ndarray):
-        raise TypeError(f"expected np.ndarray (got {type(ndarray).__name__})")
-    dtype, shape = from_numpy_dtype(ndarray.dtype), ndarray.shape
-    if not ndarray.dtype.isnative:
-        raise ValueError("given numpy array has byte order different from the native byte order; convert it first")
-    if any(stride < 0 for size, stride in zip(shape, ndarray.strides, strict=True) if size > 1):
-        raise ValueError("At least one stride in the given numpy array is negative, which tensors cannot be; copy() it")
-    if not ndarray.flags.aligned or any(stride % dtype.itemsize for stride in ndarray.strides):
-        raise ValueError("given numpy array is not aligned to the size of its elements; copy() it")
-    strides = tuple(abs(stride) // dtype.itemsize for stride in ndarray.strides)
-    span = layout.span(shape, strides)
+    if type(ndarray) is not np.ndarray:
+        if not isinstance(ndarray, np.ndarray):
+            raise TypeError(f"expected np.ndarray (got {type(ndarray).__name__})")
+        ndarray = np.asarray(ndarray)
+    spec, span = _layout_of(ndarray.dtype, ndarray.shape, ndarray.strides)
+    flags = ndarray.flags
+    if not flags.aligned:
+        raise ValueError(_MISALIGNED)
     if not span:
-        flat = np.empty(1, dtype.numpy)
-    elif ndarray.flags.c_contiguous:
-        flat = np.asarray(ndarray).reshape(-1)  # the same view, made faster
+        flat = np.empty(1, ndarray.dtype)
+    elif flags.c_contiguous:
+        flat = ndarray.ravel()  # the same view, made faster
     else:
-        flat = np.lib.stride_tricks.as_strided(ndarray, (span,), (dtype.itemsize,))
-    storage = adopted(flat.view(dtype.numpy), dtype, span, writable=ndarray.flags.writeable)
-    return wrap(Tensor, storage, intern_spec(CPU, dtype, shape, strides))
+        flat = np.lib.stride_tricks.as_strided(ndarray, (span,), (ndarray.itemsize,))
+    return wrap(Tensor, adopted(flat, spec.dtype, span, writable=flags.writeable), spec)
+
+
+@memoize
+def _layout_of(numpy_dtype: np.dtype[Any], shape: Shape, byte_strides: Shape) -> tuple[Spec, int]:
+    """The spec of a tensor over an array, and its span."""
+    dtype = from_numpy_dtype(numpy_dtype)
+    if not numpy_dtype.isnative:
+        raise ValueError("given numpy array has byte order different from the native byte order; convert it first")
+    if any(stride < 0 for size, stride in zip(shape, byte_strides, strict=True) if size > 1):
+        raise ValueError("At least one stride in the given numpy array is negative, which tensors cannot be; copy() it")
+    if any(stride % dtype.itemsize for stride in byte_strides):
+        raise ValueError(_MISALIGNED)
+    spec = intern_spec(CPU, dtype, shape, tuple(abs(stride) // dtype.itemsize for stride in byte_strides))
+    return spec, spec.span

@@ -6,28 +6,33 @@ Samples are made on the stream's device, and fill a tensor in the order of its m
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
-from rushlight._base.dtypes import HALVES, DType, compute_dtype, float64, int32, int64
+from rushlight._base.dtypes import HALVES, DType, compute_dtype, float32, float64, int32, int64
 from rushlight._base.formats import MemoryFormat, format_strides, preserve_format
 from rushlight._base.layout import Shape, contiguous_strides
 from rushlight._base.memo import memoize
 from rushlight._define import named
 from rushlight._define.arguments import as_scalar
-from rushlight._dispatch.array import Array, allocate, restride
+from rushlight._dispatch.array import Array, allocate, restride, wrap
 from rushlight._dispatch.interpreters import draw
 from rushlight._dispatch.planning import plan, plan_write
-from rushlight._dispatch.replay import Plan
+from rushlight._dispatch.replay import Plan, blank
 from rushlight._dispatch.running import run, write
 from rushlight._dispatch.transfer import read_element, upload
 from rushlight._ops.creation.allocation import Placement
+from rushlight._ops.memory.copying import copy_
 from rushlight._ops.shapes.reinterpreting import view_as_complex
 from rushlight._runtime.streams import MersenneTwister, Stream
 from rushlight._tensor import Tensor
 from rushlight.plugin._call import Spec, contiguous_spec, intern_spec
+from rushlight.plugin._catalogue import KERNELS
 from rushlight.plugin._device import CPU, Device
 
+_WIDE = float32, float64
 _BLOCK = 16  # normal samples are made in blocks: 8 radii, then 8 angles
 _BATCH = 2**18  # samples whose words fit a core's cache
 _NARROW_RANGE = 2**28  # below it, an integer takes one word
@@ -60,10 +65,15 @@ def layout_like(spec: Spec, memory_format: MemoryFormat | None = None) -> tuple[
     return spec.shape, format_strides(spec.shape, memory_format or preserve_format, spec.strides)
 
 
+@memoize
+def _laid_like(model: Spec, samples: Spec) -> Spec:
+    return intern_spec(samples.device, samples.dtype, *layout_like(model))
+
+
 def overwritten(node: str, input: Tensor, samples: Tensor) -> Tensor:
     """A tensor, with its memory overwritten by samples."""
     before = input._grad_fn
-    input.copy_(restride(Tensor, samples, *layout_like(input._spec)))
+    copy_(input, wrap(Tensor, samples._storage, _laid_like(input._spec, samples._spec), samples._offset))
     return input if input._grad_fn is before else named(node, input)
 
 
@@ -75,6 +85,11 @@ def zero_gradient(grad: Tensor) -> Tensor:
 def words_per_fraction(dtype: DType) -> int:
     """How many words a fraction takes that has the precision of a dtype."""
     return 2 if dtype is float64 else 1
+
+
+def words_per_integer(low: int, last: int) -> int:
+    """How many words an integer from low to last inclusive takes."""
+    return 1 if 0 < last - low + 1 < _NARROW_RANGE else 2
 
 
 @memoize
@@ -94,7 +109,7 @@ def transformed(
         return _transform(kernel, stream.device, dtype, count, width, len(parameters))
 
     def sample(count: int) -> Tensor:
-        if count <= _BATCH or not isinstance(stream, MersenneTwister):
+        if count <= _BATCH or type(stream) is not MersenneTwister:
             return whole(count).run(Tensor, stream.take(count * width), *parameters)
         samples = allocate(Tensor, contiguous_spec(CPU, held or whole(_BATCH).results[0].dtype, (count,)))
         with stream.lock:
@@ -132,9 +147,8 @@ def integers(
     stream: Stream, count: int, low: int, last: int, *, wide: bool | None = None, held: DType | None = None
 ) -> Tensor:
     """Samples, in int64 or `held`, from low to last inclusive; 0 to -1 means all. If `wide`, each takes two words."""
-    if wide is None:
-        wide = not 0 < last - low + 1 < _NARROW_RANGE
-    return transformed("uniform_integer", stream, int64, count, 2 if wide else 1, low, last, held=held)
+    width = words_per_integer(low, last) if wide is None else 1 + wide
+    return transformed("uniform_integer", stream, int64, count, width, low, last, held=held)
 
 
 def normals(stream: Stream, count: int, dtype: DType, mean: float, std: float, *, contiguous: bool = True) -> Tensor:
@@ -144,7 +158,7 @@ def normals(stream: Stream, count: int, dtype: DType, mean: float, std: float, *
         return _paired(parts)
 
     def sample(count: int) -> Tensor:
-        if isinstance(stream, MersenneTwister) and (count < _BLOCK or not contiguous):
+        if type(stream) is MersenneTwister and (count < _BLOCK or not contiguous):
             return _normals_in_pairs(stream, count) if std == 1 else _normals_in_pairs(stream, count).mul_(std)
         return _normals_in_blocks(stream, count, dtype, std)
 
@@ -161,23 +175,51 @@ def _box_muller(device: Device, dtype: DType, rows: int, half: int) -> Plan:
     return plan_write("box_muller", dtype, target, (fractions, fractions, None), (("n", 2 * half),))
 
 
+class Blocks(NamedTuple):
+    """How to make a dense tensor of normal samples, in whole blocks."""
+
+    words: int
+    make: Callable[[type[Tensor]], Tensor]
+    launches: tuple[tuple[Plan, int, int, int], ...]
+    """Each with where its samples go, and where among the words its radii and its angles start."""
+
+    def drawn(self, stream: Stream, std: float) -> Tensor:
+        """The tensor, from the next words of a stream."""
+        samples = self.make(Tensor)
+        with stream.lock:
+            source, start = stream.advance(self.words)
+        for box_muller, target, radii, angles in self.launches:
+            box_muller.write_at((target, start + radii, start + angles, 0), samples, source, source, std)
+        return samples
+
+
+@memoize
+def _blocks(spec: Spec, thrifty: bool) -> Blocks:
+    """Where blocks do not fill it, the last 16 are drawn again, after words that are wasted unless it is `thrifty`."""
+    width, (whole, rest) = words_per_fraction(spec.dtype), divmod(spec.numel, _BLOCK)
+    make, redrawn = blank(spec), spec.numel - rest * thrifty
+    launches = tuple(
+        (_box_muller(spec.device, spec.dtype, rows, _BLOCK // 2), target, first * width, (first + _BLOCK // 2) * width)
+        for rows, first, target in [(whole, 0, 0), (1, redrawn, spec.numel - _BLOCK)][: 1 + bool(rest)]
+    )
+    return Blocks((redrawn + _BLOCK if rest else spec.numel) * width, make, launches)
+
+
 def _normals_in_blocks(stream: Stream, count: int, dtype: DType, std: float) -> Tensor:
-    wide, width = compute_dtype(dtype), words_per_fraction(dtype)
-    size = count if isinstance(stream, MersenneTwister) else count + -count % _BLOCK
-    blocks, rest = divmod(size, _BLOCK)
-    # Where blocks do not fill it, the last 16 are drawn again, after words that only the half types do not waste.
-    redrawn = size - rest if dtype in HALVES else size
-    samples = allocate(Tensor, contiguous_spec(stream.device, wide, (size,)))
-    source = stream.take((redrawn + _BLOCK if rest else size) * width)
-    for rows, first, target in [(blocks, 0, 0), (1, redrawn, size - _BLOCK)][: 1 + bool(rest)]:
-        shifts = target, first * width, (first + _BLOCK // 2) * width, 0
-        _box_muller(stream.device, wide, rows, _BLOCK // 2).write_at(shifts, samples, source, source, std)
+    size = count if type(stream) is MersenneTwister else count + -count % _BLOCK
+    spec = contiguous_spec(stream.device, compute_dtype(dtype), (size,))
+    samples = _blocks(spec, dtype in HALVES).drawn(stream, std) if size else allocate(Tensor, spec)
     return samples if size == count else restride(Tensor, samples, (count,), (1,))
+
+
+@memoize
+def _doubles(count: int) -> Callable[[type[Tensor]], Tensor]:
+    return blank(contiguous_spec(CPU, float64, (count,)))
 
 
 def _normals_in_pairs(stream: MersenneTwister, count: int) -> Tensor:
     """Standard samples in float64, each pair from an angle and then a radius. One left over is the next to be used."""
-    samples = allocate(Tensor, contiguous_spec(CPU, float64, (count + 1,)))
+    samples: Tensor = _doubles(count + 1)(Tensor)
     with stream.lock:
         kept = int(count > 0 and stream.spare is not None)
         if kept:
@@ -190,6 +232,32 @@ def _normals_in_pairs(stream: MersenneTwister, count: int) -> Tensor:
             stream.spare = read_element(restride(Array, samples, (), (), count))
     samples._spec = contiguous_spec(CPU, float64, (count,))
     return samples
+
+
+def _is_plain(where: Placement, device: Device) -> bool:
+    """Whether a stream's samples need nothing more done to them."""
+    return where.device is device and not where.requires_grad and not where.pinned
+
+
+@memoize
+def direct_blocks(device: Device, where: Placement, shape: Shape, strides: Shape | None) -> Blocks | None:
+    """What makes a finished tensor of normal samples on a stream's device, if whole blocks are all that it takes."""
+    spec = where.spec(shape, strides)
+    fits = spec.numel >= _BLOCK and (device is CPU or not spec.numel % _BLOCK)
+    if fits and spec.contiguous and spec.dtype in _WIDE and _is_plain(where, device):
+        return _blocks(spec, False)
+    return None
+
+
+@memoize
+def direct_plan(
+    kernel: str, width: int, device: Device, where: Placement, shape: Shape, strides: Shape | None
+) -> Plan | None:
+    """What makes a finished tensor of words on a stream's device and of two bounds, if one launch is all it takes."""
+    spec = where.spec(shape, strides)
+    if 0 < spec.numel <= _BATCH and spec.dtype in KERNELS[kernel].dtypes and _is_plain(where, device):
+        return _transform(kernel, device, spec.dtype, spec.numel, width, 2).viewed(spec)
+    return None
 
 
 def _paired(parts: Tensor) -> Tensor:

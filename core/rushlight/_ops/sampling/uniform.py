@@ -19,12 +19,15 @@ from rushlight._base.dtypes import (
 )
 from rushlight._base.formats import MemoryFormat
 from rushlight._base.layout import Shape, check_shape
+from rushlight._base.memo import memoize
 from rushlight._define import function, method
 from rushlight._define.arguments import as_int, as_ints, fitting
+from rushlight._dispatch.interpreters import audience
 from rushlight._dispatch.running import run
 from rushlight._ops.creation.allocation import Options, Placement, as_shape, largest_float, placement
 from rushlight._ops.sampling.draws import (
     as_real,
+    direct_plan,
     integers,
     layout_like,
     overwritten,
@@ -32,6 +35,8 @@ from rushlight._ops.sampling.draws import (
     require_dtype,
     uniforms,
     words,
+    words_per_fraction,
+    words_per_integer,
 )
 from rushlight._runtime.generator import Generator, stream_for
 from rushlight._runtime.streams import MersenneTwister
@@ -62,8 +67,11 @@ def rand_like(
 
 
 def _rand(where: Placement, generator: Generator | None, shape: Shape, strides: Shape | None = None) -> Tensor:
+    stream, width = stream_for(where.device, generator), words_per_fraction(where.dtype)
+    if not audience and (plan := direct_plan("uniform", width, stream.device, where, shape, strides)):
+        return plan.run(Tensor, stream.take(plan.results[0].numel * width), 0.0, 1.0)
     require_dtype("rand", where.dtype, _INEXACT)
-    return placed(uniforms(stream_for(where.device, generator), check_shape(shape), where.dtype), where, shape, strides)
+    return placed(uniforms(stream, check_shape(shape), where.dtype), where, shape, strides)
 
 
 @method
@@ -133,10 +141,13 @@ def _randint(
 ) -> Tensor:
     require_dtype("randint", where.dtype, REALS)
     low, last = _holdable(where.dtype, *bounds)
-    samples = integers(stream_for(where.device, generator), check_shape(shape), low, last, held=where.dtype)
-    return placed(samples, where, shape, strides)
+    stream, width = stream_for(where.device, generator), words_per_integer(low, last)
+    if not audience and (plan := direct_plan("uniform_integer", width, stream.device, where, shape, strides)):
+        return plan.run(Tensor, stream.take(plan.results[0].numel * width), low, last)
+    return placed(integers(stream, check_shape(shape), low, last, held=where.dtype), where, shape, strides)
 
 
+@memoize
 def _holdable(dtype: DType, low: int, high: int) -> tuple[int, int]:
     """The first and the last integer to draw, such that none is rounded to outside of the range."""
     if low >= high:

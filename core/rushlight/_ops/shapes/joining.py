@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from collections import deque
 from collections.abc import Callable, Sequence
 from functools import reduce
+from itertools import repeat
 
 from rushlight._autograd.graph import Gradients
 from rushlight._base import layout
@@ -24,7 +26,7 @@ _NOTHING = (0,)
 _Joining = tuple[int, Callable[..., Tensor], list[tuple[int, Plan, tuple[int, int]]]]
 """The dimension, what makes the result, and for each input that has elements its position, its copy and its shifts."""
 
-# Longer lists are planned anew, part by part, so that no cache entry is large.
+# Longer lists are planned anew, part by part, unless all are alike, so that no cache entry is large.
 _MOST_REMEMBERED = 16
 
 
@@ -107,11 +109,17 @@ def _specs(name: str, tensors: Sequence[Tensor]) -> list[Spec]:
 
 def _join(name: str, tensors: Sequence[Tensor], dim: int) -> Tensor:
     specs, stacks = _specs(name, tensors), name == "stack"
-    find = _remembered if len(specs) <= _MOST_REMEMBERED else _joining
-    dim, make, steps = find(dim if type(dim) is int else as_int(dim), stacks, *specs)
-    result = make(Tensor)
-    for position, copy, shifts in steps:
-        copy.write_at(shifts, result, tensors[position])
+    dim, count = dim if type(dim) is int else as_int(dim), len(specs)
+    if count > _MOST_REMEMBERED and specs[0].numel and specs.count(specs[0]) == count:
+        dim, make, copy, stride = _joining_alike(dim, stacks, specs[0], count)
+        result = make(Tensor)
+        places = zip(range(0, count * stride, stride), repeat(0))
+        deque(map(copy.write_at, places, repeat(result), tensors), maxlen=0)  # a loop that stays in C
+    else:
+        dim, make, steps = (_remembered if count <= _MOST_REMEMBERED else _joining)(dim, stacks, *specs)
+        result = make(Tensor)
+        for position, copy, shifts in steps:
+            copy.write_at(shifts, result, tensors[position])
     for each in tensors:
         if each._storage.watched:
             return _STACK.record(result, dim, *tensors) if stacks else _CAT.record(result, dim, specs, *tensors)
@@ -142,6 +150,14 @@ def _joining(dim: int, stacks: bool, *specs: Spec) -> _Joining:
 
 
 _remembered = memoize(_joining)
+
+
+@memoize
+def _joining_alike(dim: int, stacks: bool, spec: Spec, count: int) -> tuple[int, Callable[..., Tensor], Plan, int]:
+    """For several inputs of one spec: the dimension, what makes the result, their copy, and how far apart they go."""
+    dim, make, steps = _joining(dim, stacks, *[spec] * count)
+    _, copy, (stride, _) = steps[1]
+    return dim, make, copy, stride
 
 
 def _strides(shape: layout.Shape, format: MemoryFormat, new_dim: int | None) -> layout.Shape:

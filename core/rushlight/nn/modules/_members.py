@@ -118,8 +118,9 @@ class Members:
         """Free a name from every use but that in one store."""
         self._require_init(store)
         self.__dict__.pop(name, None)
-        for other in _STORES.keys() - {store}:
-            self.__dict__[other].pop(name, None)
+        for other in _STORES:
+            if other != store:
+                self.__dict__[other].pop(name, None)
         self._non_persistent_buffers_set.discard(name)
 
     def _check_name(self, name: str, store: str) -> None:
@@ -134,7 +135,7 @@ class Members:
             raise KeyError(f"attribute '{name}' already exists")
 
     def _enter(self, store: str, name: str, value: object) -> None:
-        for hook in list(_registration_hooks[store].values()):
+        for hook in list(hooks.values()) if (hooks := _registration_hooks[store]) else ():
             value = value if (replacement := hook(self, name, value)) is None else replacement
         self.__dict__[store][name] = value
 

@@ -6,7 +6,7 @@ import functools
 import warnings
 import weakref
 from collections import OrderedDict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from rushlight._autograd.graph import HookTable, RemovableHandle
@@ -66,6 +66,11 @@ class _InPlaceHook(NamedTuple):
         return functools.partial, (self.hook,)  # which PyTorch can load too
 
 
+def _snapshot(hooks: HookTable) -> Sequence[_Hook]:
+    """The hooks as they are now, for one of them may add or remove another."""
+    return list(hooks.values()) if hooks else ()
+
+
 class State(Members):
     """The part of Module that saves and loads its values."""
 
@@ -109,6 +114,8 @@ class State(Members):
         return RemovableHandle(self._load_state_dict_post_hooks, hook)
 
     def _saved_tensors(self) -> dict[str, Tensor]:
+        if not (self._parameters or self._buffers):
+            return {}
         members = {**self._parameters, **self._buffers}
         skipped = self._non_persistent_buffers_set
         return {name: tensor for name, tensor in members.items() if tensor is not None and name not in skipped}
@@ -121,13 +128,13 @@ class State(Members):
         metadata = {"version": self._version}
         if hasattr(destination, "_metadata"):
             destination._metadata[prefix[:-1]] = metadata
-        for hook in list(self._state_dict_pre_hooks.values()):
+        for hook in _snapshot(self._state_dict_pre_hooks):
             hook(self, prefix, keep_vars)
         self._save_to_state_dict(destination, prefix, keep_vars)
         for name, child in self._modules.items():
             if child is not None:
                 child.state_dict(destination=destination, prefix=f"{prefix}{name}.", keep_vars=keep_vars)
-        for hook in list(self._state_dict_hooks.values()):
+        for hook in _snapshot(self._state_dict_hooks):
             destination = destination if (new := hook(self, destination, prefix, metadata)) is None else new
         return destination
 
@@ -168,17 +175,19 @@ class State(Members):
         keys: _IncompatibleKeys,
         errors: list[str],
     ) -> None:
-        local = {**metadata.get(prefix[:-1], {}), **({"assign_to_params_buffers": True} if assign else {})}
+        local = dict(metadata.get(prefix[:-1], ()))
+        if assign:
+            local["assign_to_params_buffers"] = True
         self._load_from_state_dict(entries, prefix, local, True, *keys, errors)
         shares: dict[str, dict[str, Any]] = {name: {} for name in self._modules}
-        for key, value in entries.items():
+        for key, value in entries.items() if shares else ():
             name, dot, _ = key.removeprefix(prefix).partition(".")
             if dot and name in shares and key.startswith(prefix):
                 shares[name][key] = value
         for name, child in list(self._modules.items()):
             if child is not None:
                 child._load_tree(shares[name], f"{prefix}{name}.", metadata, assign, keys, errors)
-        for hook in list(self._load_state_dict_post_hooks.values()):
+        for hook in _snapshot(self._load_state_dict_post_hooks):
             if hook(self, keys) is not None:
                 raise AssertionError("a load_state_dict post-hook must return None, and edit the lists in place")
 
@@ -193,33 +202,39 @@ class State(Members):
         error_msgs: list[str],
     ) -> None:
         """Load this module's own entries, and add to the lists what went wrong. Subclasses override it."""
-        for hook in list(self._load_state_dict_pre_hooks.values()):
+        for hook in _snapshot(self._load_state_dict_pre_hooks):
             hook(state_dict, prefix, local_metadata, strict, missing_keys, unexpected_keys, error_msgs)
         tensors, assign = self._saved_tensors(), local_metadata.get("assign_to_params_buffers", False)
-        names = [*tensors, *[_EXTRA_STATE] * (type(self).set_extra_state is not State.set_extra_state)]
-        for name in names:
-            if (key := prefix + name) not in state_dict:
-                missing_keys += [key] * strict
-            elif name not in tensors:
+        if tensors:
+            with no_grad():
+                for name, tensor in tensors.items():
+                    if (key := prefix + name) not in state_dict:
+                        missing_keys += [key] * strict
+                    elif error := self._load_tensor(name, key, tensor, state_dict[key], assign):
+                        error_msgs.append(error)
+        known = set(tensors)
+        if type(self).set_extra_state is not State.set_extra_state:
+            known.add(_EXTRA_STATE)
+            if (key := prefix + _EXTRA_STATE) in state_dict:
                 self.set_extra_state(state_dict[key])
-            elif error := self._load_tensor(name, key, tensors[name], state_dict[key], assign):
-                error_msgs.append(error)
-        known = set(names)
+            elif strict:
+                missing_keys.append(key)
         for key in state_dict if strict else ():
             name, dot, _ = key.removeprefix(prefix).partition(".")
             if key.startswith(prefix) and name not in (self._modules if dot else known):
                 unexpected_keys.append(key)
 
     def _load_tensor(self, name: str, key: str, tensor: Tensor, value: object, assign: bool) -> str | None:
-        """What went wrong, if anything."""
+        """What went wrong, if anything. It runs unrecorded."""
         if not isinstance(value, Tensor):
             return f'While copying the parameter named "{key}", expected torch.Tensor but received {type(value)}'
         if is_lazy(value):
             return None if is_lazy(tensor) else f'While copying the parameter named "{key}", found it uninitialized'
         if is_lazy(tensor):
             tensor.materialize(value.shape)
-        value = value[0] if tensor.shape == () and value.shape == (1,) else value  # as the oldest files hold numbers
-        if value.shape != tensor.shape:
+        if (shape := tensor._spec.shape) == () and value._spec.shape == (1,):  # as the oldest files hold numbers
+            value = value[0]
+        if value._spec.shape != shape:
             return (
                 f"size mismatch for {key}: copying a param with shape {value.shape} from checkpoint, the shape in "
                 f"current model is {tensor.shape}."
@@ -228,8 +243,7 @@ class State(Members):
             if not assign:
                 if tensor.is_meta and not value.is_meta:
                     warnings.warn(f"for {key}: copying to a meta tensor keeps nothing. Pass assign=True.", stacklevel=2)
-                with no_grad():
-                    tensor.copy_(value)
+                tensor.copy_(value)
             elif isinstance(tensor, Parameter):
                 value = value if isinstance(value, Parameter) else Parameter(value, requires_grad=False)
                 setattr(self, name, value.requires_grad_(tensor.requires_grad))
