@@ -39,7 +39,7 @@ def autocontrast(img: Picture) -> Picture:
         return ImageOps.autocontrast(img)
     values: Tensor = img if img.is_floating_point() else img.float()
     low, high = values.amin((-2, -1), keepdim=True), values.amax((-2, -1), keepdim=True)
-    stretched = (values - low) * white(img) / torch.where(high > low, high - low, 1)
+    stretched: Tensor = (values - low) * white(img) / torch.where(high > low, high - low, 1)
     return stretched.where(high > low, values).clamp(0, white(img)).to(img.dtype)
 
 
