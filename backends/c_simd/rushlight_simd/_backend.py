@@ -87,7 +87,7 @@ class SimdBackend(Backend["Storage"]):
         return _over(storage, storage.dtype.numpy)
 
     if not _missing:  # a method around it would take longer than it does
-        host_element = staticmethod(_native.host_element)
+        host_element = staticmethod(_native.host_element)  # type: ignore[assignment]
 
     def adopt(self, values: Array) -> Storage | None:
         return _native.adopt(values, from_numpy_dtype(values.dtype))
