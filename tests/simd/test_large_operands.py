@@ -79,7 +79,7 @@ def test_along_rows(agree, name, shape, order):
 
 
 @pytest.mark.parametrize("dtype", REALS)
-@pytest.mark.parametrize("shape", [(1, 70001), (60, 300)])
+@pytest.mark.parametrize("shape", [(1, 70001), (60, 300), (9, 72), (9, 128), (9, 256)])
 def test_sorting(agree, dtype, shape):
     x = numbers(*shape, dtype=dtype)
     x[:, ::97] = {"i": np.iinfo(np.int64).min >> 64 - 8 * x.itemsize, "u": 255}.get(x.dtype.kind, np.nan)
@@ -181,6 +181,21 @@ def test_put_adds_duplicates_in_order(launch, native, whole_rows):
     target = np.lib.stride_tricks.as_strided(table, (300, 1100, 40), (0, 4, 4400))
     launch("put", target, index, values, wrap=False, accumulate=True)
     assert np.array_equal(table, expected)
+
+
+@pytest.mark.parametrize("threads", [1, 3])
+@pytest.mark.parametrize("dtype", [np.int32, np.int64])
+def test_a_histogram_is_counted_by_every_thread_or_not_at_all(launch, native, threads, dtype):
+    native.set_num_threads(threads)
+    totals, index = np.arange(50, dtype=dtype), rng.integers(-50, 50, 100_001)
+    target, values = np.lib.stride_tricks.as_strided(totals, (len(index), 50), (0, totals.itemsize)), index // 3
+    expected = totals + np.bincount(index % 50, values + 2)
+    for value in (values, dtype(2)):
+        launch("put", target, index, value, wrap=True, accumulate=True)
+    index[[70_000, 90_000]] = 50, 51
+    with pytest.raises(IndexError, match="index 50 "):
+        launch("put", target, index, values, wrap=True, accumulate=True)
+    assert np.array_equal(totals, expected)
 
 
 @pytest.mark.parametrize("density", [0.001, 0.5, 1])

@@ -234,6 +234,9 @@ static inline uint64_t table_position(const Table *table, int64_t index) {
     return (uint64_t)(index + (index < 0 && table->wrap ? table->size : 0));
 }
 
+// found[i] is how many elements of the sorted sequence i are below values[i] or, if `right`, not above it.
+typedef void Search(int64_t *found, Table sequence, const void *values, int64_t n, bool right);
+
 // The operands of a kernel over a sparse matrix's entries. Vectors are columns, and the rows of matrices are dense.
 typedef struct {
     View operands[MAX_OPERANDS];
@@ -268,6 +271,7 @@ typedef struct {
         UpdateLoop *update;
         Reduction reduction;
         RowLoop row;
+        Search *search;
         Product product;
         Sampler sampler;
         void (*sparse)(const Entries *entries);
@@ -286,8 +290,9 @@ typedef struct {
 
 // All that is compiled for one dtype and one instruction set.
 typedef struct {
-    const Kernel *kernels;      // ends at one without a name
-    const Kernel *for_float32;  // those of float32 that are written in vectors of float64
+    const Kernel *kernels;     // ends at one without a name
+    const Kernel *for_float32; // those of float32 that are written in vectors of float64
+    const Kernel
     MapLoop *from[DTYPE_COUNT]; // casts; those that are missing go by way of another dtype
     MoveLoop *move;
     MapLoop *add;
@@ -295,5 +300,6 @@ typedef struct {
     // index that is out of bounds, and return false.
     bool (*gather)(View out, Table source, const int64_t *index, int64_t n, int64_t width);
     bool (*scatter)(Table target, View values, const int64_t *index, int64_t n, int64_t width, Merge merge);
-    void (*stream)(void *to, const void *from, int64_t bytes); // a copy that bypasses the cache
+    bool (*within)(const Table *table, const int64_t *index, int64_t n); // whether none is out of bounds
+    void (*stream)(void *to, const void *from, int64_t bytes);           // a copy that bypasses the cache
 } Loops;

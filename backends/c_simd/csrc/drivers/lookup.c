@@ -2,6 +2,7 @@
 #include "plan.h"
 
 enum { TILE = 512, WIDEST_ITEM = 16, LONG_TILE = 16384, SPLIT_BYTES = 1024, SHORT_ROW = 16, ROWS_EACH = 8 };
+enum { VALUES_PER_TOTAL = 8 }; // fewer are not worth a thread's own copy of the totals
 
 // The lookups along the first row of a view of operand k.
 static Table table_along(const Plan *plan, int k, View view, bool wrap) {
@@ -16,13 +17,6 @@ static void *read_row(const Plan *plan, int k, View view, int64_t n, void *buffe
 
 static View tile_row(const Tile *tile, int k, int64_t row) { return shifted(tile_view(tile, k), row, 0); }
 
-// Without a branch: an index outside the range sets the top bit of one of the differences.
-static bool all_within(const Table *table, const int64_t *index, int64_t n) {
-    int64_t low = table->wrap ? -table->size : 0, high = table->size - 1, signs = 0;
-    for (int64_t i = 0; i < n; i++) signs |= (index[i] - low) | (high - index[i]);
-    return signs >= 0;
-}
-
 // Reports the first index that is out of bounds, whichever thread might have met it.
 static bool check_indices(Launch *launch, int table_operand, int k) {
     const Plan *plan = launch->plan;
@@ -35,7 +29,7 @@ static bool check_indices(Launch *launch, int table_operand, int k) {
         if (!view.col) view = transposed(view), n = rows, rows = 1;
         for (int64_t r = 0; r < rows; r++) {
             const int64_t *index = read_row(plan, k, shifted(view, r, 0), n, buffer);
-            for (int64_t i = all_within(&table, index, n) ? n : 0; i < n; i++) {
+            for (int64_t i = plan->loops[INT64]->within(&table, index, n) ? n : 0; i < n; i++) {
                 if (table_position(&table, index[i]) < (uint64_t)table.size) continue;
                 launch->fault = BAD_INDEX;
                 launch->bad_index = index[i];
@@ -204,31 +198,83 @@ static void plan_merge(Plan *plan, Merge merge) {
     plan->run = run_put;
 }
 
-void plan_put(Plan *plan) { plan_merge(plan, plan->attributes[1] ? ADD : REPLACE); }
+// Integers add up to the same in any order. So where all of them go to one small row, as in a histogram, each thread
+// has totals of its own; and as those are only scratch, the indices need no check beforehand.
+static void tally_tiles(Launch *launch, int64_t first, int64_t last, char *totals) {
+    const Plan *plan = launch->plan;
+    const Operand *target = &plan->operands[0];
+    Table table = {totals, 0, ITEMSIZE[target->dtype], target->size[0], plan->attributes[0]};
+    int64_t positions[TILE], buffer[TILE];
+    Tile tile;
+    for (seek_tile(&tile, launch, first, last); tile.remaining; next_tile(&tile))
+        for (int64_t r = 0; r < tile.rows; r++) {
+            View values = tile_row(&tile, 2, r);
+            if (plan->operands[2].cast.steps)
+                values = (View){read_row(plan, 2, values, tile.cols, buffer), 0, table.stride};
+            const int64_t *index = read_row(plan, 1, tile_row(&tile, 1, r), tile.cols, positions);
+            if (!plan->loops[target->dtype]->scatter(table, transposed(values), index, tile.cols, 1, ADD))
+                launch->fault = BAD_INDEX;
+        }
+}
+
+static void run_tally(Launch *launch) {
+    const Plan *plan = launch->plan;
+    const Operand *target = &plan->operands[0];
+    memset(launch->scratch, 0, launch->threads * plan->scratch_bytes);
+    run_tasks(launch, tally_tiles, plan->tiles);
+    if (launch->fault == BAD_INDEX) check_indices(launch, 0, 1);
+    for (int i = 0; i < launch->threads && !launch->fault; i++)
+        plan->loops[target->dtype]->add(launch->data[0], launch->data[0], launch->scratch + i * plan->scratch_bytes,
+                                        NULL, target->size[0]);
+}
+
+static void consider_tally(Plan *plan) {
+    const Operand *target = &plan->operands[0];
+    int64_t size = ITEMSIZE[target->dtype], threads = plan->batch / (VALUES_PER_TOTAL * target->size[0]);
+    if ((target->dtype != INT32 && target->dtype != INT64) || target->stride[0] != size || threads < 2) return;
+    for (int d = 0; d < plan->rank; d++)
+        if (plan->dims[d].stride[0]) return;
+    plan_tiles(plan, false, TILE, true);
+    plan->scratch_bytes = round_up(target->size[0] * size, CACHE_LINE);
+    plan->max_threads = threads;
+    plan->run = run_tally;
+}
+
+void plan_put(Plan *plan) {
+    plan_merge(plan, plan->attributes[1] ? ADD : REPLACE);
+    if (plan->attributes[1]) consider_tally(plan);
+}
+
 void plan_put_extreme(Plan *plan) { plan_merge(plan, plan->attributes[1] ? KEEP_LARGER : KEEP_SMALLER); }
 
 // searchsorted: out, sequence, value
 
-// The searches of a row advance in step, so their cache misses overlap and none of them branches.
-static void search_row(const Tile *tile, int64_t r) {
-    _Alignas(CACHE_LINE) char buffer[TILE * sizeof(double)], raw[TILE * WIDEST_ITEM], converted[TILE * sizeof(double)];
-    int64_t found[TILE], n = tile->cols;
-    uint8_t before[TILE];
-    const Plan *plan = tile->plan;
+// Only the elements that are looked at are converted. Each is then searched as a sequence of one.
+static void search_converting(const Plan *plan, int64_t *found, Table table, const void *values, int64_t n) {
+    _Alignas(CACHE_LINE) char raw[TILE * WIDEST_ITEM], converted[TILE * sizeof(double)];
     const Operand *sequence = &plan->operands[1];
-    const void *values = read_row(plan, 2, tile_row(tile, 2, r), n, buffer);
-    bool right = plan->attributes[0];
+    int64_t before[TILE], given = ITEMSIZE[sequence->dtype], size = cast_out_size(&sequence->cast);
     memset(found, 0, n * sizeof *found);
-    for (int64_t remaining = sequence->size[0], half; remaining; remaining -= half) {
+    for (int64_t remaining = table.size, half; remaining; remaining -= half) {
         half = max(remaining / 2, 1);
-        Table table = table_along(plan, 1, tile_row(tile, 1, r), false);
-        table.at += (half - 1) * table.stride;
-        plan->loops[sequence->dtype]->gather(dense(raw, 1, ITEMSIZE[sequence->dtype]), table, found, n, 1);
-        View probes = staged(&sequence->cast, dense(converted, n, cast_out_size(&sequence->cast)),
-                             dense(raw, n, ITEMSIZE[sequence->dtype]), 1, n);
-        plan->kernel->map(before, right ? values : probes.at, right ? probes.at : values, NULL, n);
-        for (int64_t i = 0; i < n; i++) found[i] += (before[i] ^ right) * half;
+        Table probes = {table.at + (half - 1) * table.stride, table.step, table.stride, table.size};
+        plan->loops[sequence->dtype]->gather(dense(raw, 1, given), probes, found, n, 1);
+        transfer(&sequence->cast, dense(converted, n, size), dense(raw, n, given), 1, n);
+        plan->kernel->search(before, (Table){converted, size, size, 1}, values, n, plan->attributes[0]);
+        for (int64_t i = 0; i < n; i++) found[i] += before[i] * half;
     }
+}
+
+static void search_row(const Tile *tile, int64_t r) {
+    _Alignas(CACHE_LINE) char buffer[TILE * sizeof(double)];
+    int64_t found[TILE], n = tile->cols;
+    const Plan *plan = tile->plan;
+    const void *values = read_row(plan, 2, tile_row(tile, 2, r), n, buffer);
+    Table table = table_along(plan, 1, tile_row(tile, 1, r), false);
+    if (plan->operands[1].cast.steps)
+        search_converting(plan, found, table, values, n);
+    else
+        plan->kernel->search(found, table, values, n, plan->attributes[0]);
     transfer(&plan->operands[0].cast, tile_row(tile, 0, r), dense(found, n, sizeof *found), 1, n);
 }
 
@@ -244,6 +290,6 @@ void plan_search(Plan *plan) {
     sort_dims(plan, 0);
     merge_dims(plan);
     set_tiles(plan, TILE / plan->dims[0].size, TILE);
-    plan->cycles = plan->batch * (4 * (64 - __builtin_clzll(plan->operands[1].size[0])) + 30.0 / plan->cols);
+    plan->cycles = plan->batch * (2 * (64 - __builtin_clzll(plan->operands[1].size[0])) + 30.0 / plan->cols);
     plan->run = run_search;
 }

@@ -227,7 +227,7 @@ static const Kernel kernels[] = {
     {"argsort", plan_rows, {"n", "n"}, {INT64, DTYPE}, 200, .row = {row_topk, sorting_bytes, .run_part = sort_part}},
     {"topk", plan_rows, {"k", "n"}, {INT64, DTYPE}, 24, {"largest"}, .row = {row_topk, sorting_bytes, .run_part = sort_part}},
     {"argselect", plan_rows, {"", "n"}, {INT64, DTYPE}, 40, {"rank"}, .row = {row_argselect, selecting_bytes}},
-    {"searchsorted", plan_search, {"", "n", ""}, {INT64, DTYPE, DTYPE}, .attributes = {"right"}, .map = sorts_before},
+    {"searchsorted", plan_search, {"", "n", ""}, {INT64, DTYPE, DTYPE}, .attributes = {"right"}, .search = search},
 #endif
 #if IS_WIDE
     REDUCE(sum, DTYPE, false)
@@ -357,5 +357,5 @@ static const Kernel for_float32[] = {
 // clang-format on
 
 const Loops GLUE(GLUE(GLUE(loops_, TARGET), _), DTYPE) = {
-    kernels, for_float32, {CASTS(CAST_ENTRY)}, move, add_rows, gather, scatter, stream,
+    kernels, for_float32, {CASTS(CAST_ENTRY)}, move, add_rows, gather, scatter, within, stream,
 };

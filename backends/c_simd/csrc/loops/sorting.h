@@ -1,8 +1,11 @@
 // Stable sorting, by the digits of an unsigned key that is ordered as the elements are.
 #include "loops/vector.h"
 
-enum { INSERTION_LIMIT = 32, DIGITS = 3, DIGIT_BITS = 11, FEWEST_CANDIDATES = 8, SAMPLES = 512 };
+enum { INSERTION_LIMIT = 32, DIGITS = 3, DIGIT_BITS = 11, FEWEST_CANDIDATES = 8, SAMPLES = 512, SEARCHES = 8 };
 enum { FEWEST_GROUPS = 64, MOST_GROUPS = 192 }; // a rank among them fits any Word
+
+// The longest rows that are ranked by comparing every pair, if most of their order is wanted, and if little is.
+enum { LONGEST_RANKED = SIZE < 4 ? 64 : 16 * LANES, ALWAYS_RANKED = SIZE < 4 ? 64 : 4 * LANES };
 
 typedef struct __attribute__((packed)) {
     Word key;
@@ -91,6 +94,27 @@ static void sort_items(Item *items, int64_t n, Item *spare, Counts counts) {
     }
 }
 
+typedef GLUE(GLUE(int, ITEM_BITS), _t) Signed; // which more instruction sets can compare
+typedef Signed Signeds __attribute__((vector_size(VECTOR_BYTES)));
+
+// The positions in a short row's order. An element's rank is the number of those that go before it.
+static void order_by_ranks(int64_t *order, const T *x, int64_t n, Word flip) {
+    _Alignas(VECTOR_BYTES) Signed keys[LONGEST_RANKED], ranks[LANES];
+    const Signeds lanes = {EACH_LANE(POSITION, )};
+    flip ^= (Word)1 << (ITEM_BITS - 1);
+    for (int64_t i = 0; i < n; i += LANES) store(keys + i, (Vec)(keys_of(load_some(x + i, min(n - i, LANES))) ^ flip));
+    for (int64_t i = 0; i < n; i += LANES) {
+        int64_t count = min(n - i, LANES);
+        Signeds own = (Signeds)load(keys + i), overtaken = {0}, within = lanes, passed = {0};
+        _Pragma("GCC unroll 4") for (int64_t j = 0; j < i; j++) overtaken += keys[j] > own;
+        for (int64_t j = 0; j < count; j++)
+            within += ((keys[i + j] > own) & (lanes > (Signed)j)) - ((keys[i + j] < own) & (lanes < (Signed)j));
+        _Pragma("GCC unroll 4") for (int64_t j = i + count; j < n; j++) passed -= keys[j] < own;
+        store(ranks, (Vec)((Signed)i + overtaken + within + passed));
+        for (int64_t j = 0; j < count; j++) order[ranks[j]] = i + j;
+    }
+}
+
 // A key that at least k elements reach, and few others: the kth best of the bests of several groups.
 static Word estimate_bar(const T *x, int64_t n, int64_t k, Word flip) {
     int64_t groups = round_up(max(3 * k, FEWEST_GROUPS), LANES);
@@ -126,7 +150,14 @@ static void row_topk(const Row *row) {
     const T *x = row->x;
     int64_t n = row->n, k = min(row->k, n), room = candidate_limit(n, k), count = 0, *out = row->out;
     Item *items = items_of(row);
-    Word flip = -(Word)(row->attributes[0] != 0), bar = estimate_bar(x, n, k, flip);
+    Word flip = -(Word)(row->attributes[0] != 0);
+    if (n <= (8 * k < n ? ALWAYS_RANKED : LONGEST_RANKED)) {
+        int64_t order[LONGEST_RANKED];
+        order_by_ranks(row->k == n ? out : order, x, n, flip);
+        for (int64_t i = 0; row->k != n && i < row->k; i++) out[i] = i < n ? order[i] : 0;
+        return;
+    }
+    Word bar = estimate_bar(x, n, k, flip);
     if (room == n && bar == (Word)-1)
         for (; count < n; count++) items[count] = (Item){key_of(x[count]) ^ flip, count};
     for (int64_t i = count; i < n; i += LANES) {
@@ -182,6 +213,11 @@ static int64_t selecting_bytes(int64_t n, int64_t k) { return sizeof(Counts) + n
 static void row_argselect(const Row *row) {
     const T *x = row->x;
     int64_t n = row->n, rank = clamp(row->attributes[0], 0, n - 1), *counts = row->scratch;
+    if (n <= min(2 * ALWAYS_RANKED, LONGEST_RANKED)) {
+        order_by_ranks(counts, x, n, 0);
+        *(int64_t *)row->out = counts[rank];
+        return;
+    }
     Item *items = items_of(row);
     for (int64_t i = 0; i < n; i++) items[i] = (Item){key_of(x[i]), i};
     for (Range range; n > INSERTION_LIMIT && (range = range_of(items, n)).length;) {
@@ -201,11 +237,40 @@ static void row_argselect(const Row *row) {
     *(int64_t *)row->out = items[rank].position;
 }
 
-MAP_LOOP(sorts_before) {
-    SIMD
-    for (int64_t i = 0; i < n; i++) {
-        T a = ((const T *)as)[i], b = ((const T *)bs)[i];
-        ((uint8_t *)to)[i] = !(a >= b) & !is_nan(a);
+// NaN is above every number. That takes `care` only where the value is one.
+INLINE bool goes_before(T element, T value, bool right, bool care) {
+    if (care && is_nan(value)) return right || !is_nan(element);
+    return right ? element <= value : element < value;
+}
+
+// A few searches advance in step, so that their cache misses overlap and none of them branches.
+INLINE void search_some(int64_t *found, Table sequence, const T *values, int count, bool right, bool care) {
+    int64_t places[SEARCHES] = {0};
+    for (int64_t remaining = sequence.size, half; remaining; remaining -= half) {
+        half = max(remaining >> 1, 1);
+        const char *probes = sequence.at + (half - 1) * sequence.stride;
+        UNROLL
+        for (int i = 0; i < count; i++) {
+            T element = *(const T *)(probes + i * sequence.step + places[i] * sequence.stride);
+            places[i] += half & -(int64_t)goes_before(element, values[i], right, care);
+        }
     }
-    return true;
+    UNROLL
+    for (int i = 0; i < count; i++) found[i] = places[i];
+}
+
+static void search(int64_t *found, Table sequence, const void *sought, int64_t n, bool right) {
+    const T *values = sought;
+    bool plain = !sequence.step && sequence.stride == SIZE && !is_nan(row_max(values, n));
+    Table dense = {sequence.at, 0, SIZE, sequence.size};
+    int64_t i = 0;
+    for (; i + SEARCHES <= n; i += SEARCHES, sequence.at += SEARCHES * sequence.step) {
+        if (!plain)
+            search_some(found + i, sequence, values + i, SEARCHES, right, true);
+        else if (right)
+            search_some(found + i, dense, values + i, SEARCHES, true, false);
+        else
+            search_some(found + i, dense, values + i, SEARCHES, false, false);
+    }
+    for (; i < n; i++, sequence.at += sequence.step) search_some(found + i, sequence, values + i, 1, right, true);
 }
