@@ -254,7 +254,7 @@ Driver plan_flip, plan_sparse;
 Driver plan_put_extreme, plan_update, plan_joined_rows, plan_layer_norm_backward, plan_sampler, plan_box_muller;
 Driver plan_columns, plan_grid;
 Driver plan_solve, plan_solve_triangular, plan_det, plan_slogdet, plan_cholesky, plan_lu, plan_qr, plan_spectrum;
-Driver plan_fft, plan_rfft, plan_irfft, plan_complex_sum;
+Driver plan_fft, plan_rfft, plan_irfft;
 Driver plan_attention, plan_cross_entropy;
 Driver plan_conv, plan_conv_transpose, plan_conv_weight, plan_pool, plan_batch_norm;
 
@@ -293,6 +293,7 @@ typedef struct {
     const Kernel *kernels;     // ends at one without a name
     const Kernel *for_float32; // those of float32 that are written in vectors of float64
     const Kernel
+        *for_complex; // those of the complex dtype that has such parts, and that are written in vectors of them
     MapLoop *from[DTYPE_COUNT]; // casts; those that are missing go by way of another dtype
     MoveLoop *move;
     MapLoop *add;

@@ -162,19 +162,3 @@ void plan_reduction(Plan *plan) {
     plan->run = plan->reduction.segments > 1 ? run_segments : run_tiles;
     if (plan->reduction.segments > 1) plan->shared_bytes = plan->tiles * plan->reduction.segments * 2 * half_slot(plan);
 }
-
-// Short dense rows have a loop of their own. Otherwise the two parts are one more batch dimension of a real sum.
-void plan_complex_sum(Plan *plan) {
-    Operand *x = &plan->operands[1];
-    if (x->cast.steps) return;
-    DType part = part_type(x->dtype);
-    const Kernel *kernels = plan->loops[part]->kernels;
-    plan->kernel = kernel_named(kernels, "complex_row_sum");
-    if (x->stride[0] == ITEMSIZE[x->dtype]) plan_rows(plan);
-    if (plan->run) return;
-    plan->kernel = kernel_named(kernels, "sum");
-    plan->operands[0].cast = x->cast = make_cast(plan->loops, part, part, part);
-    plan->dims[plan->rank++] = (Dim){2, {ITEMSIZE[part], ITEMSIZE[part]}};
-    plan->batch *= 2;
-    plan_reduction(plan);
-}

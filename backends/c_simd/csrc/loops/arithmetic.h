@@ -34,12 +34,30 @@ INLINE T float_quotient(T a, T b) { return (double)a / (double)b; }
 static bool divisible_as_floats(const T *as, const T *bs, int64_t n) {
     const T limit = (INT64_C(1) << (ITEM_BITS < 64 ? ITEM_BITS - 1 : 52)) - 1;
     Word unfit = 0;
-    for (int64_t i = 0; i < n; i++)
-        unfit |= (bs[i] == 0) | (as[i] > limit) | (as[i] < -limit) | (bs[i] > limit) | (bs[i] < -limit);
+    _Pragma("omp simd reduction(| : unfit)") for (int64_t i = 0; i < n; i++) unfit |=
+        (bs[i] == 0) | (as[i] > limit) | (as[i] < -limit) | (bs[i] > limit) | (bs[i] < -limit);
     return !unfit;
 }
 
 INLINE bool shifts_out(T count) { return (uint64_t)count >= ITEM_BITS; }
+
+// No instruction shifts bytes. They go in twos, and lose the bits of their neighbours afterwards.
+#if ITEM_BITS == 8
+typedef uint16_t Shiftable __attribute__((vector_size(VECTOR_BYTES)));
+#else
+typedef Bits Shiftable;
+#endif
+
+INLINE Vec shift_left_of(Vec x, T count) {
+    if (shifts_out(count)) return splat(0);
+    return (Vec)((Bits)((Shiftable)x << (int)count) & (Word)((Word)-1 << count));
+}
+
+INLINE Vec shift_right_of(Vec x, T count) {
+    Bits negative = (Bits)(x < 0);
+    if (shifts_out(count)) return (Vec)negative;
+    return (Vec)(((Bits)((Shiftable)((Bits)x ^ negative) >> (int)count) & (Word)((Word)-1 >> count)) ^ negative);
+}
 
 INLINE T integer_power(T base, T exponent) {
     if ((int64_t)exponent < 0) return is_minus_one(base) ? (exponent & 1 ? base : 1) : base == 1;

@@ -162,22 +162,22 @@ static void mirror(void *elements, int64_t n) {
 #define ALTERNATE(i, odd) (2 * (i) + odd)
 #define INTERLEAVE(i, upper) ((i) / 2 + upper * LANES / 2 + (i) % 2 * LANES)
 
+// From and to the first `count` lanes.
+INLINE Phasors load_phasors(const void *from, int64_t count) {
+    Vec low = load_some(from, min(2 * count, LANES));
+    Vec high = 2 * count > LANES ? load_some((const char *)from + VECTOR_BYTES, 2 * count - LANES) : splat(0);
+    return (Phasors){SHUFFLE(low, high, ALTERNATE, 0), SHUFFLE(low, high, ALTERNATE, 1)};
+}
+
+INLINE void store_phasors(void *to, Phasors x, int64_t count) {
+    store_some(to, SHUFFLE(x.re, x.im, INTERLEAVE, 0), min(2 * count, LANES));
+    if (2 * count > LANES) store_some((char *)to + VECTOR_BYTES, SHUFFLE(x.re, x.im, INTERLEAVE, 1), 2 * count - LANES);
+}
+
 static void unzip_rows(void *elements, View rows, int64_t n, int64_t count) {
-    for (Phasors *x = elements; n; n--, x++, rows.at += rows.row) {
-        Vec low = load_some(rows.at, min(2 * count, LANES));
-        Vec high = 2 * count > LANES ? load_some(rows.at + VECTOR_BYTES, 2 * count - LANES) : splat(0);
-        *x = (Phasors){SHUFFLE(low, high, ALTERNATE, 0), SHUFFLE(low, high, ALTERNATE, 1)};
-    }
+    for (Phasors *x = elements; n; n--, x++, rows.at += rows.row) *x = load_phasors(rows.at, count);
 }
 
 static void zip_rows(View rows, const void *elements, int64_t n, int64_t count) {
-    for (const Phasors *x = elements; n; n--, x++, rows.at += rows.row) {
-        Vec low = SHUFFLE(x->re, x->im, INTERLEAVE, 0), high = SHUFFLE(x->re, x->im, INTERLEAVE, 1);
-        if (count == LANES) {
-            store(rows.at, low), store(rows.at + VECTOR_BYTES, high);
-            continue;
-        }
-        store_part(rows.at, low, min(2 * count, LANES));
-        if (2 * count > LANES) store_part(rows.at + VECTOR_BYTES, high, 2 * count - LANES);
-    }
+    for (const Phasors *x = elements; n; n--, x++, rows.at += rows.row) store_phasors(rows.at, *x, count);
 }

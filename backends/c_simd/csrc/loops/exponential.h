@@ -5,10 +5,10 @@
 
 #if FOR_float32
 enum { MANTISSA = 23, BIAS = 127 };
-static const T SMALLEST = FLT_MIN, LN2_HIGH = 0x1.62e4p-1, LN2_LOW = 0x1.7f7d1cp-20;
+static const T SMALLEST = FLT_MIN, LARGEST = FLT_MAX, LN2_HIGH = 0x1.62e4p-1, LN2_LOW = 0x1.7f7d1cp-20;
 #else
 enum { MANTISSA = 52, BIAS = 1023 };
-static const T SMALLEST = DBL_MIN, LN2_HIGH = 0x1.62e42fefa38p-1, LN2_LOW = 0x1.ef35793c7673p-45;
+static const T SMALLEST = DBL_MIN, LARGEST = DBL_MAX, LN2_HIGH = 0x1.62e42fefa38p-1, LN2_LOW = 0x1.ef35793c7673p-45;
 #endif
 
 static const Word SIGN = (Word)1 << (ITEM_BITS - 1);
@@ -172,6 +172,32 @@ INLINE Vec erf_of(Vec x) {
     return times_sign(WHERE(a >= 1, 1 - moderate_exp(POLYNOMIAL(a - 1, LOG_ERFC)), small_erf(a)), x);
 #endif
 }
+
+// The larger part of r is exact, and is added before the smaller one.
+INLINE Vec expm1_of(Vec x) {
+    Vec near = greater(splat(-40), x);
+    Power power = split_power(near);
+    Vec n = power.rounded - ROUNDER, scale = scaled(splat(1), power.rounded), r = power.r;
+    Vec rest = fused(r * r, POLYNOMIAL(r, EXP), n * -LN2_LOW);
+    Vec result = fused(scale, rest, fused(scale, fused(n, splat(-LN2_HIGH), near), scale - 1));
+    result = WHERE(x == 0, x, result);
+    return PATCHED(result, x > 88, x, expm1);
+}
+
+// log(1 + f) times a factor that is given in two parts, plus a small number.
+INLINE Vec rebased(Logarithm parts, T high, T low, Vec small) {
+    return fused(parts.f, splat(high), fused(parts.shortfall, splat(-high), fused(parts.f, splat(low), small)));
+}
+
+INLINE Vec log2_of(Vec x) {
+    Logarithm parts = split_logarithm(x);
+    return parts.n + rebased(parts, LOG2_E, 1.9259630e-8, splat(0));
+}
+
+INLINE Vec log10_of(Vec x) {
+    Logarithm parts = split_logarithm(x);
+    return fused(parts.n, splat(0x1.344p-2), rebased(parts, 0.43429449, -1.0103050e-8, parts.n * 4.6050390e-6f));
+}
 #else
 // x * x is formed in two parts, of which the larger is exact.
 INLINE Vec positive_erfc(Vec x) {
@@ -246,13 +272,22 @@ INLINE Vec single_pow(Vec a, Vec b) {
     return blend(~whole & (Bits)((a < 0) & (a > -INFINITY)), splat(NAN), (Vec)((Bits)result ^ (odd & negative)));
 }
 
+// With polynomials that are only as long as float32 needs, where the base is positive and both are finite.
+INLINE Vec quick_pow(Vec a, Vec b) {
+    Logarithm parts = split_normal(a);
+    Vec s = parts.f / (2 + parts.f), y = b * fused(s, POLYNOMIAL(s * s, SINGLE_LOG2), parts.n);
+    y = lesser(splat(200), greater(splat(-200), y));
+    Vec rounded = y + ROUNDER, result = scaled(POLYNOMIAL(y - (rounded - ROUNDER), SINGLE_EXP2), rounded);
+    Bits usual = (Bits)((a > 0) & (a + magnitude(b) < INFINITY));
+    return any(~usual) ? blend(usual, result, single_pow(a, b)) : result;
+}
+
 MAP_LOOP(map_single_pow) {
     int64_t i = 0;
     const float *a = as, *b = bs;
     for (; i + LANES <= n; i += LANES)
-        store_singles((float *)to + i, single_pow(load_singles(a + i, LANES), load_singles(b + i, LANES)), LANES);
-    if (i < n)
-        store_singles((float *)to + i, single_pow(load_singles(a + i, n - i), load_singles(b + i, n - i)), n - i);
+        store_singles((float *)to + i, quick_pow(load_singles(a + i, LANES), load_singles(b + i, LANES)), LANES);
+    if (i < n) store_singles((float *)to + i, quick_pow(load_singles(a + i, n - i), load_singles(b + i, n - i)), n - i);
     return true;
 }
 #endif

@@ -12,6 +12,7 @@
 #include "loops/cells.h"
 #include "loops/remainders.h"
 #include "loops/trigonometry.h"
+#include "loops/special.h"
 #endif
 #if IS_NUMBER
 #include "loops/reductions.h"
@@ -37,6 +38,7 @@
 #include "loops/reflections.h"
 #include "loops/folding.h"
 #include "loops/complex_sums.h"
+#include "loops/complex_functions.h"
 #endif
 #if IS_FLOAT || FOR_int32
 #include "loops/resampling.h"
@@ -99,6 +101,9 @@
 #define COMPARISON(name, cost, expression) ELEMENT_LOOP(map_##name, uint8_t, expression, READ(a), READ(b))
 #define VECTOR_UNARY(name, cost) VECTOR_LOOP(map_##name, name##_of(NEXT(as)))
 #define VECTOR_BINARY(name, cost) VECTOR_LOOP(map_##name, name##_of(NEXT(as), NEXT(bs)))
+#define SHIFT(name, cost, expression) \
+    BINARY(name, cost, expression)    \
+    VECTOR_LOOP(map_##name##_by_one, name##_of(NEXT(as), *(const T *)bs))
 #define DIVISION(name, cost, expression)                      \
     MAP_LOOP(map_##name) {                                    \
         if (divisible_as_floats(as, bs, n)) {                 \
@@ -132,6 +137,7 @@ ELEMENT_LOOP(map_dropout, T, a *(((const uint8_t *)bs)[i] ? c : 0), READ(a), REA
 #undef COMPARISON
 #undef VECTOR_UNARY
 #undef VECTOR_BINARY
+#undef SHIFT
 #undef DIVISION
 
 #define MAP_1(name, loop, cost, Result) {name, plan_map, {"", ""}, {Result, DTYPE}, cost, .map = loop},
@@ -147,6 +153,7 @@ ELEMENT_LOOP(map_dropout, T, a *(((const uint8_t *)bs)[i] ? c : 0), READ(a), REA
 #define COMPARISON(name, cost, ...) MAP_2(#name, map_##name, cost, BOOL)
 #define VECTOR_UNARY(name, cost) UNARY(name, cost, )
 #define VECTOR_BINARY(name, cost) BINARY(name, cost, )
+#define SHIFT ARITHMETIC
 #define DIVISION BINARY
 
 #define REDUCE(name, Result, position)           \
@@ -162,6 +169,8 @@ ELEMENT_LOOP(map_dropout, T, a *(((const uint8_t *)bs)[i] ? c : 0), READ(a), REA
      .sampler = {{name##_1, name##_2}}},
 #define EITHER_WAY(name, shared, longest) \
     .row = {row_##name, .across = across_##name, .tables = shared, .narrow = longest}
+#define MAP_COMPLEX(name, cost, Result, ...) \
+    {#name, plan_map, {"", __VA_ARGS__}, {Result, COMPLEX, COMPLEX}, cost, .map = map_complex_##name},
 #define FIVE(x) x, x, x, x, x
 #define CELL(name, count, fits, ...)       \
     {#name,                                \
@@ -213,9 +222,6 @@ static const Kernel kernels[] = {
     {"flip", plan_flip, {"n", "n"}, {DTYPE, DTYPE}},
     {"compress", plan_rows, {"k", "n", "n"}, {DTYPE, DTYPE, BOOL}, 4, .row = {row_compress}},
     {"decompress", plan_rows, {"n", "k", "n"}, {DTYPE, DTYPE, BOOL}, 4, .row = {row_decompress}},
-#if IS_COMPLEX
-    {"sum", plan_complex_sum, {"", "n"}, {DTYPE, DTYPE}},
-#endif
 #if IS_BOOL
     {"nonzero", plan_rows, {"k", "n"}, {INT64, BOOL}, 4, .row = {row_nonzero}},
 #endif
@@ -232,7 +238,6 @@ static const Kernel kernels[] = {
 #if IS_WIDE
     REDUCE(sum, DTYPE, false)
     REDUCE(prod, DTYPE, false)
-    SCAN(cumprod, 32)
     {"put_extreme", plan_put_extreme, {"n", "", ""}, {DTYPE, INT64, DTYPE}, .attributes = {"wrap", "largest"}},
     {"matmul", plan_matmul, {"mn", "mk", "kn"}, {DTYPE, DTYPE, DTYPE}, IS_FLOAT ? 1 : 4, PRODUCT},
     {"addmm", plan_matmul, {"mn", "mk", "kn", "mn"}, {DTYPE, DTYPE, DTYPE, DTYPE}, IS_FLOAT ? 1 : 4, PRODUCT},
@@ -243,6 +248,7 @@ static const Kernel kernels[] = {
 #endif
 #if IS_WIDE && !FOR_float32
     SCAN(cumsum, 16)
+    SCAN(cumprod, 32)
 #endif
 #if IS_WIDE && IS_INTEGER
     {"iota", plan_rows, {"n"}, {DTYPE}, 2, .row = {row_iota}},
@@ -255,6 +261,7 @@ static const Kernel kernels[] = {
      .outputs = 2},
 #endif
 #if FOR_float64
+    {"discounted_sums", plan_rows, {"n", "n", "n"}, {DTYPE, DTYPE, DTYPE}, 32, .row = {row_discounted_sums}},
     {"poisson", plan_rows, {"n", "", "m", "n"}, {DTYPE, INT64, DTYPE, DTYPE}, 100, .row = {row_poisson}, .outputs = 2},
     {"binomial", plan_rows, {"n", "", "m", "n", "n"}, {DTYPE, INT64, DTYPE, DTYPE, DTYPE}, 200, .row = {row_binomial},
      .outputs = 2},
@@ -269,7 +276,6 @@ static const Kernel kernels[] = {
      .reduction = {variance_along, variance_across, variance_merge, false, sizeof(Moments), variance_finish}},
     {"softmax", plan_rows, {"n", "n"}, {DTYPE, DTYPE}, 16, EITHER_WAY(softmax, 0, NARROW_SOFTMAX)},
     {"log_softmax", plan_rows, {"n", "n"}, {DTYPE, DTYPE}, 16, EITHER_WAY(log_softmax, 0, NARROW_SOFTMAX)},
-    {"discounted_sums", plan_rows, {"n", "n", "n"}, {DTYPE, DTYPE, DTYPE}, 32, .row = {row_discounted_sums}},
     {"resample", plan_columns, {"m", "n", "mt", "mt"}, {DTYPE, DTYPE, INT64, DTYPE}, 2,
      .row = {.across = across_resample, .tables = 2}},
     {"distances", plan_columns, {"m", "k", "mk"}, {DTYPE, DTYPE, DTYPE}, 1, {"order"},
@@ -326,8 +332,6 @@ static const Kernel kernels[] = {
     {"eigvalsh", plan_spectrum, {"n", "nn"}, {DTYPE, DTYPE}, 1, {"upper"}, .algebra = &ALGEBRA},
     {"solve_triangular", plan_solve_triangular, {"nk", "nn", "nk"}, {DTYPE, DTYPE, DTYPE}, 1, {"upper", "unit"},
      .algebra = &ALGEBRA},
-    {"complex_row_sum", plan_rows, {"", "n"}, {COMPLEX, COMPLEX}, 2, .row = {row_complex_sum, .accepts = is_short_row}},
-    {"fft", plan_fft, {"n", "n"}, {COMPLEX, COMPLEX}, 1, {"inverse"}, .fourier = &FOURIER},
     {"rfft", plan_rfft, {"k", "n"}, {COMPLEX, DTYPE}, 1, .fourier = &FOURIER},
     {"irfft", plan_irfft, {"n", "k"}, {DTYPE, COMPLEX}, 1, .fourier = &FOURIER},
     CELL(lstm_cell, 2, four_gates_in, "n", "n", "gn", "n")
@@ -351,11 +355,33 @@ static const Kernel for_float32[] = {
 #if FOR_float64
     {"pow", plan_map, {"", "", ""}, {FLOAT32, FLOAT32, FLOAT32}, 60, .map = map_single_pow},
     {"cumsum", plan_rows, {"n", "n"}, {FLOAT32, FLOAT32}, 8, .row = {row_single_cumsum}},
+    {"cumprod", plan_rows, {"n", "n"}, {FLOAT32, FLOAT32}, 8, .row = {row_single_cumprod}},
+    {"discounted_sums", plan_rows, {"n", "n", "n"}, {FLOAT32, FLOAT32, FLOAT32}, 12, .row = {row_single_discounted_sums}},
+#endif
+    {0},
+};
+
+static const Kernel for_complex[] = {
+#if IS_FLOAT
+    {"fft", plan_fft, {"n", "n"}, {COMPLEX, COMPLEX}, 1, {"inverse"}, .fourier = &FOURIER},
+    {"sum", plan_reduction, {"", "n"}, {COMPLEX, COMPLEX}, 2,
+     .reduction = {complex_sum_along, complex_sum_across, complex_sum_merge, false, 2 * SIZE}},
+    {"complex", plan_map, {"", "", ""}, {COMPLEX, DTYPE, DTYPE}, 2, .map = map_complex},
+    MAP_COMPLEX(imag, 2, DTYPE, "")
+    MAP_COMPLEX(abs, 12, DTYPE, "")
+    MAP_COMPLEX(div, 24, COMPLEX, "", "")
+#endif
+#if FOR_float64 || (FOR_float32 && HAS_FMA)
+    MAP_COMPLEX(exp, 24, COMPLEX, "")
+    MAP_COMPLEX(sqrt, 30, COMPLEX, "")
+#endif
+#if IS_FLOAT && HAS_FMA
+    MAP_COMPLEX(log, 50, COMPLEX, "")
 #endif
     {0},
 };
 // clang-format on
 
 const Loops GLUE(GLUE(GLUE(loops_, TARGET), _), DTYPE) = {
-    kernels, for_float32, {CASTS(CAST_ENTRY)}, move, add_rows, gather, scatter, within, stream,
+    kernels, for_float32, for_complex, {CASTS(CAST_ENTRY)}, move, add_rows, gather, scatter, within, stream,
 };

@@ -14,7 +14,8 @@ INLINE T squared(T x) { return x * x; }
 
 // `absorb` takes elements into a partial result, and `combine` joins two of those. `neutral` fills up the last vector.
 // `nans` collects the lanes that have seen one.
-INLINE T reduce_row(const T *x, int64_t n, T neutral, Vec (*absorb)(Vec, Vec), Vec (*combine)(Vec, Vec), Bits *nans) {
+INLINE Vec reduce_lanes(const T *x, int64_t n, T neutral, Vec (*absorb)(Vec, Vec), Vec (*combine)(Vec, Vec),
+                        Bits *nans) {
     Vec chains[CHAINS];
     int64_t i = 0;
     UNROLL
@@ -31,7 +32,11 @@ INLINE T reduce_row(const T *x, int64_t n, T neutral, Vec (*absorb)(Vec, Vec), V
         all = absorb(all, next);
         *nans |= (Bits)(next != next);
     }
-    return fold(all, combine);
+    return all;
+}
+
+INLINE T reduce_row(const T *x, int64_t n, T neutral, Vec (*absorb)(Vec, Vec), Vec (*combine)(Vec, Vec), Bits *nans) {
+    return fold(reduce_lanes(x, n, neutral, absorb, combine, nans), combine);
 }
 
 INLINE T extreme_of(const T *x, int64_t n, Vec (*combine)(Vec, Vec)) {

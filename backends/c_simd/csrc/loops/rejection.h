@@ -2,17 +2,42 @@
 //
 // Their reference, rushlight_numpy/_rejection.py, has the same steps and names the sources of the constants.
 
-enum { LARGE_MEAN = 10, REMEMBERED = 256 };
+enum { LARGE_MEAN = 10, REMEMBERED = 256, FORESEEN = 64 };
+
+// A function of the fractions from `end - FORESEEN` up to `end`. A vector of them costs little more than one.
+typedef struct {
+    int64_t end;
+    double values[3][FORESEEN];
+} Foresight;
 
 typedef struct {
     const double *fractions;
     int64_t used, count;
     double spare;                      // a normal sample, or NaN
     double log_factorials[REMEMBERED]; // 0 until they are needed
+    Foresight foresight;
 } Draws;
 
 INLINE bool ran_out(const Draws *draws) { return draws->used > draws->count; }
 INLINE double draw(Draws *draws) { return draws->used++ < draws->count ? draws->fractions[draws->used - 1] : NAN; }
+
+// Takes the next fraction, and returns its place in the foresight, which `fill` brings up to date.
+INLINE int64_t draw_place(Draws *draws, void (*fill)(Foresight *foresight, int i, Vec fractions)) {
+    Foresight *foresight = &draws->foresight;
+    if (draws->used >= foresight->end) {
+        for (int i = 0; i < FORESEEN; i += LANES) {
+            int64_t lanes = min(draws->count - draws->used - i, LANES);
+            fill(foresight, i,
+                 lanes > 0 ? load_padded(draws->fractions + draws->used + i, lanes, splat(NAN)) : splat(NAN));
+        }
+        foresight->end = draws->used + FORESEEN;
+    }
+    return draws->used++ - (foresight->end - FORESEEN);
+}
+
+static void fill_logarithms(Foresight *foresight, int i, Vec fractions) {
+    store(foresight->values[0] + i, log_of(fractions));
+}
 
 double lgamma_r(double x, int *sign); // `lgamma` writes to a global, and not every <math.h> declares this
 
@@ -64,7 +89,7 @@ static double binomial(Draws *draws, double count, double p) {
     if (count * p < LARGE_MEAN) {
         int64_t successes = -1;
         for (double trials = 0, log_failure = log1p(-p); trials <= count; successes++)
-            trials += ceil(log(draw(draws)) / log_failure);
+            trials += ceil(draws->foresight.values[0][draw_place(draws, fill_logarithms)] / log_failure);
         return successes;
     }
     double deviation = sqrt(count * p * (1 - p)), mode = floor((count + 1) * p), b = 1.15 + 2.53 * deviation;
@@ -80,26 +105,35 @@ static double binomial(Draws *draws, double count, double p) {
     return NAN;
 }
 
+static void fill_polar(Foresight *foresight, int i, Vec fractions) {
+    Angle angle = turns(fractions);
+    store(foresight->values[0] + i, log1p_of(-fractions));
+    store(foresight->values[1] + i, turned_sine(angle, 0));
+    store(foresight->values[2] + i, turned_sine(angle, 1));
+}
+
+// log(1 - u), for the next fraction u.
+INLINE double log_of_rest(Draws *draws) { return draws->foresight.values[0][draw_place(draws, fill_polar)]; }
+
 INLINE double normal(Draws *draws) {
     double sample = draws->spare;
     draws->spare = NAN;
     if (!is_nan(sample)) return sample;
-    double angle = 6.283185307179586 * draw(draws), radius = sqrt(-2 * log1p(-draw(draws)));
-    draws->spare = radius * sin(angle);
-    return radius * cos(angle);
+    int64_t place = draw_place(draws, fill_polar);
+    double sine = draws->foresight.values[1][place], cosine = draws->foresight.values[2][place];
+    double radius = sqrt(-2 * log_of_rest(draws));
+    draws->spare = radius * sine;
+    return radius * cosine;
 }
 
-static double standard_gamma(Draws *draws, double shape) {
+INLINE double standard_gamma(Draws *draws, double shape) {
     if (!(0 < shape && shape < INFINITY)) return shape >= 0 ? shape : NAN;
-    if (shape < 1) {
-        double boost = pow(1 - draw(draws), 1 / shape);
-        return boost * standard_gamma(draws, shape + 1);
-    }
-    for (double d = shape - 1.0 / 3; !ran_out(draws);) {
-        double x = normal(draws), y = 1 + x / sqrt(9 * d), v = y * y * y, square = x * x;
+    double boost = shape < 1 ? pow(1 - draw(draws), 1 / shape) : 1, d = shape + (shape < 1) - 1.0 / 3;
+    for (double spread = sqrt(9 * d); !ran_out(draws);) {
+        double x = normal(draws), y = 1 + x / spread, v = y * y * y, square = x * x;
         if (!(v > 0)) continue;
         double u = 1 - draw(draws);
-        if (u < 1 - 0.0331 * square * square || log(u) < square / 2 + d * (1 - v + log(v))) return d * v;
+        if (u < 1 - 0.0331 * square * square || log(u) < square / 2 + d * (1 - v + log(v))) return boost * (d * v);
     }
     return NAN;
 }

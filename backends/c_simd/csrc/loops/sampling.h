@@ -84,7 +84,14 @@ INLINE T integer(uint64_t x, const T *low, const T *last, int64_t i) {
     return low[i] + (count ? x % count : x);
 }
 
-SAMPLER_LOOP(uniform_integer_1, one_word, T, integer)
+// A word is so short that its quotient in float64 is never rounded up to a whole number.
+INLINE T short_integer(uint32_t x, const T *low, const T *last, int64_t i) {
+    uint64_t most = last[i] - low[i];
+    int64_t count = (most < UINT32_MAX ? most : UINT32_MAX) + 1;
+    return low[i] + x - (int64_t)((double)(int64_t)x / (double)count) * count;
+}
+
+SAMPLER_LOOP(uniform_integer_1, one_word, T, short_integer)
 SAMPLER_LOOP(uniform_integer_2, two_words, T, integer)
 #endif
 
@@ -109,14 +116,12 @@ SAMPLER_LOOP(uniform_2, fraction_2, T, between)
 SAMPLER_LOOP(bernoulli_1, fraction_1, uint8_t, below)
 SAMPLER_LOOP(bernoulli_2, fraction_2, uint8_t, below)
 
-// The angle is reduced while it is a fraction of a turn, which is exact.
 static void box_muller(void *radii, void *angles, const void *stds, int64_t n) {
     T *first = radii, *second = angles;
     for (int64_t i = 0; i < n; i += LANES) {
         int64_t lanes = min(n - i, LANES);
         Vec radius = load_part((const T *)stds + i, lanes) * root(-2 * log_of(1 - load_part(first + i, lanes)));
-        Vec quarters = 4 * load_part(second + i, lanes), rounded = quarters + ROUNDER;
-        Angle angle = small_angle((Bits)rounded, (quarters - (rounded - ROUNDER)) * (T)1.5707963267948966);
+        Angle angle = turns(load_part(second + i, lanes));
         store_part(first + i, radius * turned_sine(angle, 1), lanes);
         store_part(second + i, radius * turned_sine(angle, 0), lanes);
     }

@@ -2,8 +2,6 @@
 #include "loops/vector.h"
 
 #if IS_INTEGER
-typedef T Accumulator;
-
 static void row_iota(const Row *row) {
     T *out = row->out;
     int64_t n = row->k;
@@ -16,16 +14,15 @@ static void row_cumsum(const Row *row) {
     const T *x = row->x;
     for (int64_t i = 0, n = row->n; i < n; i++) out[i] = sum += x[i];
 }
-#else
-typedef double Accumulator;
 #endif
 
+#if !FOR_float32
 static void row_cumprod(const Row *row) {
-    Accumulator product = 1;
-    T *out = row->out;
+    T product = 1, *out = row->out;
     const T *x = row->x;
     for (int64_t i = 0, n = row->n; i < n; i++) out[i] = product *= x[i];
 }
+#endif
 
 INLINE void running_extreme(const Row *row, T (*choose)(T, T)) {
     const T *x = row->x;
@@ -96,16 +93,60 @@ static void row_single_cumsum(const Row *row) {
     for (; i + LANES <= n; i += LANES) store_singles(out + i, running_sum(load_singles(x + i, LANES), &before), LANES);
     for (double sum = before[0]; i < n; i++) out[i] = sum += x[i];
 }
-#endif
 
-#if IS_FLOAT
+#define CARRIED_FACTOR(x, half) blend((Bits){EACH_LANE(IN_UPPER, half)}, SHUFFLE(x, x, MIDDLE, half), splat(1))
+
+static void row_single_cumprod(const Row *row) {
+    float *out = row->out;
+    const float *given = row->x;
+    int64_t i = 0, n = row->n;
+    Vec before = splat(1);
+    for (; i + LANES <= n; i += LANES) {
+        Vec x = load_singles(given + i, LANES);
+        x *= CARRIED_FACTOR(x, 1);
+        if (LANES > 2) x *= CARRIED_FACTOR(x, 2);
+        if (LANES > 4) x *= CARRIED_FACTOR(x, 4);
+        store_singles(out + i, x * before, LANES);
+        before *= SHUFFLE(x, x, LAST, );
+    }
+    for (double product = before[0]; i < n; i++) out[i] = product *= given[i];
+}
+
 static void row_discounted_sums(const Row *row) {
     const T *x = row->x, *factors = row->others[0];
-    T *out = row->out;
-    Accumulator sum = out[row->n - 1] = x[row->n - 1];
+    T *out = row->out, sum = out[row->n - 1] = x[row->n - 1];
     for (int64_t i = row->n - 2; i >= 0; i--) out[i] = sum = x[i] + factors[i] * sum;
 }
 
+// The first lane of the upper half of each block of 2 * half lanes.
+#define AFTER_MIDDLE(i, half) ((((i) & -(half)) | (half)) % LANES)
+
+// Each lane stands for the steps from the end of its block down to it: sum -> terms + factors * sum.
+#define JOIN_STEPS(half)                                                                               \
+    do {                                                                                               \
+        Bits upper = {EACH_LANE(IN_UPPER, half)};                                                      \
+        terms = blend(upper, terms, fused(factors, SHUFFLE(terms, terms, AFTER_MIDDLE, half), terms)); \
+        factors = blend(upper, factors, factors * SHUFFLE(factors, factors, AFTER_MIDDLE, half));      \
+    } while (0)
+
+static void row_single_discounted_sums(const Row *row) {
+    const float *x = row->x, *given = row->others[0];
+    float *out = row->out;
+    int64_t i = row->n - 1;
+    double sum = out[i] = x[i];
+    while (i % LANES) i--, out[i] = sum = x[i] + given[i] * sum;
+    for (Vec later = splat(sum); (i -= LANES) >= 0;) {
+        Vec terms = load_singles(x + i, LANES), factors = load_singles(given + i, LANES);
+        JOIN_STEPS(1);
+        if (LANES > 2) JOIN_STEPS(2);
+        if (LANES > 4) JOIN_STEPS(4);
+        store_singles(out + i, fused(factors, later, terms), LANES);
+        later = fused(splat(factors[0]), later, splat(terms[0]));
+    }
+}
+#endif
+
+#if IS_FLOAT
 // Writes exp(x - peak) to the output, and returns its sum.
 static T exponentiate(const Row *row, T peak) {
     T *out = row->out;

@@ -5,8 +5,9 @@
 static const T HALF_PI_PARTS[] = {0x1.921fb6p0, -0x1.777a5cp-25, -0x1.ee59dap-50}, LARGEST_ANGLE = 0x1p17;
 #else
 static const T HALF_PI_PARTS[] = {0x1.921fb544p0, 0x1.0b4611a6p-34, 0x1.3198a2ep-69, 0x1.b839a252049c1p-104};
-static const T LARGEST_ANGLE = 0x1p20, PI = 3.141592653589793;
+static const T LARGEST_ANGLE = 0x1p20;
 #endif
+static const T PI = 3.141592653589793;
 
 // An angle of `quarters` right angles, counted in the low bits, plus a rest with this sine and cosine.
 typedef struct {
@@ -27,8 +28,14 @@ INLINE Angle split_angle(Vec x) {
     return small_angle((Bits)rounded, x);
 }
 
-INLINE Vec turned_sine(Angle angle, Word turns) {
-    Bits quarters = angle.quarters + turns;
+// From a fraction of a turn, whose reduction is exact.
+INLINE Angle turns(Vec x) {
+    Vec quarters = 4 * x, rounded = quarters + ROUNDER;
+    return small_angle((Bits)rounded, (quarters - (rounded - ROUNDER)) * (PI / 2));
+}
+
+INLINE Vec turned_sine(Angle angle, Word more) {
+    Bits quarters = angle.quarters + more;
     return times_sign(blend(-(quarters & 1), angle.cosine, angle.sine), (Vec)(quarters << (ITEM_BITS - 2)));
 }
 
@@ -42,7 +49,49 @@ INLINE Vec cos_of(Vec x) {
     return PATCHED(result, a > LARGEST_ANGLE, x, cos);
 }
 
-#if FOR_float64
+#if FOR_float32
+// The rest of the angle and its tangent each carry their rounding error along.
+INLINE Vec tan_of(Vec x) {
+    Vec a = magnitude(x), rounded = fused(a, splat(0.6366197723675814), splat(ROUNDER)), n = ROUNDER - rounded;
+    Vec coarse = fused(n, splat(HALF_PI_PARTS[0]), a), fine = n * HALF_PI_PARTS[1], r = coarse + fine, square = r * r;
+    Vec lost = ((coarse - r) + fine) + fused(n, splat(HALF_PI_PARTS[2]), fused(n, splat(HALF_PI_PARTS[1]), -fine));
+    Vec rest = fused(r * square, POLYNOMIAL(square, TAN), fused(lost, square, lost)), t = r + rest, q = -1 / t;
+    Vec turned = fused(q, fused(q, rest - (t - r), fused(q, t, splat(1))), q);
+    Vec result = times_sign(blend(-((Bits)rounded & 1), turned, t), x);
+    return PATCHED(result, a > LARGEST_ANGLE, x, tan);
+}
+
+static __attribute__((noinline, cold, unused)) Vec patch_atan2(Vec result, Bits lanes, Vec y, Vec x) {
+    for (int i = 0; i < LANES; i++)
+        if (lanes[i]) result[i] = atan2(y[i], x[i]);
+    return result;
+}
+
+// Angles in two parts. The larger ones are multiples of 2^-20, so their sums are exact.
+static const T HALF_PI_HIGH = 0x1.921fbp0, HALF_PI_LOW = 3.1391647e-7;
+static const T ATAN_HALF_HIGH = 0x1.dac64p-2, ATAN_HALF_LOW = 7.2026790e-7;
+
+// The point is mirrored into the first octant and, unless its slope is small, turned back by atan(1 / 2).
+INLINE Vec atan2_of(Vec y, Vec x) {
+    Vec rise = magnitude(y), run = magnitude(x), zero = {0};
+    Bits steep = (Bits)(rise > run), behind = -((Bits)x >> 31), mirrored = (steep ^ behind) & SIGN;
+    Vec low = blend(steep, run, rise), high = blend(steep, rise, run);
+    high = WHERE(high == 0, splat(1), high);
+    Vec pivot = WHERE(low > 0.4f * high, splat(0.5), zero), top = fused(-pivot, high, low);
+    Vec bottom = fused(pivot, low, high), inverse = 1 / bottom, t = top * inverse, square = t * t;
+    Vec lost = fused(-t, fused(pivot, low, high - bottom), fused(-t, bottom, top)) * inverse;
+    Vec rest = fused(t * square, POLYNOMIAL(square, SMALL_ATAN), fused(-lost, square, lost));
+    rest = (Vec)((Bits)fused(pivot, splat(2 * ATAN_HALF_LOW), rest) ^ mirrored);
+    pivot = (Vec)((Bits)pivot ^ mirrored), t = (Vec)((Bits)t ^ mirrored);
+    Vec quarters = blend(steep, splat(1), blend(behind, splat(2), zero));
+    Vec base = fused(pivot, splat(2 * ATAN_HALF_HIGH), quarters * HALF_PI_HIGH), sum = base + t;
+    Vec result = times_sign(sum + ((t - (sum - base)) + fused(quarters, splat(HALF_PI_LOW), rest)), y);
+    Bits unusual = (Bits)((high > 0x1p100f) | (high < 0x1p-100f));
+    return any(unusual) ? patch_atan2(result, unusual, y, x) : result;
+}
+
+INLINE Vec other_leg(Vec x) { return root(fused(-x, x, splat(1))); }
+#else
 INLINE Vec tan_of(Vec x) {
     Vec a = magnitude(x);
     Angle angle = split_angle(a);
@@ -60,16 +109,20 @@ INLINE Vec atan2_of(Vec y, Vec x) {
     return times_sign(WHERE(times_sign(splat(1), x) < 0, PI - angle, angle), y);
 }
 
+INLINE Vec other_leg(Vec x) { return root((1 - x) * (1 + x)); }
+#endif
+
 INLINE Vec atan_of(Vec x) { return atan2_of(x, splat(1)); }
-INLINE Vec asin_of(Vec x) { return atan2_of(x, root((1 - x) * (1 + x))); }
-INLINE Vec acos_of(Vec x) { return atan2_of(root((1 - x) * (1 + x)), x); }
+INLINE Vec asin_of(Vec x) { return atan2_of(x, other_leg(x)); }
+INLINE Vec acos_of(Vec x) { return atan2_of(other_leg(x), x); }
 
 // Scaling by a power of two keeps the squares in range.
 INLINE Vec hypot_of(Vec a, Vec b) {
+    const T limit = ITEM_BITS == 32 ? 0x1p50 : 0x1p500, step = ITEM_BITS == 32 ? 0x1p90 : 0x1p600;
     a = magnitude(a), b = magnitude(b);
-    Vec longer = greater(a, b),
-        scale = WHERE(longer > 0x1p500, splat(0x1p-600), WHERE(longer < 0x1p-500, splat(0x1p600), splat(1)));
-    Vec x = a * scale, y = b * scale;
-    return WHERE((a == INFINITY) | (b == INFINITY), splat(INFINITY), root(fused(x, x, y * y)) / scale);
+    Vec longer = greater(a, b), one = splat(1);
+    Bits huge = (Bits)(longer > limit), tiny = (Bits)(longer < 1 / limit);
+    Vec scale = blend(huge, one / step, blend(tiny, one * step, one)), x = a * scale, y = b * scale;
+    Vec length = root(fused(x, x, y * y)) * blend(huge, one * step, blend(tiny, one / step, one));
+    return WHERE((a == INFINITY) | (b == INFINITY), splat(INFINITY), length);
 }
-#endif

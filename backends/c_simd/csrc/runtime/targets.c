@@ -50,9 +50,6 @@ const Kernel *find_kernel(const Target *target, const char *name, DType dtype, D
     *computes_in = dtype;
     const Kernel *kernel = kernel_named(target->loops[dtype]->kernels, name);
     if (!kernel && dtype == FLOAT32) kernel = kernel_named(target->loops[FLOAT64]->for_float32, name);
-    // Some kernels of complex numbers are written in vectors of their parts.
-    const Kernel *by_parts =
-        !kernel && is_complex(dtype) ? kernel_named(target->loops[part_type(dtype)]->kernels, name) : NULL;
-    if (by_parts && by_parts->types[0] == dtype && by_parts->types[1] == dtype) return by_parts;
+    if (!kernel && is_complex(dtype)) kernel = kernel_named(target->loops[part_type(dtype)]->for_complex, name);
     return kernel || !LENDER[dtype] ? kernel : find_kernel(target, name, LENDER[dtype], computes_in);
 }
