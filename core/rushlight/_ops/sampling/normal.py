@@ -11,7 +11,7 @@ from rushlight._base.formats import MemoryFormat
 from rushlight._base.layout import Shape, check_shape
 from rushlight._define import differentiable, function, method, named
 from rushlight._define.arguments import as_ints
-from rushlight._dispatch.interpreters import audience
+from rushlight._dispatch.interpreters import thread
 from rushlight._dispatch.transfer import extremes, require_all
 from rushlight._ops.creation.allocation import Options, Placement, as_shape, placement
 from rushlight._ops.sampling.draws import (
@@ -57,7 +57,7 @@ def _sampled(
     std: float = 1.0,
 ) -> Tensor:
     stream = stream_for(where.device, generator)
-    if not audience and not mean and std and (blocks := direct_blocks(stream.device, where, shape, strides)):
+    if not thread.entries and not mean and std and (blocks := direct_blocks(stream.device, where, shape, strides)):
         return blocks.drawn(stream, std)
     require_dtype("normal", where.dtype, _INEXACT)
     contiguous = strides is None or layout.is_contiguous(shape, strides)

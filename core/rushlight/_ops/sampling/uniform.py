@@ -22,7 +22,7 @@ from rushlight._base.layout import Shape, check_shape
 from rushlight._base.memo import memoize
 from rushlight._define import function, method
 from rushlight._define.arguments import as_int, as_ints, fitting
-from rushlight._dispatch.interpreters import audience
+from rushlight._dispatch.interpreters import thread
 from rushlight._dispatch.running import run
 from rushlight._ops.creation.allocation import Options, Placement, as_shape, largest_float, placement
 from rushlight._ops.sampling.draws import (
@@ -68,7 +68,7 @@ def rand_like(
 
 def _rand(where: Placement, generator: Generator | None, shape: Shape, strides: Shape | None = None) -> Tensor:
     stream, width = stream_for(where.device, generator), words_per_fraction(where.dtype)
-    if not audience and (plan := direct_plan("uniform", width, stream.device, where, shape, strides)):
+    if not thread.entries and (plan := direct_plan("uniform", width, stream.device, where, shape, strides)):
         return plan.run(Tensor, stream.take(plan.results[0].numel * width), 0.0, 1.0)
     require_dtype("rand", where.dtype, _INEXACT)
     return placed(uniforms(stream, check_shape(shape), where.dtype), where, shape, strides)
@@ -142,7 +142,7 @@ def _randint(
     require_dtype("randint", where.dtype, REALS)
     low, last = _holdable(where.dtype, *bounds)
     stream, width = stream_for(where.device, generator), words_per_integer(low, last)
-    if not audience and (plan := direct_plan("uniform_integer", width, stream.device, where, shape, strides)):
+    if not thread.entries and (plan := direct_plan("uniform_integer", width, stream.device, where, shape, strides)):
         return plan.run(Tensor, stream.take(plan.results[0].numel * width), low, last)
     return placed(integers(stream, check_shape(shape), low, last, held=where.dtype), where, shape, strides)
 
