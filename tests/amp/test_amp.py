@@ -21,7 +21,10 @@ import rushlight as torch
     nn.utils.spectral_norm(nn.Linear(2,2))(f) nn.utils.parametrizations.spectral_norm(nn.Linear(2,2)).weight
     nn.MultiheadAttention(2,1)(f,f,f) nn.TransformerEncoderLayer(2,1,4,0)(f)""".split(),
 )
-def test_ops_choose_pytorchs_precision(agrees, statement):
+def test_ops_choose_pytorchs_precision(agrees, oracle, statement):
+    if statement.startswith("nn.LSTM(2,2)(f)") and not oracle.ops.mkldnn._is_mkldnn_bf16_supported():
+        pytest.skip("on this processor PyTorch cannot run an LSTM in bfloat16")
+
     def program(torch):
         f = torch.tensor([[1.0, 0.5], [0.25, 2.0]])
         with torch.autocast("cpu"):

@@ -46,9 +46,9 @@ def test_the_paths_that_programs_import_from():
 
     assert (no_grad, Variable, einsum, Tensor) == (torch.no_grad, torch.autograd.Variable, torch.einsum, torch.Tensor)
     assert (F, _size_2_t) == (torch.nn.functional, int | tuple[int, int])
-    for left_out in prune.l1_unstructured, torch.optim.SparseAdam:
-        with pytest.raises(NotImplementedError, match="is not supported"):
-            left_out()
+    assert prune is torch.nn.utils.prune
+    with pytest.raises(NotImplementedError, match="is not supported"):
+        torch.optim.SparseAdam()
 
 
 def test_hints_to_compilers_leave_a_function_as_it_is():

@@ -36,7 +36,8 @@ def profiled(source):
     ("ending", "status"), [("sys.exit(7)", 7), ("1 / 0", 1), ("signal.raise_signal(signal.SIGINT)", -signal.SIGINT)]
 )
 def test_the_report_follows_any_ending(ending, status):
-    done, rows = profiled(PROGRAM + ending)
+    # A job in the background inherits an ignored SIGINT.
+    done, rows = profiled(f"{PROGRAM}signal.signal(signal.SIGINT, signal.default_int_handler)\n{ending}")
     assert (done.returncode, done.stdout) == (status, "")
     assert ["matmul", "cpu", "2"] in [row[:3] for row in rows]
     assert ["download", "from", "cpu"] in [row[:3] for row in rows]

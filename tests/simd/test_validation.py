@@ -73,7 +73,7 @@ def test_transfers_stay_in_bounds(backend):
     storage = backend.allocate(float32, 8)
     with pytest.raises(ValueError, match="buffer"):
         backend.download(storage, 6, 3)
-    with pytest.raises(ValueError, match="buffer"):
+    with pytest.raises(ValueError, match="does not have 12 bytes"):
         backend.upload(storage, 6, np.zeros(3, np.float32))
 
 
