@@ -4,6 +4,16 @@ import numpy as np
 import pytest
 
 import rushlight
+from rushlight._dispatch import shortcuts
+
+
+def pytest_addoption(parser):
+    parser.addoption("--rehearsed", action="store_true", help="give every call a shortcut at once")
+
+
+def pytest_configure(config):
+    if config.getoption("rehearsed"):
+        shortcuts.patience[0] = 0
 
 
 @pytest.fixture(scope="session")

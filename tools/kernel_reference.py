@@ -12,7 +12,7 @@ from types import ModuleType
 
 from rushlight import plugin
 from rushlight._dispatch.decompositions.value import FORMULAS
-from rushlight.plugin import KERNELS, DType, Kernel, _catalogue, _kernel
+from rushlight.plugin import KERNELS, DType, Kernel, _catalogue, _fused, _kernel
 
 TARGET = Path(__file__).parents[1] / "docs/kernels.md"
 
@@ -49,6 +49,18 @@ rounded. A half type is held to the error of float32, and then rounded. For a co
 measured by their magnitudes. A word after the number says {bounds}
 """
 
+FUSED = """\
+## Fused map
+
+`fused_map` is optional, and is not in `KERNELS`, because each of its calls has a signature of its own.
+
+{meaning}
+
+A step is a `rushlight.plugin.Step`: a `kernel`, its T as `dtype`, and the numbers of its `inputs`. It is always an
+elementwise kernel of real numbers that the backend has accepted by itself, with one output and no attributes, and never
+an integer division. A declined call is offered again in halves, and in the end its steps run one by one.
+"""
+
 
 def reference() -> str:
     """The whole page."""
@@ -62,7 +74,7 @@ def reference() -> str:
         groups=", ".join(["`bool`", *groups]),
         bounds=bounds[0].lower() + bounds[1:].replace("- `result`:", "- none:"),
     )
-    return "\n".join([introduction, *_sections()])
+    return "\n".join([introduction, *_sections(), FUSED.format(meaning=_fused.MEANING)])
 
 
 def _sections() -> Iterator[str]:

@@ -25,6 +25,8 @@ from sweeps.trials import error_trials, module_trials, op_trials
 from torch.testing._internal.common_methods_invocations import op_db
 from torch.testing._internal.common_modules import module_db
 
+from rushlight._dispatch import shortcuts
+
 GROUPS = "tensor", "linalg", "special", "nn", "modules"
 SWEEPS = {
     "values": values.check,
@@ -38,6 +40,8 @@ SWEEPS = {
 QUICK = {
     "values": "--samples 10 --dtypes float32,bfloat16,int64",
     "gradients": "--samples 10 --grad",
+    "rehearsed": "--rehearsed --samples 3 --dtypes float32,bfloat16,int64",
+    "rehearsed-gradients": "--rehearsed --samples 3 --grad",
     "errors": "tensor --errors",
     "example": "--samples 3 --dtypes float32 --device example",
     "meta": "--sweep meta --samples 3 --dtypes float32,int64",
@@ -94,6 +98,8 @@ def check(entry: Any, options: Any) -> tuple[int, str]:
 
 
 def work(entries: list[Any], options: Any, pipe: Any) -> None:
+    if options.rehearsed:
+        shortcuts.patience[0] = 0
     for entry in entries:
         pipe.send(check(entry, options))
 
@@ -157,6 +163,7 @@ def main() -> int:
     parser.add_argument("--grad", action="store_true", help="compare gradients")
     parser.add_argument("--errors", action="store_true", help="bad inputs must raise the same type")
     parser.add_argument("--reference", action="store_true", help="the larger sample sets, non-contiguous")
+    parser.add_argument("--rehearsed", action="store_true", help="give every call a shortcut at once")
     parser.add_argument("--dtypes", help="comma-separated; default: six of them, or float64 with --grad")
     parser.add_argument("--samples", type=int, default=40, help="per entry and dtype")
     parser.add_argument("--seed", type=int, default=0)

@@ -13,11 +13,13 @@ from queue import LifoQueue
 from random import Random
 from typing import Final, Literal, NamedTuple, Self
 
+from rushlight._base.dtypes import REALS
 from rushlight._dispatch.replay import Route
 from rushlight.plugin import DTYPES, HALVES, KERNELS, int32
-from rushlight_conformance import _program_trial, _trial
+from rushlight_conformance import _fusing_trial, _program_trial, _trial
 from rushlight_conformance._case import DTYPES_BY_NAME, Case
 from rushlight_conformance._corners import Depth, corners
+from rushlight_conformance._fusing_trial import Chain
 from rushlight_conformance._program_trial import Program
 from rushlight_conformance._programs import opening, write_program
 from rushlight_conformance._shrinking import shrink
@@ -32,7 +34,9 @@ _STATUSES: Final[tuple[Status, ...]] = ("host fallback", "decomposed", "native")
 _SHARE_OF_EXAMPLES: Final = (1 / 8, 1 / 4, 1)
 
 _PROGRAMS = "programs"  # stands in the place of a kernel's name
+_FUSED = "fused_map"
 _FIXED_PROGRAMS = 4
+_FIXED_CHAINS, _LONGEST_CHAIN = 8, 16
 _POOL = 200
 _SHRINK_ATTEMPTS = 300
 _SHRINK_ELEMENTS = 2**23
@@ -90,7 +94,7 @@ class Settings(NamedTuple):
 
 def all_cells() -> list[Cell]:
     """Every test, in the order of the catalogue."""
-    rows = {name: kernel.dtypes for name, kernel in KERNELS.items()} | {_PROGRAMS: DTYPES}
+    rows = {name: kernel.dtypes for name, kernel in KERNELS.items()} | {_FUSED: REALS, _PROGRAMS: DTYPES}
     return [
         Cell(row, name) for row, dtypes in rows.items() for name, dtype in DTYPES_BY_NAME.items() if dtype in dtypes
     ]
@@ -137,7 +141,8 @@ class Suite:
             return Verdict(cell, "unsupported")
         worker, start = self._idle.get(), time.perf_counter()
         try:
-            verdict = (self._test_programs if cell.kernel == _PROGRAMS else self._test_kernel)(cell, worker)
+            special = {_PROGRAMS: self._test_programs, _FUSED: self._test_fusing}
+            verdict = special.get(cell.kernel, self._test_kernel)(cell, worker)
         finally:
             self._idle.put(worker)
         known = verdict.status == "failed" and any(map(cell.matches, self.settings.known_failures))
@@ -195,6 +200,25 @@ class Suite:
         )
         prefix = "with the required kernels only, " if case.required_only else ""
         return prefix + search.failure.message, case.snippet(self.settings.device)
+
+    def _test_fusing(self, cell: Cell, worker: Worker) -> Verdict:
+        settings, taken = self.settings, False
+        # The first chains are short, so a backend that takes none of them is spared the rest.
+        for count in range(1, _FIXED_CHAINS + settings.examples + 1):
+            seed = f"{cell} {count}" + (f" {settings.seed}" if count > _FIXED_CHAINS else "")
+            chain = Chain(cell.dtype, seed, 2 + (count - 1) % _LONGEST_CHAIN)
+            try:
+                taken |= worker.call(_fusing_trial.run, chain)
+            except Failed as failure:
+                search = _Search(worker, failure, self._crashes)
+                shorter = (chain._replace(length=length) for length in range(1, chain.length))
+                chain = next((each for each in shorter if search.fails(_fusing_trial.run, each)), chain)
+                return Verdict(
+                    cell, "failed", count, search.failure.message, _fusing_trial.snippet(chain, settings.device)
+                )
+            if count == _FIXED_CHAINS and not taken:
+                break
+        return Verdict(cell, "native" if taken else "decomposed", count)
 
     def _test_programs(self, cell: Cell, worker: Worker) -> Verdict:
         settings = self.settings

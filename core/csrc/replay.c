@@ -1,50 +1,35 @@
 // The base of `Plan` in rushlight/_dispatch/replay.py. It launches where nothing is watching, and leaves every other
 // case to that file, which says what the methods mean and works without this one.
-#include <Python.h>
-#include <stdbool.h>
-#include <structmember.h>
+#include "replay.h"
 
 typedef struct {
     PyObject ob_base;
     PyObject *call, *launch, *route, *converters, *results, *allocate;
     PyObject *result; // the first of the results, which they keep alive
+    Py_ssize_t size;  // its elements
 } Replay;
 
-enum { HANDLE, STORAGE_SPEC, WRITABLE, SHARED, WATCHED, VERSION, OWNER, BORN, STORAGE, ARRAY_SPEC, OFFSET, SLOT_COUNT };
 static const char *const SLOT_NAMES[] = {"handle", "spec", "writable", "shared", "watched", "version",
-                                         "owner",  "born", "_storage", "_spec",  "_offset"};
+                                         "owner",  "born", "_storage", "_spec",  "_offset", "origin"};
 
 enum { MOST_OPERANDS = 32 };
 
-typedef PyObject *FastFunction(PyObject *self, PyObject *const *args, Py_ssize_t count);
-
-static PyTypeObject *storage_class, *array_class;
-static Py_ssize_t offsets[SLOT_COUNT];
-static PyObject *handle_name, *zero;
+PyTypeObject *storage_class, *array_class, *twin_class;
+Py_ssize_t offsets[SLOT_COUNT];
+Tally launched;
+static PyObject *handle_name, *numel_name, *zero;
 static PyObject *audience, *clock_, *refuse;
-
-static PyObject **slot(PyObject *instance, int which) { return (PyObject **)((char *)instance + offsets[which]); }
 
 static PyObject *get_slot(PyObject *instance, int which) {
     PyObject *value = *slot(instance, which);
     return value ? Py_NewRef(value) : PyErr_Format(PyExc_AttributeError, "%s is not set", SLOT_NAMES[which]);
 }
 
-static PyObject *packed(PyObject *const *items, Py_ssize_t count) {
-    PyObject *tuple = PyTuple_New(count);
-    for (Py_ssize_t i = 0; tuple && i < count; i++) PyTuple_SetItem(tuple, i, Py_NewRef(items[i]));
-    return tuple;
-}
-
-// The stable ABI of Python 3.11 has no vectorcall, but a builtin can be called without a tuple all the same.
-static PyObject *call(PyObject *function, PyObject *const *args, Py_ssize_t count) {
-    if (PyCFunction_CheckExact(function) && PyCFunction_GetFlags(function) == METH_FASTCALL) {
-        FastFunction *fast = (FastFunction *)(void (*)(void))PyCFunction_GetFunction(function);
-        return fast(PyCFunction_GetSelf(function), args, count);
-    }
-    PyObject *tuple = packed(args, count), *result = tuple ? PyObject_Call(function, tuple, NULL) : NULL;
-    Py_XDECREF(tuple);
-    return result;
+Py_ssize_t elements_of(PyObject *spec) {
+    PyObject *numel = PyObject_GetAttr(spec, numel_name);
+    Py_ssize_t count = numel ? PyLong_AsSsize_t(numel) : -1;
+    Py_XDECREF(numel);
+    return count;
 }
 
 static PyObject *leave_to_python(Replay *self, const char *name, PyObject *const *args, Py_ssize_t count) {
@@ -74,6 +59,15 @@ static PyObject *make(PyTypeObject *class, int first, int count, PyObject *const
     return instance;
 }
 
+PyObject *new_storage(PyObject *handle, PyObject *spec, PyObject *watched, PyObject *version) {
+    PyObject *fields[] = {handle, spec, Py_True, Py_False, watched, version, Py_None, PyList_GetItem(clock_, 0)};
+    return make(storage_class, HANDLE, STORAGE, fields);
+}
+
+PyObject *new_array(PyObject *class, PyObject *storage, PyObject *spec, PyObject *offset) {
+    return make((PyTypeObject *)class, STORAGE, 3, (PyObject *[]){storage, spec, offset});
+}
+
 static PyObject *handle_of(PyObject *array) {
     PyObject *storage = get_slot(array, STORAGE);
     if (!storage) return NULL;
@@ -98,6 +92,8 @@ static void release(PyObject **items, Py_ssize_t count) {
 // none, and returns 0 if an interpreter must see the launch, or -1 with an exception set.
 static int unpack(Replay *self, PyObject *const *operands, Py_ssize_t count, PyObject *shifts, PyObject **pairs) {
     if (PyList_Size(audience) || count >= MOST_OPERANDS) return 0;
+    launched.calls++;
+    launched.elements += self->size;
     for (Py_ssize_t i = 0; i < count; i++) {
         bool is_array = PyObject_TypeCheck(operands[i], array_class);
         PyObject *source = is_array ? handle_of(operands[i]) : converted(self, operands[i], count - i);
@@ -129,12 +125,8 @@ static PyObject *run(Replay *self, PyObject *const *args, Py_ssize_t count) {
     PyObject *handle = pairs[0] = call(self->allocate, NULL, 0);
     pairs[1] = zero;
     PyObject *ignored = handle && launches ? call(self->launch, pairs, 2 * count) : Py_XNewRef(handle);
-    if (ignored) {
-        PyObject *born = PyList_GetItem(clock_, 0);
-        PyObject *fields[] = {handle, self->result, Py_True, Py_False, Py_False, zero, Py_None, born};
-        storage = make(storage_class, HANDLE, STORAGE, fields);
-    }
-    if (storage) array = make((PyTypeObject *)args[0], STORAGE, 3, (PyObject *[]){storage, self->result, zero});
+    if (ignored) storage = new_storage(handle, self->result, Py_False, zero);
+    if (storage) array = new_array(args[0], storage, self->result, zero);
     release((PyObject *[]){ignored, storage, handle}, 3);
     release(pairs + 2, launches ? 2 * count - 2 : 0);
     return array ? array : fail(self);
@@ -164,7 +156,8 @@ static PyObject *create(PyTypeObject *class, PyObject *args, PyObject *keywords)
     if (!refuse) return PyErr_Format(PyExc_TypeError, "the module is not configured");
     if (!PyArg_UnpackTuple(args, "Plan", 6, 6, &given.call, &given.launch, &given.route, &given.converters,
                            &given.results, &given.allocate) ||
-        PyTuple_Size(given.converters) < 0 || !(given.result = PyTuple_GetItem(given.results, 0)))
+        PyTuple_Size(given.converters) < 0 || !(given.result = PyTuple_GetItem(given.results, 0)) ||
+        (given.size = elements_of(given.result)) < 0)
         return NULL;
     Replay *self = (Replay *)PyType_GenericAlloc(class, 0);
     if (!self) return NULL;
@@ -197,16 +190,19 @@ static int find_slot(PyObject *class, int which) {
 }
 
 static PyObject *configure(PyObject *module, PyObject *args) {
-    PyObject *classes[2], *lists[2], *function;
-    if (!PyArg_ParseTuple(args, "O!O!O!O!O", &PyType_Type, &classes[0], &PyType_Type, &classes[1], &PyList_Type,
-                          &lists[0], &PyList_Type, &lists[1], &function))
+    PyObject *classes[3], *lists[2], *function;
+    if (!PyArg_ParseTuple(args, "O!O!O!O!O!O", &PyType_Type, &classes[0], &PyType_Type, &classes[1], &PyType_Type,
+                          &classes[2], &PyList_Type, &lists[0], &PyList_Type, &lists[1], &function))
         return NULL;
     if (refuse) return Py_NewRef(Py_None);
     for (int i = 0; i < SLOT_COUNT; i++)
-        if (find_slot(classes[i >= STORAGE], i)) return NULL;
-    if (!(zero = PyLong_FromLong(0)) || !(handle_name = PyUnicode_InternFromString("handle"))) return NULL;
+        if (find_slot(classes[(i >= STORAGE) + (i >= ORIGIN)], i)) return NULL;
+    if (!(zero = PyLong_FromLong(0)) || !(handle_name = PyUnicode_InternFromString("handle")) ||
+        !(numel_name = PyUnicode_InternFromString("numel")))
+        return NULL;
     storage_class = (PyTypeObject *)Py_NewRef(classes[0]);
     array_class = (PyTypeObject *)Py_NewRef(classes[1]);
+    twin_class = (PyTypeObject *)Py_NewRef(classes[2]);
     audience = Py_NewRef(lists[0]);
     clock_ = Py_NewRef(lists[1]);
     refuse = Py_NewRef(function);
@@ -230,7 +226,8 @@ PyMODINIT_FUNC PyInit__replay(void) {
     static PyMethodDef functions[] = {{"configure", configure, METH_VARARGS, NULL}, {0}};
     static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "_replay", .m_size = -1, .m_methods = functions};
     PyObject *module = PyModule_Create(&definition), *class = module ? PyType_FromSpec(&spec) : NULL;
-    if (!class || PyModule_AddObjectRef(module, "Replay", class)) Py_CLEAR(module);
+    if (!class || PyModule_AddObjectRef(module, "Replay", class) || add_program(module) || add_shortcut(module))
+        Py_CLEAR(module);
     Py_XDECREF(class);
     return module;
 }

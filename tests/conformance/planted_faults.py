@@ -8,8 +8,8 @@ from types import SimpleNamespace
 
 import numpy as np
 
-from rushlight.plugin import DTYPES, Scalar, float64, int32, int64, register
-from rushlight_numpy._backend import NumpyBackend
+from rushlight.plugin import DTYPES, Scalar, compute_dtype, float64, int32, int64, register
+from rushlight_numpy._backend import _FUNCTIONS, NumpyBackend
 
 FAULTS = {}
 """For each device, the test that must fail and a phrase of its message."""
@@ -54,6 +54,26 @@ def view(storage, offset, spec):
         return np.array(storage, spec.dtype.numpy)
     strides = [stride * storage.itemsize for stride in spec.strides]
     return np.lib.stride_tricks.as_strided(storage[offset:], spec.shape, strides)
+
+
+@backend("fused_map[bfloat16]", "one by one")
+class fuses_without_rounding(NumpyBackend):
+    def prepare(self, call):
+        if call.kernel.name != "fused_map":
+            return super().prepare(call)
+
+        @np.errstate(all="ignore")
+        def launch(*arguments):
+            operands = [view(*each) for each in call.bind(arguments)]
+            values = operands[len(call.outputs) :]
+            for step in call.attributes["steps"]:
+                roles = [compute_dtype(each).numpy for each in step.input_dtypes]
+                inputs = [np.asarray(values[at]).astype(role) for at, role in zip(step.inputs, roles, strict=True)]
+                values.append(np.array(_FUNCTIONS[step.kernel.name](*inputs)))
+            for output, at in zip(operands, call.attributes["results"], strict=False):
+                output[...] = values[at]
+
+        return launch
 
 
 # Loops and layouts

@@ -9,11 +9,12 @@ import pytest
 
 from rushlight import plugin
 from rushlight.plugin import KERNELS, Call, Device, Spec
+from rushlight.plugin._fused import fused_call
 from rushlight_cuda._elementwise import PLANNERS as ELEMENTWISE
 from rushlight_cuda._geometry import row_major
 from rushlight_cuda._gpu import Gpu
 from rushlight_cuda._planners import plan
-from rushlight_cuda._source import _TYPES, OPTIONS, TEMPLATES, operation
+from rushlight_cuda._source import OPTIONS, TEMPLATES, TYPES, operation
 
 
 @functools.cache
@@ -69,7 +70,15 @@ def variants_of(call):
 
 SAMPLES = [
     call_of("copy", plugin.float16, transposed=True),
-    call_of("adam_step", plugin.bfloat16),
+    fused_call(
+        [HALVES := call_of("add", plugin.bfloat16).outputs[0]],
+        [HALVES, plugin.Scalar(plugin.float32)],
+        [
+            plugin.Step(plugin.KERNELS[name], plugin.bfloat16, inputs)
+            for name, inputs in [("mul", (0, 1)), ("exp", (2,))]
+        ],
+        [3],
+    ),
     call_of("floor_divide", plugin.int8),
     call_of("sum", plugin.complex64),
     call_of("argmax", plugin.float16),
@@ -103,9 +112,15 @@ def test_every_elementwise_function_compiles():
     """In one program, and only as far as PTX: a kernel for each would take minutes."""
     dtypes = plugin.bool_, plugin.uint8, plugin.int64, plugin.float32, plugin.float64, plugin.complex64
     lines = []
-    for call in (call_of(name, dtype) for name in ELEMENTWISE for dtype in dtypes if dtype in KERNELS[name].dtypes):
+    for call in (
+        call_of(name, dtype)
+        for name in ELEMENTWISE
+        if name in KERNELS
+        for dtype in dtypes
+        if dtype in KERNELS[name].dtypes
+    ):
         if variants_of(call):
-            values = ", ".join(f"widen(*({_TYPES[each.name]} *)p)" for each in call.input_dtypes)
+            values = ", ".join(f"widen(*({TYPES[each.name]} *)p)" for each in call.input_dtypes)
             lines.append(f"void use_{len(lines)}(void *p) {{ {operation(call)}({values}); }}")
     functions = "\n".join((TEMPLATES / f"{name}.cuh").read_text() for name in ("numbers", "arithmetic", "functions"))
     assert compiled(functions.replace("#include", "//") + "\n".join(lines), "compute_75") == ""

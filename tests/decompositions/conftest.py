@@ -6,6 +6,7 @@ import pytest
 
 from rushlight import plugin
 from rushlight._dispatch.array import Array
+from rushlight._dispatch.rehearsing import Rehearsal
 from rushlight._dispatch.running import run, run_many
 from rushlight._dispatch.transfer import from_host
 from rushlight.plugin._device import resolve
@@ -59,8 +60,9 @@ def metered():
 
 
 @pytest.fixture
-def cost_of(metered):
+def cost_of(metered, monkeypatch):
     """Runs a kernel on NumPy inputs, and counts launches and elements, apart from those of the inputs."""
+    monkeypatch.setattr(Rehearsal, "program_of", lambda *_: None)  # or a rehearsal would be counted too
 
     def measure(name, *inputs, **options):
         arrays = [from_host(Array, np.asarray(each), metered) for each in inputs]

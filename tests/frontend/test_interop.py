@@ -37,6 +37,13 @@ def test_dlpack_with_pytorch(oracle, name):
         back.zero_()
 
 
+def test_a_tensor_of_pytorch_is_not_asked_to_override(oracle):
+    with torch.autocast("cpu"):
+        assert torch.from_dlpack(oracle.ones(2)).tolist() == [1, 1]
+    with pytest.raises(TypeError):
+        torch.add(torch.ones(2), oracle.ones(2))
+
+
 def test_a_capsule_is_consumed_once():
     capsule = torch.to_dlpack(torch.ones(2))
     assert torch.from_dlpack(capsule).tolist() == [1, 1]

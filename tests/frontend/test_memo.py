@@ -16,7 +16,7 @@ def remembering(request):
 
     def remembering(function):
         entries = []
-        return module.remembering(function, entries, [10**6], None), entries
+        return module.remembering(function, (entries, [10**6], None)), entries
 
     return remembering
 

@@ -8,9 +8,7 @@ import numpy as np
 import pytest
 
 import rushlight
-from rushlight._dispatch import running
 from rushlight._dispatch.interpreters import Interpreter
-from rushlight._dispatch.planning import plan_update
 from rushlight.optim.optimizer import register_optimizer_step_pre_hook, required
 
 VARIANTS = [
@@ -150,17 +148,12 @@ def test_the_first_step_of_adam_is_the_learning_rate(dtype):
 
 
 @pytest.mark.parametrize(("name", "options"), [("Adam", {}), ("SGD", {"momentum": 0.9}), ("RMSprop", {})])
-def test_a_step_is_one_remembered_plan_and_keeps_infinities(name, options, monkeypatch):
+def test_a_step_keeps_infinities(name, options):
     param = with_gradient([-np.inf, 1.0])
     optimiser = getattr(rushlight.optim, name)([param], **options)
     optimiser.step()
-    plans = []
-    monkeypatch.setattr(running, "plan_update", lambda *key: plans.append(plan_update(*key)) or plans[-1])
-    optimiser.step()
     optimiser.param_groups[0]["lr"] = rushlight.tensor(0.123)
     optimiser.step()
-    first, second = plans
-    assert first is second
     assert param[0] == -np.inf
     assert param.grad.tolist() == [1, 1]
 

@@ -1,10 +1,7 @@
 """Samplers, optimiser steps and layers, as the frontend launches them, at sizes that take many tiles."""
 
-import ml_dtypes
 import numpy as np
 import pytest
-
-from rushlight.plugin import KERNELS
 
 pytestmark = pytest.mark.usefixtures("instruction_set")
 
@@ -56,28 +53,6 @@ def test_box_muller(launch, native, dtype, h, w):
         for device in ("simd", "numpy")
     )
     np.testing.assert_allclose(got, expected, rtol=0, atol=100 * np.finfo(dtype).eps)
-
-
-@pytest.mark.parametrize("dtype", [ml_dtypes.bfloat16, np.float32, np.float64])
-@pytest.mark.parametrize("order", "CF")
-@pytest.mark.parametrize(
-    ("name", "attributes"),
-    [
-        ("adam_step", {}),
-        ("rmsprop_step", {}),
-        *(("sgd_step", {"decays": decays, "nesterov": nesterov}) for decays in (0, 1) for nesterov in (0, 1)),
-    ],
-)
-def test_optimiser_steps_in_place(launch, native, name, attributes, dtype, order):
-    native.set_num_threads(3)
-    rng, kernel = np.random.default_rng(0), KERNELS[name]
-    *state, grad = (1 + rng.random((len(kernel.outputs) + 1, 130, 301))).astype(dtype)
-    scalars = rng.random(len(kernel.inputs) - len(state) - 1, np.float64 if dtype is np.float64 else np.float32)
-    results = []
-    for device in ("simd", "numpy"):
-        arrays = tuple(each.copy() for each in state)
-        results.append(launch(name, arrays, *arrays, grad.copy(order), *scalars, device=device, **attributes))
-    np.testing.assert_allclose(*np.array(results, np.float64), rtol=4 * float(ml_dtypes.finfo(dtype).eps))
 
 
 @pytest.mark.parametrize("centred", [False, True])

@@ -29,7 +29,7 @@
 typedef enum { EACH_DTYPE(AS_CONSTANT, ) DTYPE_COUNT } DType;
 static const int64_t ITEMSIZE[] = {EACH_DTYPE(AS_BYTES, )};
 
-enum { MAX_OPERANDS = 11, MAX_CONSTANTS = 8, MAX_ATTRIBUTES = 4, CACHE_LINE = 64 };
+enum { MAX_OPERANDS = 11, MAX_ATTRIBUTES = 4, CACHE_LINE = 64 };
 
 static inline bool is_half(DType dtype) { return dtype == FLOAT16 || dtype == BFLOAT16; }
 static inline bool is_complex(DType dtype) { return dtype == COMPLEX64 || dtype == COMPLEX128; }
@@ -64,9 +64,6 @@ static inline bool is_dense(View view, int64_t rows, int64_t cols, int64_t items
 
 // out[i] = f(a[i], b[i], c[i]), where out may be one of the inputs. False means a division by zero.
 typedef bool MapLoop(void *out, const void *a, const void *b, const void *c, int64_t n);
-
-// The same for any number of operands, the outputs first.
-typedef void UpdateLoop(void *const at[], const void *constants, const int64_t *attributes, int64_t n);
 
 typedef void MoveLoop(View to, View from, int64_t rows, int64_t cols);
 
@@ -251,7 +248,7 @@ typedef struct Plan Plan;
 typedef void Driver(Plan *plan); // it declines by leaving the plan without a `run`
 Driver plan_map, plan_copy, plan_reduction, plan_rows, plan_matmul, plan_take, plan_put, plan_search;
 Driver plan_flip, plan_sparse;
-Driver plan_put_extreme, plan_update, plan_joined_rows, plan_layer_norm_backward, plan_sampler, plan_box_muller;
+Driver plan_put_extreme, plan_fused, plan_joined_rows, plan_layer_norm_backward, plan_sampler, plan_box_muller;
 Driver plan_columns, plan_grid;
 Driver plan_solve, plan_solve_triangular, plan_det, plan_slogdet, plan_cholesky, plan_lu, plan_qr, plan_spectrum;
 Driver plan_fft, plan_rfft, plan_irfft;
@@ -268,7 +265,6 @@ typedef struct {
     const char *attributes[MAX_ATTRIBUTES]; // the names of those that it reads, which are bools or integers
     union {
         MapLoop *map;
-        UpdateLoop *update;
         Reduction reduction;
         RowLoop row;
         Search *search;
@@ -284,7 +280,6 @@ typedef struct {
     };
     MapLoop *map_by_one; // if given, `map` for when one element is all of the second input
     int outputs;         // if there are several
-    int constants;       // further inputs, of types[0]; the call is declined unless they are scalars
     bool triples;        // each attribute is a tuple of three integers
 } Kernel;
 

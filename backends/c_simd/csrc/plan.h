@@ -8,6 +8,14 @@
 #include "windows.h"
 
 enum { MAP_OPERANDS = 4, MAX_RANK = 64, MAX_CORE = 5, MAX_CAST_STEPS = 5 };
+enum { STREAM_BYTES = 12 << 20 }; // an output this large would leave the cache before anyone read it
+
+// Only little-endian machines are supported, so `integer` also serves the narrower integers.
+typedef union {
+    int64_t integer;
+    float singles[2];
+    double doubles[2];
+} Number;
 
 // A chain of conversions from types[0] to types[steps].
 typedef struct {
@@ -35,7 +43,7 @@ typedef enum { NO_FAULT, ZERO_DIVISION, BAD_INDEX, INTERRUPTED } Fault;
 typedef struct {
     const Plan *plan;
     char *data[MAX_OPERANDS];
-    const void *constants;
+    const Number *numbers; // the scalars of a program
     int threads;
     char *shared;                      // plan->shared_bytes
     char *scratch;                     // plan->scratch_bytes for each thread
@@ -47,7 +55,8 @@ typedef struct {
 
 typedef void Task(Launch *launch, int64_t first, int64_t last, char *scratch);
 
-struct Work; // of drivers/solvers.c
+struct Work;                    // of drivers/solvers.c
+typedef struct Program Program; // of program.h
 
 // See drivers/convolution.h. The windows slide over the source, and each gives one of the responses.
 typedef struct {
@@ -81,6 +90,12 @@ struct Plan {
             MapLoop *loop;
             bool staged[MAP_OPERANDS], flat, stream, copies, prefetch;
         } map;
+        struct {
+            const Program *program;
+            int64_t pitch;                  // the bytes from one register to the next
+            int16_t last_use[MAX_OPERANDS]; // the last instruction that reads an input, or that precedes an output
+            bool direct[MAX_OPERANDS], prefetch;
+        } fused;
         struct {
             bool across;
             int64_t leaf, segment, segments;

@@ -9,13 +9,13 @@ from rushlight.plugin import INTEGERS, Call, Launch, int16, int32, int64, uint8
 from rushlight_cuda._geometry import THREADS, Dim, Shape, coalesce, divide_up
 from rushlight_cuda._gpu import Gpu, Planner
 from rushlight_cuda._packing import Row, rows_of
-from rushlight_cuda._source import for_each, operation
+from rushlight_cuda._source import TYPES, for_each, operation
 
 _ANY_DTYPE = "add mul div sub neg abs muladd eq ne where complex imag conj".split()
 _REAL = """idiv fmod pow sign ipow floor_divide remainder gcd lt le maximum minimum clamp and xor or shift_left
 shift_right signbit copysign floor ceil trunc round sqrt exp log rsqrt exp2 expm1 log2 log10 log1p sigmoid hypot sin cos
 tan asin acos atan atan2 sinh cosh tanh asinh acosh atanh erf erfc lgamma relu_backward leak dropout gelu gelu_backward
-gelu_tanh gelu_tanh_backward silu silu_backward sgd_step adam_step rmsprop_step""".split()
+silu silu_backward""".split()
 
 _VECTOR_BYTES, _MAX_WIDTH = 16, 8
 _TILE = 32
@@ -38,7 +38,7 @@ def copy_rows(gpu: Gpu, shape: Shape, target: Row, source: Row) -> Launch:
     turned = next((dim for dim in dims[1:] if dim.strides[1] == 1), None)
     if turned and dims[0].strides[1] > 1 and 2 * min(turned.size, dims[0].size) >= _TILE:
         return _transpose(gpu, [dim for dim in dims[1:] if dim is not turned], rows, dims[0], turned)
-    return _map(gpu, dims, rows, "copy_", outputs=1, divides=False)
+    return _map(gpu, dims, rows, _applied("copy_", rows))
 
 
 def _transpose(gpu: Gpu, batch: list[Dim], rows: Sequence[Row], across: Dim, down: Dim) -> Launch:
@@ -60,9 +60,11 @@ def _transpose(gpu: Gpu, batch: list[Dim], rows: Sequence[Row], across: Dim, dow
     )
 
 
-def _map(gpu: Gpu, dims: list[Dim], rows: Sequence[Row], function: str, *, outputs: int, divides: bool) -> Launch:
+def _map(gpu: Gpu, dims: list[Dim], rows: Sequence[Row], statements: str, outputs: int = 1) -> Launch:
     (n, steps), *batch = dims or [Dim(1, (0,) * len(rows))]
-    width = min(_MAX_WIDTH, _VECTOR_BYTES // max(row.stored.itemsize for row in rows))
+    width = min(
+        _MAX_WIDTH, _VECTOR_BYTES // max(row.stored.itemsize for row in rows if row is rows[0] or not row.scalar)
+    )
     names = [row.name for row in rows]
     return gpu.kernel(
         "map",
@@ -72,13 +74,40 @@ def _map(gpu: Gpu, dims: list[Dim], rows: Sequence[Row], function: str, *, outpu
         length=n,
         settings={"n": n},
         macros={
-            "OPERATION": function,
+            "STATEMENTS": statements,
             "WIDTH": width,
-            "DIVIDES": int(divides),
             "OUTPUTS(X)": for_each(names[:outputs]),
             "INPUTS(X)": for_each(names[outputs:]),
         },
     )
+
+
+def _element(row: Row) -> str:
+    return f"{row.name}.values[at]"
+
+
+def _applied(function: str, rows: Sequence[Row], *, divides: bool = False) -> str:
+    target, *values = map(_element, rows)
+    if divides:
+        values[1] = f"divisor(arguments, {values[1]})"
+    return f"{target} = {function}({', '.join(values)});"
+
+
+def _fused(gpu: Gpu, call: Call) -> Launch | None:
+    (shape, rows), count, statements = rows_of(call), len(call.outputs), []
+    values = [(_element(row), row.scalar) for row in rows[count:]]
+    for step in call.attributes["steps"]:
+        if step.kernel.name not in PLANNERS:
+            return None
+        operands = ", ".join(
+            value if is_scalar else f"as<{TYPES[role.name]}>({value})"
+            for (value, is_scalar), role in zip([values[at] for at in step.inputs], step.input_dtypes, strict=True)
+        )
+        values.append((name := f"value{len(values)}", False))
+        statements.append(f"const auto {name} = as<{TYPES[step.result_dtype.name]}>({step.kernel.name}_({operands}));")
+    for row, at in zip(rows, call.attributes["results"], strict=False):
+        statements.append(f"{_element(row)} = {values[at][0]};")
+    return _map(gpu, coalesce(shape, [row.strides for row in rows]), rows, " ".join(statements), count)
 
 
 def _copy(gpu: Gpu, call: Call) -> Launch:
@@ -89,11 +118,13 @@ def _copy(gpu: Gpu, call: Call) -> Launch:
 def _any_dtype(gpu: Gpu, call: Call) -> Launch:
     shape, rows = rows_of(call)
     dims, divides = coalesce(shape, [row.strides for row in rows]), call.kernel.divides and call.dtype in INTEGERS
-    return _map(gpu, dims, rows, operation(call), outputs=len(call.outputs), divides=divides)
+    return _map(gpu, dims, rows, _applied(operation(call), rows, divides=divides))
 
 
 def _real(gpu: Gpu, call: Call) -> Launch | None:
     return None if call.dtype.is_complex else _any_dtype(gpu, call)
 
 
-PLANNERS: dict[str, Planner] = {"copy": _copy} | dict.fromkeys(_ANY_DTYPE, _any_dtype) | dict.fromkeys(_REAL, _real)
+PLANNERS: dict[str, Planner] = (
+    {"copy": _copy, "fused_map": _fused} | dict.fromkeys(_ANY_DTYPE, _any_dtype) | dict.fromkeys(_REAL, _real)
+)

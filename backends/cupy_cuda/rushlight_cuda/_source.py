@@ -17,7 +17,7 @@ TEMPLATES: Final = Path(__file__).with_name("kernels")
 # added, which `uniform` relies on.
 OPTIONS: Final = ("--std=c++17", "--device-as-default-execution-space", "--fmad=false")
 
-_TYPES = {
+TYPES: Final = {
     "bool": "Boolean",
     "uint8": "u8",
     "int8": "i8",
@@ -47,7 +47,7 @@ class Variant(NamedTuple):
 
     def source(self) -> str:
         """The whole program, which includes nothing."""
-        operands = (f"{name}, {_TYPES[stored.name]}, {_TYPES[role.name]}" for name, stored, role in self.operands)
+        operands = (f"{name}, {TYPES[stored.name]}, {TYPES[role.name]}" for name, stored, role in self.operands)
         macros = {
             "THREADS": THREADS,
             "BATCH": BATCH,

@@ -24,7 +24,6 @@ from rushlight_numpy import (
     _fourier,
     _linalg,
     _normalising,
-    _optimisers,
     _products,
     _rejection,
     _resampling,
@@ -44,7 +43,6 @@ _FUNCTIONS = (
     | _linalg.FUNCTIONS
     | _activations.FUNCTIONS
     | _normalising.FUNCTIONS
-    | _optimisers.FUNCTIONS
     | _sequences.FUNCTIONS
     | _resampling.FUNCTIONS
     | _spatial.FUNCTIONS
@@ -60,7 +58,7 @@ _OWN_PRECISION = {"matmul", "sparse_matmul", "addmm", "conv", "conv_transpose", 
 
 
 class NumpyBackend(Backend[Array]):
-    """Accepts every call, so that no other backend is ever compared with a decomposition."""
+    """Accepts every call but `fused_map`, which means its steps. So no backend is compared with a decomposition."""
 
     contract = 1
     dtypes = DTYPES
@@ -86,7 +84,9 @@ class NumpyBackend(Backend[Array]):
     def describe(self) -> str:
         return f"NumPy {np.__version__}"
 
-    def prepare(self, call: Call) -> Launch:
+    def prepare(self, call: Call) -> Launch | None:
+        if call.kernel.name == "fused_map":
+            return None
         function = _FUNCTIONS[call.kernel.name]
         dtypes = [(dtype, _working_dtype(call, dtype)) for dtype in call.input_dtypes]
         count = len(call.outputs)

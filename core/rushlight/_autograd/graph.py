@@ -28,7 +28,7 @@ and device: the engine reduces and converts it. Written in tensor ops, it can be
 
 HookTable = dict[int, Callable[..., Any]]
 
-_sequence = itertools.count()
+sequence = itertools.count()
 
 observers: list[Callable[[Node], None]] = []
 """What is shown each new node, in any thread."""
@@ -42,7 +42,7 @@ class RemovableHandle:
     def __init__(self, table: dict[int, Any], hook: object, *marks: dict[int, Any], prepend: bool = False) -> None:
         """Enter a hook in its table, and its id in each table of `marks`."""
         self._tables = (table, *marks)
-        self.id = next(each for each in _sequence if each not in table)  # an unpickled table has ids of its own
+        self.id = next(each for each in sequence if each not in table)  # an unpickled table has ids of its own
         later = list(table) if prepend else []
         table[self.id] = hook
         for each in later:
@@ -108,7 +108,7 @@ class Node:
         """What `_backward` takes, with a Saved for each tensor; None once those have been freed."""
         self._holds_tensors = False
         self._hooks: Hooks | None = None
-        self._sequence = next(_sequence)
+        self._sequence = next(sequence)
         """Larger than that of every node that its edges lead to."""
         for observer in observers:
             observer(self)

@@ -1,6 +1,6 @@
 from collections.abc import Callable
 from typing import Any
 
-def remembering(
-    function: Callable[..., Any], spent: list[Any], limit: list[int], review: Any, /
-) -> Callable[..., Any]: ...
+from rushlight._base.memo import Account
+
+def remembering(function: Callable[..., Any], budget: Account, /) -> Callable[..., Any]: ...

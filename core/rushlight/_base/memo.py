@@ -14,14 +14,16 @@ from typing import Any, TypeVar, cast
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 _Forget = Callable[[], None]
 
+Account = tuple[list[_Forget], list[int], _Forget]
+"""`(spent, limit, review)`. For each new entry, a cache adds what empties it to `spent`, after a `review` if that has
+reached the one number in `limit`."""
+
 FEWEST_ENTRIES, MOST_ENTRIES = 2**7, 2**17
 
 
-def remembering(
-    function: Callable[..., Any], spent: list[_Forget], limit: list[int], review: _Forget, /
-) -> Callable[..., Any]:
-    """The function behind a cache. For each new entry, that adds what empties it to `spent`, after a `review` if that
-    has reached the one number in `limit`. `core/csrc/cache.c` does the same, faster."""
+def remembering(function: Callable[..., Any], budget: Account, /) -> Callable[..., Any]:
+    """The function behind a cache. `core/csrc/cache.c` does the same, faster."""
+    spent, limit, review = budget
 
     def counted(*arguments: Any, **keywords: Any) -> Any:
         result = function(*arguments, **keywords)
@@ -45,6 +47,7 @@ class _Budget:
     def __init__(self, limit: int) -> None:
         self.limit = [limit]
         self.spent: list[_Forget] = []
+        self.account: Account = self.spent, self.limit, self.review
         self.layouts: list[Hashable] = []
         # Hashes of the layouts from as far back as the largest budget would reach, in two halves.
         self._recent, self._older, self._age = set[int](), set[int](), 0
@@ -73,6 +76,7 @@ class _Budget:
 
 _budget, _lasting = _Budget(2**12), _Budget(MOST_ENTRIES)
 
+account = _budget.account
 witness = _budget.layouts.append
 """Tell the budget of a layout that no cache holds."""
 
@@ -84,7 +88,7 @@ def memoize(function: _Function, *, lasting: bool = False) -> _Function:
     by identity: validate sizes and dimensions into plain integers before they get here.
     """
     budget = _lasting if lasting else _budget
-    return cast(_Function, _remembering(function, budget.spent, budget.limit, budget.review))
+    return cast(_Function, _remembering(function, budget.account))
 
 
 def forget_all() -> None:

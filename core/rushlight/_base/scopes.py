@@ -17,6 +17,20 @@ T = TypeVar("T")
 
 Undo = Callable[[], None]
 
+listeners: list[object] = []
+"""Empty unless some thread is inside a block that may change what its calls do."""
+
+
+def listening(undo: Undo) -> Undo:
+    """Count a change among the `listeners` until it is undone."""
+    listeners.append(undo)
+
+    def end() -> None:
+        undo()
+        listeners.remove(undo)
+
+    return end
+
 
 class Scope:
     """A context that may be nested in itself, shared by threads, and left by another thread than entered it."""
@@ -92,7 +106,7 @@ class Stack(threading.local, Generic[T]):
             audience.remove(token)
             current["entries"] = _without(current["entries"], entry)
 
-        return undo
+        return undo if quiet else listening(undo)
 
     def hide(self, chosen: Callable[[T], bool]) -> Undo:
         """Take some listeners away for a while."""

@@ -7,11 +7,12 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Iterable
-from types import FunctionType, ModuleType
+from types import ModuleType
 
 from rushlight._autograd.graph import RemovableHandle
 from rushlight._base.exports import public_module
 from rushlight._define.results import RESULT_TYPES
+from rushlight._dispatch.shortcuts import is_function
 from rushlight._runtime.startup._rushlight_aliasing import RELEASES, their_module
 from rushlight._tensor import Tensor
 
@@ -34,10 +35,10 @@ def rename_members(home: str, module: ModuleType) -> None:
 
 
 def _is_named(value: object, name: str) -> bool:
-    return isinstance(value, (type, FunctionType)) and value.__qualname__ == name
+    return (isinstance(value, type) or is_function(value)) and value.__qualname__ == name
 
 
 def _rename(values: Iterable[object], home: str) -> None:
     for value in values:
-        if isinstance(value, (type, FunctionType)) and public_module(str(value.__module__)) == home:
+        if (isinstance(value, type) or is_function(value)) and public_module(str(value.__module__)) == home:
             value.__module__ = their_module(home)

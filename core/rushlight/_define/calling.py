@@ -9,6 +9,7 @@ from typing import Any
 
 from rushlight._define.arguments import as_dtype
 from rushlight._define.destinations import Out, stored
+from rushlight._define.shortcuts import shortcut
 from rushlight._tensor import Tensor
 from rushlight._tensor.modes import DECLINED, ask_overrides, audience, intercept
 
@@ -25,7 +26,7 @@ def public_form(
     special = form.special
 
     def checked(*arguments: Any, **keywords: Any) -> Any:
-        if audience and (result := intercept(checked, arguments, keywords)) is not DECLINED:
+        if audience and (result := intercept(offered, arguments, keywords)) is not DECLINED:
             return result
         try:
             if arguments and not isinstance(arguments[0], Tensor) and form.needs_tensor:
@@ -34,14 +35,15 @@ def public_form(
                 return call(*arguments)
             return call(*arguments, **keywords) if special.isdisjoint(keywords) else form.run(arguments, keywords)
         except (TypeError, AttributeError):
-            if (result := ask_overrides(checked, arguments, keywords)) is not DECLINED:
+            if (result := ask_overrides(offered, arguments, keywords)) is not DECLINED:
                 return result
             _blame_argument(name, definition, arguments, keywords)
             raise
 
-    functools.update_wrapper(checked, definition, updated=())
-    checked.__module__, checked.__name__, checked.__qualname__ = "rushlight", name, name  # where pickle finds it
-    return checked
+    checked.__name__ = name
+    offered = functools.update_wrapper(shortcut(checked), definition, updated=())
+    offered.__module__, offered.__name__, offered.__qualname__ = "rushlight", name, name  # where pickle finds it
+    return offered
 
 
 class _Keywords:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import warnings
 from collections.abc import Callable, Sequence
 from typing import Any, Literal
 
@@ -11,6 +10,7 @@ from rushlight._autograd.recording import recording, requires_grad
 from rushlight._base import layout
 from rushlight._base.dtypes import DType, bool_, is_inexact
 from rushlight._base.promotion import can_cast, promote_types
+from rushlight._base.purity import warn
 from rushlight._dispatch.planning import same_device
 from rushlight._dispatch.resizing import reserve
 from rushlight._dispatch.running import write
@@ -101,5 +101,5 @@ def _shape_for(name: str, rule: Out, out: Tensor, result: Spec) -> layout.Shape:
             )
         return spec.shape
     if spec.numel:
-        warnings.warn(f"{name}(): an output with one or more elements was resized, from {shapes}", stacklevel=5)
+        warn(f"{name}(): an output with one or more elements was resized, from {shapes}", stacklevel=5)
     return result.shape

@@ -23,6 +23,7 @@ from rushlight._base.formats import MemoryFormat
 from rushlight._base.promotion import as_number, promote_types
 from rushlight._define.calling import public_form
 from rushlight._define.destinations import Out, check_cast
+from rushlight._define.shortcuts import shortcut
 from rushlight._dispatch.running import may_alias, write
 from rushlight._dispatch.transfer import from_host
 from rushlight._tensor import Tensor
@@ -136,7 +137,9 @@ def _special_method(name: str, definition: Callable[..., Any]) -> Callable[..., 
         def unary_operator(self: Tensor) -> Any:
             return seen_as(self) if audience else definition(self)
 
-        return unary_operator
+        return _under_name(name, unary_operator)
+    if name in ("__getitem__", "__setitem__"):
+        return _under_name(name, definition)
     if name not in _OFFERED:
         return definition
     offered = interceptable(definition)
@@ -170,7 +173,7 @@ def attribute(getter: _Function, setter: Callable[[Tensor, Any], None] | None = 
             return result
         return getter(input)
 
-    member = property(offered if op else getter, setter)
+    member = property(functools.wraps(getter)(shortcut(offered)) if op else getter, setter)
     register_method(_name_of(getter), Form(member, getter))
     return getter
 
@@ -245,8 +248,12 @@ def _operator(name: str, call: Callable[..., Tensor]) -> Callable[[Tensor, Any],
         result = ask_overrides(METHODS[seen_as].call, (self, other), {}, [other])
         return NotImplemented if result is DECLINED else result
 
-    operator.__name__ = operator.__qualname__ = name
-    return operator
+    return _under_name(name, operator)
+
+
+def _under_name(name: str, call: _Function) -> _Function:
+    call.__name__ = call.__qualname__ = name
+    return functools.update_wrapper(shortcut(call), call, updated=())  # type: ignore[return-value]
 
 
 def _is_operand(value: object) -> bool:

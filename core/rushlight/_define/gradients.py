@@ -14,7 +14,9 @@ from rushlight._autograd.graph import Backward, Gradients
 from rushlight._autograd.mode import mode
 from rushlight._autograd.recomputing import recomputed_gradients, transposed
 from rushlight._autograd.recording import edge, needs_node, new_node, rebase, record, record_views, recording
+from rushlight._define.shortcuts import shortcut
 from rushlight._dispatch.batching import batch_of
+from rushlight._dispatch.shortcuts import LARGE
 from rushlight._tensor import Tensor
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
@@ -83,7 +85,7 @@ class Derivative:
     ) -> None:
         self.name, self._op, self._kind = name, cast("Callable[..., Any]", op), kind
         self.parameters = tuple(op.split()) if isinstance(op, str) else parameters_of(op)
-        self._rules, self._joint = list(rules.values()), jointly and jointly[1]
+        self._rules, self._joint = list(rules.values()), _fast(jointly[1]) if jointly else None
         self._holomorphic, self._composite = holomorphic, composite
         inputs = jointly[0].split() if jointly else list(rules)
         self._variadic = inputs[-1].startswith("*")
@@ -173,7 +175,7 @@ class Derivative:
                     grads[position] = rule(grad, *saved[own])
             return [each if each is None else each.conj() for each in grads] if conjugate else grads
 
-        return backward, names
+        return _fast(backward, LARGE if self._kind == "pointwise" else 0), names
 
     def _getter(self, name: str) -> _Getter:
         if name.startswith("result") and name not in self.parameters:
@@ -230,6 +232,11 @@ class Derivative:
                 alike = tangent if tangent._spec is spec else tangent.to(spec.device, spec.dtype).expand(spec.shape)
                 terms.append(backward(alike, [each == at for each in range(len(tangents))], *saved)[at])
         return [_total(terms)]
+
+
+def _fast(backward: Backward, large: int = 0) -> Backward:
+    call = shortcut(backward, large=large)
+    return functools.wraps(backward)(lambda grad, needed, *saved: call(grad, [*map(bool, needed)], *saved))
 
 
 def _zeros_like(value: object) -> Tensor | float:

@@ -15,9 +15,11 @@ from rushlight._define.arguments import rounded
 from rushlight._define.calling import signature_of
 from rushlight._define.destinations import check_cast
 from rushlight._define.gradients import Derivative, Rule, differentiable, node_name, parameters_of
+from rushlight._define.shortcuts import shortcut
 from rushlight._dispatch.planning import Planner, plan_write, planner, same_device
 from rushlight._dispatch.replay import Plan
 from rushlight._dispatch.running import may_alias, run, write
+from rushlight._dispatch.shortcuts import LARGE
 from rushlight._dispatch.transfer import read_element
 from rushlight._tensor import Operand, Tensor
 from rushlight.plugin._call import Spec
@@ -113,7 +115,6 @@ def pointwise(
                 formula
             )
 
-        @functools.wraps(formula)
         def call(*arguments: Any, **keywords: Any) -> Tensor:
             if len(arguments) > formula.__code__.co_argcount or not keywords.keys().isdisjoint(
                 parameters[: len(arguments)]
@@ -138,7 +139,8 @@ def pointwise(
                 result = result.clone()
             return named(node, result)
 
-        return cast("_Function", call)
+        fused = shortcut(call, large=LARGE)
+        return cast("_Function", functools.wraps(formula)(lambda *arguments, **keywords: fused(*arguments, **keywords)))
 
     return decorate
 

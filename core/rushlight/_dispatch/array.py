@@ -56,7 +56,7 @@ class Storage:
 
     def twin(self) -> Storage:
         """The same memory under a version of its own."""
-        return _Twin(self)
+        return Twin(self)
 
     def reinterpreted(self, dtype: DType) -> Storage | None:
         """The same memory and version under another dtype, if the backend can do that without a copy."""
@@ -95,7 +95,9 @@ class Alias(Storage):
         return self.origin.root
 
 
-class _Twin(Alias):
+class Twin(Alias):
+    """An alias with a version of its own."""
+
     __slots__ = ()
 
     def __init__(self, origin: Storage) -> None:

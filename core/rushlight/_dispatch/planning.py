@@ -186,27 +186,6 @@ def plan_write(name: str, dtype: DType, target: Spec, inputs: Inputs, attributes
 
 
 @memoize
-def plan_update(name: str, count: int, inputs: Inputs, attributes: Attributes = ()) -> Plan:
-    """Plan an elementwise kernel whose outputs are its first `count` inputs, all of one dtype."""
-    kernel, device = KERNELS[name], same_device(spec.device for spec in inputs if spec)
-    targets = tuple(filter(None, inputs[:count]))
-    dtype = targets[0].dtype
-    typed, batch = planner(name, dtype, device), _batch_shape(kernel, kernel.inputs, inputs, {})
-    for target in targets:
-        check_target(target, batch)
-        if target.dtype is not dtype:
-            raise RuntimeError(
-                f"{name}: expected its tensors to have the same dtype, but got {dtype} and {target.dtype}"
-            )
-        if not layout.is_disjoint(target.shape, target.strides):
-            raise RuntimeError(
-                f"{name}: elements of the written-to tensor may share memory, with strides {target.strides}"
-            )
-    broadcast = _broadcast_inputs(typed, inputs, batch)
-    return typed.plan(Call(kernel, dtype, targets, broadcast, dict(attributes), fresh=False))
-
-
-@memoize
 def plan_launch(
     name: str, outputs: tuple[Spec, ...], inputs: Inputs, attributes: Attributes = (), *, fresh: bool = False
 ) -> Plan:

@@ -9,7 +9,18 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, Literal, NoReturn
 
 from rushlight._base.dtypes import Number
-from rushlight._dispatch.array import Array, ArrayT, Input, Storage, allocate, allocator, clock, out_of_memory, wrap
+from rushlight._dispatch.array import (
+    Array,
+    ArrayT,
+    Input,
+    Storage,
+    Twin,
+    allocate,
+    allocator,
+    clock,
+    out_of_memory,
+    wrap,
+)
 from rushlight._dispatch.interpreters import audience, thread
 from rushlight.plugin._backend import Launch
 from rushlight.plugin._call import Call, Spec
@@ -63,7 +74,7 @@ except ModuleNotFoundError:
     if not TYPE_CHECKING:
         Replay = _Unaccelerated
 else:
-    configure(Storage, Array, audience, clock, _refuse)
+    configure(Storage, Array, Twin, audience, clock, _refuse)
 
 
 def blank(spec: Spec) -> Callable[[type[Any]], Any]:

@@ -8,7 +8,7 @@ from typing import Any
 from rushlight._base import layout
 from rushlight._base.dtypes import DType
 from rushlight._dispatch.array import Array, ArrayT, Input, restride
-from rushlight._dispatch.planning import Inputs, plan, plan_along, plan_update, plan_write
+from rushlight._dispatch.planning import Inputs, plan, plan_along, plan_write
 from rushlight.plugin._catalogue import KERNELS
 from rushlight.plugin._device import Device
 
@@ -60,21 +60,6 @@ def write(kernel: str, target: Array, *operands: Input, dtype: DType | None = No
             return
     found.write(target, *operands)
     storage.version += 1
-
-
-def update(kernel: str, targets: Sequence[Array], source: Array, *scalars: float, **attributes: Any) -> None:
-    """Run an elementwise kernel whose outputs are its first inputs. Those must not overlap each other."""
-    specs = []
-    for target in targets:
-        if not target._storage.writable:
-            raise RuntimeError(_READ_ONLY)
-        if may_alias(target, source) and _conflicts(target, source, kernel):
-            source = _copy(source)
-        specs.append(target._spec)
-    found = plan_update(kernel, len(specs), (*specs, source._spec, *[None] * len(scalars)), tuple(attributes.items()))
-    found.write(*targets, *targets, source, *scalars)
-    for target in targets:
-        target._storage.version += 1
 
 
 def may_alias(first: Array, second: Array) -> bool:

@@ -87,10 +87,11 @@ def _element(array: Array) -> Any:
 
 def holds_everywhere(condition: Array) -> bool:
     """Whether a mask is true throughout, for the whole batch of a `vmap`. It is, if it has no values."""
-    return access("check", condition, _all_true)
+    return access("check", condition, all_true)
 
 
-def _all_true(mask: Array) -> bool:
+def all_true(mask: Array) -> bool:
+    """What `holds_everywhere` does once the interpreters have had their say."""
     if mask._spec.device is META or not mask._spec.numel:
         return True
     return bool(_element(mask if mask._spec.numel == 1 else reduce(Array, "min", mask, None, False, bool_)))

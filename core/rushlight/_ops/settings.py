@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import os
-import warnings
 from types import SimpleNamespace
 
+from rushlight._base.purity import warn
 from rushlight._define import function
 from rushlight._define.arguments import as_int
 from rushlight.plugin._preferences import preferences
@@ -20,7 +20,7 @@ def set_float32_matmul_precision(precision: str) -> None:
     if precision in ("highest", "high", "medium"):
         _settings.precision, preferences.tf32 = precision, precision != "highest"
     else:
-        warnings.warn(f"{precision!r} is not one of 'highest', 'high' or 'medium', and is ignored", stacklevel=3)
+        warn(f"{precision!r} is not one of 'highest', 'high' or 'medium', and is ignored", stacklevel=3)
 
 
 @function

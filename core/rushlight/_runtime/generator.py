@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from rushlight._base.dtypes import float64, int32, int64, uint8
+from rushlight._base.purity import impure
 from rushlight._dispatch.transfer import from_host, to_host
 from rushlight._runtime.streams import MersenneTwister, Philox, Stream
 from rushlight._tensor import Tensor
@@ -154,6 +155,7 @@ def seed_devices(seed: int, device_type: str | None = None) -> None:
 
 def stream_for(device: Device, generator: Generator | None) -> Stream:
     """Where the samples for a tensor on a device come from. They are made on the stream's own device."""
+    impure()
     if generator is None:
         return (_defaults.get(device) or generator_of(device))._stream
     if not isinstance(generator, Generator):

@@ -43,6 +43,11 @@ _PLAIN = {Tensor, DType, Device, bool, int, float, str, slice, type(None)}
 thread: Stack[FunctionMode] = Stack(audience, _USUAL)
 
 
+def any_entered() -> bool:
+    """Whether a mode of this thread would be offered a call whose arguments override nothing."""
+    return (modes := thread.entries) != _USUAL and modes != ()
+
+
 def intercept(function: Callable[..., Any], arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
     """The result from the first mode that takes the call, or DECLINED."""
     modes = thread.entries
@@ -110,7 +115,11 @@ def overriding(values: Iterable[Any]) -> list[Any]:
 
 def _overrides(kind: type) -> bool:
     found = getattr(kind, "__torch_function__", not_overriding)
-    return getattr(found, "__func__", found) is not not_overriding
+    function = getattr(found, "__func__", found)
+    # That of a tensor of PyTorch itself would only call back, for ever.
+    return function is not not_overriding and (
+        issubclass(kind, Tensor) or getattr(function, "__module__", "") != "torch._tensor"
+    )
 
 
 def ask_overrides(

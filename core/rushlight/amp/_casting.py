@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import types
 import weakref
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -12,6 +11,7 @@ from rushlight._autograd.recording import recording
 from rushlight._base import trees
 from rushlight._base.dtypes import DType, bfloat16, float16, float32, float64
 from rushlight._base.scopes import Settings, Undo
+from rushlight._dispatch.shortcuts import is_function
 from rushlight._tensor import Tensor, modes
 
 
@@ -115,7 +115,7 @@ def _converted(tensor: Tensor, dtypes: Mapping[str, DType]) -> Tensor:
 
 class _Autocast(modes.FunctionMode):
     def _intercept(self, function: Callable[..., Any], arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
-        if not state.enabled or not isinstance(function, types.FunctionType):
+        if not state.enabled or not is_function(function):
             return modes.DECLINED
         tables = _tables()
         wanted = {} if keywords.get("out") is not None else _input_dtypes(function, arguments, keywords)

@@ -6,6 +6,7 @@ import inspect
 from collections.abc import Callable
 from typing import Any, Final, NamedTuple, TypeVar, cast
 
+from rushlight._dispatch.shortcuts import is_function
 from rushlight.futures import Future
 from rushlight.jit._arguments import converting
 from rushlight.jit._types import matches as isinstance
@@ -52,7 +53,7 @@ def script(obj: _Value, *arguments: Any, **options: Any) -> _Value:
     """
     if inspect.isclass(obj) and not hasattr(obj, "_call_impl"):
         return obj
-    if not inspect.isfunction(obj):
+    if not is_function(obj):
         raise NotImplementedError("torch.jit.script is not supported by rushlight, except on functions and classes")
     return cast("_Value", converting(obj))
 

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, NoReturn, Self, TypeGuard, cast
 
 from rushlight._define.arguments import Ints
 from rushlight._dispatch.array import wrap
+from rushlight._dispatch.shortcuts import array_classes
 from rushlight._ops.creation.allocation import empty
 from rushlight._ops.pickling import attributes
 from rushlight._tensor import Tensor
@@ -184,3 +185,6 @@ class UninitializedBuffer(UninitializedTensorMixin, Tensor):
         vars(self).update(persistent=persistent, _is_buffer=True)
         self._guard()
         return self
+
+
+array_classes.add(Parameter)

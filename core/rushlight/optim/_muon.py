@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 
 from rushlight._tensor import Tensor
-from rushlight.optim._rule import Options, Rule, State, kept
+from rushlight.optim._rule import Options, Rule, State, buffers
 from rushlight.optim.optimizer import ParamsT
 
 __all__ = ["Muon"]
@@ -38,7 +38,7 @@ class Muon(Rule):
                     raise ValueError(f"Muon only supports real 2D parameters, but got {param.dtype} of {param.shape}")
 
     def _update(self, param: Tensor, grad: Tensor, state: State, options: Options) -> None:
-        (mean,), (rows, columns) = kept(state, param, "momentum_buffer"), param.shape
+        (mean,), (rows, columns) = buffers(state, param, "momentum_buffer"), param.shape
         lr, momentum = options["lr"], options["momentum"]
         mean.lerp_(grad, 1 - momentum)
         direction = _orthogonalised(grad.lerp(mean, momentum) if options["nesterov"] else mean, options)

@@ -65,7 +65,6 @@ class Rule(Optimizer):
                 for param in group["params"]:
                     if (grad := param._grad) is None:
                         continue
-                    grad = -grad if options.get("maximize") else grad
                     state = self.state[param] if self._has_state(options) else {}
                     if param._spec.dtype.is_complex:
                         self._update_parts(param, grad, state, options)
@@ -93,7 +92,7 @@ def as_real(value: Any) -> Any:
     return torch.view_as_real(value) if isinstance(value, Tensor) and value.is_complex() else value
 
 
-def kept(state: State, param: Tensor, *names: str, start: float = 0) -> list[Tensor]:
+def buffers(state: State, param: Tensor, *names: str, start: float = 0) -> list[Tensor]:
     """The tensors like the parameter that the state has under these names. One that it lacks is added."""
     for name in names:
         if name not in state:
@@ -108,19 +107,3 @@ def count_step(state: State) -> float:
     step: float = plain(state["step"]) + 1
     assign(state["step"], step)
     return step
-
-
-def penalised(grad: Tensor, param: Tensor, options: Options) -> Tensor:
-    """The gradient with that of the weight decay, unless the decay is decoupled from it."""
-    weight_decay = options["weight_decay"]
-    return grad.add(param, alpha=weight_decay) if weight_decay and not options.get("decoupled_weight_decay") else grad
-
-
-def shrinkage(options: Options) -> float:
-    """The factor by which decoupled weight decay multiplies a parameter."""
-    return 1 - options["lr"] * options["weight_decay"] if options["decoupled_weight_decay"] else 1
-
-
-def average_square(average: Tensor, value: Tensor, keep: float) -> Tensor:
-    """Move a running mean of squares towards that of a new value."""
-    return average.mul_(keep).addcmul_(value, value, value=1 - keep)

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from rushlight._tensor import Tensor
-from rushlight.optim._rule import Options, Rule, State, average_square, count_step, kept, penalised
+from rushlight.optim._formulas import Shares, average_square, formula
+from rushlight.optim._rule import Options, Rule, State, buffers, count_step
 from rushlight.optim.optimizer import ParamsT
 
 __all__ = ["Adadelta"]
@@ -31,8 +32,14 @@ class Adadelta(Rule):
 
     def _update(self, param: Tensor, grad: Tensor, state: State, options: Options) -> None:
         count_step(state)
-        grad_square, step_square = kept(state, param, "square_avg", "acc_delta")
-        rho, eps, grad = options["rho"], options["eps"], penalised(grad, param, options)
-        step = (step_square + eps).div_(average_square(grad_square, grad, rho) + eps).sqrt_().mul_(grad)
-        average_square(step_square, step, rho)
-        param.add_(step, alpha=-options["lr"])
+        (grad_square, step_square), rho = buffers(state, param, "square_avg", "acc_delta"), options["rho"]
+        _step(options, param, grad, grad_square, step_square, (rho, 1 - rho), options["eps"], -options["lr"])
+
+
+@formula
+def _step(
+    param: Tensor, grad: Tensor, grad_square: Tensor, step_square: Tensor, shares: Shares, eps: float, rate: float
+) -> None:
+    step = (step_square + eps).div_(average_square(grad_square, grad, shares) + eps).sqrt_().mul_(grad)
+    average_square(step_square, step, shares)
+    param.add_(step, alpha=rate)

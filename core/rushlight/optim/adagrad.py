@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import rushlight as torch
 from rushlight._tensor import Tensor
+from rushlight.optim._formulas import formula
 from rushlight.optim._numbers import number
-from rushlight.optim._rule import Options, Rule, State, count_step, kept, penalised
+from rushlight.optim._rule import Options, Rule, State, buffers, count_step
 from rushlight.optim.optimizer import ParamsT
 
 __all__ = ["Adagrad"]
@@ -35,7 +36,11 @@ class Adagrad(Rule):
                 self.state[param] = {"step": number(0), "sum": torch.full_like(param, start)}
 
     def _update(self, param: Tensor, grad: Tensor, state: State, options: Options) -> None:
-        (total,) = kept(state, param, "sum", start=options["initial_accumulator_value"])
+        (total,) = buffers(state, param, "sum", start=options["initial_accumulator_value"])
         lr = options["lr"] / (1 + (count_step(state) - 1) * options["lr_decay"])
-        grad = penalised(grad, param, options)
-        param.addcdiv_(grad, total.addcmul_(grad, grad).sqrt().add_(options["eps"]), value=-lr)
+        _step(options, param, grad, total, options["eps"], -lr)
+
+
+@formula
+def _step(param: Tensor, grad: Tensor, total: Tensor, eps: float, step: float) -> None:
+    param.addcdiv_(grad, total.addcmul_(grad, grad).sqrt().add_(eps), value=step)

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import math
 
-from rushlight._dispatch.running import update
 from rushlight._tensor import Tensor
-from rushlight.optim._rule import Options, Rule, State, average_square, count_step, kept, penalised, shrinkage
+from rushlight.optim._formulas import Shares, average, average_square, formula
+from rushlight.optim._rule import Options, Rule, State, buffers, count_step
 from rushlight.optim.optimizer import ParamsT
 
 __all__ = ["Adam"]
@@ -34,15 +34,27 @@ class Adam(Rule):
         super().__init__(params, locals())
 
     def _update(self, param: Tensor, grad: Tensor, state: State, options: Options) -> None:
-        mean, square = kept(state, param, "exp_avg", "exp_avg_sq")
-        (beta1, beta2), t, grad = options["betas"], count_step(state), penalised(grad, param, options)
-        # Both means start at zero. The corrections for that go into the scalars, which spares two passes.
+        mean, square = buffers(state, param, "exp_avg", "exp_avg_sq")
+        peak = buffers(state, param, "max_exp_avg_sq")[0] if options["amsgrad"] else None
+        (beta1, beta2), t = options["betas"], count_step(state)
+        # Both means start at zero. The corrections for that go into the numbers.
         correction = math.sqrt(1 - beta2**t)
         step, eps = -options["lr"] * correction / (1 - beta1**t), options["eps"] * correction
-        if not options["amsgrad"]:
-            scalars = beta1, 1 - beta1, beta2, 1 - beta2, eps, shrinkage(options), step
-            update("adam_step", (param, mean, square), grad, *scalars)
-            return
-        (peak,) = kept(state, param, "max_exp_avg_sq")
-        peak.clamp_(min=average_square(square, grad, beta2))
-        param.mul_(shrinkage(options)).addcdiv_(mean.lerp_(grad, 1 - beta1), peak.sqrt().add_(eps), value=step)
+        adam_step(options, param, grad, mean, square, peak, (beta1, 1 - beta1), (beta2, 1 - beta2), eps, step)
+
+
+@formula
+def adam_step(
+    param: Tensor,
+    grad: Tensor,
+    mean: Tensor,
+    square: Tensor,
+    peak: Tensor | None,
+    first: Shares,
+    second: Shares,
+    eps: float,
+    step: float,
+) -> None:
+    average_square(square, grad, second)
+    root = (square if peak is None else peak.clamp_(min=square)).sqrt().add_(eps)
+    param.addcdiv_(average(mean, grad, first), root, value=step)

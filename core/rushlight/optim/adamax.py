@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from rushlight._tensor import Tensor
-from rushlight.optim._rule import Options, Rule, State, count_step, kept, penalised
+from rushlight.optim._formulas import Shares, average, formula
+from rushlight.optim._rule import Options, Rule, State, buffers, count_step
 from rushlight.optim.optimizer import ParamsT
 
 __all__ = ["Adamax"]
@@ -28,7 +29,16 @@ class Adamax(Rule):
         super().__init__(params, locals())
 
     def _update(self, param: Tensor, grad: Tensor, state: State, options: Options) -> None:
-        mean, peak = kept(state, param, "exp_avg", "exp_inf")
-        (beta1, beta2), t, grad = options["betas"], count_step(state), penalised(grad, param, options)
-        peak.mul_(beta2).clamp_(min=grad.abs().add_(options["eps"]))
-        param.addcdiv_(mean.lerp_(grad, 1 - beta1), peak, value=-options["lr"] / (1 - beta1**t))
+        mean, peak = buffers(state, param, "exp_avg", "exp_inf")
+        (beta1, beta2), t = options["betas"], count_step(state)
+        _step(
+            options, param, grad, mean, peak, (beta1, 1 - beta1), beta2, options["eps"], -options["lr"] / (1 - beta1**t)
+        )
+
+
+@formula
+def _step(
+    param: Tensor, grad: Tensor, mean: Tensor, peak: Tensor, shares: Shares, fade: float, eps: float, step: float
+) -> None:
+    peak.mul_(fade).clamp_(min=grad.abs().add_(eps))
+    param.addcdiv_(average(mean, grad, shares), peak, value=step)

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from rushlight._tensor import Tensor
+from rushlight.optim._formulas import formula
 from rushlight.optim._numbers import number, plain
-from rushlight.optim._rule import Options, Rule, State, count_step, kept, penalised
+from rushlight.optim._rule import Options, Rule, State, buffers, count_step
 from rushlight.optim.optimizer import ParamsT
 
 __all__ = ["ASGD"]
@@ -29,8 +30,17 @@ class ASGD(Rule):
         super().__init__(params, locals())
 
     def _update(self, param: Tensor, grad: Tensor, state: State, options: Options) -> None:
-        (average,), lr, lambd, t = kept(state, param, "ax"), options["lr"], options["lambd"], count_step(state)
-        rate, grad = plain(state.get("eta", lr)), penalised(grad, param, options)
-        average.lerp_(param.mul_(1 - lambd * rate).add_(grad, alpha=-rate), plain(state.get("mu", 1)))
+        (mean,), lr, lambd, t = buffers(state, param, "ax"), options["lr"], options["lambd"], count_step(state)
+        rate, mu = plain(state.get("eta", lr)), plain(state.get("mu", 1))
+        _step(options, param, grad, mean, None if mu == 1 else mu, 1 - lambd * rate, -rate)
         state["eta"] = number(lr / (1 + lambd * lr * t) ** options["alpha"])
         state["mu"] = number(1 / max(1, t - options["t0"]))
+
+
+@formula
+def _step(param: Tensor, grad: Tensor, mean: Tensor, share: float | None, shrink: float, step: float) -> None:
+    param.mul_(shrink).add_(grad, alpha=step)
+    if share is None:
+        mean.copy_(param)
+    else:
+        mean.add_(param - mean, alpha=share)

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import math
+
 from rushlight._tensor import Tensor
+from rushlight.optim._formulas import Shares, average, average_square, formula
 from rushlight.optim._numbers import number, plain
-from rushlight.optim._rule import Options, Rule, State, average_square, count_step, kept, penalised, shrinkage
+from rushlight.optim._rule import Options, Rule, State, buffers, count_step
 from rushlight.optim.optimizer import ParamsT
 
 __all__ = ["NAdam"]
@@ -31,12 +34,27 @@ class NAdam(Rule):
         super().__init__(params, locals())
 
     def _update(self, param: Tensor, grad: Tensor, state: State, options: Options) -> None:
-        mean, square = kept(state, param, "exp_avg", "exp_avg_sq")
-        (beta1, beta2), t, grad = options["betas"], count_step(state), penalised(grad, param, options)
+        mean, square = buffers(state, param, "exp_avg", "exp_avg_sq")
+        (beta1, beta2), t = options["betas"], count_step(state)
         mu, next_mu = (beta1 * (1 - 0.5 * 0.96 ** (each * options["momentum_decay"])) for each in (t, t + 1))
         product = plain(state.get("mu_product", 1)) * mu
         state["mu_product"] = number(product)
-        ahead = mean.lerp_(grad, 1 - beta1) * (next_mu / (1 - product * next_mu))
-        ahead.add_(grad, alpha=(1 - mu) / (1 - product))
-        root = (average_square(square, grad, beta2) / (1 - beta2**t)).sqrt_().add_(options["eps"])
-        param.mul_(shrinkage(options)).addcdiv_(ahead, root, value=-options["lr"])
+        shares = (beta1, 1 - beta1), (beta2, 1 - beta2), (next_mu / (1 - product * next_mu), (1 - mu) / (1 - product))
+        correction = math.sqrt(1 - beta2**t)
+        _step(options, param, grad, mean, square, *shares, options["eps"] * correction, -options["lr"] * correction)
+
+
+@formula
+def _step(
+    param: Tensor,
+    grad: Tensor,
+    mean: Tensor,
+    square: Tensor,
+    first: Shares,
+    second: Shares,
+    blend: Shares,
+    eps: float,
+    step: float,
+) -> None:
+    ahead = average(mean, grad, first).mul(blend[0]).add_(grad, alpha=blend[1])
+    param.addcdiv_(ahead, average_square(square, grad, second).sqrt().add_(eps), value=step)

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import math
 
-from rushlight._dispatch.running import update
 from rushlight._tensor import Tensor
-from rushlight.optim._rule import Options, Rule, State, average_square, count_step, kept, penalised, shrinkage
+from rushlight.optim._formulas import Shares, average, average_square, formula
+from rushlight.optim._rule import Options, Rule, State, buffers, count_step
+from rushlight.optim.adam import adam_step
 from rushlight.optim.optimizer import ParamsT
 
 __all__ = ["RAdam"]
@@ -32,16 +33,22 @@ class RAdam(Rule):
         super().__init__(params, locals())
 
     def _update(self, param: Tensor, grad: Tensor, state: State, options: Options) -> None:
-        mean, square = kept(state, param, "exp_avg", "exp_avg_sq")
-        (beta1, beta2), t, grad = options["betas"], count_step(state), penalised(grad, param, options)
-        step = -options["lr"] / (1 - beta1**t)
+        mean, square = buffers(state, param, "exp_avg", "exp_avg_sq")
+        (beta1, beta2), t = options["betas"], count_step(state)
+        step, shares = -options["lr"] / (1 - beta1**t), ((beta1, 1 - beta1), (beta2, 1 - beta2))
         # The length of the plain average that is as noisy as the running one: in the limit, and by now.
         limit = 2 / (1 - beta2) - 1
         length = limit - 2 * t * beta2**t / (1 - beta2**t)
         if length <= 5:
-            average_square(square, grad, beta2)
-            param.mul_(shrinkage(options)).add_(mean.lerp_(grad, 1 - beta1), alpha=step)
+            _early_step(options, param, grad, mean, square, *shares, step)
             return
         step *= math.sqrt((1 - beta2**t) * (length - 4) * (length - 2) * limit / ((limit - 4) * (limit - 2) * length))
-        scalars = beta1, 1 - beta1, beta2, 1 - beta2, options["eps"], shrinkage(options), step
-        update("adam_step", (param, mean, square), grad, *scalars)
+        adam_step(options, param, grad, mean, square, None, *shares, options["eps"], step)
+
+
+@formula
+def _early_step(
+    param: Tensor, grad: Tensor, mean: Tensor, square: Tensor, first: Shares, second: Shares, step: float
+) -> None:
+    average_square(square, grad, second)
+    param.add_(average(mean, grad, first), alpha=step)

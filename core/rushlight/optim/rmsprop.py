@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from rushlight._dispatch.running import update
 from rushlight._tensor import Tensor
-from rushlight.optim._rule import Options, Rule, State, average_square, count_step, kept, penalised
+from rushlight.optim._formulas import Shares, average, average_square, formula
+from rushlight.optim._rule import Options, Rule, State, buffers, count_step
 from rushlight.optim.optimizer import ParamsT
 
 __all__ = ["RMSprop"]
@@ -33,17 +33,28 @@ class RMSprop(Rule):
 
     def _update(self, param: Tensor, grad: Tensor, state: State, options: Options) -> None:
         count_step(state)
-        (square,), grad = kept(state, param, "square_avg"), penalised(grad, param, options)
-        lr, alpha, eps, momentum = options["lr"], options["alpha"], options["eps"], options["momentum"]
-        if not (momentum or options["centered"]):
-            update("rmsprop_step", (param, square), grad, alpha, 1 - alpha, eps, -lr)
-            return
-        variance = average_square(square, grad, alpha)
-        if options["centered"]:
-            (mean,) = kept(state, param, "grad_avg")
-            variance = variance.addcmul(mean.lerp_(grad, 1 - alpha), mean, value=-1)
-        direction = grad / variance.sqrt().add_(eps)
-        if momentum:
-            (velocity,) = kept(state, param, "momentum_buffer")
-            direction = velocity.mul_(momentum).add_(direction)
-        param.add_(direction, alpha=-lr)
+        (square,), alpha, momentum = buffers(state, param, "square_avg"), options["alpha"], options["momentum"]
+        velocity = buffers(state, param, "momentum_buffer")[0] if momentum else None
+        mean = buffers(state, param, "grad_avg")[0] if options["centered"] else None
+        _step(
+            options, param, grad, square, mean, velocity, (alpha, 1 - alpha), momentum, options["eps"], -options["lr"]
+        )
+
+
+@formula
+def _step(
+    param: Tensor,
+    grad: Tensor,
+    square: Tensor,
+    mean: Tensor | None,
+    velocity: Tensor | None,
+    shares: Shares,
+    momentum: float,
+    eps: float,
+    step: float,
+) -> None:
+    variance = average_square(square, grad, shares)
+    if mean is not None:
+        variance = variance.addcmul(average(mean, grad, shares), mean, value=-1)
+    direction = grad / variance.sqrt().add_(eps)
+    param.add_(direction if velocity is None else velocity.mul_(momentum).add_(direction), alpha=step)

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import rushlight as torch
 from rushlight._tensor import Tensor
-from rushlight.optim._rule import Options, Rule, State, count_step, kept
+from rushlight.optim._formulas import formula
+from rushlight.optim._rule import Options, Rule, State, buffers, count_step
 from rushlight.optim.optimizer import ParamsT
 
 __all__ = ["Rprop"]
@@ -31,9 +32,16 @@ class Rprop(Rule):
 
     def _update(self, param: Tensor, grad: Tensor, state: State, options: Options) -> None:
         count_step(state)
-        (previous,), (size,) = kept(state, param, "prev"), kept(state, param, "step_size", start=options["lr"])
-        (shrink, grow), agreement = options["etas"], grad * previous
-        flipped = agreement < 0
-        size.copy_(torch.where(flipped, size * shrink, torch.where(agreement > 0, size * grow, size)))
-        previous.copy_(grad.masked_fill(flipped, 0))
-        param.addcmul_(previous.sign(), size.clamp_(*options["step_sizes"]), value=-1)
+        (previous,), (size,) = buffers(state, param, "prev"), buffers(state, param, "step_size", start=options["lr"])
+        _step(options, param, grad, previous, size, *options["etas"], *options["step_sizes"])
+
+
+@formula
+def _step(
+    param: Tensor, grad: Tensor, previous: Tensor, size: Tensor, shrink: float, grow: float, least: float, most: float
+) -> None:
+    agreement = grad * previous
+    flipped = agreement < 0
+    size.copy_(torch.where(flipped, size * shrink, torch.where(agreement > 0, size * grow, size)))
+    previous.copy_(grad.masked_fill(flipped, 0))
+    param.addcmul_(previous.sign(), size.clamp_(least, most), value=-1)

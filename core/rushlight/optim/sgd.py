@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import rushlight as torch
-from rushlight._dispatch.running import update, write
 from rushlight._tensor import Tensor
-from rushlight.optim._rule import Options, Rule, State, penalised
+from rushlight.optim._formulas import Shares, average, formula
+from rushlight.optim._rule import Options, Rule, State
 from rushlight.optim.optimizer import ParamsT
 
 __all__ = ["SGD"]
@@ -38,16 +38,17 @@ class SGD(Rule):
         return bool(options["momentum"])
 
     def _update(self, param: Tensor, grad: Tensor, state: State, options: Options) -> None:
-        lr, momentum, decay, gain = (
-            options["lr"],
-            options["momentum"],
-            options["weight_decay"],
-            1 - options["dampening"],
-        )
-        if not momentum:
-            write("muladd", param, penalised(grad, param, options), -lr, param)
-            return
-        if state.get("momentum_buffer") is None:
-            state["momentum_buffer"], gain = torch.zeros_like(param), 1  # the first gradient is not damped
-        arrays, form = (param, state["momentum_buffer"]), {"decays": bool(decay), "nesterov": bool(options["nesterov"])}
-        update("sgd_step", arrays, grad, decay, momentum, gain, -lr, **form)
+        momentum, gain, velocity = options["momentum"], 1 - options["dampening"], None
+        if momentum:
+            if state.get("momentum_buffer") is None:
+                state["momentum_buffer"], gain = torch.zeros_like(param), 1  # the first gradient is not damped
+            velocity = state["momentum_buffer"]
+        _step(options, param, grad, velocity, (momentum, gain), bool(options["nesterov"]), -options["lr"])
+
+
+@formula
+def _step(param: Tensor, grad: Tensor, velocity: Tensor | None, shares: Shares, nesterov: bool, step: float) -> None:
+    if velocity is not None:
+        average(velocity, grad, shares)
+        grad = grad.add(velocity, alpha=shares[0]) if nesterov else velocity
+    param.add_(grad, alpha=step)

@@ -39,6 +39,7 @@ from rushlight.plugin._backend import CONTRACT_VERSION, Backend, Launch, MemoryS
 from rushlight.plugin._call import Call, Scalar, Spec
 from rushlight.plugin._catalogue import KERNELS
 from rushlight.plugin._device import Device
+from rushlight.plugin._fused import Step
 from rushlight.plugin._gpu import Communicator, GpuBackend, GpuEvent, GpuProperties, GpuStream
 from rushlight.plugin._hooks import hookimpl
 from rushlight.plugin._kernel import Kernel, Operand
@@ -86,6 +87,7 @@ __all__ = [
     "PluginError",
     "Scalar",
     "Spec",
+    "Step",
     "bfloat16",
     "bool_",
     "complex64",

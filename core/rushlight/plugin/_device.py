@@ -7,7 +7,9 @@ import re
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar, final
 
-from rushlight._base.scopes import Scope, Settings, Undo
+from rushlight._base import memo
+from rushlight._base.purity import impure
+from rushlight._base.scopes import Scope, Settings, Undo, listening
 from rushlight.plugin import _registry
 from rushlight.plugin._backend import Backend
 
@@ -56,7 +58,7 @@ class device(Scope):
         return _registry.backend_class(self.type)
 
     def _begin(self) -> Undo:
-        return _defaults.assign(device=self)
+        return listening(_defaults.assign(device=self))
 
     def __str__(self) -> str:
         return self.type if self.index is None else f"{self.type}:{self.index}"
@@ -106,6 +108,8 @@ def resolve(name: DeviceLike | None) -> Device:
     if named.index is not None and named.index >= (count := backend_class.device_count()):
         raise RuntimeError(f"invalid device ordinal: there is no '{named}', as '{named.type}' has {count} device(s)")
     current = backend_class.current_device()
+    if current is not None and named.index is None and backend_class.device_count() > 1:
+        impure()
     return Device(named.type, current if current is None or named.index is None else named.index)
 
 
@@ -117,3 +121,9 @@ def get_default_device() -> Device:
 def set_default_device(device: DeviceLike | None) -> None:
     """Set the device on which tensors are made when none is named. None restores the CPU."""
     Device._default = CPU if device is None else Device(device)
+    memo.forget_all()
+
+
+def has_local_default() -> bool:
+    """Whether this thread is inside `with device:`."""
+    return _defaults.device is not None

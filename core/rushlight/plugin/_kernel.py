@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from typing import Any, Final, Literal, NamedTuple
 
-from rushlight._base.dtypes import DType, bool_, int32
+from rushlight._base.dtypes import DTYPES, DType
 
 Bound = Literal["result", "unit", "exponential", "factors", "terms", "steps", "norm", "fused"]
 """In whose last place an error is counted.
@@ -33,13 +33,15 @@ condition number: `diagonally dominant` that of each triangle too, be its diagon
 
 Expectation = Property | tuple[float, float] | Callable[..., Sequence[object]]
 
+_BY_NAME = {each.name: each for each in DTYPES}
+
 
 class Operand(NamedTuple):
     """An input or output of a kernel."""
 
     name: str
     role: str
-    """Its dtype: `T` (the call's), `real` or `complex` (the counterparts of T), `bool`, `int32` or `index`."""
+    """Its dtype: `T` (the call's), `real` or `complex` (the counterparts of T), `index`, or the name of a dtype."""
     core: tuple[str, ...]
     """Names of the trailing dimensions that the kernel works on. Those before them are the batch."""
 
@@ -49,10 +51,8 @@ class Operand(NamedTuple):
             return call_dtype
         if self.role == "index":
             return index_dtype
-        if self.role == "bool":
-            return bool_
-        if self.role == "int32":
-            return int32
+        if self.role in _BY_NAME:
+            return _BY_NAME[self.role]
         return call_dtype.to_real() if self.role == "real" else call_dtype.to_complex()
 
 

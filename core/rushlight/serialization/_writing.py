@@ -5,13 +5,13 @@ from __future__ import annotations
 import io
 import pickle
 import struct
-import types
 import zipfile
 from typing import IO, Any
 
 from rushlight._base.formats import strided
 from rushlight._dispatch.array import Storage
 from rushlight._dispatch.quarantine import check_save
+from rushlight._dispatch.shortcuts import is_function
 from rushlight._ops.creation.legacy import STORAGE_TYPES
 from rushlight._ops.memory.storages import StorageView, TypedStorage, UntypedStorage, flat_tensor
 from rushlight._ops.pickling import in_checkpoint
@@ -71,7 +71,7 @@ class _Translating(pickle._Pickler):
     def reducer_override(self, obj: Any) -> Any:
         if obj is strided:
             return rebuilding.layout_named, (str(obj),)
-        if isinstance(obj, (type, types.FunctionType)) and saved_name(obj, obj.__qualname__):
+        if (isinstance(obj, type) or is_function(obj)) and saved_name(obj, obj.__qualname__):
             return obj.__qualname__
         return NotImplemented
 

@@ -8,7 +8,6 @@ enum {
     SHORT_ROW = 16,         // rows of fewer elements are joined into one call of the loop
     PIECE_BYTES = 1024,     // of a streamed output: so few stores drain while the next piece is computed
     CACHED_BYTES = 2 << 20, // less than this is likely to be in a cache already
-    STREAM_BYTES = 12 << 20 // an output this large would leave the cache before anyone read it
 };
 
 // The rows of a transposing tile are too short for the hardware to notice, so those of the next are requested here.

@@ -71,6 +71,4 @@ INLINE T smaller(T a, T b) {
 }
 #endif
 
-#define UPDATE_LOOP(name) \
-    static void name(void *const at[], const void *constants, const int64_t *attributes, int64_t n)
 #define MAP_LOOP(name) static bool name(void *to, const void *as, const void *bs, const void *cs, int64_t n)

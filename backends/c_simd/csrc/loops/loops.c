@@ -29,7 +29,6 @@
 #include "loops/columns.h"
 #include "loops/distances.h"
 #include "loops/grids.h"
-#include "loops/optimisers.h"
 #include "loops/attention.h"
 #include "loops/channels.h"
 #include "loops/filtering.h"
@@ -338,11 +337,6 @@ static const Kernel kernels[] = {
     CELL(lstm_cell_backward, 2, four_gates_out, "gn", "n", "n", "n", "n", "gn", "n")
     CELL(gru_cell, 1, three_gates_in, "n", "gn", "gn", "n")
     CELL(gru_cell_backward, 3, three_gates_out, "gn", "gn", "n", "n", "n", "gn", "gn", "n")
-    {"sgd_step", plan_update, {FIVE("")}, {FIVE(DTYPE)}, 6, {"decays", "nesterov"}, .update = sgd_step, .outputs = 2,
-     .constants = 4},
-    {"rmsprop_step", plan_update, {FIVE("")}, {FIVE(DTYPE)}, 10, .update = rmsprop_step, .outputs = 2, .constants = 4},
-    {"adam_step", plan_update, {FIVE(""), "", ""}, {FIVE(DTYPE), DTYPE, DTYPE}, 12, .update = adam_step, .outputs = 3,
-     .constants = 7},
     SAMPLER(uniform, 4, DTYPE, "", "")
     SAMPLER(bernoulli, 4, BOOL, "")
     {"box_muller", plan_box_muller, {"n", "hw", "hw", ""}, {DTYPE, INT32, INT32, DTYPE}, 50,

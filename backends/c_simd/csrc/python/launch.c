@@ -1,15 +1,9 @@
 // Runs a plan: checks the arguments, finds it threads and scratch memory, and raises its faults.
 #include "python/native.h"
+#include "program.h"
 #include "runtime/memory.h"
 
 enum { CYCLES_WITH_THE_GIL = 100000 }; // less is not worth the wait to get it back
-
-// Only little-endian machines are supported, so `integer` also serves the narrower integers.
-typedef union {
-    int64_t integer;
-    float singles[2];
-    double doubles[2];
-} Number;
 
 static bool parse_number(PyObject *object, DType dtype, Number *number) {
     if (dtype == BOOL) return (number->integer = PyObject_IsTrue(object)) >= 0;
@@ -20,16 +14,6 @@ static bool parse_number(PyObject *object, DType dtype, Number *number) {
     *number = dtype == FLOAT32 || dtype == COMPLEX64 ? (Number){.singles = {real, imaginary}}
                                                      : (Number){.doubles = {real, imaginary}};
     return real != -1 || !PyErr_Occurred();
-}
-
-static bool parse_constants(const Kernel *kernel, PyObject *const *args, void *constants) {
-    DType dtype = kernel->types[0];
-    Number number;
-    for (int i = 0; i < kernel->constants; i++) {
-        if (!parse_number(args[2 * i], dtype, &number)) return false;
-        memcpy((char *)constants + i * ITEMSIZE[dtype], &number, ITEMSIZE[dtype]);
-    }
-    return true;
 }
 
 static bool locate(const Plan *plan, int k, PyObject *const pair[2], char **data) {
@@ -70,11 +54,13 @@ static bool signal_raised(void *thread_state) {
 PyObject *launch_plan(PyObject *closure, PyObject *const *args, Py_ssize_t count) {
     static char nothing[1]; // stands in for what a kernel lacks, so that all pointer arithmetic is defined
     const Plan *plan = ((Closure *)closure)->data;
-    int expected = 2 * (plan->count + plan->kernel->constants);
+    const Program *program = plan->kernel->driver == plan_fused ? plan->fused.program : NULL;
+    int scalars = program ? program->scalars : 0, expected = 2 * (plan->count + scalars);
     if (count != expected && !expect_arguments(plan->kernel->name, count, expected)) return NULL;
-    double constants[MAX_CONSTANTS];
-    if (plan->kernel->constants && !parse_constants(plan->kernel, args + 2 * plan->count, constants)) return NULL;
-    Launch launch = {.plan = plan, .constants = constants, .threads = choose_threads(plan), .scratch = nothing};
+    Number constants[MAX_SCALARS];
+    for (int i = 0; i < scalars; i++)
+        if (!parse_number(args[2 * (plan->count + i)], program->scalar_types[i], &constants[i])) return NULL;
+    Launch launch = {.plan = plan, .numbers = constants, .threads = choose_threads(plan), .scratch = nothing};
     Number numbers[MAX_OPERANDS];
     for (int k = 0; k < MAX_OPERANDS; k++) {
         launch.data[k] = (char *)&numbers[k];

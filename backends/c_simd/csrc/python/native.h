@@ -58,7 +58,14 @@ static inline Storage *as_storage(PyObject *object) {
     return NULL;
 }
 
-// prepare.c and launch.c
+// prepare.c, program.c and launch.c
 
 bool start_prepare(PyObject *plugin);
 Function prepare, launch_plan;
+
+// Of a Call, or of a Step. False or NULL without an exception declines it.
+bool refuse(const Plan *plan, const char *reason);
+bool read_dtype(PyObject *object, DType *dtype);
+const Kernel *read_kernel(PyObject *object, DType dtype, DType *computes_in);
+bool choose_casts(Plan *plan, DType dtype, DType computes_in);
+bool compile_program(Plan *plan, Program *program, PyObject *steps, PyObject *results);

@@ -1,7 +1,10 @@
 // Turns a Call into a plan. Nothing in the call is trusted: the drivers rely on what is checked here.
 #include "python/native.h"
+#include "program.h"
 
 enum { KERNEL, NAME, DTYPE, OUTPUTS, INPUTS, ATTRIBUTES, SHAPE, STRIDES, FRESH, FIELD_COUNT };
+
+static const Kernel FUSED_MAP = {"fused_map", plan_fused, {"", "", "", "", "", "", "", "", "", "", ""}};
 
 static PyObject *fields[FIELD_COUNT], *scalar_class;
 
@@ -16,12 +19,12 @@ bool start_prepare(PyObject *plugin) {
     return (scalar_class = PyObject_GetAttrString(plugin, "Scalar")) != NULL;
 }
 
-static bool refuse(const Plan *plan, const char *reason) {
+bool refuse(const Plan *plan, const char *reason) {
     PyErr_Format(PyExc_ValueError, "invalid call of %s: %s", plan->kernel->name, reason);
     return false;
 }
 
-static bool read_dtype(PyObject *object, DType *dtype) {
+bool read_dtype(PyObject *object, DType *dtype) {
     PyObject *field = PyObject_GetAttr(object, fields[DTYPE]);
     bool valid = field && parse_dtype(field, dtype);
     Py_XDECREF(field);
@@ -73,14 +76,38 @@ static bool read_layout(Plan *plan, int k, PyObject *spec, int64_t sizes[26]) {
     return true;
 }
 
+// Its trailing scalars are no operands of the plan, so that there can be many.
+static bool count_fused_operands(Plan *plan, Program *program, PyObject *outputs, PyObject *inputs) {
+    Py_ssize_t given = PyTuple_Size(inputs), arrays = 0;
+    while (arrays < given && (PyObject *)Py_TYPE(PyTuple_GetItem(inputs, arrays)) != scalar_class) arrays++;
+    if (!PyTuple_Size(outputs)) return refuse(plan, "there is no output");
+    if (PyTuple_Size(outputs) + arrays > MAX_OPERANDS || given - arrays > MAX_SCALARS) return false;
+    plan->outputs = PyTuple_Size(outputs);
+    plan->count = plan->outputs + arrays;
+    *program = (Program){.scalars = given - arrays};
+    for (int i = 0; i < program->scalars; i++) {
+        PyObject *spec = PyTuple_GetItem(inputs, arrays + i);
+        if ((PyObject *)Py_TYPE(spec) != scalar_class) return refuse(plan, "the arrays must precede the scalars");
+        if (!read_dtype(spec, &program->scalar_types[i]) || is_half(program->scalar_types[i])) return false;
+    }
+    return true;
+}
+
+static bool count_operands(Plan *plan, PyObject *outputs, PyObject *inputs) {
+    plan->outputs = max(plan->kernel->outputs, 1);
+    while (plan->count < MAX_OPERANDS && plan->kernel->cores[plan->count]) plan->count++;
+    return (PyTuple_Size(outputs) == plan->outputs && PyTuple_Size(inputs) == plan->count - plan->outputs) ||
+           refuse(plan, "the operands do not match its signature");
+}
+
 // False without an exception declines the call.
-static bool read_operands(Plan *plan, PyObject *call) {
+static bool read_operands(Plan *plan, Program *program, PyObject *call) {
     PyObject *outputs = PyObject_GetAttr(call, fields[OUTPUTS]);
     PyObject *inputs = outputs ? PyObject_GetAttr(call, fields[INPUTS]) : NULL;
-    bool valid = inputs;
-    if (valid && !(PyTuple_Check(outputs) && PyTuple_Check(inputs) && PyTuple_Size(outputs) == plan->outputs &&
-                   PyTuple_Size(inputs) == plan->count - plan->outputs + plan->kernel->constants))
-        valid = refuse(plan, "the operands do not match its signature");
+    bool valid =
+        inputs && ((PyTuple_Check(outputs) && PyTuple_Check(inputs)) || refuse(plan, "expected tuples")) &&
+        (program ? count_fused_operands(plan, program, outputs, inputs) : count_operands(plan, outputs, inputs));
+    if (valid) memset(plan->operands, 0, (plan->count + 1) * sizeof(Operand));
     int64_t sizes[26] = {0};
     for (int k = 0; valid && k < plan->count; k++) {
         Operand *operand = &plan->operands[k];
@@ -93,14 +120,20 @@ static bool read_operands(Plan *plan, PyObject *call) {
         else if (k < plan->outputs || *plan->kernel->cores[k])
             valid = refuse(plan, "only an input without core dimensions can be a scalar");
     }
-    for (int i = 0; valid && i < plan->kernel->constants; i++) {
-        PyObject *spec = PyTuple_GetItem(inputs, plan->count - plan->outputs + i);
-        DType dtype;
-        valid =
-            (PyObject *)Py_TYPE(spec) == scalar_class && read_dtype(spec, &dtype) && dtype == plan->kernel->types[0];
-    }
     Py_XDECREF(outputs);
     Py_XDECREF(inputs);
+    return valid;
+}
+
+static bool read_program(Plan *plan, Program *program, PyObject *call) {
+    PyObject *attributes = PyObject_GetAttr(call, fields[ATTRIBUTES]);
+    PyObject *steps = attributes ? PyMapping_GetItemString(attributes, "steps") : NULL;
+    PyObject *results = steps ? PyMapping_GetItemString(attributes, "results") : NULL;
+    bool valid = results && compile_program(plan, program, steps, results);
+    plan->fused.program = program;
+    Py_XDECREF(attributes);
+    Py_XDECREF(steps);
+    Py_XDECREF(results);
     return valid;
 }
 
@@ -137,7 +170,7 @@ static bool read_attributes(Plan *plan, PyObject *call) {
 }
 
 // An input is rounded to the dtype of its role before it is widened for the loops; a scalar is not.
-static bool choose_casts(Plan *plan, DType dtype, DType computes_in) {
+bool choose_casts(Plan *plan, DType dtype, DType computes_in) {
     for (int k = 1; k < plan->count; k++)
         if (plan->operands[k].scalar && is_half(computes_in) && plan->kernel->driver == plan_map)
             plan->kernel = find_kernel(current_target, plan->kernel->name, FLOAT32, &computes_in);
@@ -163,11 +196,12 @@ static void drop_unit_dims(Plan *plan) {
     plan->rank = rank;
 }
 
-static const Kernel *read_kernel(PyObject *call, DType dtype, DType *computes_in) {
+const Kernel *read_kernel(PyObject *call, DType dtype, DType *computes_in) {
     PyObject *kernel = PyObject_GetAttr(call, fields[KERNEL]);
     PyObject *name = kernel ? PyObject_GetAttr(kernel, fields[NAME]) : NULL;
     const char *text = name ? PyUnicode_AsUTF8AndSize(name, NULL) : NULL;
     const Kernel *found = text ? find_kernel(current_target, text, dtype, computes_in) : NULL;
+    if (text && !found && !strcmp(text, FUSED_MAP.name)) found = &FUSED_MAP;
     Py_XDECREF(kernel);
     Py_XDECREF(name);
     return found;
@@ -185,20 +219,20 @@ PyObject *prepare(PyObject *module, PyObject *const *args, Py_ssize_t count) {
     Operand operands[MAX_OPERANDS + 1];
     plan->operands = operands;
     plan->kernel = kernel;
-    plan->outputs = max(kernel->outputs, 1);
     plan->loops = current_target->loops;
-    while (plan->count < MAX_OPERANDS && kernel->cores[plan->count]) plan->count++;
-    size_t operand_bytes = (plan->count + 1) * sizeof *operands;
-    memset(operands, 0, operand_bytes);
-    if (!read_operands(plan, args[0]) || !read_attributes(plan, args[0]) || !choose_casts(plan, dtype, computes_in))
+    _Alignas(Program) char program_room[sizeof(Program) + MAX_INSTRUCTIONS * sizeof(Instruction)];
+    Program *program = kernel == &FUSED_MAP ? (Program *)program_room : NULL;
+    if (!read_operands(plan, program, args[0]) || !read_attributes(plan, args[0]) ||
+        !(program ? read_program(plan, program, args[0]) : choose_casts(plan, dtype, computes_in)))
         return PyErr_Occurred() ? NULL : Py_NewRef(Py_None);
     drop_unit_dims(plan);
     plan->kernel->driver(plan);
     if (!plan->run) return Py_NewRef(Py_None);
 
-    size_t bytes = sizeof(Plan) + plan->rank * sizeof(Dim);
-    Plan *kept = PyMem_Malloc(bytes + operand_bytes);
+    size_t bytes = sizeof(Plan) + plan->rank * sizeof(Dim), operand_bytes = (plan->count + 1) * sizeof *operands;
+    char *kept = PyMem_Malloc(bytes + operand_bytes + (program ? program_bytes(program->length) : 0));
     if (!kept) return PyErr_NoMemory();
-    plan->operands = memcpy((char *)kept + bytes, operands, operand_bytes);
+    plan->operands = memcpy(kept + bytes, operands, operand_bytes);
+    if (program) plan->fused.program = memcpy(kept + bytes + operand_bytes, program, program_bytes(program->length));
     return make_closure(&function, memcpy(kept, plan, bytes));
 }

@@ -151,46 +151,10 @@ template <class V> V silu_backward_(V grad, V x) { return grad * sigmoid_(x) * (
 
 #define SQRT_HALF 0.70710678118654752440
 #define SQRT_2_OVER_PI 0.79788456080286535588
-#define GELU_CUBIC 0.044715
 
 template <class V> V normal_share(V x) { return erfc(-x * V(SQRT_HALF)) * V(0.5); }
 template <class V> V gelu_(V x) { return x * normal_share(x); }
 
 template <class V> V gelu_backward_(V grad, V x) {
     return grad * (normal_share(x) + x * exp(x * x * V(-0.5)) * V(SQRT_2_OVER_PI / 2));
-}
-
-// (1 + tanh(y)) / 2 is sigmoid(2 y), which does not cancel.
-template <class V> V tanh_share(V x) { return sigmoid_(V(2 * SQRT_2_OVER_PI) * (x + V(GELU_CUBIC) * x * x * x)); }
-template <class V> V gelu_tanh_(V x) { return x * tanh_share(x); }
-
-template <class V> V gelu_tanh_backward_(V grad, V x) {
-    const V p = tanh_share(x), q = tanh_share(-x);
-    return grad * (p + x * p * q * V(2 * SQRT_2_OVER_PI) * (1 + V(3 * GELU_CUBIC) * x * x));
-}
-
-// Optimisers
-
-template <class V, int count> struct Several {
-    V values[count];
-};
-
-template <bool decays, bool nesterov, class V>
-Several<V, 2> sgd_step_(V param, V velocity, V grad, V weight_decay, V momentum, V gain, V step) {
-    const V d = decays ? grad + weight_decay * param : grad;
-    velocity = momentum * velocity + gain * d;
-    return {{param + step * (nesterov ? d + momentum * velocity : velocity), velocity}};
-}
-
-template <class V>
-Several<V, 3> adam_step_(V param, V mean, V square, V grad, V beta1, V gain1, V beta2, V gain2, V eps, V shrink,
-                         V step) {
-    mean = beta1 * mean + gain1 * grad;
-    square = beta2 * square + gain2 * grad * grad;
-    return {{shrink * param + step * (mean / (sqrt(square) + eps)), mean, square}};
-}
-
-template <class V> Several<V, 2> rmsprop_step_(V param, V square, V grad, V alpha, V gain, V eps, V step) {
-    square = alpha * square + gain * grad * grad;
-    return {{param + step * (grad / (sqrt(square) + eps)), square}};
 }

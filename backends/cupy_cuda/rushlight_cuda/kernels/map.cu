@@ -1,4 +1,5 @@
-// An elementwise kernel. A thread takes a run of WIDTH neighbours in a row of n elements.
+// An elementwise kernel. A thread takes a run of WIDTH neighbours in a row of n elements, and runs the STATEMENTS on
+// element `at` of each operand.
 //
 // Each operand's run is one vector if it is whole, without gaps and aligned. The thread decides that, so one compiled
 // kernel serves every layout, offset and mix of arrays and scalars.
@@ -45,21 +46,13 @@ template <class RowType> struct Run {
     }
 };
 
-template <class V> void assign(V result, V &output) { output = result; }
+// A value as it would be read back from an element of this type.
+template <class Stored, class V> ValueOf<Stored> as(V value) { return widen(narrow<Stored>(value)); }
 
-template <class V, int count, class... Outputs> void assign(Several<V, count> results, Outputs &...outputs) {
-    int at = 0;
-    ((outputs = results.values[at++]), ...);
+template <class V> V divisor(const Arguments &arguments, V value) {
+    if (value == 0) report(arguments, Faults::ZERO_DIVISOR);
+    return value;
 }
-
-#if DIVIDES
-template <class V> V compute(const Arguments &arguments, V a, V b) {
-    if (b == 0) report(arguments, Faults::ZERO_DIVISOR);
-    return OPERATION(a, b);
-}
-#else
-template <class... Values> auto compute(const Arguments &, Values... values) { return OPERATION(values...); }
-#endif
 
 KERNEL {
     const Index n = arguments.n, runs = divide_up(n, WIDTH);
@@ -71,12 +64,13 @@ KERNEL {
 
 #define DECLARE(name, Stored, Role) Run<Row<Stored, Role>> name;
 #define LOAD(name) name.load(rows.name, start, count);
-#define VALUE(name) , name.values[at]
 #define STORE(name) name.store(rows.name, start, count);
     OPERANDS(DECLARE)
     INPUTS(LOAD)
     UNROLL
     for (int at = 0; at < WIDTH; at++)
-        if (at < count) assign(compute(arguments INPUTS(VALUE)) OUTPUTS(VALUE));
+        if (at < count) {
+            STATEMENTS
+        }
     OUTPUTS(STORE)
 }

@@ -4,15 +4,16 @@ A decomposition assumes neither float64 nor int64, never reads data back, and ke
 the precision and (up to a logarithm) the complexity of a native kernel.
 """
 
+import functools
 import inspect
+from collections.abc import Callable
 from typing import Any
 
-from rushlight._dispatch.array import Storage, wrap
+from rushlight._dispatch.array import Input, Storage, wrap
 from rushlight._dispatch.decompositions import (  # noqa: F401
     activations,
     arithmetic,
     normalising,
-    optimisers,
     products,
     resampling,
     sequences,
@@ -24,6 +25,7 @@ from rushlight._dispatch.decompositions import (  # noqa: F401
     transcendental,
 )
 from rushlight._dispatch.decompositions.value import FORMULAS, TAKING_NUMBERS, Value
+from rushlight._dispatch.shortcuts import LARGE, array_classes, array_shortcut
 from rushlight.plugin._backend import Launch
 from rushlight.plugin._call import Call, Scalar
 
@@ -38,22 +40,33 @@ def decompose(call: Call) -> Launch | None:
     formula, count = FORMULAS.get(call.kernel.name), len(call.outputs)
     if formula is None:
         return None
-    writes_its_output = "into" in inspect.signature(formula).parameters
+    run = _running(formula)
 
     def launch(*arguments: Any) -> None:
         values = [
             source if type(spec) is Scalar else wrap(Value, Storage(source, spec), spec, offset)
             for source, offset, spec in call.bind(arguments)
         ]
-        if call.kernel.updates:
-            formula(*values, **call.attributes)
-            return
-        outputs, inputs = values[:count], values[count:]
-        if writes_its_output:
-            formula(*inputs, into=outputs if count > 1 else outputs[0], **call.attributes)
-            return
-        results = formula(*(inputs or outputs), **call.attributes)
-        for output, result in zip(outputs, results if count > 1 else [results], strict=True):
-            output[...] = result
+        run(values[:count], values[count:], call.kernel.updates, **call.attributes)
 
     return launch
+
+
+@functools.cache
+def _running(formula: Callable[..., Any]) -> Callable[..., None]:
+    writes_its_output = "into" in inspect.signature(formula).parameters
+
+    def run(outputs: list[Value], inputs: list[Input], updates: bool, /, **attributes: Any) -> None:
+        if updates:
+            formula(*outputs, *inputs, **attributes)
+        elif writes_its_output:
+            formula(*inputs, into=outputs if outputs[1:] else outputs[0], **attributes)
+        else:
+            results = formula(*(inputs or outputs), **attributes)
+            for output, result in zip(outputs, results if outputs[1:] else [results], strict=True):
+                output[...] = result
+
+    return array_shortcut(run, large=LARGE)
+
+
+array_classes.add(Value)

@@ -5,7 +5,6 @@ import math
 from rushlight._dispatch.array import Input
 from rushlight._dispatch.decompositions.value import Value, decomposition, taking_numbers
 from rushlight._dispatch.running import run, write
-from rushlight.plugin._catalogue.activations import TANH_CUBIC, TANH_LINEAR
 
 
 @decomposition
@@ -45,23 +44,6 @@ def _gelu_backward(grad: Value, x: Value, *, into: Value) -> None:
     write("mul", into, grad, slope)
 
 
-def _gated_slope(logit: Value, stretch: Value) -> Value:
-    """The derivative of x * sigmoid(logit), where `stretch` is x times that of the logit."""
-    return (-logit).sigmoid().muladd(stretch, 1) * logit.sigmoid()
-
-
-@decomposition
-def _gelu_tanh(x: Value, *, into: Value) -> None:
-    write("mul", into, x, (x * (x * x).muladd(TANH_CUBIC, TANH_LINEAR)).sigmoid())
-
-
-@decomposition
-def _gelu_tanh_backward(grad: Value, x: Value, *, into: Value) -> None:
-    square = x * x
-    logit, stretch = (x * square.muladd(cubic, TANH_LINEAR) for cubic in (TANH_CUBIC, 3 * TANH_CUBIC))
-    write("mul", into, grad, _gated_slope(logit, stretch))
-
-
 @decomposition
 def _silu(x: Value, *, into: Value) -> None:
     write("mul", into, x, x.sigmoid())
@@ -69,4 +51,4 @@ def _silu(x: Value, *, into: Value) -> None:
 
 @decomposition
 def _silu_backward(grad: Value, x: Value, *, into: Value) -> None:
-    write("mul", into, grad, _gated_slope(x, x))
+    write("mul", into, grad, (-x).sigmoid().muladd(x, 1) * x.sigmoid())

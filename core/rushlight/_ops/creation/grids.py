@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import math
-import warnings
 from typing import Any
 
+from rushlight._base.purity import warn
 from rushlight._define import function, named, op
 from rushlight._define.arguments import as_int, require_dims, unpacked
 from rushlight._dispatch.planning import same_device
@@ -28,7 +28,7 @@ def meshgrid(*tensors: Any, indexing: str | None = None) -> tuple[Tensor, ...]:
     if (rank := max(each.ndim for each in vectors)) > 1:
         raise RuntimeError(f"torch.meshgrid: Expected 0D or 1D tensor in the tensor list but got one of {rank}D")
     if indexing is None:
-        warnings.warn('torch.meshgrid: pass the indexing argument; "ij" is assumed', stacklevel=3)
+        warn('torch.meshgrid: pass the indexing argument; "ij" is assumed', stacklevel=3)
     elif indexing not in ("ij", "xy"):
         raise RuntimeError(f'torch.meshgrid: indexing must be one of "xy" or "ij", but received: {indexing}')
     dims = list(range(len(vectors)))

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import math
-import warnings
 from typing import Unpack
 
 import numpy as np
 
 from rushlight._base import layout
 from rushlight._base.dtypes import Number, bool_, float32, int64
+from rushlight._base.purity import warn
 from rushlight._define import function, method
 from rushlight._define.arguments import as_int, as_scalar, fitting
 from rushlight._dispatch.running import run
@@ -95,7 +95,7 @@ def _range(
     start: Number | Tensor, end: Number | Tensor, step: Number | Tensor = 1, **options: Unpack[Options]
 ) -> Tensor:
     """start, start + step, ... up to and including `end`. Deprecated: use `arange`."""
-    warnings.warn("torch.range is deprecated, as it includes its end; use torch.arange instead", stacklevel=3)
+    warn("torch.range is deprecated, as it includes its end; use torch.arange instead", stacklevel=3)
     bounds, where = _real_bounds("range", start, end, step), placement(options)
     if where.dtype is int64:
         bounds = [int(fitting(each, int64).real) for each in bounds]

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import warnings
 from typing import Any
 
 from rushlight._base.dtypes import DType, Number, bool_, compute_dtype, is_inexact
+from rushlight._base.purity import warn
 from rushlight._define import common_dtype, elementwise, function, method, named, op, operators, to_float
 from rushlight._define.arguments import as_scalar, fitting, require_same_dtype
 from rushlight._ops.elementwise.comparison import choose, ordered_like
@@ -47,7 +47,7 @@ def _factor_first(name: str, keyword: str, count: int, *given: Any) -> tuple[Any
     """The arguments of the deprecated form, `p.add_(-lr, grad)`, in which the factor precedes `count` tensors."""
     if len(given) != count + 1 or not all(isinstance(each, Tensor) for each in given[1:]):
         raise TypeError(f"{name}() received an invalid combination of arguments: pass the factor as {keyword}=")
-    warnings.warn(f"This overload of {name} is deprecated: pass the factor last, as {keyword}=", stacklevel=4)
+    warn(f"This overload of {name} is deprecated: pass the factor last, as {keyword}=", stacklevel=4)
     return given
 
 

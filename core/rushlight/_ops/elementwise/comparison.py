@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import math
-import warnings
 from typing import Any
 
 from rushlight._base.dtypes import DType, bool_, uint8
+from rushlight._base.purity import warn
 from rushlight._define import common_dtype, function, method, op, operators, to_float
 from rushlight._define.arguments import as_scalar, fitting
 from rushlight._define.per_element import elementwise
@@ -165,7 +165,7 @@ def where(condition: Tensor, input: Operand | None = None, other: Operand | None
     if input is None or other is None:
         raise TypeError("where() takes a condition alone, or with both input and other")
     if condition._spec.dtype is uint8:
-        warnings.warn("where received a uint8 condition tensor, which is deprecated; use a bool one", stacklevel=3)
+        warn("where received a uint8 condition tensor, which is deprecated; use a bool one", stacklevel=3)
     elif condition._spec.dtype is not bool_:
         raise RuntimeError(f"where expected condition to be a boolean tensor, but got {condition._spec.dtype}")
     for operand in (input, other):

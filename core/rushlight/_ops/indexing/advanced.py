@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import itertools
-import warnings
 from collections.abc import Sequence
 
 from rushlight._base import layout
 from rushlight._base.dtypes import bool_, int32, int64, uint8
 from rushlight._base.layout import Shape
 from rushlight._base.memo import memoize
+from rushlight._base.purity import warn
 from rushlight._define import mutating
 from rushlight._ops.creation.allocation import index_dtype
 from rushlight._ops.indexing.lookup import Address, Group, index_for, read_at, write_at
@@ -98,7 +98,7 @@ def _parsed(input: Tensor, indices: Indices) -> tuple[tuple[Group, ...], Address
 
 def _fitted(device: Device, index: Tensor) -> Tensor:
     if index._spec.dtype is uint8:
-        warnings.warn("indexing with dtype torch.uint8 is now deprecated; use torch.bool", stacklevel=6)
+        warn("indexing with dtype torch.uint8 is now deprecated; use torch.bool", stacklevel=6)
     if index._spec.dtype in MASKS:  # one on the host is counted there
         return index.to(CPU if index._spec.device is CPU else device, bool_)
     return index_for(device, index)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import operator
-import warnings
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -12,6 +11,7 @@ import numpy as np
 from rushlight._base.dtypes import INTEGERS, int64, uint8
 from rushlight._base.memo import memoize
 from rushlight._base.promotion import NUMBER_TYPES, as_number
+from rushlight._base.purity import warn
 from rushlight._define import method
 from rushlight._define.arguments import fitting
 from rushlight._dispatch.batching import batch_of
@@ -38,7 +38,7 @@ _LONGEST_SUBSCRIPT = 32
 
 @method
 def __getitem__(input: Tensor, index: Any) -> Tensor:
-    if audience and (result := intercept(__getitem__, (input, index), {})) is not DECLINED:
+    if audience and (result := intercept(Tensor.__getitem__, (input, index), {})) is not DECLINED:
         return result  # type: ignore[no-any-return]
     kind = type(index)
     if kind is int:
@@ -55,7 +55,7 @@ def __getitem__(input: Tensor, index: Any) -> Tensor:
 
 @method
 def __setitem__(input: Tensor, index: Any, value: Any) -> None:
-    if audience and intercept(__setitem__, (input, index, value), {}) is not DECLINED:
+    if audience and intercept(Tensor.__setitem__, (input, index, value), {}) is not DECLINED:
         return
     if not isinstance(value, Tensor):
         if (number := value if type(value) in NUMBER_TYPES else as_number(value)) is None:
@@ -176,7 +176,7 @@ def _items(index: Any) -> Sequence[Any]:
         for item in index if len(index) < _LONGEST_SUBSCRIPT else ():
             if type(item) is not int and isinstance(item, _NOT_NUMBERS):
                 message = "Using a non-tuple sequence for multidimensional indexing is deprecated; use x[tuple(seq)]"
-                warnings.warn(message, stacklevel=4)
+                warn(message, stacklevel=4)
                 return index
     return (index,)
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 import weakref
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -12,6 +11,7 @@ from rushlight._autograd.entry import backward as run_backward
 from rushlight._autograd.forward import forget_base
 from rushlight._autograd.graph import Node, RemovableHandle
 from rushlight._base.dtypes import is_inexact
+from rushlight._base.purity import warn
 from rushlight._define import attribute, method, op
 from rushlight._define.forms import Form, register_method
 from rushlight._dispatch.array import Storage, wrap
@@ -79,7 +79,7 @@ register_method("_version", Form(property(_version), _version))
 def grad(input: Tensor) -> Tensor | None:
     """The sum of the gradients that `backward` has computed for this leaf."""
     if input._grad is None and input._grad_fn is not None and not input._retains_grad:
-        warnings.warn(
+        warn(
             "The .grad attribute of a Tensor that is not a leaf Tensor is being accessed. It stays None unless "
             "retain_grad() is called before backward().",
             stacklevel=2,

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import functools
 import itertools
-import warnings
 from collections.abc import Sequence
 
 from rushlight._base.dtypes import Number, compute_dtype
+from rushlight._base.purity import warn
 from rushlight._define import common_dtype, function, method, named, op
 from rushlight._define.arguments import as_dim, as_scalar, fitting, require_dims, require_same_dtype
 from rushlight._ops.elementwise.arithmetic import checked_scale
@@ -112,7 +112,7 @@ def addmm(
     if deprecated:
         if len(deprecated) != 2 or not all(isinstance(each, Tensor) for each in deprecated):
             raise TypeError("addmm() received an invalid combination of arguments: pass beta= and alpha= by name")
-        warnings.warn("This overload of addmm is deprecated: pass the factors last, as beta= and alpha=", stacklevel=3)
+        warn("This overload of addmm is deprecated: pass the factors last, as beta= and alpha=", stacklevel=3)
         beta, alpha, (mat1, mat2) = mat1, mat2, deprecated
     if not len(mat1._spec.shape) == len(mat2._spec.shape) == 2:
         require_dims("addmm", 2, mat1=mat1, mat2=mat2)

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import warnings
-
 from rushlight._base.dtypes import INTEGERS, bool_, compute_dtype
+from rushlight._base.purity import warn
 from rushlight._define import common_dtype, op, to_float
 from rushlight._define.arguments import as_int
 from rushlight._dispatch.transfer import holds_everywhere, require_all
@@ -58,7 +57,7 @@ def _covariance(
         weighted = centred = rows - rows.mean(1, True)
         freedom = rows.new_full((), count - correction, dtype=dtype.to_real())
     if not holds_everywhere(~(freedom <= 0)):
-        warnings.warn(f"cov(): degrees of freedom is <= 0: the correction is {correction}", stacklevel=4)
+        warn(f"cov(): degrees of freedom is <= 0: the correction is {correction}", stacklevel=4)
         freedom = freedom.masked_fill(freedom <= 0, 0)
     return centred @ weighted.mT.conj() / freedom
 

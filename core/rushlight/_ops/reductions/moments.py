@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import math
-import warnings
 
 from rushlight._base.dtypes import compute_dtype, is_inexact
 from rushlight._base.layout import Shape
+from rushlight._base.purity import warn
 from rushlight._define import differentiable, function, named, op
 from rushlight._define.arguments import Ints, as_scalar
 from rushlight._dispatch.reducing import reduced_shape
@@ -30,7 +30,7 @@ def _spread_arguments(
     lost = int(unbiased is not False) if correction is None else as_scalar(correction).real
     if count <= lost:
         message = f"{name}(): degrees of freedom is <= 0: the correction is {lost}, for {count} elements"
-        warnings.warn(message, stacklevel=4)
+        warn(message, stacklevel=4)
         return dims, math.inf
     return dims, 1 / (count - lost)
 

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import functools
-import warnings
 from collections.abc import Callable
 from typing import Any
 
 from rushlight._autograd.graph import set_history
 from rushlight._autograd.recording import requires_grad
 from rushlight._base.formats import MemoryFormat, contiguous_format, format_strides, preserve_format, suggested_format
+from rushlight._base.purity import warn
 from rushlight._define import begin_write, method, named, op
 from rushlight._dispatch.batching import batch_of
 from rushlight._dispatch.resizing import reserve
@@ -49,7 +49,7 @@ def resize_as_(input: Tensor, the_template: Tensor, *, memory_format: MemoryForm
 @method
 def resize(input: Tensor, *sizes: Any) -> Tensor:
     """A contiguous `reshape`. Deprecated."""
-    warnings.warn("non-inplace resize is deprecated; use reshape instead", stacklevel=3)
+    warn("non-inplace resize is deprecated; use reshape instead", stacklevel=3)
     return named("ResizeBackward", views.view(input.contiguous(), as_shape(sizes)))
 
 

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import Any
 
 from rushlight._base.dtypes import FLOATS, INTEGERS, DType, float64
-from rushlight._define import elementwise, named, pointwise, public
+from rushlight._define import differentiable, elementwise, named, pointwise, public
 from rushlight._define.arguments import as_dim, as_real, as_scalar, fitting
 from rushlight._define.forms import FUNCTIONS, in_place_form
 from rushlight._define.gradients import step_function_of
@@ -20,7 +20,6 @@ from rushlight._ops.reductions.sums import widened
 from rushlight._ops.sampling.draws import require_dtype, uniforms
 from rushlight._runtime.generator import Generator, stream_for
 from rushlight._tensor import Tensor
-from rushlight.plugin._catalogue.activations import TANH_CUBIC, TANH_LINEAR
 
 __all__ = [
     "celu", "celu_", "elu", "elu_", "gelu", "glu", "hardshrink", "hardsigmoid", "hardswish", "hardtanh", "hardtanh_",
@@ -236,11 +235,27 @@ def celu_(input: Tensor, alpha: float = 1.0) -> Tensor:
     return celu(input, alpha, True)
 
 
-def _gated_curvature(x: Tensor, linear: float, cubic: float) -> Tensor:
-    """The second derivative of x * sigmoid(linear * x + cubic * x**3)."""
-    logit, rate = x * (linear + cubic * x * x), linear + 3 * cubic * x * x
-    on, off = logit.sigmoid(), (-logit).sigmoid()
-    return on * off * (2 * rate + x * (rate * rate * (off - on) + 6 * cubic * x))
+def _silu_curvature(x: Tensor) -> Tensor:
+    on, off = x.sigmoid(), (-x).sigmoid()
+    return on * off * (2 + x * (off - on))
+
+
+# (1 + tanh(u)) / 2 is sigmoid(2 u), so GELU's approximation is x * sigmoid(_LINEAR * x + _CUBIC * x**3).
+_LINEAR = 2 * math.sqrt(2 / math.pi)
+_CUBIC = _LINEAR * 0.044715
+
+
+@pointwise(promotes=floats_only, grad_fn="GeluBackwardBackward0")
+def _tanh_gelu_backward(grad: Tensor, input: Tensor) -> Tensor:
+    square = input * input
+    gate = ((square * _CUBIC + _LINEAR) * input).sigmoid()
+    return grad * gate * ((square * (3 * _CUBIC) + _LINEAR) * input * (1 - gate) + 1)
+
+
+@differentiable("GeluBackward0", kind="pointwise", input=lambda grad, input: _tanh_gelu_backward(grad, input))
+@pointwise(promotes=floats_only)
+def _tanh_gelu(input: Tensor) -> Tensor:
+    return (input * input).mul_(_CUBIC).add_(_LINEAR).mul_(input).sigmoid_().mul_(input)
 
 
 def _fused(kernel: str, node: str, curvature: Callable[[Tensor], Tensor]) -> Callable[..., Tensor]:
@@ -262,10 +277,10 @@ def _fused(kernel: str, node: str, curvature: Callable[[Tensor], Tensor]) -> Cal
     return forward
 
 
-_silu = _fused("silu", "Silu", lambda x: _gated_curvature(x, 1, 0))
+_silu = _fused("silu", "Silu", _silu_curvature)
 _GELUS = {
     "none": _fused("gelu", "Gelu", lambda x: (2 - x * x) * (x * x / -2).exp() / math.sqrt(2 * math.pi)),
-    "tanh": _fused("gelu_tanh", "Gelu", lambda x: _gated_curvature(x, TANH_LINEAR, TANH_CUBIC)),
+    "tanh": _tanh_gelu,
 }
 
 

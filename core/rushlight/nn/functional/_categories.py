@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import warnings
-
 from rushlight._base.dtypes import DType, int64
+from rushlight._base.purity import warn
 from rushlight._define import public
 from rushlight._define.arguments import as_int
 from rushlight._dispatch.transfer import extremes
@@ -18,7 +17,7 @@ __all__ = ["gumbel_softmax", "log_softmax", "one_hot", "softmax", "softmin"]
 def _chosen_dim(name: str, input: Tensor, dim: int | None, stacklevel: int) -> int:
     if dim is not None:
         return dim
-    warnings.warn(f"Implicit dimension choice for {name} has been deprecated. Pass dim.", stacklevel=stacklevel + 1)
+    warn(f"Implicit dimension choice for {name} has been deprecated. Pass dim.", stacklevel=stacklevel + 1)
     return 0 if input.dim() in (0, 1, 3) else 1
 
 

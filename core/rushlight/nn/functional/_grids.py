@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Sequence
 
 import numpy as np
 
 from rushlight._base.dtypes import DType
 from rushlight._base.layout import Shape
+from rushlight._base.purity import warn
 from rushlight._define import named, public
 from rushlight._define.arguments import as_ints, require_same_dtype
 from rushlight._define.gradients import step_function_of
@@ -30,7 +30,7 @@ __all__ = ["affine_grid", "grid_sample"]
 
 def _aligned(name: str, align_corners: bool | None) -> bool:
     if align_corners is None:
-        warnings.warn(f"{name}: align_corners defaults to False; before PyTorch 1.3 it was True", stacklevel=4)
+        warn(f"{name}: align_corners defaults to False; before PyTorch 1.3 it was True", stacklevel=4)
     return bool(align_corners)
 
 

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import math
-import warnings
 from collections.abc import Sequence
 from typing import Any
 
 from rushlight._base.dtypes import compute_dtype, float32, uint8
 from rushlight._base.formats import contiguous_format
+from rushlight._base.purity import warn
 from rushlight._define import named, public
 from rushlight._define.arguments import Ints, as_int, as_real
 from rushlight._tensor import Tensor
@@ -123,7 +123,7 @@ def interpolate(
 
 
 def _deprecated(name: str, *arguments: Any) -> Tensor:
-    warnings.warn(f"`nn.functional.{name}` is deprecated: use `nn.functional.interpolate`", stacklevel=4)
+    warn(f"`nn.functional.{name}` is deprecated: use `nn.functional.interpolate`", stacklevel=4)
     return interpolate(*arguments)
 
 

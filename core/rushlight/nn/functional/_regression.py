@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import math
-import warnings
 
 from rushlight._base.dtypes import FLOATS
+from rushlight._base.purity import warn
 from rushlight._define import differentiable, pointwise, public
 from rushlight._define.arguments import as_real, require_same_dtype
 from rushlight._dispatch.transfer import extremes, require_all
@@ -29,7 +29,7 @@ _LOWEST_LOG, _LEAST_VARIANCE = -100, 1e-12
 
 def _errors(input: Tensor, target: Tensor, weight: Tensor | None = None) -> Tensor:
     if input._spec.shape != target._spec.shape:
-        warnings.warn(
+        warn(
             f"Using a target size ({target.shape}) that is different to the input size ({input.shape}). They are "
             "broadcast, which is seldom what was meant.",
             stacklevel=4,
@@ -238,7 +238,7 @@ def kl_div(
 ) -> Tensor:
     """`target * (log(target) - input)`, of log-probabilities. The reduction "batchmean" gives the mean divergence."""
     if reduction == "mean" and size_average is reduce is None:
-        warnings.warn("reduction: 'mean' divides by the size of the support too; 'batchmean' does not", stacklevel=3)
+        warn("reduction: 'mean' divides by the size of the support too; 'batchmean' does not", stacklevel=3)
     by_batch = reduction == "batchmean"  # which divides whatever the older flags choose, too
     reduction = checked_reduction("sum" if by_batch else reduction, size_average, reduce)
     if not (input._spec.dtype in FLOATS and target._spec.dtype in FLOATS):

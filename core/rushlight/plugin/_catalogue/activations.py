@@ -1,13 +1,7 @@
 """Activation functions and their gradients, in one pass each."""
 
-import math
-
 from rushlight._base.dtypes import FLOATS
 from rushlight.plugin._kernel import Kernel
-
-# (1 + tanh(u)) / 2 is sigmoid(2 u), so GELU's approximation is x * sigmoid(TANH_LINEAR * x + TANH_CUBIC * x**3).
-TANH_LINEAR = 2 * math.sqrt(2 / math.pi)
-TANH_CUBIC = TANH_LINEAR * 0.044715
 
 _ORDINARY = (-1e9, 1e9)
 
@@ -46,6 +40,5 @@ KERNELS = (
         "scalar.",
     ),
     *_with_backward("gelu", "x * p, where p = (1 + erf(x / sqrt(2))) / 2."),
-    *_with_backward("gelu_tanh", "x * p, where p = (1 + tanh(sqrt(2 / pi) * (x + 0.044715 * x**3))) / 2."),
     *_with_backward("silu", "x * sigmoid(x)."),
 )

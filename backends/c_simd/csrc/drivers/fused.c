@@ -1,0 +1,148 @@
+// fused_map: a program of elementwise loops, run a tile at a time, so that what lies between them stays in the cache.
+#include "program.h"
+
+enum {
+    REGISTER_BYTES = 20 << 10, // of all registers together, which leaves room in any first-level cache
+    SHORTEST_TILE = 128,
+    LONGEST_TILE = 1024,
+    PREFETCHED_BYTES = 256 << 10 // operands of less are likely to be near already
+};
+
+static int last_read(const Program *program, int value) {
+    for (int i = program->length - 1; i >= 0; i--)
+        for (int k = 0; k < 3; k++)
+            if (program->instructions[i].in[k] == value) return i;
+    return -1;
+}
+
+// A result never takes the register of its own input, whose elements may have another size.
+void allocate_registers(Program *program) {
+    int16_t renamed[MAX_REGISTERS], busy_until[MAX_INSTRUCTIONS];
+    for (int value = 0; value < FIRST_TEMPORARY; value++) renamed[value] = value;
+    program->temporaries = 0;
+    for (int i = 0; i < program->length; i++) {
+        int value = program->instructions[i].out, free = 0;
+        if (value < FIRST_TEMPORARY) continue;
+        while (free < program->temporaries && busy_until[free] >= i) free++;
+        program->temporaries = max(program->temporaries, free + 1);
+        busy_until[free] = last_read(program, value);
+        renamed[value] = FIRST_TEMPORARY + free;
+    }
+    for (Instruction *each = program->instructions; each < program->instructions + program->length; each++)
+        *each = (Instruction){
+            each->loop, renamed[each->out], {renamed[each->in[0]], renamed[each->in[1]], renamed[each->in[2]]}};
+}
+
+// Whether writing an output where it lies would destroy an input that is still to be read.
+static bool clobbers(const Launch *launch, int output) {
+    const Plan *plan = launch->plan;
+    for (int k = plan->outputs; k < plan->count; k++)
+        if (launch->data[k] == launch->data[output] && plan->fused.last_use[k] > plan->fused.last_use[output])
+            return true;
+    return false;
+}
+
+static bool is_updated(const Launch *launch, int output) {
+    for (int k = launch->plan->outputs; k < launch->plan->count; k++)
+        if (launch->data[k] == launch->data[output]) return true;
+    return false;
+}
+
+// Points each register at its memory. Those of operands that are used where they lie change with each tile.
+static void lay_out(const Launch *launch, char *scratch, char *registers[]) {
+    const Plan *plan = launch->plan;
+    const Program *program = plan->fused.program;
+    int64_t pitch = plan->fused.pitch, count = plan->rows * plan->cols;
+    for (int k = 0; k < plan->count; k++, scratch += pitch) registers[k] = scratch;
+    for (int i = 0; i < program->temporaries; i++, scratch += pitch) registers[FIRST_TEMPORARY + i] = scratch;
+    for (int i = 0; i < program->scalars; i++) {
+        char *number = registers[FIRST_SCALAR + i] = (char *)&launch->numbers[i];
+        if (!program->spread[i]) continue;
+        DType dtype = program->scalar_types[i];
+        plan->loops[dtype]->move(dense(scratch, count, ITEMSIZE[dtype]), (View){number}, 1, count);
+        registers[FIRST_SCALAR + i] = scratch;
+        scratch += pitch;
+    }
+}
+
+static void fused_tiles(Launch *launch, int64_t first, int64_t last, char *scratch) {
+    const Plan *plan = launch->plan;
+    const Program *program = plan->fused.program;
+    char *registers[MAX_REGISTERS];
+    lay_out(launch, scratch, registers);
+    bool staged[MAX_OPERANDS], streamed[MAX_OPERANDS];
+    struct {
+        char *at;
+        int64_t rows, cols;
+    } held[MAX_OPERANDS] = {0}; // a broadcast input is staged once for as long as it repeats
+    for (int k = 0; k < plan->count; k++) {
+        bool output = k < plan->outputs, direct = plan->fused.direct[k];
+        streamed[k] = output && direct && plan->batch * ITEMSIZE[plan->operands[k].dtype] >= STREAM_BYTES &&
+                      !is_updated(launch, k);
+        staged[k] = !direct || streamed[k] || (output && clobbers(launch, k));
+    }
+
+    Tile tile;
+    for (seek_tile(&tile, launch, first, last); tile.remaining; next_tile(&tile)) {
+        int64_t rows = tile.rows, cols = tile.cols, n = rows * cols;
+        for (int k = 0; k < plan->count; k++) {
+            const Operand *operand = &plan->operands[k];
+            int64_t size = ITEMSIZE[operand->dtype];
+            if (!staged[k]) {
+                registers[k] = tile.at[k];
+                // Memory would stand idle while the later steps run, and then hold up the first of the next tile.
+                if (plan->fused.prefetch && tile.remaining > 1) prefetch(tile.at[k] + n * size, n * size);
+            } else if (k >= plan->outputs &&
+                       (held[k].at != tile.at[k] || held[k].rows != rows || held[k].cols != cols)) {
+                transfer(&operand->cast, dense(registers[k], cols, size), tile_view(&tile, k), rows, cols);
+                held[k].at = tile.at[k], held[k].rows = rows, held[k].cols = cols;
+            }
+        }
+        for (const Instruction *each = program->instructions; each < program->instructions + program->length; each++)
+            each->loop(registers[each->out], registers[each->in[0]], registers[each->in[1]], registers[each->in[2]], n);
+        for (int k = 0; k < plan->outputs; k++) {
+            int64_t size = ITEMSIZE[plan->operands[k].dtype];
+            if (streamed[k])
+                plan->loops[UINT8]->stream(tile.at[k], registers[k], n * size);
+            else if (staged[k])
+                transfer(&plan->operands[k].cast, tile_view(&tile, k), dense(registers[k], cols, size), rows, cols);
+        }
+    }
+    if (plan->batch * program->widest >= STREAM_BYTES) atomic_thread_fence(memory_order_seq_cst); // as in map.c
+}
+
+static void run(Launch *launch) { run_tasks(launch, fused_tiles, launch->plan->tiles); }
+
+void plan_fused(Plan *plan) {
+    const Program *program = plan->fused.program;
+    sort_dims(plan, 0);
+    merge_dims(plan);
+    bool transposes = pair_transposed_dims(plan);
+    int64_t registers = plan->count + program->temporaries, bytes = 0;
+    for (int i = 0; i < program->scalars; i++) registers += program->spread[i];
+    int64_t area = clamp(REGISTER_BYTES / (registers * program->widest), SHORTEST_TILE, LONGEST_TILE);
+    area -= area % SHORTEST_TILE;
+    int64_t cols = min(plan->dims[0].size, transposes ? max(32, area / plan->dims[1].size) : area);
+    set_tiles(plan, area / cols, cols);
+    for (int k = 0; k < plan->count; k++) {
+        int64_t size = ITEMSIZE[plan->operands[k].dtype];
+        plan->fused.direct[k] = is_dense(batch_view(plan, NULL, k), plan->rows, plan->cols, size);
+        plan->fused.last_use[k] = last_read(program, k);
+        bytes += size;
+    }
+    for (int i = 0; i < program->length; i++) {
+        const Instruction *each = &program->instructions[i];
+        if (each->out >= plan->outputs) continue;
+        // A loop may write where it reads only if its elements keep their size.
+        bool in_place = true;
+        for (int k = 0; k < 3; k++)
+            in_place &=
+                each->in[k] >= plan->count || plan->operands[each->in[k]].dtype == plan->operands[each->out].dtype;
+        plan->fused.last_use[each->out] = in_place ? i : i - 1;
+    }
+    plan->fused.prefetch = plan->batch * bytes > PREFETCHED_BYTES;
+    plan->fused.pitch = padded_row(plan->rows * plan->cols, program->widest);
+    plan->scratch_bytes = registers * plan->fused.pitch;
+    plan->cycles = plan->batch * (program->cost / 8.0 + bytes / 32.0 + transposes);
+    plan->run = run;
+}

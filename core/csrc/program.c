@@ -1,0 +1,188 @@
+// A straight line of calls, which rushlight/_dispatch/assembling.py writes; and the small functions that it may call.
+#include "replay.h"
+
+enum { MOST_ARGUMENTS = 160, FEW_REGISTERS = 128 };
+
+// Operands count up from 0 for registers, which are the arguments and then the result of each instruction, and down
+// from -1 for constants.
+typedef struct {
+    FastFunction *function;
+    PyObject *self;
+    int count, releases; // how many operands it takes, and how many registers die after it
+} Instruction;
+
+typedef struct {
+    PyObject ob_base;
+    PyObject *source, *recover;
+    Py_ssize_t arguments, length;
+    Instruction *instructions;
+    int *operands;
+    PyObject **constants; // borrowed from the source
+} Program;
+
+PyTypeObject *program_class;
+
+// Lets `recover(error, instruction)` raise, or else gives up.
+static void fail(Program *program, Py_ssize_t at) {
+    PyObject *type, *error, *traceback;
+    PyErr_Fetch(&type, &error, &traceback);
+    PyErr_NormalizeException(&type, &error, &traceback);
+    if (traceback) PyException_SetTraceback(error, traceback);
+    Py_XDECREF(PyObject_CallFunction(program->recover, "On", error, at));
+    Py_XDECREF(type);
+    Py_XDECREF(error);
+    Py_XDECREF(traceback);
+}
+
+PyObject *run_program(PyObject *self, PyObject *const *arguments, Py_ssize_t count) {
+    Program *program = (Program *)self;
+    if (count != program->arguments) return PyErr_Format(PyExc_TypeError, "a program got the wrong arguments");
+    PyObject *few[FEW_REGISTERS], **registers = few, *args[MOST_ARGUMENTS], *result = NULL;
+    if (count + program->length > FEW_REGISTERS && !(registers = PyMem_Calloc(count + program->length, sizeof *few)))
+        return PyErr_NoMemory();
+    for (Py_ssize_t i = 0; i < count; i++) registers[i] = arguments[i];
+    PyObject **made = registers + count;
+    const int *operand = program->operands;
+    Py_ssize_t at = 0;
+    for (; at < program->length; at++) {
+        const Instruction *instruction = &program->instructions[at];
+        for (int i = 0; i < instruction->count; i++, operand++)
+            args[i] = *operand < 0 ? program->constants[~*operand] : registers[*operand];
+        result = made[at] = instruction->function(instruction->self, args, instruction->count);
+        if (!result || result == Py_NotImplemented) break;
+        for (int i = 0; i < instruction->releases; i++, operand++) Py_CLEAR(registers[*operand]);
+    }
+    if (at < program->length) {
+        if (!result) fail(program, at);
+        Py_CLEAR(result);
+        while (at--) Py_XDECREF(made[at]);
+    }
+    if (registers != few) PyMem_Free(registers);
+    return result;
+}
+
+static void deallocate(Program *self) {
+    PyTypeObject *class = Py_TYPE(&self->ob_base);
+    Py_XDECREF(self->source);
+    Py_XDECREF(self->recover);
+    PyMem_Free(self->instructions);
+    PyMem_Free(self->operands);
+    PyMem_Free(self->constants);
+    PyObject_Free(self);
+    Py_DECREF(class);
+}
+
+static bool read_operands(PyObject *tuple, Py_ssize_t low, Py_ssize_t high, int **operand) {
+    for (Py_ssize_t i = 0; i < Py_SIZE(tuple); i++) {
+        Py_ssize_t value = PyLong_AsSsize_t(PyTuple_GetItem(tuple, i));
+        if (PyErr_Occurred() || value < low || value >= high) return false;
+        *(*operand)++ = value;
+    }
+    return true;
+}
+
+// Program(arguments, constants, instructions, operand_count, recover), where an instruction is (function, operands,
+// releases). Each register but the last, which is the result, must be released once, after its last use.
+static PyObject *create(PyTypeObject *class, PyObject *args, PyObject *keywords) {
+    Py_ssize_t arguments, total;
+    PyObject *constants, *instructions, *recover;
+    if (!PyArg_ParseTuple(args, "nO!O!nO", &arguments, &PyTuple_Type, &constants, &PyTuple_Type, &instructions, &total,
+                          &recover))
+        return NULL;
+    Program *self = (Program *)PyType_GenericAlloc(class, 0);
+    if (!self) return NULL;
+    *self = (Program){self->ob_base, Py_NewRef(args), Py_NewRef(recover), arguments, Py_SIZE(instructions)};
+    self->instructions = PyMem_Calloc(self->length, sizeof(Instruction));
+    self->constants = PyMem_Calloc(Py_SIZE(constants), sizeof(PyObject *));
+    int *operand = self->operands = PyMem_Calloc(total, sizeof(int));
+    bool valid = self->length && ((self->instructions && self->constants && operand) || PyErr_NoMemory());
+    for (Py_ssize_t i = 0; valid && i < Py_SIZE(constants); i++) self->constants[i] = PyTuple_GetItem(constants, i);
+    for (Py_ssize_t at = 0; valid && at < self->length; at++) {
+        PyObject *function, *takes, *releases;
+        valid = PyArg_ParseTuple(PyTuple_GetItem(instructions, at), "OO!O!", &function, &PyTuple_Type, &takes,
+                                 &PyTuple_Type, &releases) &&
+                Py_SIZE(takes) <= MOST_ARGUMENTS && (total -= Py_SIZE(takes) + Py_SIZE(releases)) >= 0 &&
+                read_operands(takes, -Py_SIZE(constants), arguments + at, &operand) &&
+                read_operands(releases, arguments, arguments + at + 1, &operand);
+        if (!valid) break;
+        FastFunction *fast = as_fast(function);
+        self->instructions[at] =
+            (Instruction){fast ? fast : call_slowly, fast ? PyCFunction_GetSelf(function) : function, Py_SIZE(takes),
+                          Py_SIZE(releases)};
+    }
+    if (valid) return &self->ob_base;
+    Py_DECREF(&self->ob_base);
+    return PyErr_Occurred() ? NULL : PyErr_Format(PyExc_ValueError, "invalid program");
+}
+
+// The functions for programs. Their stubs say what they do. They trust their arguments, as the assembler is their only
+// caller; but another thread may change an array while a launch runs.
+
+#define FUNCTION(name) static PyObject *name(PyObject *module, PyObject *const *args, Py_ssize_t count)
+
+FUNCTION(storage_of) { return Py_NewRef(*slot(args[0], STORAGE)); }
+FUNCTION(offset_of) { return Py_NewRef(*slot(args[0], OFFSET)); }
+FUNCTION(handle_of) { return Py_NewRef(*slot(memory_of(args[0]), HANDLE)); }
+FUNCTION(storage) { return new_storage(args[0], args[1], args[2], args[3]); }
+FUNCTION(array) { return new_array(args[0], args[1], args[2], args[3]); }
+FUNCTION(as_tuple) { return packed(args, count); }
+FUNCTION(first) { return Py_NewRef(args[0]); }
+
+FUNCTION(as_list) {
+    PyObject *list = PyList_New(count);
+    for (Py_ssize_t i = 0; list && i < count; i++) PyList_SetItem(list, i, Py_NewRef(args[i]));
+    return list;
+}
+
+FUNCTION(assign) {
+    for (Py_ssize_t i = 1; i + 1 < count; i += 2)
+        if (PyObject_SetAttr(args[0], args[i], args[i + 1])) return NULL;
+    return Py_NewRef(args[0]);
+}
+
+FUNCTION(instance) { return PyType_GenericAlloc((PyTypeObject *)args[0], 0); }
+
+FUNCTION(attribute_or_self) {
+    PyObject *value = PyObject_GetAttr(args[0], args[1]);
+    if (value != Py_None) return value;
+    Py_DECREF(value);
+    return Py_NewRef(args[0]);
+}
+
+FUNCTION(writable_apart) {
+    PyObject *target = memory_of(args[0]);
+    bool apart = *slot(target, WRITABLE) == Py_True, shared = *slot(target, SHARED) == Py_True;
+    for (Py_ssize_t i = 1; i < count; i++)
+        apart &= memory_of(args[i]) != target && !(shared && *slot(memory_of(args[i]), SHARED) == Py_True);
+    return Py_NewRef(apart ? Py_None : Py_NotImplemented);
+}
+
+FUNCTION(advance_version) {
+    PyObject **version = slot(args[0], VERSION), *old = *version, *new = PyNumber_Add(old, args[1]);
+    if (!new) return NULL;
+    *version = new;
+    Py_DECREF(old);
+    return Py_NewRef(Py_None);
+}
+
+int add_program(PyObject *module) {
+#define NAMED(name) FAST(#name, name)
+    static PyMethodDef functions[] = {NAMED(storage_of),
+                                      NAMED(offset_of),
+                                      NAMED(handle_of),
+                                      NAMED(storage),
+                                      NAMED(array),
+                                      NAMED(as_tuple),
+                                      NAMED(as_list),
+                                      NAMED(first),
+                                      NAMED(assign),
+                                      NAMED(instance),
+                                      NAMED(attribute_or_self),
+                                      NAMED(writable_apart),
+                                      NAMED(advance_version),
+                                      {0}};
+    static PyType_Slot slots[] = {{Py_tp_new, create}, {Py_tp_dealloc, deallocate}, {0}};
+    static PyType_Spec spec = {"rushlight._dispatch._replay.Program", sizeof(Program), 0, 0, slots};
+    if (!(program_class = (PyTypeObject *)PyType_FromSpec(&spec))) return -1;
+    return PyModule_AddFunctions(module, functions) || PyModule_AddType(module, program_class) ? -1 : 0;
+}

@@ -1,0 +1,186 @@
+"""Learns the program of a shortcut: calls its function on stand-ins, and works out how to build the same result."""
+
+from __future__ import annotations
+
+import functools
+import weakref
+from collections.abc import Callable, Sequence
+from types import FunctionType, NoneType
+from typing import Any
+
+from rushlight._base import purity
+from rushlight._base.purity import Impure
+from rushlight._dispatch import _replay as native
+from rushlight._dispatch.array import Array, Storage, wrap
+from rushlight._dispatch.assembling import Assembler, Register
+from rushlight._dispatch.fusing import can_fail, fused
+from rushlight._dispatch.replay import Plan
+from rushlight._dispatch.shortcuts import array_classes, key_classes
+from rushlight._dispatch.tape import Buffer, Entry, Offset, Recorder
+
+_CONSTANT = (
+    NoneType,
+    bool,
+    int,
+    float,
+    complex,
+    str,
+    slice,
+    range,
+    FunctionType,
+    functools.partial,
+    native.Shortcut,
+    Plan,
+)
+
+
+class Rehearsal:
+    """One call on stand-ins. It raises Impure if it meets anything that a program could not repeat."""
+
+    @classmethod
+    def program_of(
+        cls, function: Callable[..., Any], arguments: Any, keywords: dict[str, Any] | None, leaves: Sequence[object]
+    ) -> native.Program | None:
+        """That of a call's signature, if it can have one. The `leaves` are the arguments of the program."""
+        try:
+            rehearsal = cls(leaves)
+            program = rehearsal._program(function, arguments, keywords or {})
+        except (Impure, Exception):  # the real call will raise, if it is at fault
+            return None
+        # Whatever is still alive is held by some cache, which the program would neither fill nor consult.
+        remains = [weakref.ref(each) for pair in rehearsal._recorder.buffers.items() for each in pair]
+        del rehearsal
+        return None if any(each() for each in remains) else program
+
+    def __init__(self, leaves: Sequence[object]) -> None:
+        self._recorder, self._leaves = Recorder(), leaves
+        self.assembler = Assembler(len(leaves))
+        self.stand_ins: list[Any] = []
+        self._built: dict[int, tuple[object, object]] = {}
+        """By the id of an object: what holds it in the program, and the object, so that the id stays its own."""
+        self._in_result: list[Buffer] = []
+
+    # What a subclass extends
+
+    def stand_in(self, original: Array, argument: int) -> Array:
+        """An array like an argument, as far as a signature tells."""
+        storage, offset = self._recorder.stand_in(original._spec, argument)
+        return wrap(type(original), storage, original._spec, offset)
+
+    def state_of(self, stand_in: Any) -> list[object]:
+        """What the function must leave as it is."""
+        storage = stand_in._storage
+        return [storage, stand_in._spec, stand_in._offset, storage.watched, storage.shared, storage.writable]
+
+    def build(self, value: Any) -> object:
+        """A register that holds an object like this, or a constant that is it."""
+        kind, call = type(value), self.assembler.call
+        if kind in array_classes or kind is Array:
+            return call(native.array, kind, self.built(value._storage), value._spec, self.built(value._offset))
+        if kind is Storage:
+            return self._storage(value)
+        if kind is Offset:
+            return self.assembler.offset(value.buffer, value.shift)
+        if kind in key_classes or isinstance(value, _CONSTANT):
+            return value
+        if kind is list:
+            return call(native.as_list, *map(self.built, value))
+        if not isinstance(value, tuple) or getattr(value, "__dict__", None):
+            raise Impure
+        items = list(map(self.built, value))
+        if Register not in map(type, items):
+            return value
+        return (
+            call(native.as_tuple, *items) if kind is tuple else call(tuple.__new__, kind, call(native.as_tuple, *items))
+        )
+
+    def complete(self, writes: bool) -> None:
+        """Add what must follow once the whole result is built."""
+
+    # The rest
+
+    def argument(self, value: object) -> Register | None:
+        """The one that a value stands in for, if any."""
+        return next((Register(at) for at, each in enumerate(self.stand_ins) if each is value), None)
+
+    def built(self, value: object) -> object:
+        """`build`, once for each object."""
+        if id(value) not in self._built:
+            argument = self.argument(value)
+            self._built[id(value)] = self.build(value) if argument is None else argument, value
+        return self._built[id(value)][0]
+
+    def _program(self, function: Callable[..., Any], arguments: Any, keywords: dict[str, Any]) -> native.Program:
+        arguments, values = self._replaced(arguments), self._replaced(list(keywords.values()))
+        arrays = {at: each for at, each in enumerate(self.stand_ins) if isinstance(each, Array)}
+        before = list(map(self.state_of, arrays.values()))
+        undo = purity.state.assign(rehearsing=True)
+        try:
+            with self._recorder:
+                result = function(*arguments, **dict(zip(keywords, values, strict=True)))
+        finally:
+            undo()
+        for old, new in zip(before, map(self.state_of, arrays.values()), strict=True):
+            if list(map(id, old)) != list(map(id, new)):
+                raise Impure
+
+        # The first pass only finds the temporaries that the result needs, which decides what can be fused away.
+        self._build_result(result, writes=False)
+        tape = fused(self._recorder.tape, self._in_result)
+        written = {each.argument for entry in tape for each in entry.written() if each.argument is not None}
+        versions = {at: each._storage.version for at, each in arrays.items() if each._storage.version}
+        has_arrays = any(isinstance(each, Array) for _, each in self._built.values())
+        # An in-place method that launches nothing is there to change what a signature leaves out.
+        is_in_place = function.__name__.endswith("_") and not function.__name__.endswith("__")
+        changes_nothing = not written and (versions or is_in_place or not has_arrays)
+        if not self._recorder.complete or changes_nothing or _fails_after_writing(tape):
+            raise Impure
+
+        self.assembler = assembler = Assembler(len(self._leaves))
+        for at in written:
+            assembler.call(
+                native.writable_apart, *map(assembler.storage, [at, *(each for each in arrays if each != at)])
+            )
+        assembler.launches(tape, versions)
+        largest = max(
+            (each for entry in tape for each in entry.written()), key=lambda each: each.spec.numel, default=None
+        )
+        return assembler.finish(self._build_result(result, writes=bool(written)), largest)
+
+    def _build_result(self, result: object, *, writes: bool) -> object:
+        self._built = {}
+        register = self.built(result)
+        self.complete(writes)
+        return register
+
+    def _replaced(self, value: Any) -> Any:
+        """Arguments with their stand-ins. They are met in the order of the leaves, in which an array comes once."""
+        if type(value) in (list, tuple):
+            return type(value)(map(self._replaced, value))
+        at = len(self.stand_ins)
+        if at < len(self._leaves) and value is self._leaves[at]:
+            # Whatever is computed from a NaN shows that it was.
+            self.stand_ins.append(self.stand_in(value, at) if isinstance(value, Array) else float("nan"))
+            if not isinstance(value, Array):
+                self._recorder.variables[id(self.stand_ins[at])] = at
+            return self.stand_ins[at]
+        return self.stand_ins[list(map(id, self._leaves)).index(id(value))] if isinstance(value, Array) else value
+
+    def _storage(self, storage: Storage) -> Register:
+        buffer = self._recorder.buffers.get(storage)
+        if buffer and buffer.argument is not None:
+            return self.assembler.storage(buffer.argument)
+        # Anything but launches may have filled it; or some table, other than the recorder's, says more of it.
+        if buffer is None or buffer.written < storage.spec.numel or weakref.getweakrefcount(storage) > 1:
+            raise Impure
+        if storage.shared or storage.owner or not storage.writable:
+            raise Impure
+        self._in_result.append(buffer)
+        handle = self.assembler.handle(buffer)
+        return self.assembler.call(native.storage, handle, storage.spec, storage.watched, storage.version)
+
+
+def _fails_after_writing(tape: Sequence[Entry]) -> bool:
+    """Then the function could not be called to report the fault."""
+    writes = [any(each.argument is not None for each in entry.written()) for entry in tape]
+    return True in writes and any(map(can_fail, tape[writes.index(True) :]))
