@@ -134,7 +134,7 @@ class Expectation:
             growth = np.maximum(1, np.abs(np.log(np.maximum(size, float(info.tiny))))) if bound == "exponential" else 1
             return (self._ulps * growth + _REFERENCE_ULPS) * place, False
         if bound == "fused":
-            scale = np.maximum(self._largest(size), 1)
+            scale = np.maximum(self._largest(size), self._terms(position).clip(1) if self._kernel.magnitudes else 1)
             overflows = np.isfinite(size) & (size > float(float_info(self._case.dtype.to_real()).max) / 2)
             return (self._ulps + _REFERENCE_ULPS) * scale * float(info.eps), overflows
         count: Any = 1
@@ -158,8 +158,8 @@ class Expectation:
         case, kernel = self._case, self._kernel
         shapes = {each.name: case.batch + tuple(case.sizes[dim] for dim in each.core) for each in kernel.inputs}
         inputs = (np.broadcast_to(_widened(self._arrays[name]), shape) for name, shape in shapes.items())
-        sums = self._kernel.magnitudes(*(np.where(np.isfinite(each), each, 0) for each in inputs))
-        return sums[position] if isinstance(sums, tuple) else sums
+        sums = self._kernel.magnitudes(*(np.where(np.isfinite(each), each, 0) for each in inputs), **case.attributes)
+        return np.asarray(sums[position] if isinstance(sums, tuple) else sums)
 
     @property
     def _factor_shape(self) -> Shape:

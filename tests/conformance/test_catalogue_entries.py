@@ -5,7 +5,7 @@ import pytest
 from numpy.lib.stride_tricks import sliding_window_view
 
 from rushlight.plugin import FLOATS, KERNELS, Kernel, Scalar, float16, float32, register
-from rushlight_conformance import _case, _trial
+from rushlight_conformance import _case, _trial, check
 from rushlight_conformance._corners import corners
 from rushlight_conformance._sketch import Target, realise
 from rushlight_conformance._strategies import draw_sketches
@@ -22,6 +22,13 @@ def test_most_corners_apply_to_every_kernel(kernel):
     assert cases.count(None) < len(cases) / 2
     for case in filter(None, cases):
         validate(case)
+
+
+def test_a_fused_bound_allows_for_terms_that_cancel_whatever_the_inputs_are():
+    values = {"grad": [[1000.0, 1000.0]], "x": [[1.0078125, -2.921875]], "weight": [2.109375, -1.0625]}
+    values |= {"x_grad": values["x"], "weight_grad": values["weight"], "bias_grad": values["weight"]}
+    views = {name: _case.View("float32", np.shape(each), values=list(np.ravel(each))) for name, each in values.items()}
+    check("cpu", "layer_norm_backward", "float32", {**views, "eps": 0.005335154477506876}, {"centred": True})
 
 
 CORRELATION = Kernel(

@@ -21,6 +21,7 @@ Bound = Literal["result", "unit", "exponential", "factors", "terms", "steps", "n
 - `norm`: that of the 2-norm of the result's core, against the norm of the error. Inputs are finite.
 - `fused`: that of the largest element of the result's core, or of 1 if that is larger, and the result may be that of
   inputs which are off by as much. Inputs are finite and of ordinary size. For a formula in which differences cancel.
+  Where the kernel states its terms' magnitudes, as they may cancel whatever the inputs are, those count if larger.
 
 Under `factors`, `terms`, `steps` and `norm`, a result is unspecified if some order of the work would overflow.
 """
@@ -127,9 +128,9 @@ class Kernel:
         self.bound: Final = bound
         """Whose last place: see `Bound`."""
         self.magnitudes: Final = magnitudes
-        """For the bound `terms` of a kernel that subtracts: a function from its inputs, as NumPy arrays with 0 for what
-        is not finite, to the sum of the terms' magnitudes: `lambda a, b: abs(a) + abs(b)`. A tuple has one for
-        each output."""
+        """For the bounds `terms` and `fused` of a kernel that subtracts: a function from its attributes and its inputs,
+        as NumPy arrays with 0 for what is not finite, to the sum of the terms' magnitudes: `lambda a, b: abs(a) +
+        abs(b)`. A tuple has one for each output."""
         self.either_zero: Final = either_zero
         """Whether a zero result may have either sign. It also may where `ulps` allows an error, unless the kernel is
         elementwise and its bound is `result`."""

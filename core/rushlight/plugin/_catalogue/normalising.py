@@ -1,5 +1,7 @@
 """Layers that normalise: by a mean and a variance, or by a sum of exponentials."""
 
+from typing import Any
+
 from rushlight._base.dtypes import FLOATS
 from rushlight.plugin._kernel import Kernel
 
@@ -17,6 +19,12 @@ _BY_CHANNEL_BACKWARD = (
 
 def _divisors(c: int) -> list[int]:
     return [each for each in range(c, 0, -1) if c % each == 0]
+
+
+def _gradient_terms(grad: Any, x: Any, weight: Any, eps: Any, *, centred: bool) -> tuple[Any, ...]:
+    """In a centred row of two, or another of one, g * r cancels all but for a share of eps / (variance + eps)."""
+    spread = x.var(-1, keepdims=True) if centred else (x * x).mean(-1, keepdims=True)
+    return abs(grad * weight[..., None, :]) / (spread + eps[..., None, None]) ** 0.5, 0, 0
 
 
 KERNELS = (
@@ -40,6 +48,7 @@ KERNELS = (
         "the sum of the rows of grad * z, and bias_grad that of the rows of grad.",
         ulps=64,
         bound="fused",
+        magnitudes=_gradient_terms,
         attributes={"centred": bool},
         expects={"eps": _EPS},
         shared=("eps",),

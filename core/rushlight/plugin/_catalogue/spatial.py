@@ -65,7 +65,7 @@ def _attributes(triples: str, sizes: str = "") -> dict[str, type]:
     return dict[str, type].fromkeys(triples.split(), tuple) | dict.fromkeys(sizes.split(), int)
 
 
-def _total_magnitude(grad: Any, x: Any) -> Any:
+def _total_magnitude(grad: Any, x: Any, **_: Any) -> Any:
     return np.broadcast_to(abs(grad).sum((-3, -2, -1), keepdims=True), x.shape)
 
 

@@ -92,7 +92,7 @@ KERNELS = (
         "root of its `sum_squares` if that is 2, and the `max` of its magnitudes if it is 0.",
         ulps=64,
         bound="terms",
-        magnitudes=lambda x, others: abs(x[..., None, :] - others).sum(-1) + 1e-14,  # squares underflow
+        magnitudes=lambda x, others, order: abs(x[..., None, :] - others).sum(-1) + 1e-14,  # squares underflow
         attributes={"order": int},
         expects={"order": lambda: [2, 1, 0], "x": (-1e15, 1e15), "others": (-1e15, 1e15)},
         shared=("others",),
@@ -105,7 +105,9 @@ KERNELS = (
         "1, in an order whose error does not grow in proportion to m.",
         ulps=64,
         bound="terms",
-        magnitudes=lambda x, weights, others: (abs(weights)[..., None] * (abs(x[..., None, :] - others) + 1)).sum(-2),
+        magnitudes=lambda x, weights, others, order: (
+            abs(weights)[..., None] * (abs(x[..., None, :] - others) + 1)
+        ).sum(-2),
         attributes={"order": int},
         expects={"order": lambda: [2, 1], "x": (-1e15, 1e15), "weights": (-1e15, 1e15), "others": (-1e15, 1e15)},
         shared=("others",),
