@@ -7,6 +7,7 @@ import itertools
 from collections.abc import Sequence
 
 from rushlight._base.dtypes import Number, compute_dtype
+from rushlight._base.formats import contiguous_format
 from rushlight._base.purity import warn
 from rushlight._define import common_dtype, function, method, named, op
 from rushlight._define.arguments import as_dim, as_scalar, fitting, require_dims, require_same_dtype
@@ -219,8 +220,9 @@ def cross_product(input: Tensor, other: Tensor, dim: int) -> Tensor:
     dim = as_dim(dim, len(first))
     if not first or not first[dim] == second[dim] == 3:
         raise RuntimeError(f"cross: inputs dimension {dim} must have length 3. Got {list(first)} and {list(second)}")
-    a, b = widened(input).unbind(dim), widened(other).unbind(dim)
-    result = stack([a[i] * b[j] - a[j] * b[i] for i, j in ((1, 2), (2, 0), (0, 1))], dim)
+    a, b = (widened(each).movedim(dim, 0).contiguous().unbind() for each in (input, other))
+    result = stack([a[i] * b[j] - a[j] * b[i] for i, j in ((1, 2), (2, 0), (0, 1))])
+    result = result.movedim(0, dim).clone(memory_format=contiguous_format) if dim else result
     return named("LinalgCrossBackward0", result.to(input._spec.dtype))
 
 

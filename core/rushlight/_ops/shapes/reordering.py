@@ -157,7 +157,7 @@ def _padded(input: Tensor, pad: Sequence[int], value: Number) -> Tensor:
                 f"size, which is invalid. Check dimension {dim} of your input."
             )
     strides = format_strides(tuple(new), suggested_format(old, input._spec.strides))
-    inside = result = constant(value, placement({}, input), tuple(new), strides)
+    inside = result = constant(value if max(pad, default=0) > 0 else None, placement({}, input), tuple(new), strides)
     for dim, before, after in sides:
         length = old[dim] + min(before, 0) + min(after, 0)
         if length <= 0:

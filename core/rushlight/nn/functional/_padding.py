@@ -39,11 +39,26 @@ def _borders(mode: str, shape: Shape, widths: Shape, device: Device) -> Iterator
             yield dim, *_border(mode, shape[dim], before, after, device)
 
 
+def _folded(grad: Tensor, borders: Sequence[tuple[int, int, int, Tensor, Tensor]]) -> Tensor:
+    """The inside, with each border added to what it repeats. A border's own ends are folded first.
+
+    Each padded axis has its dimension, the start and the size of the inside, and the tables of `_border`.
+    """
+    insides = [grad]
+    for dim, start, size, _, _ in borders:
+        insides.append(insides[-1].narrow(dim, start, size))
+    result = constant_pad_nd(insides[-1], ())
+    for done, (dim, start, _, places, sources) in enumerate(borders):
+        result.index_add_(dim, sources - start, _folded(selected(insides[done], dim, places), borders[done + 1 :]))
+    return result
+
+
 def _gradient(grad: Tensor, input_shape: Shape, mode: str, widths: Shape) -> Tensor:
-    grad = grad.clone()
-    for dim, places, sources in _borders(mode, input_shape, widths, grad.device):
-        grad.index_add_(dim, sources, selected(grad, dim, places))
-    return constant_pad_nd(grad, [-width for width in widths])
+    borders = [
+        (dim, widths[2 * (grad.ndim - 1 - dim)], input_shape[dim], places, sources)
+        for dim, places, sources in _borders(mode, input_shape, widths, grad.device)
+    ]
+    return _folded(grad, borders)
 
 
 @differentiable("PadBackward0", input=_gradient)

@@ -176,12 +176,15 @@ def pad_sequence(
         raise RuntimeError("received an empty list of sequences")
     if not all(isinstance(each, Tensor) for each in listed):
         raise TypeError(f"pad_sequence: expected Tensors, but got {sorted({type(each).__name__ for each in listed})}")
-    if not all(each.ndim for each in listed):
+    specs = [each._spec for each in listed]
+    if not all(each.shape for each in specs):
         raise RuntimeError("pad_sequence: a 0-dim tensor is not a sequence")
-    first, lengths = listed[0], np.array([len(each) for each in listed])
+    first, lengths = listed[0], np.array([each.shape[0] for each in specs])
     rest, longest = first.shape[1:], int(lengths.max())
+    if len({(each.shape[1:], each.dtype, each.device) for each in set(specs)}) > 1:
+        listed = [each.expand(len(each), *rest).to(first) for each in listed]
     # One join and one scatter, where a write for each sequence would have backward copy the batch as often.
-    data = cat([(each if each.shape[1:] == rest else each.expand(len(each), *rest)).to(first) for each in listed])
+    data = cat(listed)
     filled = np.arange(longest) < lengths[:, None]
     members, times = np.nonzero(filled if padding_side == "right" else filled[:, ::-1])
     shape = (len(listed), longest) if batch_first else (longest, len(listed))
