@@ -49,9 +49,16 @@ CONVOLUTIONS = {
     "several panels": (1, 3, 19, 115, (1, 23, 21), (1, 3, 3), ONES, (0, 1, 1), ONES),
     "several blocks": (1, 2, 150, 140, (1, 7, 7), (1, 3, 3), ONES, (0, 1, 1), ONES),
     "pointwise": (1, 2, 300, 70, (1, 19, 20), ONES, ONES, ZEROS, ONES),
+    "pointwise, grouped": (3, 2, 24, 9, (2, 5, 7), ONES, ONES, ZEROS, ONES),
+    "pointwise, one place": (1, 50, 24, 19, ONES, ONES, ONES, ZEROS, ONES),
+    "pointwise, padded": (1, 2, 24, 19, (1, 9, 10), ONES, ONES, (0, 1, 0), ONES),
     "pointwise, strided": (1, 2, 33, 40, (1, 45, 46), ONES, (1, 2, 2), ZEROS, ONES),
     "depthwise": (37, 2, 1, 1, (1, 45, 50), (1, 3, 3), ONES, (0, 1, 1), ONES),
     "depthwise, strided": (37, 1, 1, 2, (1, 45, 50), (1, 5, 5), (1, 2, 2), (0, 2, 2), ONES),
+    "depthwise, small planes": (130, 3, 1, 1, (1, 7, 7), (1, 3, 3), ONES, (0, 1, 1), ONES),
+    "depthwise, large filters": (21, 2, 1, 1, (1, 14, 15), (1, 7, 7), ONES, (0, 3, 3), ONES),
+    "depthwise, dilated": (9, 2, 1, 1, (3, 37, 41), (2, 4, 3), (1, 2, 1), (1, 3, 2), (1, 3, 2)),
+    "depthwise, long": (5, 2, 1, 1, (1, 1, 9001), (1, 1, 31), ONES, (0, 0, 15), ONES),
     "narrow groups": (18, 2, 4, 7, (1, 20, 21), (1, 3, 3), ONES, (0, 1, 1), ONES),
     "wide groups": (3, 2, 9, 32, (1, 20, 21), (1, 3, 2), (1, 1, 3), (0, 1, 0), (1, 2, 2)),
     "wide gaps": (1, 1, 5, 17, (1, 1, 5000), (1, 1, 3), (1, 1, 2), (0, 0, 1024), (1, 1, 1025)),
@@ -87,7 +94,7 @@ def test_convolutions(check, case, channels_last):
 
 
 @pytest.mark.parametrize("dtype", [np.float64, ml_dtypes.bfloat16])
-@pytest.mark.parametrize("case", ["stem", "several panels", "several blocks", "depthwise"])
+@pytest.mark.parametrize("case", ["stem", "several panels", "several blocks", "pointwise", "depthwise"])
 def test_convolutions_of_other_dtypes(check, case, dtype):
     check_convolution(check, *CONVOLUTIONS[case], dtype=dtype, channels_last=case == "stem")
 

@@ -206,6 +206,7 @@ typedef struct {
     int64_t channels, rows, cols, pitch;
     bool across;
     const double *pivots, *slopes, *shifts, *gains;
+    int64_t ahead; // how many elements further on the next slab lies, if that is to be fetched meanwhile
 } Slab;
 
 // With d = x - pivot, and u = grad or else d:

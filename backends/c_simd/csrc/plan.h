@@ -173,6 +173,9 @@ typedef struct {
 
 extern const Target TARGETS[]; // the best first; ends at one without a name
 
+// The size of a core's second-level cache, or a usual one if the system does not say.
+int64_t second_cache_bytes(void);
+
 const Kernel *kernel_named(const Kernel *table, const char *name);
 // A dtype borrows the kernels that it lacks from a wider one, which is then what it `computes_in`.
 const Kernel *find_kernel(const Target *target, const char *name, DType dtype, DType *computes_in);

@@ -83,10 +83,44 @@ typedef struct {
     int64_t m, k, vectors;
 } Indirect;
 
+enum { MOST_RUNGS = 3, STENCIL_ROWS = 8 };
+
+// Some taps, each of which reads what the one before it does for the next row of responses.
+typedef struct {
+    int64_t source, weight, rungs;
+} Ladder;
+
+typedef struct {
+    char *responses, *source, *weights, *bias;
+} StencilPlace;
+
+// One filter's responses in some planes. The columns of the source are dense, and may be read up to a whole vector.
+// Either each plane has its own weights and bias, or each column has, and then those are padded to whole vectors.
+typedef struct {
+    StencilPlace at;
+    struct {
+        int64_t responses, source, weights;
+    } plane;
+    int64_t planes, rows, cols, response_row, response_col, source_row;
+    const Ladder *ladders;
+    int64_t count, rung; // of ladders; and the step between the weights of one
+    // What the next tile will need is fetched meanwhile: so many bytes of its source for each response, and the
+    // responses that are so far `ahead`.
+    const char *coming;
+    int64_t pace, ahead;
+} Stencil;
+
+// In the first of each, the columns are windows. In the second they are groups.
+typedef struct {
+    void (*respond[2])(const Stencil *stencil);   // sets the responses
+    void (*correlate[2])(const Stencil *stencil); // adds to the weights, given responses with dense columns
+} Stencils;
+
 struct Filtering {
     int64_t lanes, span; // the elements of a vector, and the most vectors in a row of a panel
     // In the first, an element of a is a number. In the second it is a vector, with a lane for each group.
     void (*multiply[2])(const Indirect *product);
+    const Stencils *stencils;
     // Optional: the first, where each element is a pair of channels.
     const Pairs *pairs;
     void (*multiply_pairs)(const Indirect *product);

@@ -9,9 +9,9 @@
 
 enum { OUT, MEAN, VARIANCE, X, WEIGHT, BIAS };                                                // forward
 enum { WEIGHT_GRAD = 1, BIAS_GRAD, GRAD, SAVED_X, SAVED_WEIGHT, SAVED_MEAN, SAVED_VARIANCE }; // backward
-enum { ENOUGH_BANDS = 16, BLOCK_LENGTH = 32768, FEWEST_ROWS = 64, MOST_BLOCKS = 64, SAMPLES = 16 };
+enum { ENOUGH_BANDS = 8, BLOCK_LENGTH = 32768, FEWEST_ROWS = 64, MOST_BLOCKS = 64, SAMPLES = 16 };
 
-// The shared memory holds rows of a double for each channel. SUMS and PRODUCTS come again for each further block.
+// The work is held in rows of a double for each channel. SUMS and PRODUCTS come again for each further block.
 enum { PIVOTS, SLOPES, SHIFTS, GAINS, SUMS, PRODUCTS };
 
 static bool is_backward(const Plan *plan) { return plan->kernel->cores[SAVED_X][1]; }
@@ -24,22 +24,30 @@ static double population(const Plan *plan) { return plan->operands[OUT].size[0] 
 typedef struct {
     const Launch *launch;
     int64_t first, count;
+    char *const *data; // of its element of the batch
+    double *rows;
+    int64_t pitch;
 } Band;
 
 static Band find_band(const Launch *launch, int64_t index) {
-    int64_t width = launch->plan->norm.band;
-    return (Band){launch, index * width, min(width, channel_count(launch->plan) - index * width)};
+    int64_t width = launch->plan->norm.band, first = index * width;
+    return (Band){launch, first, min(width, channel_count(launch->plan) - first), launch->data};
 }
 
-static double *shared_row(Band band, int64_t row) {
-    return (double *)band.launch->shared + row * channel_count(band.launch->plan) + band.first;
+// One whose work is in the shared memory.
+static Band shared_band(const Launch *launch, int64_t index) {
+    Band band = find_band(launch, index);
+    band.rows = (double *)launch->shared + band.first, band.pitch = channel_count(launch->plan);
+    return band;
 }
+
+static double *work_row(Band band, int64_t row) { return band.rows + row * band.pitch; }
 
 // Reads or writes the band's part of an operand with an element for each channel. eps has one for all.
 static double *exchange(Band band, int k, double *values) {
     const Plan *plan = band.launch->plan;
     const Operand *operand = &plan->operands[k];
-    View theirs = {band.launch->data[k] + band.first * operand->stride[0], 0, operand->stride[0]};
+    View theirs = {band.data[k] + band.first * operand->stride[0], 0, operand->stride[0]};
     View ours = dense(values, band.count, sizeof(double));
     bool output = k < plan->outputs;
     transfer(&operand->cast, output ? theirs : ours, output ? ours : theirs, 1, band.count);
@@ -51,7 +59,7 @@ static Slab find_slab(Band band, int64_t block) {
     const Operand *out = &plan->operands[OUT];
     int64_t n = out->size[0], s = out->size[2], blocks = plan->norm.blocks, row = block * n / blocks;
     int64_t offset = row * out->stride[0] + band.first * out->stride[1];
-    char *const *data = band.launch->data;
+    char *const *data = band.data;
     bool backward = is_backward(plan);
     return (Slab){data[OUT] + offset,
                   data[backward ? SAVED_X : X] + offset,
@@ -61,15 +69,16 @@ static Slab find_slab(Band band, int64_t block) {
                   .cols = s == 1 ? band.count : s,
                   .pitch = channel_count(plan) * s,
                   .across = s == 1,
-                  shared_row(band, PIVOTS),
-                  shared_row(band, SLOPES),
-                  shared_row(band, SHIFTS),
-                  shared_row(band, GAINS)};
+                  work_row(band, PIVOTS),
+                  work_row(band, SLOPES),
+                  work_row(band, SHIFTS),
+                  work_row(band, GAINS),
+                  .ahead = s > 1 && blocks == 1 && n * s * band.count <= BLOCK_LENGTH ? s * band.count : 0};
 }
 
 static void sum_block(Band band, int64_t block) {
-    double *sums = memset(shared_row(band, SUMS + 2 * block), 0, band.count * sizeof(double));
-    double *products = memset(shared_row(band, PRODUCTS + 2 * block), 0, band.count * sizeof(double));
+    double *sums = memset(work_row(band, SUMS + 2 * block), 0, band.count * sizeof(double));
+    double *products = memset(work_row(band, PRODUCTS + 2 * block), 0, band.count * sizeof(double));
     Slab slab = find_slab(band, block);
     band.launch->plan->kernel->channels.sum(&slab, sums, products);
 }
@@ -81,7 +90,7 @@ static void map_block(Band band, int64_t block) {
 
 static void add_blocks(Band band) {
     for (int64_t row = SUMS + 2; row < SUMS + 2 * band.launch->plan->norm.blocks; row++) {
-        double *total = shared_row(band, SUMS + (row - SUMS) % 2), *part = shared_row(band, row);
+        double *total = work_row(band, SUMS + (row - SUMS) % 2), *part = work_row(band, row);
         for (int64_t i = 0; i < band.count; i++) total[i] += part[i];
     }
 }
@@ -103,7 +112,7 @@ static double representable(const Plan *plan, double x) { return plan->kernel->t
 // Deviations are taken from the mean if that is known, and otherwise from that of a few elements.
 static void choose_pivots(Band band) {
     const Plan *plan = band.launch->plan;
-    double *pivots = shared_row(band, PIVOTS);
+    double *pivots = work_row(band, PIVOTS);
     if (is_backward(plan)) {
         exchange(band, SAVED_MEAN, pivots);
         return;
@@ -112,7 +121,7 @@ static void choose_pivots(Band band) {
     for (int64_t i = 0, size = group_size(plan); i < band.count; i += size) {
         double origin = 0, sum = 0;
         for (int64_t j = 0; j < SAMPLES; j++) {
-            const char *at = band.launch->data[X] + j * x->size[0] / SAMPLES * x->stride[0] +
+            const char *at = band.data[X] + j * x->size[0] / SAMPLES * x->stride[0] +
                              (band.first + i + j * size / SAMPLES) * x->stride[1] +
                              j * x->size[2] / SAMPLES * x->stride[2];
             double value = x->dtype == FLOAT32 ? *(const float *)at : *(const double *)at;
@@ -128,8 +137,8 @@ static void choose_pivots(Band band) {
 static bool move_pivots(Band band) {
     const Plan *plan = band.launch->plan;
     if (is_backward(plan)) return false;
-    double *sums = pooled(band, shared_row(band, SUMS)), *squares = pooled(band, shared_row(band, PRODUCTS));
-    double *pivots = shared_row(band, PIVOTS), count = population(plan);
+    double *sums = pooled(band, work_row(band, SUMS)), *squares = pooled(band, work_row(band, PRODUCTS));
+    double *pivots = work_row(band, PIVOTS), count = population(plan);
     bool far = false;
     for (int64_t i = 0, size = group_size(plan); i < band.count; i += size)
         far |= sums[i] * (sums[i] / count) > squares[i] / 2;
@@ -138,10 +147,10 @@ static bool move_pivots(Band band) {
 }
 
 static void conclude_forward(Band band, double eps) {
-    double *slopes = exchange(band, WEIGHT, shared_row(band, SLOPES));
-    double *shifts = exchange(band, BIAS, shared_row(band, SHIFTS));
-    double *means = pooled(band, shared_row(band, SUMS)), *variances = pooled(band, shared_row(band, PRODUCTS));
-    double *pivots = shared_row(band, PIVOTS), count = population(band.launch->plan);
+    double *slopes = exchange(band, WEIGHT, work_row(band, SLOPES));
+    double *shifts = exchange(band, BIAS, work_row(band, SHIFTS));
+    double *means = pooled(band, work_row(band, SUMS)), *variances = pooled(band, work_row(band, PRODUCTS));
+    double *pivots = work_row(band, PIVOTS), count = population(band.launch->plan);
 #pragma omp simd
     for (int64_t i = 0; i < band.count; i++) {
         double offset = means[i] / count, variance = variances[i] / count - offset * offset;
@@ -155,10 +164,10 @@ static void conclude_forward(Band band, double eps) {
 }
 
 static void conclude_backward(Band band, double eps) {
-    double *gains = exchange(band, SAVED_WEIGHT, shared_row(band, GAINS));
-    double *slopes = exchange(band, SAVED_VARIANCE, shared_row(band, SLOPES));
-    double *bias_grad = shared_row(band, SUMS), *weight_grad = shared_row(band, PRODUCTS);
-    double *shifts = shared_row(band, SHIFTS), share = 1 / population(band.launch->plan);
+    double *gains = exchange(band, SAVED_WEIGHT, work_row(band, GAINS));
+    double *slopes = exchange(band, SAVED_VARIANCE, work_row(band, SLOPES));
+    double *bias_grad = work_row(band, SUMS), *weight_grad = work_row(band, PRODUCTS);
+    double *shifts = work_row(band, SHIFTS), share = 1 / population(band.launch->plan);
 #pragma omp simd
     for (int64_t i = 0; i < band.count; i++) {
         slopes[i] = 1 / sqrt(slopes[i] + eps);
@@ -179,13 +188,17 @@ static void conclude_backward(Band band, double eps) {
 // From the sums to the small outputs, and the coefficients of the map.
 static void conclude(Band band) {
     double eps;
-    exchange((Band){band.launch, 0, 1}, band.launch->plan->count - 1, &eps);
+    exchange((Band){band.launch, 0, 1, band.data}, band.launch->plan->count - 1, &eps);
     (is_backward(band.launch->plan) ? conclude_backward : conclude_forward)(band, eps);
 }
 
 static void process_bands(Launch *launch, int64_t first, int64_t last, char *scratch) {
-    for (int64_t index = first; index < last; index++) {
-        Band band = find_band(launch, index);
+    int64_t bands = band_count(launch->plan);
+    Tile tile;
+    for (int64_t task = first; task < last; task++) {
+        if (task == first || task % bands == 0) seek_tile(&tile, launch, task / bands, launch->plan->tiles);
+        Band band = find_band(launch, task % bands);
+        band.data = tile.at, band.rows = (double *)scratch, band.pitch = band.count;
         choose_pivots(band);
         sum_block(band, 0);
         if (move_pivots(band)) sum_block(band, 0);
@@ -196,16 +209,17 @@ static void process_bands(Launch *launch, int64_t first, int64_t last, char *scr
 
 static void sum_blocks(Launch *launch, int64_t first, int64_t last, char *scratch) {
     int64_t bands = band_count(launch->plan);
-    for (int64_t task = first; task < last; task++) sum_block(find_band(launch, task % bands), task / bands);
+    for (int64_t task = first; task < last; task++) sum_block(shared_band(launch, task % bands), task / bands);
 }
 
 static void map_blocks(Launch *launch, int64_t first, int64_t last, char *scratch) {
     int64_t bands = band_count(launch->plan);
-    for (int64_t task = first; task < last; task++) map_block(find_band(launch, task % bands), task / bands);
+    for (int64_t task = first; task < last; task++) map_block(shared_band(launch, task % bands), task / bands);
 }
 
 static void process_blocks(Launch *launch) {
-    Band all = {launch, 0, channel_count(launch->plan)};
+    Band all = shared_band(launch, 0);
+    all.count = all.pitch;
     choose_pivots(all);
     for (int pass = 0; pass == 0 || (pass == 1 && move_pivots(all)); pass++) {
         run_tasks(launch, sum_blocks, launch->plan->max_threads);
@@ -216,15 +230,13 @@ static void process_blocks(Launch *launch) {
     run_tasks(launch, map_blocks, launch->plan->max_threads);
 }
 
-static void run(Launch *launch) {
-    const Plan *plan = launch->plan;
+static void run_bands(Launch *launch) { run_tasks(launch, process_bands, launch->plan->max_threads); }
+
+static void run_blocks(Launch *launch) {
     Tile tile;
-    for (seek_tile(&tile, launch, 0, plan->tiles); tile.remaining && !launch->fault; next_tile(&tile)) {
+    for (seek_tile(&tile, launch, 0, launch->plan->tiles); tile.remaining && !launch->fault; next_tile(&tile)) {
         memcpy(launch->data, tile.at, sizeof tile.at);
-        if (plan->norm.blocks == 1 && plan->norm.band % group_size(plan) == 0)
-            run_tasks(launch, process_bands, band_count(plan));
-        else
-            process_blocks(launch);
+        process_blocks(launch);
     }
 }
 
@@ -254,12 +266,18 @@ void plan_batch_norm(Plan *plan) {
     if (c % group) return;
     if (group <= plan->norm.band)
         plan->norm.band -= plan->norm.band % group;
-    else if (s > 1 && c / group >= ENOUGH_BANDS)
+    else if (s > 1 && plan->batch * (c / group) >= ENOUGH_BANDS)
         plan->norm.band = group;
     int64_t blocks = min(n * s * min(c, plan->norm.band) / BLOCK_LENGTH, s == 1 ? n / FEWEST_ROWS : n);
-    plan->norm.blocks = band_count(plan) < ENOUGH_BANDS ? clamp(blocks, 1, MOST_BLOCKS) : 1;
+    plan->norm.blocks = plan->batch * band_count(plan) < ENOUGH_BANDS ? clamp(blocks, 1, MOST_BLOCKS) : 1;
+    plan->cycles = plan->batch * c * (n * s * (plan->kernel->cost / 8.0) + 100);
+    if (plan->norm.blocks == 1 && plan->norm.band % group == 0) {
+        plan->scratch_bytes = round_up((PRODUCTS + 1) * plan->norm.band * sizeof(double), CACHE_LINE);
+        plan->max_threads = plan->tiles * band_count(plan);
+        plan->run = run_bands;
+        return;
+    }
     plan->shared_bytes = round_up((SUMS + 2 * plan->norm.blocks) * c * sizeof(double), CACHE_LINE);
     plan->max_threads = band_count(plan) * plan->norm.blocks;
-    plan->cycles = plan->batch * c * (n * s * (plan->kernel->cost / 8.0) + 100);
-    plan->run = run;
+    plan->run = run_blocks;
 }

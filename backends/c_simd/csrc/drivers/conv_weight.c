@@ -76,16 +76,19 @@ static void sum_parts(Launch *launch, int64_t first, int64_t last, char *scratch
     }
 }
 
-static void join_parts(Launch *launch, int64_t first, int64_t last, char *scratch) {
+char *joined_parts(const Launch *launch, int64_t block, int64_t bytes) {
     const Plan *plan = launch->plan;
     const Convolution *conv = &plan->convolution;
-    int64_t bytes = block_bytes(conv);
+    char *sums = launch->shared + block * conv->parts * bytes;
+    for (int64_t part = 1; part < conv->parts; part++)
+        plan->loops[plan->kernel->types[0]]->add(sums, sums, sums + part * bytes, NULL, bytes / conv->itemsize);
+    return sums;
+}
+
+static void join_parts(Launch *launch, int64_t first, int64_t last, char *scratch) {
     for (int64_t index = first; index < last; index++) {
-        char *sums = launch->shared + index * conv->parts * bytes;
-        for (int64_t part = 1; part < conv->parts; part++)
-            plan->loops[plan->kernel->types[0]]->add(sums, sums, sums + part * bytes, NULL, bytes / conv->itemsize);
         Block block = find_block(launch, index);
-        write_block(plan, &block, sums);
+        write_block(launch->plan, &block, joined_parts(launch, index, block_bytes(&launch->plan->convolution)));
     }
 }
 
@@ -97,7 +100,7 @@ static void run(Launch *launch) {
 
 void plan_conv_weight(Plan *plan) {
     Convolution *conv = &plan->convolution;
-    if (!fit_convolution(plan, SOURCE, RESPONSES, OUT, false)) return;
+    if (!fit_convolution(plan, SOURCE, RESPONSES, OUT, false) || plan_stencil(plan)) return;
     conv->channels = even_share(conv->source.size[CHANNEL], min(MOST_ROWS / conv->taps, MOST_CHANNELS));
     int64_t panels = ceil_div(conv->filters.size[SAMPLE], conv->width);
     conv->block = even_share(panels, BLOCK_BYTES / panel_bytes(conv)) * conv->width;

@@ -17,6 +17,10 @@ bool fit_convolution(Plan *plan, int source, int responses, int filters, bool tr
 // Chooses tiles of about so many windows, and lays out a patch for them with so many channels.
 void fit_tiles(Plan *plan, int64_t windows, int64_t channels);
 
+// Sets the patch's strides along the axes, for places of so many bytes, and returns the bytes of all those. With
+// `dense_rows`, neighbouring windows of a row read neighbouring places, whatever their stride.
+int64_t lay_out_volumes(Convolution *conv, int64_t bytes, bool dense_rows);
+
 // One of the `operands` of a convolution, for a tile of the groups.
 static inline Box located(const Box *layout, const Tile *groups, int operand) {
     Box box = *layout;
@@ -31,6 +35,10 @@ Box panel_for(const Convolution *conv, char *at, const Box *like, int across);
 // Fills a panel of so many rows, with zeros in the lanes that are left over: anything else could be a slow denormal.
 void fill_panel(const Convolution *conv, const Cast *cast, char *at, const Box *from, int across, int64_t rows);
 
+// `fill_patch` zeroes a patch if the tile meets the padding, and then copies the rest.
+bool meets_padding(const Convolution *conv, const Interval tile[BOX_RANK]);
+void copy_patch(const Convolution *conv, const Cast *cast, const Box *patch, const Box *source,
+                const Interval tile[BOX_RANK]);
 void fill_patch(const Convolution *conv, const Cast *cast, char *patch, const Box *source,
                 const Interval tile[BOX_RANK]);
 
@@ -41,6 +49,10 @@ typedef struct {
 
 Phase phase_of(const Axis *axis, Interval tile, int64_t first);
 
+// From one of a phase's windows to the next along an axis, and from one of its taps.
+Offsets window_step(const Convolution *conv, const Box *panel, int dim);
+Offsets tap_step(const Convolution *conv, const Box *panel, int dim);
+
 // These list a phase's windows, which are rows of `panel`; and its taps, for each channel. They return how many.
 int64_t list_windows(Offsets *list, const Convolution *conv, const Box *panel, const Phase phase[BOX_RANK]);
 int64_t list_taps(Offsets *list, const Convolution *conv, const Box *panel, const Phase phase[BOX_RANK],
@@ -48,6 +60,12 @@ int64_t list_taps(Offsets *list, const Convolution *conv, const Box *panel, cons
 
 // The product for a panel with so many channels.
 void multiply_indirectly(const Plan *plan, Indirect product, int64_t channels, bool pairs);
+
+// Adds up the parts of a block of the filters' gradient, which lie end to end in the shared memory.
+char *joined_parts(const Launch *launch, int64_t block, int64_t bytes);
+
+// Takes over a fitted convolution, if its groups have so few filters that it is better done by drivers/stencil.c.
+bool plan_stencil(Plan *plan);
 
 // Takes the next part of some scratch memory.
 static inline void *carve(char **scratch, int64_t bytes) {

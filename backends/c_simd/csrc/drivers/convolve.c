@@ -4,6 +4,7 @@
 
 enum { OUT, SOURCE, FILTERS, BIAS };
 enum { MOST_PHASES = 16, PACKED_BYTES = 256 << 10, ENOUGH_TASKS = 8, FEWEST_WINDOWS = 96 };
+enum { FEWEST_CHANNELS = 8, FEWEST_PLACES = 64 }; // of a pointwise convolution that is left to the matrix product
 
 typedef struct {
     int64_t *block; // which one is packed
@@ -158,10 +159,49 @@ static void group_samples(Plan *plan) {
     out->size[0] = source->size[0] = 1;
 }
 
+// Makes one dimension of the places of the responses and of the source, if in both this one continues it.
+static bool join_places(Offsets *step, int64_t *count, const Plan *plan, int d) {
+    const Operand *out = &plan->operands[OUT], *source = &plan->operands[SOURCE];
+    if (out->size[d] == 1) return true;
+    if (*count == 1) *step = (Offsets){source->stride[d], out->stride[d]};
+    if (source->stride[d] != *count * step->source || out->stride[d] != *count * step->panel) return false;
+    *count *= out->size[d];
+    return true;
+}
+
+// With one tap, a convolution is the product of a row for each place with the filters, which needs no patches.
+static bool plan_pointwise(Plan *plan, bool transposed) {
+    Operand *out = &plan->operands[OUT], *source = &plan->operands[SOURCE];
+    Operand *filters = &plan->operands[FILTERS], *bias = &plan->operands[BIAS];
+    Offsets step = {0};
+    int64_t places = 1, outputs = out->size[1], channels = source->size[1];
+    for (int d = 4; d >= 2; d--)
+        if (filters->size[d] > 1 || plan->attributes[d - 2] != 1 || plan->attributes[d + 1] ||
+            source->size[d] != out->size[d] || !join_places(&step, &places, plan, d))
+            return false;
+    Dim samples = {out->size[0], {[OUT] = out->stride[0], [SOURCE] = source->stride[0]}};
+    bool joined = join_places(&step, &places, plan, 0);
+    if (min(outputs, channels) < FEWEST_CHANNELS || (!joined && places < FEWEST_PLACES)) return false;
+    if (!joined) plan->dims[plan->rank++] = samples, plan->batch *= samples.size;
+    *out = (Operand){out->dtype, false, out->span, {places, outputs}, {step.panel, out->stride[1]}, out->cast};
+    source->size[0] = places, source->stride[0] = step.source;
+    *filters = (Operand){filters->dtype,
+                         false,
+                         filters->span,
+                         {channels, outputs},
+                         {filters->stride[!transposed], filters->stride[transposed]},
+                         filters->cast};
+    bias->stride[1] = bias->stride[0], bias->stride[0] = 0;
+    plan->kernel = kernel_named(plan->loops[plan->kernel->types[0]]->kernels, "addmm");
+    plan_matmul(plan);
+    return true;
+}
+
 static void plan_either(Plan *plan, bool transposed) {
     Convolution *conv = &plan->convolution;
+    if (plan_pointwise(plan, transposed)) return;
     group_samples(plan);
-    if (!fit_convolution(plan, SOURCE, OUT, FILTERS, transposed)) return;
+    if (!fit_convolution(plan, SOURCE, OUT, FILTERS, transposed) || plan_stencil(plan)) return;
     int64_t phases = 1, channels = conv->source.size[CHANNEL];
     for (int dim = DEPTH_DIM; dim < BOX_RANK; dim++) phases = min(phases * conv->axes[dim].divisor, MOST_PHASES);
     int64_t windows = max(PANEL_BYTES / conv->pitch, phases * FEWEST_WINDOWS);

@@ -5,13 +5,17 @@
 
 enum {
     DEPTH = 256,
+    DEEPEST = 1024, // if the panels are few
     PACKED_BYTES = 256 << 10,
+    MOST_PACKED_BYTES = 512 << 10,
+    IDLE_LANES = 6, // that cost as much as transposing a b that is in the cache
     TALLEST = 1536,
-    GROUP = 48,      // rows of a that are staged at once: whole strips, and whole cache lines if it is transposed
-    SKINNY = 4,      // with this few rows in c, each element of b is used too seldom to be worth packing
-    FEW = 32,        // or with this few, if b can be read where it lies
-    FEW_HALVES = 16, // fewer if it is widened each time that it is read
-    SCANS = 8,       // into which the search for bfloat16 that are too small is divided
+    GROUP = 48,       // rows of a that are staged at once: whole strips, and whole cache lines if it is transposed
+    SKINNY = 4,       // with this few rows in c, each element of b is used too seldom to be worth packing
+    FEW = 32,         // or with this few, if b can be read where it lies
+    SCANS = 8,        // into which the search for bfloat16 that are too small is divided
+    WIDE = 96,        // columns of c, from which it pays to fetch a ahead, and to stage it if it is transposed
+    STEP_DEPTH = 512, // of all the panels between two turns of fetching
     DOT_DEPTH = 2048,
     STREAM_DEPTH = 16, // rows of an unpacked b that the hardware can prefetch side by side
     SMALL_BYTES = 16384,
@@ -28,6 +32,7 @@ typedef struct {
     Matrix c, a, b, addend; // matmul's addend has no cast
     int64_t m, n, k, size;
     const Pairs *pairs; // if given, bfloat16 is multiplied as it is, and not widened first
+    char *next_b;       // if given, that of the next product in the batch, to be fetched meanwhile
 } Problem;
 
 // The product as it is computed, which may be that of the transposes.
@@ -86,6 +91,31 @@ static int start_rows(const Plan *plan, const Problem *slice, bool started, int6
     return true;
 }
 
+// Some memory that will be needed soon. It is fetched a few lines at a time, so that arithmetic hides the wait.
+typedef struct {
+    const char *at;
+    int64_t runs, bytes, pitch;
+    int64_t done, pace; // bytes: of the first run, and for each step
+} Coming;
+
+static Coming coming(Matrix matrix, int64_t rows, int64_t cols, int64_t steps) {
+    View view = matrix.view;
+    int64_t size = cast_in_size(matrix.cast);
+    Coming all = view.col == size   ? (Coming){view.at, rows, cols * size, view.row}
+                 : view.row == size ? (Coming){view.at, cols, rows * size, view.col}
+                                    : (Coming){0};
+    all.pace = ceil_div(all.runs * round_up(all.bytes, CACHE_LINE), steps);
+    return all;
+}
+
+static void fetch_more(Coming *memory) {
+    for (int64_t left = memory->pace; left > 0 && memory->runs && memory->bytes; left -= CACHE_LINE) {
+        prefetch(memory->at + memory->done, 1);
+        if ((memory->done += CACHE_LINE) >= memory->bytes)
+            memory->done = 0, memory->at += memory->pitch, memory->runs--;
+    }
+}
+
 static void multiply_panels(const Plan *plan, const Problem *slice, bool started, char *a_room, char *b_room) {
     const Product *product = &plan->kernel->product;
     int64_t m = slice->m, n = slice->n, k = slice->pairs ? slice->k / 2 : slice->k, width = product->width;
@@ -94,21 +124,37 @@ static void multiply_panels(const Plan *plan, const Problem *slice, bool started
                                                 : product->strip;
     Strip *multiply_direct = plan->matmul.widening ? plan->matmul.widening->strip : multiply;
     int64_t direct = plan->matmul.direct_b ? n - n % product->grain : 0;
-    View panels = dense(b_room, width, slice->size);
+    int64_t stretch = width * ceil_div(STEP_DEPTH, k); // the columns of a step
+    int64_t steps = ceil_div(n, stretch) * ceil_div(min(m, GROUP), product->height);
+    bool by_strips = slice->addend.view.col <= slice->size; // whose rows of c the strip before has fetched
+    View panels = dense(b_room, width, slice->size), b = slice->b.view;
     if (slice->pairs)
-        pack_pairs(plan, slice->b.view, panels, k, n, width);
+        pack_pairs(plan, b, panels, k, n, width);
     else if (direct < n)
         pack(part(slice->b, 0, direct), panels, k, n - direct, product);
+    Coming next_b = {0}, next_a = {0};
+    if (slice->next_b)
+        next_b =
+            coming((Matrix){{slice->next_b, b.row, b.col}, slice->b.cast}, slice->k, n, steps * ceil_div(m, GROUP));
     for (int64_t group = 0; group < m; group += GROUP) {
         int64_t rows = min(GROUP, m - group);
         Matrix rest = part(slice->a, group, 0);
         View a = plan->matmul.by_columns ? rest.view : stage(rest, a_room, rows, slice->k);
-        int add = start_rows(plan, slice, started, group, rows);
+        int add = by_strips ? 0 : start_rows(plan, slice, started, group, rows);
+        if (n >= WIDE) next_a = coming(part(rest, rows, 0), min(GROUP, m - group - rows), slice->k, steps);
         for (int64_t i = 0; i < rows; i += product->height) {
             View c = shifted(slice->c.view, group + i, 0), strip = shifted(a, i, 0);
             int64_t height = min(product->height, rows - i);
-            if (direct) multiply_direct(c, strip, slice->b.view, width * slice->b.view.col, height, direct, k, add);
-            if (direct < n) multiply(shifted(c, 0, direct), strip, panels, k * panels.row, height, n - direct, k, add);
+            if (by_strips) add = start_rows(plan, slice, started, group + i, height);
+            for (int64_t j = 0, count; j < n; j += count) {
+                fetch_more(&next_a), fetch_more(&next_b);
+                count = min(stretch, (j < direct ? direct : n) - j);
+                if (j < direct)
+                    multiply_direct(shifted(c, 0, j), strip, shifted(b, 0, j), width * b.col, height, count, k, add);
+                else
+                    multiply(shifted(c, 0, j), strip, shifted(panels, 0, (j - direct) * k), k * panels.row, height,
+                             count, k, add);
+            }
         }
     }
 }
@@ -176,6 +222,13 @@ static Blocks divide(const Launch *launch) {
     return (Blocks){height, width, ceil_div(m, height), ceil_div(n, width)};
 }
 
+// Packing is all loads and stores, so nothing hides its wait for a b that is not in the cache.
+static void foresee(const Plan *plan, Problem *problem) {
+    View b = problem->b.view;
+    int64_t step = plan->dims[0].stride[2 - plan->matmul.swapped], bytes = problem->k * problem->n * min(b.row, b.col);
+    if (step == bytes && bytes <= PACKED_BYTES && problem->k <= plan->matmul.depth) problem->next_b = b.at + step;
+}
+
 static void multiply_blocks(Launch *launch, int64_t first, int64_t last, char *scratch, const Pairs *pairs) {
     Blocks blocks = divide(launch);
     int64_t each = blocks.down * blocks.across, start = first / each * each;
@@ -194,6 +247,7 @@ static void multiply_blocks(Launch *launch, int64_t first, int64_t last, char *s
                              whole.k,
                              whole.size,
                              pairs};
+            if (each == 1 && tile.remaining > 1) foresee(launch->plan, &block);
             multiply_block(launch->plan, &block, scratch);
         }
     }
@@ -260,10 +314,22 @@ static bool is_skinny(const Plan *plan) {
     const Operand *a = &plan->operands[1], *b = &plan->operands[2];
     int64_t fewer = min(a->size[0], b->size[1]);
     bool along_k = a->stride[1] == ITEMSIZE[a->dtype] && b->stride[0] == ITEMSIZE[b->dtype];
-    int64_t most = !a->cast.steps && !b->cast.steps                             ? FEW
-                   : widening_of(plan, &a->cast) && widening_of(plan, &b->cast) ? FEW_HALVES
+    // Rows that nearly fill a panel are better made one, unless the other factor must be widened for that.
+    int64_t most = !a->cast.steps && !b->cast.steps ? min(plan->kernel->product.width * 3 / 4, FEW)
+                   : widening_of(plan, &a->cast) && widening_of(plan, &b->cast) ? FEW
                                                                                 : 0;
     return fewer <= SKINNY || (along_k && fewer <= most && a->size[1] >= STREAM_DEPTH * fewer);
+}
+
+// Whether a large b that lies along k, as a layer's weights do, is better read in place as the a of the transposed
+// product. Then the smaller a and c are transposed in its stead.
+static bool favours_transposes(const Plan *plan) {
+    Problem whole = orient(plan, (char *[MAX_OPERANDS]){0});
+    int64_t m = whole.m, lanes = CACHE_LINE / whole.size;
+    double elements = (double)whole.k * whole.n;
+    if (plan->matmul.subtracts || whole.b.view.row != cast_in_size(whole.b.cast)) return false;
+    bool cached = elements * whole.size <= 4 * PACKED_BYTES;
+    return 2.0 * m * (whole.n + whole.k) <= elements && (!cached || round_up(m, lanes) - m <= IDLE_LANES);
 }
 
 void plan_matmul(Plan *plan) {
@@ -272,8 +338,9 @@ void plan_matmul(Plan *plan) {
     set_tiles(plan, 1, 1);
     const Product *product = &plan->kernel->product;
     const Operand *out = &plan->operands[0];
-    bool skinny = is_skinny(plan);
-    plan->matmul.swapped = skinny ? out->size[1] < out->size[0] : out->stride[0] < out->stride[1];
+    plan->matmul.swapped = out->stride[0] < out->stride[1];
+    bool skinny = is_skinny(plan), turned = !skinny && favours_transposes(plan);
+    plan->matmul.swapped = skinny ? out->size[1] < out->size[0] : plan->matmul.swapped != turned;
     Problem whole = orient(plan, (char *[MAX_OPERANDS]){0});
     int64_t m = whole.m, n = whole.n, k = whole.k, size = whole.size;
 
@@ -285,7 +352,7 @@ void plan_matmul(Plan *plan) {
     if (streams || (dots && b.row == cast_in_size(whole.b.cast)))
         plan->matmul.widening = widening_of(plan, whole.b.cast);
     plan->matmul.by_columns = product->column_strip && !plan->matmul.widening && !whole.a.cast->steps &&
-                              a.row == size && a.col <= LONGEST_STRIDE;
+                              a.row == size && a.col <= LONGEST_STRIDE && (n < WIDE || k * a.col <= SMALL_BYTES);
     plan->matmul.direct_b =
         plan->matmul.widening || (!whole.b.cast->steps && b.col == size && (streams || k * b.row <= SMALL_BYTES));
     plan->matmul.direct_c = !whole.c.cast->steps && (n == 1 || whole.c.view.col == size);
@@ -295,8 +362,12 @@ void plan_matmul(Plan *plan) {
     if (plan->matmul.pairs) plan->shared_bytes = CACHE_LINE;
     bool uncached = streams && n >= DEPTH && k * n * size > PACKED_BYTES;
     int64_t deepest = dots ? DOT_DEPTH : uncached ? min(m, SKINNY) * STREAM_DEPTH : DEPTH;
+    if (turned) deepest = clamp(PACKED_BYTES / size / round_up(n, product->width), DEPTH, DEEPEST);
     int64_t depth = plan->matmul.depth = min(k, round_up(ceil_div(k, ceil_div(k, deepest)), STREAM_DEPTH));
-    int64_t widest = PACKED_BYTES / size / (dots ? STREAM_DEPTH : max(depth, m <= product->height ? 32 : DEPTH / 2));
+    // Only the width follows the cache, since it does not affect the order of any sum.
+    int64_t packed =
+        dots || turned ? PACKED_BYTES : clamp(second_cache_bytes() / 2, PACKED_BYTES / 2, MOST_PACKED_BYTES);
+    int64_t widest = packed / size / (dots ? STREAM_DEPTH : max(depth, m <= product->height ? 32 : DEPTH / 2));
     int64_t width = plan->matmul.width = round_up(min(n, widest / product->width * product->width), product->width);
     int64_t height = plan->matmul.height = round_up(min(m, TALLEST), product->height);
 

@@ -58,16 +58,20 @@ static bool is_unfolded(const Axis *axis) { return whole_run(axis, axis->tile) >
 // An odd number of lines spreads the channels, or the places, over the sets of the cache.
 static int64_t spread(int64_t bytes) { return bytes % (4 * CACHE_LINE) ? bytes : bytes + CACHE_LINE; }
 
-static void lay_out_patch(Convolution *conv, int64_t channels) {
-    const Box *source = &conv->source;
-    bool channels_last = !conv->grouped && source->stride[CHANNEL] == conv->itemsize;
-    int64_t *stride = conv->patch.stride, bytes = channels_last ? spread(channels * conv->unit) : conv->unit;
+int64_t lay_out_volumes(Convolution *conv, int64_t bytes, bool dense_rows) {
     for (int dim = BOX_RANK - 1; dim >= SAMPLE; dim--) {
         const Axis *axis = &conv->axes[dim];
-        conv->unfolded[dim] = is_unfolded(axis);
-        stride[dim] = bytes;
+        conv->unfolded[dim] = is_unfolded(axis) || (dense_rows && dim == WIDTH_DIM && axis->stride > 1);
+        conv->patch.stride[dim] = bytes;
         bytes *= conv->unfolded[dim] ? axis->taps * tap_run(axis) : whole_run(axis, axis->tile);
     }
+    return bytes;
+}
+
+static void lay_out_patch(Convolution *conv, int64_t channels) {
+    bool channels_last = !conv->grouped && conv->source.stride[CHANNEL] == conv->itemsize;
+    int64_t bytes = lay_out_volumes(conv, channels_last ? spread(channels * conv->unit) : conv->unit, false);
+    int64_t *stride = conv->patch.stride;
     stride[GROUP_DIM] = conv->itemsize;
     stride[CHANNEL] = channels_last ? conv->unit : spread(bytes);
     conv->patch_bytes = round_up(channels_last ? bytes : channels * stride[CHANNEL], CACHE_LINE);
@@ -138,20 +142,29 @@ static void copy_runs(const Convolution *conv, const Cast *cast, Box to, Box fro
     }
 }
 
-void fill_patch(const Convolution *conv, const Cast *cast, char *patch, const Box *source,
+void copy_patch(const Convolution *conv, const Cast *cast, const Box *patch, const Box *source,
                 const Interval tile[BOX_RANK]) {
-    bool has_gaps = leaves_lanes(conv, source->size[GROUP_DIM], 0);
+    copy_runs(conv, cast, *patch, *source, tile, SAMPLE);
+}
+
+bool meets_padding(const Convolution *conv, const Interval tile[BOX_RANK]) {
     for (int dim = DEPTH_DIM; dim < BOX_RANK; dim++) {
         const Axis *axis = &conv->axes[dim];
         int64_t least = reach(axis, tile[dim].first, axis->dilation < 0 ? axis->taps - 1 : 0);
         int64_t most = least + (tile[dim].count - 1) * axis->stride + extent(axis) - 1;
-        has_gaps |= least < 0 || most / axis->divisor >= source->size[dim];
+        if (least < 0 || most / axis->divisor >= conv->source.size[dim]) return true;
     }
-    if (has_gaps) memset(patch, 0, conv->patch_bytes);
+    return false;
+}
+
+void fill_patch(const Convolution *conv, const Cast *cast, char *patch, const Box *source,
+                const Interval tile[BOX_RANK]) {
+    if (leaves_lanes(conv, source->size[GROUP_DIM], 0) || meets_padding(conv, tile))
+        memset(patch, 0, conv->patch_bytes);
     Box room = conv->patch;
     room.at = patch;
     room.stride[GROUP_DIM] = cast_out_size(cast);
-    copy_runs(conv, cast, room, *source, tile, SAMPLE);
+    copy_patch(conv, cast, &room, source, tile);
 }
 
 // The distance between the taps of a phase.
@@ -180,39 +193,44 @@ static int64_t repeat(Offsets *list, int64_t count, int64_t times, Offsets step)
     return times * count;
 }
 
+Offsets window_step(const Convolution *conv, const Box *panel, int dim) {
+    const Axis *axis = &conv->axes[dim];
+    int64_t places = conv->unfolded[dim] ? 1 : axis->stride;
+    return (Offsets){places * conv->patch.stride[dim], axis->divisor * panel->stride[dim]};
+}
+
+Offsets tap_step(const Convolution *conv, const Box *panel, int dim) {
+    const Axis *axis = &conv->axes[dim];
+    int64_t period = tap_period(axis);
+    int64_t places = conv->unfolded[dim] ? period * tap_run(axis) : period * axis->dilation / axis->divisor;
+    return (Offsets){places * conv->patch.stride[dim], period * panel->stride[dim]};
+}
+
 int64_t list_windows(Offsets *list, const Convolution *conv, const Box *panel, const Phase phase[BOX_RANK]) {
     int64_t count = 1;
     *list = (Offsets){0};
     for (int dim = SAMPLE; dim < BOX_RANK; dim++) list->panel += phase[dim].windows.first * panel->stride[dim];
-    for (int dim = BOX_RANK - 1; dim >= SAMPLE; dim--) {
-        const Axis *axis = &conv->axes[dim];
-        int64_t step = conv->unfolded[dim] ? 1 : axis->stride;
-        count = repeat(list, count, phase[dim].windows.count,
-                       (Offsets){step * conv->patch.stride[dim], axis->divisor * panel->stride[dim]});
-    }
+    for (int dim = BOX_RANK - 1; dim >= SAMPLE; dim--)
+        count = repeat(list, count, phase[dim].windows.count, window_step(conv, panel, dim));
     return count;
 }
 
 int64_t list_taps(Offsets *list, const Convolution *conv, const Box *panel, const Phase phase[BOX_RANK],
                   const Interval tile[BOX_RANK]) {
-    Offsets steps[BOX_RANK];
     *list = (Offsets){0};
     for (int dim = DEPTH_DIM; dim < BOX_RANK; dim++) {
         const Axis *axis = &conv->axes[dim];
-        int64_t tap = phase[dim].taps.first, period = tap_period(axis);
-        int64_t place = tap * tap_run(axis), step = period * tap_run(axis);
+        int64_t tap = phase[dim].taps.first, place = tap * tap_run(axis);
         if (!conv->unfolded[dim]) {
             place = reach(axis, tile[dim].first + phase[dim].windows.first, tap) / axis->divisor;
             place -= run_start(conv, dim, tile[dim], tap);
-            step = period * axis->dilation / axis->divisor;
         }
         list->source += place * conv->patch.stride[dim];
         list->panel += tap * panel->stride[dim];
-        steps[dim] = (Offsets){step * conv->patch.stride[dim], period * panel->stride[dim]};
     }
     int64_t count = 1;
     for (int dim = BOX_RANK - 1; dim >= DEPTH_DIM; dim--)
-        count = repeat(list, count, phase[dim].taps.count, steps[dim]);
+        count = repeat(list, count, phase[dim].taps.count, tap_step(conv, panel, dim));
     return repeat(list, count, panel->size[CHANNEL], (Offsets){conv->patch.stride[CHANNEL], panel->stride[CHANNEL]});
 }
 

@@ -19,17 +19,21 @@ static void process_tiles(Launch *launch, int64_t first, int64_t last, char *scr
     int outputs = plan->outputs;
     View views[MAX_OPERANDS];
     for (int k = 0; k < MAX_OPERANDS; k++) {
-        views[k] = (View){scratch, pitch[k], loop_itemsize(plan, k)};
+        bool shared = k >= outputs && !plan->dims[0].stride[k]; // as a layer's weights are
+        views[k] = (View){scratch, shared ? 0 : pitch[k], loop_itemsize(plan, k)};
         scratch += plan->cols * pitch[k];
     }
     Row row = {.n = length(plan, outputs), .k = length(plan, 0), .attributes = plan->attributes, .scratch = scratch};
+    const char *held[MAX_OPERANDS] = {0}; // where the staged rows came from
     Tile tile;
     for (seek_tile(&tile, launch, first, last); tile.remaining; next_tile(&tile)) {
         for (int k = 0; k < plan->count; k++) {
             if (!pitch[k])
                 views[k] = rows_of(&tile, k);
-            else if (k >= outputs)
-                transfer(&plan->operands[k].cast, views[k], rows_of(&tile, k), tile.cols, length(plan, k));
+            else if (k >= outputs && (views[k].row || held[k] != tile.at[k]))
+                transfer(&plan->operands[k].cast, views[k], rows_of(&tile, k), views[k].row ? tile.cols : 1,
+                         length(plan, k));
+            held[k] = tile.at[k];
         }
         for (int64_t r = 0; r < tile.cols; r++) {
             row.out = shifted(views[0], r, 0).at;

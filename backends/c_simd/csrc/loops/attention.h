@@ -16,7 +16,13 @@ _Static_assert(sizeof(Softmax) == SOFTMAX_BYTES, "the driver makes room for it")
 // exp(x) for x <= 0. What would be far too small to count is 0, since denormals would slow the products down.
 INLINE Vec weight_of(Vec x) {
     const T faintest = SIZE == 4 ? -69 : -640;
+#if X86 == 512
     return WHERE(x < faintest, splat(0), evaluate(split_power(greater(splat(faintest), x))));
+#else
+    Power power = split_power(x);
+    Bits counts = ~(Bits)(x < faintest); // as NaN does, which the product keeps
+    return (Vec)((Bits)small_exp(power.r) & counts) * (Vec)((Bits)scaled(splat(1), power.rounded) & counts);
+#endif
 }
 
 // A query that sees no key gets zeros.
@@ -32,17 +38,29 @@ INLINE void scale_lanes(T *x, int64_t rows, Vec factors) {
     for (int64_t r = 0; r < rows; r++) store(x + r * QUERIES, load(x + r * QUERIES) * factors);
 }
 
+INLINE Vec adjust_score(const Scores *tile, int64_t key, int64_t query, Vec scale, bool biased, int64_t blind) {
+    Vec score = load(lanes_at(tile->weights, key, query)) * scale;
+    if (biased) score += load(lanes_at(tile->bias, key, query));
+    if (blind > 0) score = blend(first_lanes(blind), splat(-INFINITY), score);
+    store(lanes_at(tile->weights, key, query), score);
+    return score;
+}
+
 // Scales, biases and masks the first scores of a vector of queries, and returns their peak.
-INLINE Vec adjust_scores(const Scores *tile, int64_t query, int64_t keys, Vec peak) {
-    Vec scale = splat(*(const T *)tile->scale);
-    for (int64_t key = 0; key < keys; key++) {
-        Vec score = load(lanes_at(tile->weights, key, query)) * scale;
-        if (tile->bias) score += load(lanes_at(tile->bias, key, query));
-        int64_t blind = key - tile->diagonal - query;
-        if (blind > 0) score = blend(first_lanes(blind), splat(-INFINITY), score);
-        store(lanes_at(tile->weights, key, query), score);
-        peak = greater(score, peak);
+INLINE Vec adjust_scores(const Scores *tile, int64_t query, int64_t keys, Vec peak, bool biased) {
+    Vec scale = splat(*(const T *)tile->scale), peaks[CHAINS];
+    int64_t key = 0, open = min(tile->diagonal + query + 1, keys); // to all of the queries
+    UNROLL
+    for (int c = 0; c < CHAINS; c++) peaks[c] = peak;
+    for (; key + CHAINS <= open; key += CHAINS) {
+        UNROLL
+        for (int c = 0; c < CHAINS; c++)
+            peaks[c] = greater(adjust_score(tile, key + c, query, scale, biased, 0), peaks[c]);
     }
+    for (; key < keys; key++)
+        peak = greater(adjust_score(tile, key, query, scale, biased, key - tile->diagonal - query), peak);
+    UNROLL
+    for (int c = 0; c < CHAINS; c++) peak = greater(peaks[c], peak);
     return peak;
 }
 
@@ -53,7 +71,9 @@ static void weigh_tile(const Scores *given) {
     for (int64_t query = 0; query < tile->queries; query += LANES) {
         int64_t seen = clamp(tile->diagonal + query + LANES, 0, tile->keys);
         Vec before = tile->first ? splat(LOWEST_FINITE) : load(state->peaks + query);
-        Vec peak = adjust_scores(tile, query, seen, before), total = {0}, pull = {0};
+        Vec total = {0}, pull = {0};
+        Vec peak = tile->bias ? adjust_scores(tile, query, seen, before, true)
+                              : adjust_scores(tile, query, seen, before, false);
         for (int64_t key = 0; key < seen; key++) {
             Vec weight = weight_of(load(lanes_at(tile->weights, key, query)) - peak);
             Vec kept = tile->keep ? weight * survival(tile, key, query) : weight;

@@ -35,12 +35,12 @@ INLINE Lstm lstm(const void *gates, const void *c, Span span) {
     return s;
 }
 
+// Two passes, because in one the chain of dependent steps is too long for the processor to overlap.
 static void row_lstm_cell(const Row *row) {
-    EACH_SPAN (span, row->k) {
-        Lstm s = lstm(row->x, row->others[0], span);
-        write_gate(row->out, 0, span, s.o * s.squashed);
-        write_gate(row->second_out, 0, span, s.new_c);
-    }
+    EACH_SPAN (span, row->k) write_gate(row->second_out, 0, span, lstm(row->x, row->others[0], span).new_c);
+    EACH_SPAN (span, row->k)
+        write_gate(row->out, 0, span,
+                   sigmoid_of(read_gate(row->x, 3, span)) * tanh_of(read_gate(row->second_out, 0, span)));
 }
 
 static void row_lstm_cell_backward(const Row *row) {

@@ -1,7 +1,7 @@
 // The two passes of batch normalisation, forward and backward.
 #include "loops/vector.h"
 
-enum { BAND_ROWS = 16 };
+enum { BAND_ROWS = 16, LEAD_ROWS = 4, PER_LINE = CACHE_LINE / SIZE };
 
 typedef struct {
     Vec sum, product;
@@ -22,6 +22,14 @@ INLINE Sums absorbed(Sums sums, const Slab *slab, int64_t at, int64_t lanes, Vec
     Vec d = (lanes == LANES ? load(x) : load_padded(x, lanes, pivot)) - pivot, u = d;
     if (backward) u = load_some((const T *)slab->grad + at, lanes);
     return (Sums){sums.sum + u, fused(u, d, sums.product)};
+}
+
+INLINE void fetch_inputs(const Slab *slab, int64_t at, int vectors, bool backward) {
+    UNROLL
+    for (int line = 0; line < vectors * VECTOR_BYTES; line += CACHE_LINE) {
+        prefetch((const char *)slab->x + at * SIZE + line, 1);
+        if (backward) prefetch((const char *)slab->grad + at * SIZE + line, 1);
+    }
 }
 
 INLINE void sum_channel(const Slab *slab, double *sum, double *product, bool backward) {
@@ -55,20 +63,32 @@ INLINE void narrow_row(T *to, const double *from, int64_t n) {
     for (int64_t i = 0; i < n; i++) to[i] = from[i];
 }
 
+// Some rows of `span` vectors, which is a constant. The next rows are more streams than the processor follows.
+INLINE void sum_down(const Slab *slab, T band[2][MOST_CHANNELS], const T *pivots, int64_t row, int64_t rows,
+                     int64_t col, int span, int64_t lanes, bool backward) {
+    Sums found[CHAINS] = {0};
+    for (int64_t at = row * slab->pitch + col; rows--; at += slab->pitch) {
+        fetch_inputs(slab, at + BAND_ROWS * slab->pitch, span, backward);
+        UNROLL
+        for (int v = 0; v < span; v++)
+            found[v] = absorbed(found[v], slab, at + v * LANES, lanes, load(pivots + col + v * LANES), backward);
+    }
+    UNROLL
+    for (int v = 0; v < span; v++)
+        store(band[0] + col + v * LANES, found[v].sum), store(band[1] + col + v * LANES, found[v].product);
+}
+
 INLINE void sum_channels(const Slab *slab, double *sums, double *products, bool backward) {
     T pivots[MOST_CHANNELS] = {0}, band[2][MOST_CHANNELS];
     double lost[2][MOST_CHANNELS] = {0};
     int64_t cols = slab->cols;
     narrow_row(pivots, slab->pivots, cols);
     for (int64_t row = 0; row < slab->rows; row += BAND_ROWS) {
-        for (int64_t col = 0; col < cols; col += LANES) {
-            Sums found = {0};
-            for (int64_t r = row; r < min(row + BAND_ROWS, slab->rows); r++)
-                found =
-                    absorbed(found, slab, r * slab->pitch + col, min(cols - col, LANES), load(pivots + col), backward);
-            store(band[0] + col, found.sum);
-            store(band[1] + col, found.product);
-        }
+        int64_t col = 0, rows = min(BAND_ROWS, slab->rows - row);
+        for (; col + CHAINS * LANES <= cols; col += CHAINS * LANES)
+            sum_down(slab, band, pivots, row, rows, col, CHAINS, LANES, backward);
+        for (; col < cols; col += LANES)
+            sum_down(slab, band, pivots, row, rows, col, 1, min(cols - col, LANES), backward);
         SIMD
         for (int64_t i = 0; i < cols; i++) {
             accumulate(&sums[i], &lost[0][i], band[0][i]);
@@ -96,23 +116,39 @@ static void sum_slab(const Slab *given, double *sums, double *products) {
         EACH_CHANNEL sum_channel(&slab, sums + i, products + i, false);
 }
 
-// `across` and `backward` are constants.
-INLINE void map_rows(Slab slab, bool across, bool backward) {
+typedef struct {
     T pivots[MOST_CHANNELS], slopes[MOST_CHANNELS], shifts[MOST_CHANNELS], gains[MOST_CHANNELS];
-    int64_t channels = across ? slab.cols : 1;
-    narrow_row(pivots, slab.pivots, channels);
-    narrow_row(slopes, slab.slopes, channels);
-    narrow_row(shifts, slab.shifts, channels);
-    if (backward) narrow_row(gains, slab.gains, channels);
-    for (int64_t r = 0; r < slab.rows; r++)
-        for (int64_t col = 0; col < slab.cols; col += LANES) {
-            int64_t at = r * slab.pitch + col, lanes = min(slab.cols - col, LANES);
-#define OWN(values) (across ? load_some(values + col, lanes) : splat(*values))
-            Vec y = fused(load_some((const T *)slab.x + at, lanes) - OWN(pivots), OWN(slopes), OWN(shifts));
-            if (backward) y = fused(load_some((const T *)slab.grad + at, lanes), OWN(gains), y);
+} Coefficients;
+
+// `across` and `backward` are constants.
+INLINE void map_vector(const Slab *slab, const Coefficients *by, int64_t row, int64_t col, int64_t lanes, bool across,
+                       bool backward) {
+    int64_t at = row * slab->pitch + col;
+#define OWN(values) (across ? load_some(by->values + col, lanes) : splat(*by->values))
+    Vec y = fused(load_some((const T *)slab->x + at, lanes) - OWN(pivots), OWN(slopes), OWN(shifts));
+    if (backward) y = fused(load_some((const T *)slab->grad + at, lanes), OWN(gains), y);
 #undef OWN
-            store_some((T *)slab.out + at, y, lanes);
+    store_some((T *)slab->out + at, y, lanes);
+}
+
+INLINE void map_rows(Slab slab, bool across, bool backward) {
+    Coefficients by;
+    int64_t channels = across ? slab.cols : 1, ahead = across ? LEAD_ROWS * slab.pitch : slab.ahead;
+    narrow_row(by.pivots, slab.pivots, channels);
+    narrow_row(by.slopes, slab.slopes, channels);
+    narrow_row(by.shifts, slab.shifts, channels);
+    if (backward) narrow_row(by.gains, slab.gains, channels);
+    for (int64_t row = 0; row < slab.rows; row++) {
+        int64_t col = 0, later = row * slab.pitch + ahead;
+        for (; col + PER_LINE <= slab.cols; col += PER_LINE) {
+            fetch_inputs(&slab, later + col, 1, backward);
+            if (across) prefetch((char *)slab.out + (later + col) * SIZE, 1);
+            UNROLL
+            for (int v = 0; v < PER_LINE; v += LANES) map_vector(&slab, &by, row, col + v, LANES, across, backward);
         }
+        for (; col < slab.cols; col += LANES)
+            map_vector(&slab, &by, row, col, min(slab.cols - col, LANES), across, backward);
+    }
 }
 
 static void map_slab(const Slab *given) {

@@ -71,15 +71,17 @@ INLINE void bundle_log_softmax(const Bundle *rows, const Columns *all, void *sta
 }
 
 INLINE void bundle_softmax_backward(const Bundle *rows, const Columns *all, void *state) {
+    Vec grad[LONGEST_INTERLEAVED], y[LONGEST_INTERLEAVED];
     Tally sum = {0};
-    EACH_ELEMENT tally(&sum, i, get(rows, 1, i) * get(rows, 2, i));
-    EACH_ELEMENT set(rows, i, (get(rows, 1, i) - total_of(sum)) * get(rows, 2, i));
+    EACH_ELEMENT tally(&sum, i, (grad[i] = get(rows, 1, i)) * (y[i] = get(rows, 2, i)));
+    EACH_ELEMENT set(rows, i, (grad[i] - total_of(sum)) * y[i]);
 }
 
 INLINE void bundle_log_softmax_backward(const Bundle *rows, const Columns *all, void *state) {
+    Vec grad[LONGEST_INTERLEAVED];
     Tally sum = {0};
-    EACH_ELEMENT tally(&sum, i, get(rows, 1, i));
-    EACH_ELEMENT set(rows, i, get(rows, 1, i) - exp_of(get(rows, 2, i)) * total_of(sum));
+    EACH_ELEMENT tally(&sum, i, grad[i] = get(rows, 1, i));
+    EACH_ELEMENT set(rows, i, grad[i] - exp_of(get(rows, 2, i)) * total_of(sum));
 }
 
 // Operand k's z, as `Standard` has it, and the scale that is part of that.

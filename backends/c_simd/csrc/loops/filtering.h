@@ -1,5 +1,6 @@
 // The innermost loop of convolutions: that of a matrix product, but with tables of offsets in place of strides.
 #include "loops/products.h"
+#include "loops/stencils.h"
 #include "windows.h"
 #if FOR_float32 && X86 == 512
 #include "loops/pairs.h"
@@ -58,7 +59,7 @@ static void filter_groups(const Indirect *product) { filter_panel(fused, product
 #if FOR_float32 && X86 == 512
 static void filter_pairs(const Indirect *product) { filter_panel(fused_pairs, product, false); }
 
-static const Filtering FILTERING = {LANES, SPAN, {filter_one_group, filter_groups}, &PAIRS, filter_pairs};
+static const Filtering FILTERING = {LANES, SPAN, {filter_one_group, filter_groups}, &STENCILS, &PAIRS, filter_pairs};
 #else
-static const Filtering FILTERING = {LANES, SPAN, {filter_one_group, filter_groups}};
+static const Filtering FILTERING = {LANES, SPAN, {filter_one_group, filter_groups}, &STENCILS};
 #endif

@@ -42,33 +42,54 @@ INLINE View values_at(const Grid *grid, int64_t point, int64_t channel) {
     return values;
 }
 
-static const T OUTSIDE[LANES + FEW_CHANNELS];
+static const T OUTSIDE[LANES];
 
-// Three colours are one short read, which costs less than gathering them.
-INLINE void interpolate_colours(const Grid *grid, const Corners *corners, int count, int64_t first, int64_t n) {
-    typedef T Pair __attribute__((vector_size(2 * SIZE), aligned(SIZE)));
-    T sums[3][LANES];
-    for (int i = 0; i < n; i++) {
-        Pair two = {0};
-        T third = 0;
+#if FOR_float32
+#define OF_GROUP(i, member) ((i) / GROUP * GROUP + (member))
+
+// The colours of a pixel are one short read, which costs less than gathering them, and gives the same sums. Declines
+// if it would read past the last pixel.
+INLINE bool interpolate_colours(const Grid *grid, const Corners *corners, int count, int64_t first, int64_t n) {
+    Place last = 0;
+    for (int axis = 0; axis < grid->axes; axis++) last += (grid->sizes[axis] - 1) * grid->strides[axis];
+    Places overruns = {0};
+    for (int k = 0; k < count; k++) overruns |= corners->offsets[k] > last + (Place)grid->channels - GROUP;
+    if (ANY(overruns) || last + grid->channels < GROUP) return false;
+    Vec sums[GROUP] = {0}; // each has one point of every group
+    for (int k = 0; k < count; k++) {
+        Vec weights = corners->weights[k];
+        Vec spread[GROUP] = {SHUFFLE(weights, weights, OF_GROUP, 0), SHUFFLE(weights, weights, OF_GROUP, 1),
+                             SHUFFLE(weights, weights, OF_GROUP, 2), SHUFFLE(weights, weights, OF_GROUP, 3)};
+        Places offsets = corners->offsets[k], inside = offsets >= 0;
+        Places masks[GROUP] = {SHUFFLE(inside, inside, OF_GROUP, 0), SHUFFLE(inside, inside, OF_GROUP, 1),
+                               SHUFFLE(inside, inside, OF_GROUP, 2), SHUFFLE(inside, inside, OF_GROUP, 3)};
+        Place at[LANES], *held_at = at;
+        store(at, (Vec)(offsets & inside));
+        __asm__("" : "+r"(held_at) : "m"(at)); // or the compiler extracts each lane, which is slower than a load
         UNROLL
-        for (int k = 0; k < count; k++) {
-            const T *pixel = corners->offsets[k][i] < 0 ? OUTSIDE : (const T *)grid->x + corners->offsets[k][i];
-            two += *(const Pair *)pixel * corners->weights[k][i], third += pixel[2] * corners->weights[k][i];
+        for (int i = 0; i < GROUP; i++) {
+            const void *pixels[LANES / GROUP];
+            UNROLL
+            for (int g = 0; g < LANES / GROUP; g++) pixels[g] = (const T *)grid->x + held_at[g * GROUP + i];
+            sums[i] = fused((Vec)((Places)load_groups(pixels) & masks[i]), spread[i], sums[i]);
         }
-        sums[0][i] = two[0], sums[1][i] = two[1], sums[2][i] = third;
     }
-    for (int c = 0; c < 3; c++) store_some(shifted(grid->values, first, c).at, load(sums[c]), n);
+    transpose_groups(sums);
+    UNROLL
+    for (int c = 0; c < GROUP; c++)
+        if (c < grid->channels) store_some(shifted(grid->values, first, c).at, sums[c], n);
+    return true;
 }
+#endif
 
 INLINE void interpolate_some(const Grid *grid, int64_t first, int64_t n, int axes, int taps) {
     Corners corners;
     int count = find_corners(&corners, grid, first, n, axes, taps);
     const T *x = grid->x;
-    if (count == 4 && grid->channels == 3 && grid->channel_stride == 1) {
-        interpolate_colours(grid, &corners, count, first, n);
-        return;
-    }
+#if FOR_float32
+    bool colours = grid->channels > 1 && grid->channels <= GROUP && grid->channel_stride == 1;
+    if (colours && interpolate_colours(grid, &corners, count, first, n)) return;
+#endif
     if (grid->channels <= FEW_CHANNELS || grid->channel_stride != 1) {
         for (int64_t c = 0; c < grid->channels; c++) {
             Vec sum = {0};

@@ -1,4 +1,5 @@
-// The variance, from moments that are found for each leaf in two passes, and then merged by Chan's formula.
+// The variance, from moments that are found for each leaf about a pivot near its mean, and then merged by Chan's
+// formula.
 #include "loops/vector.h"
 
 // The mean is pivot + offset. Keeping the two apart keeps the digits that a large mean would round away.
@@ -6,7 +7,7 @@ typedef struct {
     double pivot, offset, squares, count;
 } Moments;
 
-enum { MOST_MOMENTS = PARTIAL_BYTES / sizeof(Moments) };
+enum { MOST_MOMENTS = PARTIAL_BYTES / sizeof(Moments), SAMPLE_LENGTH = 64 };
 
 // From the sum of the deviations from a pivot that is near the mean, and the sum of their squares.
 INLINE Moments moments(double pivot, double sum, double squares, double count) {
@@ -41,9 +42,14 @@ INLINE double deviations(const T *x, int64_t n, T pivot, double *squares) {
 
 static void variance_along(Partial out, const void *row, int64_t n, int64_t first) {
     const T *x = row;
+    int64_t some = min(n, SAMPLE_LENGTH);
     double squares = 0;
-    T pivot = x[0] + deviations(x, n, x[0], &(double){0}) / n;
+    T pivot = x[0] + deviations(x, some, x[0], &(double){0}) / some;
     double sum = deviations(x, n, pivot, &squares);
+    if (!(sum * (sum / n) <= squares / 8)) { // the pivot is so far from the mean that digits would be lost
+        pivot += sum / n, squares = 0;
+        sum = deviations(x, n, pivot, &squares);
+    }
     *(Moments *)out.values = moments(pivot, sum, squares, n);
 }
 

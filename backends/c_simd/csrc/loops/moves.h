@@ -42,13 +42,19 @@ INLINE void transpose_groups(Vec x[GROUP]) {
 
 INLINE void transpose_square(View to, View from, int64_t rows, int64_t cols, bool whole) {
     Vec x[LANES], unzipped[LANES];
+    bool by_halves = whole && LANES == 2 * GROUP; // then the loads put the groups in their places
     UNROLL
-    for (int i = 0; i < LANES; i++, from.at += whole || i < rows ? from.row : 0)
+    for (int i = 0; i < LANES && by_halves; i++) {
+        const char *at = element(from, i % GROUP, i / GROUP * GROUP);
+        x[i] = load_groups((const void *[4]){at, at + GROUP * from.row});
+    }
+    UNROLL
+    for (int i = 0; i < LANES && !by_halves; i++, from.at += whole || i < rows ? from.row : 0)
         x[i] = whole ? load(from.at) : load_part(from.at, cols);
     UNROLL
     for (int i = 0; i < LANES; i += GROUP) transpose_groups(x + i);
     UNROLL
-    for (int round = GROUP; round < LANES; round *= 2) {
+    for (int round = GROUP; round < LANES && !by_halves; round *= 2) {
         UNROLL
         for (int i = 0; i < LANES / 2; i++) {
             int even = i / GROUP * 2 * GROUP + i % GROUP;
@@ -108,7 +114,9 @@ static void transpose(View to, View from, int64_t rows, int64_t cols) {
 #endif
 
 INLINE void copy_row(char *to, const char *from, int64_t bytes) {
-    if (bytes < VECTOR_BYTES && HAS_MASKS) {
+    if (VECTOR_BYTES == 32 && bytes >= 16 && bytes < 32) {
+        memmove(to, from, 16), memmove(to + bytes - 16, from + bytes - 16, 16);
+    } else if (bytes < VECTOR_BYTES && HAS_MASKS) {
         store_part(to, load_part(from, bytes / sizeof(Lane)), bytes / sizeof(Lane));
     } else if (bytes < VECTOR_BYTES || bytes > 2048) {
         memmove(to, from, bytes);
@@ -131,14 +139,19 @@ INLINE void fill_row(char *to, const char *element, int64_t n) {
     for (int64_t i = 0; i < n; i++) ((T *)to)[i] = value;
 }
 
-#define EVEN(i, x) (2 * (i))
+#define ALTERNATE(i, odd) (2 * (i) + odd)
 
-// The last vector is left to scalar code, since what follows the last element may not be readable.
+// The last vector is read from one element earlier, since what follows the last element may not be readable.
 INLINE void copy_alternate(char *to, const char *from, int64_t n) {
-    int64_t i = 0;
-    for (; SIZE == sizeof(Lane) && i + LANES < n; i += LANES)
-        store(to + i * SIZE, SHUFFLE(load(from + 2 * i * SIZE), load(from + 2 * i * SIZE + VECTOR_BYTES), EVEN, ));
-    for (; i < n; i++) memcpy(to + i * SIZE, from + 2 * i * SIZE, SIZE);
+    if (SIZE != sizeof(Lane) || n <= LANES) {
+        for (int64_t i = 0; i < n; i++) memcpy(to + i * SIZE, from + 2 * i * SIZE, SIZE);
+        return;
+    }
+    for (int64_t i = 0; i + LANES < n; i += LANES)
+        store(to + i * SIZE,
+              SHUFFLE(load(from + 2 * i * SIZE), load(from + 2 * i * SIZE + VECTOR_BYTES), ALTERNATE, 0));
+    from += (2 * (n - LANES) - 1) * SIZE;
+    store(to + (n - LANES) * SIZE, SHUFFLE(load(from), load(from + VECTOR_BYTES), ALTERNATE, 1));
 }
 
 #define MIRRORED(i, x) (LANES - 1 - (i))

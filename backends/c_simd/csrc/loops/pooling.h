@@ -9,8 +9,10 @@ typedef struct {
     int64_t place_step[BOX_RANK], position_step[BOX_RANK];
 } Window;
 
-// Given where the window's own vector is, of which so many lanes are planes.
-typedef void Visit(void *const at[3], const Window *window, int64_t own, int64_t lanes);
+enum { PER_VISIT = CACHE_LINE / VECTOR_BYTES > 1 ? 2 : 1 }; // vectors that share a walk over the taps
+
+// Given where the window's own `span` vectors are, of which so many lanes are planes. `span` is a constant.
+typedef void Visit(void *const at[3], const Window *window, int64_t own, int64_t lanes, int span);
 
 INLINE Window clipped(Window window, const Pool *pool, int dim, int64_t index, int64_t places, int64_t positions) {
     const Axis *axis = &pool->axes[dim];
@@ -39,8 +41,12 @@ INLINE void each_window(const Pool *given, Visit *visit) {
             Window in_row = clipped(in_sheet, pool, HEIGHT_DIM, h, row, width);
             for (int64_t w = 0; w < pool->windows[WIDTH_DIM].count; w++, own += planes) {
                 Window window = clipped(in_row, pool, WIDTH_DIM, w, planes, 1);
-                for (int64_t plane = 0; plane < planes; plane += LANES, window.place += LANES)
-                    visit(pool->at, &window, own + plane, min(planes - plane, LANES));
+                int64_t plane = 0;
+                for (; planes - plane > (PER_VISIT - 1) * LANES; plane += PER_VISIT * LANES) {
+                    visit(pool->at, &window, own + plane, planes - plane, PER_VISIT);
+                    window.place += PER_VISIT * LANES;
+                }
+                if (PER_VISIT > 1 && plane < planes) visit(pool->at, &window, own + plane, planes - plane, 1);
             }
         }
     }
@@ -52,56 +58,80 @@ INLINE void each_window(const Pool *given, Visit *visit) {
     (window->what + d * window->what##_step[DEPTH_DIM] + h * window->what##_step[HEIGHT_DIM] + \
      w * window->what##_step[WIDTH_DIM])
 
-INLINE void take_largest(void *const at[3], const Window *window, int64_t own, int64_t lanes) {
-    Vec best = splat(-INFINITY);
-    Bits nans = {0};
+#define EACH_VECTOR \
+    UNROLL          \
+    for (int v = 0; v < span; v++)
+
+INLINE T *vector_at(void *operand, int64_t place, int v) { return (T *)operand + place + v * LANES; }
+
+// Lanes that are not planes belong to the next place, and must get zeros.
+INLINE Bits planes_among(int64_t lanes, int v) { return first_lanes(min(lanes - v * LANES, LANES)); }
+
+INLINE void take_largest(void *const at[3], const Window *window, int64_t own, int64_t lanes, int span) {
+    Vec best[PER_VISIT];
+    Bits nans[PER_VISIT] = {0};
+    EACH_VECTOR best[v] = splat(-INFINITY);
     EACH_TAP {
-        Vec x = load((T *)at[1] + OF_TAP(place));
-        best = greater(x, best);
-        nans |= (Bits)(x != x);
+        EACH_VECTOR {
+            Vec x = load(vector_at(at[1], OF_TAP(place), v));
+            best[v] = greater(x, best[v]);
+            nans[v] |= (Bits)(x != x);
+        }
     }
-    store((T *)at[0] + own, blend(nans, splat(NAN), best));
+    EACH_VECTOR store(vector_at(at[0], own, v), blend(nans[v], splat(NAN), best[v]));
 }
 
-INLINE Bits position_of_largest(const T *x, const Window *window) {
+INLINE void locate_largest(Bits found[], void *x, const Window *window, int span) {
     bool empty = min(window->taps[DEPTH_DIM], min(window->taps[HEIGHT_DIM], window->taps[WIDTH_DIM])) <= 0;
-    Vec best = splat(-INFINITY);
-    Bits found = (Bits){0} + (Word)(empty ? -1 : window->position);
+    Vec best[PER_VISIT];
+    EACH_VECTOR best[v] = splat(-INFINITY), found[v] = (Bits){0} + (Word)(empty ? -1 : window->position);
     EACH_TAP {
-        Vec next = load(x + OF_TAP(place));
-        Bits better = (Bits)((next > best) | (next != next));
-        best = blend(better, next, best);
-        found = (Bits)blend(better, (Vec)((Bits){0} + (Word)OF_TAP(position)), (Vec)found);
-    }
-    return found;
-}
-
-INLINE void find_largest(void *const at[3], const Window *window, int64_t own, int64_t lanes) {
-    store((T *)at[0] + own, (Vec)position_of_largest(at[1], window));
-}
-
-// Lanes that are not planes belong to the next place, and get zeros.
-INLINE void add_to_largest(void *const at[3], const Window *window, int64_t own, int64_t lanes) {
-    Bits found = position_of_largest(at[2], window), grad = (Bits)load((T *)at[1] + own) & first_lanes(lanes);
-    EACH_TAP {
-        T *out = (T *)at[0] + OF_TAP(place);
-        store(out, load(out) + (Vec)(grad & (Bits)(found == (Word)OF_TAP(position))));
+        EACH_VECTOR {
+            Vec next = load(vector_at(x, OF_TAP(place), v));
+            Bits better = (Bits)(next > best[v]) | (Bits)(next != next);
+            best[v] = blend(better, next, best[v]);
+            found[v] = (Bits)blend(better, (Vec)((Bits){0} + (Word)OF_TAP(position)), (Vec)found[v]);
+        }
     }
 }
 
-INLINE void take_average(void *const at[3], const Window *window, int64_t own, int64_t lanes) {
-    Vec sum = {0};
-    EACH_TAP sum += load((T *)at[1] + OF_TAP(place));
-    store((T *)at[0] + own, sum / load((T *)at[2] + own));
+INLINE void find_largest(void *const at[3], const Window *window, int64_t own, int64_t lanes, int span) {
+    Bits found[PER_VISIT];
+    locate_largest(found, at[1], window, span);
+    EACH_VECTOR store(vector_at(at[0], own, v), (Vec)found[v]);
 }
 
-INLINE void add_to_all(void *const at[3], const Window *window, int64_t own, int64_t lanes) {
-    Vec share = (Vec)((Bits)(load((T *)at[1] + own) / load((T *)at[2] + own)) & first_lanes(lanes));
+INLINE void add_to_largest(void *const at[3], const Window *window, int64_t own, int64_t lanes, int span) {
+    Bits found[PER_VISIT], grad[PER_VISIT];
+    locate_largest(found, at[2], window, span);
+    EACH_VECTOR grad[v] = (Bits)load(vector_at(at[1], own, v)) & planes_among(lanes, v);
     EACH_TAP {
-        T *out = (T *)at[0] + OF_TAP(place);
-        store(out, load(out) + share);
+        EACH_VECTOR {
+            T *out = vector_at(at[0], OF_TAP(place), v);
+            store(out, load(out) + (Vec)(grad[v] & (Bits)(found[v] == (Word)OF_TAP(position))));
+        }
     }
 }
+
+INLINE void take_average(void *const at[3], const Window *window, int64_t own, int64_t lanes, int span) {
+    Vec sums[PER_VISIT] = {0};
+    EACH_TAP { EACH_VECTOR sums[v] += load(vector_at(at[1], OF_TAP(place), v)); }
+    EACH_VECTOR store(vector_at(at[0], own, v), sums[v] / load(vector_at(at[2], own, v)));
+}
+
+INLINE void add_to_all(void *const at[3], const Window *window, int64_t own, int64_t lanes, int span) {
+    Bits shares[PER_VISIT];
+    EACH_VECTOR shares[v] =
+        (Bits)(load(vector_at(at[1], own, v)) / load(vector_at(at[2], own, v))) & planes_among(lanes, v);
+    EACH_TAP {
+        EACH_VECTOR {
+            T *out = vector_at(at[0], OF_TAP(place), v);
+            store(out, load(out) + (Vec)shares[v]);
+        }
+    }
+}
+
+#undef EACH_VECTOR
 
 #define POOLING(name, visit, finds_positions)                               \
     static void pool_##name(const Pool *pool) { each_window(pool, visit); } \

@@ -5,7 +5,7 @@
 
 // A block of c takes three quarters of the registers.
 enum { HEIGHT = 6, SPAN = REGISTERS / 8, WIDTH = SPAN * LANES, GRAIN = HAS_MASKS ? 1 : LANES };
-enum { DOT_ROWS = IS_FLOAT ? REGISTERS / 16 : 1, DOT_COLS = 4 };
+enum { DOT_ROWS = IS_FLOAT ? REGISTERS / 8 : 1, DOT_COLS = 4 };
 
 typedef Vec MultiplyAdd(Vec a, Vec b, Vec c);
 
@@ -30,21 +30,26 @@ INLINE Vec load_widened(DType type, const char *from, int64_t count) {
     return __builtin_constant_p(count) && count == LANES ? load(from) : load_part(from, count);
 }
 
-// `multiply_add`, b's `type`, `height` and `span` are constants. A block of one vector may have fewer `lanes`.
+// `multiply_add`, b's `type`, `height` and `span` are constants. The last vector may have fewer `lanes`.
 INLINE void multiply_block(MultiplyAdd *multiply_add, DType type, View c, View a, View b, int64_t k, int add,
                            int height, int span, int64_t lanes) {
     Vec sums[HEIGHT][SPAN];
     UNROLL
     for (int i = 0; i < height; i++) {
-        __builtin_prefetch(c.at + i * c.row, 1);
         UNROLL
-        for (int j = 0; j < span; j++) sums[i][j] = splat(0);
+        for (int j = 0; j < span; j++) {
+            if (j * VECTOR_BYTES % CACHE_LINE == 0) __builtin_prefetch(c.at + i * c.row + j * VECTOR_BYTES, 1);
+            if (j * VECTOR_BYTES % CACHE_LINE == 0 && height == HEIGHT)
+                prefetch(shifted(c, HEIGHT + i, 0).at + j * VECTOR_BYTES, 1);
+            sums[i][j] = splat(0);
+        }
     }
     _Pragma("GCC unroll 2") for (int64_t p = 0; p < k; p++) {
         Vec right[SPAN];
         UNROLL
         for (int j = 0; j < span; j++)
-            right[j] = load_widened(type, b.at + p * b.row + j * LANES * ITEMSIZE[type], HAS_MASKS ? lanes : LANES);
+            right[j] = load_widened(type, b.at + p * b.row + j * LANES * ITEMSIZE[type],
+                                    HAS_MASKS && j == span - 1 ? lanes : LANES);
         UNROLL
         for (int i = 0; i < height; i++) {
             T left; // a pair of bfloat16 may be misaligned
@@ -58,7 +63,7 @@ INLINE void multiply_block(MultiplyAdd *multiply_add, DType type, View c, View a
         UNROLL
         for (int j = 0; j < span; j++) {
             char *out = c.at + i * c.row + j * VECTOR_BYTES;
-            if (lanes == LANES)
+            if (lanes == LANES || j < span - 1)
                 store(out, add ? fused(splat(add), sums[i][j], load(out)) : sums[i][j]);
             else
                 store_part(out, add ? fused(splat(add), sums[i][j], load_part(out, lanes)) : sums[i][j], lanes);
@@ -74,8 +79,12 @@ INLINE void multiply_rows(MultiplyAdd *multiply_add, DType type, View c, View a,
         multiply_block(multiply_add, type, c, a, b, k, add, height, 2, LANES);
         n -= 2 * LANES, c.at += 2 * VECTOR_BYTES, b.at += 2 * LANES * ITEMSIZE[type];
     }
-    for (; n > 0; n -= LANES, c.at += VECTOR_BYTES, b.at += LANES * ITEMSIZE[type])
-        multiply_block(multiply_add, type, c, a, b, k, add, height, 1, min(n, LANES));
+    if (n > LANES)
+        multiply_block(multiply_add, type, c, a, b, k, add, height, 2, n - LANES);
+    else if (n == LANES) // which needs no masks
+        multiply_block(multiply_add, type, c, a, b, k, add, height, 1, LANES);
+    else if (n)
+        multiply_block(multiply_add, type, c, a, b, k, add, height, 1, n);
 }
 
 INLINE void multiply_strip_by(MultiplyAdd *multiply_add, DType type, View c, View a, View b, int64_t panel, int64_t m,
@@ -102,43 +111,70 @@ static void multiply_column_strip(View c, View a, View b, int64_t panel, int64_t
 }
 #endif
 
+// Lanes whose bit `distance` is clear get the sums of such pairs of a's lanes, and the others those of b's.
+#define OWN_LANE(i, distance) ((i) & (distance) % LANES ? (i) + LANES : (i))
+#define OTHER_LANE(i, distance) OWN_LANE(i, distance) ^ (distance) % LANES
+#define PAIR_SUMS(a, b, distance) (SHUFFLE(a, b, OWN_LANE, distance) + SHUFFLE(a, b, OTHER_LANE, distance))
+
+// Folds each of a few vectors into an element of `out`. Four share their shuffles.
+INLINE void store_totals(T *out, const Vec *sums, int count, int add) {
+    if (count == 4 && LANES >= 4) {
+        Vec low = PAIR_SUMS(sums[0], sums[1], 1), high = PAIR_SUMS(sums[2], sums[3], 1), all = PAIR_SUMS(low, high, 2);
+        if (LANES > 8) all += SHUFFLE(all, all, PARTNER, 8);
+        if (LANES > 4) all += SHUFFLE(all, all, PARTNER, 4);
+        typedef T Four __attribute__((vector_size(4 * SIZE), aligned(SIZE)));
+        Four totals = {all[0], all[1], all[2 % LANES], all[3 % LANES]};
+        *(Four *)out = add ? *(Four *)out + (T)add * totals : totals + 0;
+        return;
+    }
+    UNROLL
+    for (int j = 0; j < count; j++) out[j] = add ? out[j] + add * fold(sums[j], plus) : fold(sums[j], plus) + 0;
+}
+
+// Adds the products of some `lanes` from p on.
+INLINE void add_products(MultiplyAdd *multiply_add, DType type, Vec sums[][DOT_COLS], View a, View bt, int64_t p,
+                         int64_t lanes, int rows, int cols) {
+    Vec right[DOT_COLS];
+    UNROLL
+    for (int j = 0; j < cols; j++) right[j] = held(load_widened(type, shifted(bt, j, p).at, lanes));
+    UNROLL
+    for (int i = 0; i < rows; i++) {
+        Vec left = held(load_widened(DTYPE, (const char *)(row_at(a, i) + p), lanes));
+        UNROLL
+        for (int j = 0; j < cols; j++) sums[i][j] = multiply_add(left, right[j], sums[i][j]);
+    }
+}
+
 // `multiply_add`, bt's `type`, `rows` and `cols` are constants.
 INLINE void dot_block(MultiplyAdd *multiply_add, DType type, View c, View a, View bt, int64_t k, int add, int rows,
                       int cols) {
-    Vec sums[2][DOT_ROWS * DOT_COLS] = {0}; // of the even and of the odd vectors
-    int64_t p = 0;
-    for (; p + 2 * LANES <= k; p += 2 * LANES) {
+    Vec sums[DOT_ROWS][DOT_COLS] = {0}, odd[DOT_ROWS][DOT_COLS] = {0}; // a lone column needs a second chain
+    int64_t p = 0, step = max(2 * LANES, CACHE_LINE / ITEMSIZE[type]);
+    for (; p + step <= k; p += step) {
         UNROLL
-        for (int at = 0; at < 2 * rows * cols; at++) {
-            int odd = at / (rows * cols), s = at % (rows * cols);
-            Vec left = load(row_at(a, s % rows) + p + odd * LANES),
-                right = load_widened(type, shifted(bt, s / rows, p + odd * LANES).at, LANES);
-            sums[odd][s] = multiply_add(left, right, sums[odd][s]);
-        }
-    }
-    for (; p < k; p += LANES) {
-        int64_t lanes = min(k - p, LANES);
+        for (int j = 0; j < cols * (cols > 1); j++) prefetch(shifted(bt, cols + j, p).at, step * ITEMSIZE[type]);
         UNROLL
-        for (int s = 0; s < rows * cols; s++) {
-            Vec left = load_part(row_at(a, s % rows) + p, lanes),
-                right = load_widened(type, shifted(bt, s / rows, p).at, lanes);
-            sums[0][s] = multiply_add(left, right, sums[0][s]);
-        }
+        for (int v = 0; v < step / LANES; v++)
+            add_products(multiply_add, type, cols == 1 && v % 2 ? odd : sums, a, bt, p + v * LANES, LANES, rows, cols);
     }
+    for (; p < k; p += LANES) add_products(multiply_add, type, sums, a, bt, p, min(k - p, LANES), rows, cols);
     UNROLL
-    for (int s = 0; s < rows * cols; s++) {
-        T *out = (T *)shifted(c, s % rows, 0).at + s / rows;
-        T sum = fold(sums[0][s] + sums[1][s], plus);
-        *out = add ? *out + add * sum : sum + 0;
+    for (int i = 0; i < rows; i++) {
+        if (cols == 1) sums[i][0] += odd[i][0];
+        store_totals((T *)shifted(c, i, 0).at, sums[i], cols, add);
     }
 }
 
 INLINE void dot_columns(MultiplyAdd *multiply_add, DType type, View c, View a, View bt, int64_t m, int64_t k, int add,
                         int cols) {
-    int64_t i = 0;
-    for (; i + DOT_ROWS <= m; i += DOT_ROWS)
-        dot_block(multiply_add, type, shifted(c, i, 0), shifted(a, i, 0), bt, k, add, DOT_ROWS, cols);
-    if (DOT_ROWS > 1 && i < m) dot_block(multiply_add, type, shifted(c, i, 0), shifted(a, i, 0), bt, k, add, 1, cols);
+    for (int64_t rows; m; m -= rows, c = shifted(c, rows, 0), a = shifted(a, rows, 0)) {
+        if (DOT_ROWS > 2 && m >= DOT_ROWS)
+            dot_block(multiply_add, type, c, a, bt, k, add, rows = DOT_ROWS, cols);
+        else if (DOT_ROWS > 1 && m >= 2)
+            dot_block(multiply_add, type, c, a, bt, k, add, rows = 2, cols);
+        else
+            dot_block(multiply_add, type, c, a, bt, k, add, rows = 1, cols);
+    }
 }
 
 INLINE void multiply_dots_of(MultiplyAdd *multiply_add, DType type, View c, View a, View bt, int64_t m, int64_t n,

@@ -92,6 +92,16 @@ INLINE Vec load(const void *from) {
     return x;
 }
 
+// Keeps a vector that has several uses in a register, where the compiler might load it again for each.
+INLINE Vec held(Vec x) {
+#if X86 == 512
+    __asm__("" : "+v"(x));
+#elif X86
+    __asm__("" : "+x"(x));
+#endif
+    return x;
+}
+
 INLINE void store(void *to, Vec x) { memcpy(to, &x, sizeof x); }
 
 INLINE Vec blend(Bits mask, Vec a, Vec b) { return (Vec)((mask & (Bits)a) | (~mask & (Bits)b)); }
@@ -118,7 +128,14 @@ INLINE void store_part(void *to, Vec x, int64_t count) {
 #if X86 == 512
     _mm512_mask_storeu_epi8(to, UINT64_MAX >> (64 - count * sizeof(Lane)), (__m512i)x);
 #elif X86 == 256 && LANE_BITS >= 32
-    _mm256_maskstore_epi32(to, (__m256i)first_lanes(count), (__m256i)x);
+    // A masked store can take as long as twenty plain ones, and a later load must wait for it.
+    uint64_t bytes = count * sizeof(Lane);
+    char *at = to;
+    __m128i rest = _mm256_castsi256_si128((__m256i)x);
+    if (bytes & 32) store(at, x);
+    if (bytes & 16) _mm_storeu_si128(to, rest), rest = _mm256_extracti128_si256((__m256i)x, 1), at += 16;
+    if (bytes & 8) _mm_storeu_si64(at, rest), rest = _mm_unpackhi_epi64(rest, rest), at += 8;
+    if (bytes & 4) memcpy(at, &rest, 4);
 #else
     memcpy(to, &x, count * sizeof(Lane));
 #endif
@@ -131,6 +148,20 @@ INLINE void store_some(void *to, Vec x, int64_t count) { count == LANES ? store(
 
 INLINE Vec load_padded(const void *from, int64_t count, Vec padding) {
     return blend(first_lanes(count), load_part(from, count), padding);
+}
+
+// Each 16 bytes come from an address of their own.
+INLINE Vec load_groups(const void *const from[VECTOR_BYTES / 16]) {
+#if X86 == 512
+    __m256i low = _mm256_loadu2_m128i(from[1], from[0]), high = _mm256_loadu2_m128i(from[3], from[2]);
+    return (Vec)_mm512_inserti64x4(_mm512_castsi256_si512(low), high, 1);
+#elif X86 == 256
+    return (Vec)_mm256_loadu2_m128i(from[1], from[0]);
+#else
+    Vec x;
+    for (int i = 0; i < VECTOR_BYTES / 16; i++) memcpy((char *)&x + 16 * i, from[i], 16);
+    return x;
+#endif
 }
 
 // A store to an aligned address that bypasses the cache.

@@ -1,7 +1,7 @@
 // Copies between boxes of any two layouts, as a series of matrices.
 #include "plan.h"
 
-enum { FEW_ROWS = 4 };
+enum { FEW_ROWS = 8 };
 
 typedef struct {
     int64_t size, to, from;

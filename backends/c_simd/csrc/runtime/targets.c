@@ -1,4 +1,6 @@
-// The instruction sets that were built, and which of them this processor has.
+// The instruction sets that were built, which of them this processor has, and the size of its cache.
+#include <unistd.h>
+
 #include "plan.h"
 
 #define DECLARE(constant, name, bytes, target) extern const Loops loops_##target##_##constant;
@@ -33,6 +35,18 @@ const Target TARGETS[] = {
     TARGET(baseline, always),
     {0},
 };
+
+static int64_t second_cache = 512 << 10;
+
+// Asked once, because the answer may come from an instruction that traps in a virtual machine.
+__attribute__((constructor)) static void measure_cache(void) {
+#ifdef _SC_LEVEL2_CACHE_SIZE
+    int64_t bytes = sysconf(_SC_LEVEL2_CACHE_SIZE);
+    if (bytes > 0) second_cache = bytes;
+#endif
+}
+
+int64_t second_cache_bytes(void) { return second_cache; }
 
 const Kernel *kernel_named(const Kernel *kernel, const char *name) {
     for (; kernel->name; kernel++)
