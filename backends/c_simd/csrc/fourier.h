@@ -12,7 +12,7 @@ typedef struct {
     uint8_t radices[2][MOST_RADICES]; // of the rows, and of the columns
 } Folding;
 
-// For one dense signal, with room for its matrix. The scratch holds two elements for each column, and a second matrix.
+// For one dense signal, with room for its matrix. The scratch holds 2 * cols + 1 elements, and a second matrix.
 typedef struct {
     int64_t (*table_bytes)(const Folding *folding);
     void (*fill_tables)(const Folding *folding, void *tables, void *scratch);
@@ -24,8 +24,8 @@ typedef struct {
 struct Fourier {
     int lanes;
     void (*roots)(void *roots, int64_t order);
-    // The length is the product of the radices, which are 2, 4 or odd.
-    void (*transform)(void *out, const void *x, int64_t n, const uint8_t *radices, const void *roots, int64_t order,
+    // The length is the product of the radices, which are 2, 4, 8 or odd. x has room for one more element.
+    void (*transform)(void *out, void *x, int64_t n, const uint8_t *radices, const void *roots, int64_t order,
                       bool inverse);
     // From the transform of 2n reals that were taken as n complex numbers, to the n + 1 elements of their own; or back.
     void (*untangle)(void *x, int64_t n, const void *roots, bool inverse);

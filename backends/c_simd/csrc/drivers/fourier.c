@@ -86,11 +86,13 @@ static void run_folded(Launch *launch) {
     run_tasks(launch, transform_signals, launch->plan->tiles);
 }
 
-// Returns their sum, which measures the work for each element, or -1. A lone 2 comes first, where its loop is longest.
+// Returns a measure of the work for each element, or -1. The small powers of two come first, where loops are longest.
 static int choose_radices(uint8_t *radices, int64_t n) {
-    int sum = 0;
-    if (__builtin_ctzll(n) % 2) sum += *radices++ = 2, n /= 2;
-    for (; n % 4 == 0; n /= 4) sum += *radices++ = 4;
+    int twos = __builtin_ctzll(n), sum = 2 * twos;
+    n >>= twos;
+    if (twos == 1) *radices++ = 2, twos = 0;
+    for (; twos % 3; twos -= 2) *radices++ = 4;
+    for (; twos; twos -= 3) *radices++ = 8;
     for (int radix = 3; radix <= LARGEST_RADIX; radix += 2)
         for (; n % radix == 0; n /= radix) sum += *radices++ = radix;
     return n == 1 ? sum : -1;
@@ -112,7 +114,7 @@ static void plan_folded(Plan *plan, int64_t n, bool smooth) {
     int work = choose_radices(folding->radices[0], rows) + choose_radices(folding->radices[1], folding->cols);
     set_tiles(plan, 1, 1);
     plan->shared_bytes = plan->kernel->fourier->signal.table_bytes(folding);
-    plan->scratch_bytes = 2 * matrix_bytes(plan) + round_up(4 * folding->cols * vector_bytes(plan), CACHE_LINE);
+    plan->scratch_bytes = 2 * matrix_bytes(plan) + round_up((4 * folding->cols + 2) * vector_bytes(plan), CACHE_LINE);
     plan->cycles = (double)plan->tiles * length * (work + 32) * (smooth ? 1 : 2) / plan->kernel->fourier->lanes;
     plan->run = run_folded;
 }

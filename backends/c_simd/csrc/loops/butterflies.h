@@ -51,24 +51,48 @@ INLINE void cross(Phasors a, Phasors b, Phasors *behind, Phasors *ahead) {
     *ahead = (Phasors){a.re - b.im, a.im + b.re};
 }
 
+// Of four elements that are `gap` apart.
+INLINE void butterfly_of_four(Phasors *y, const Phasors *x, int gap) {
+    Phasors even = phasor_sum(x[0], x[2 * gap]), odd = phasor_sum(x[gap], x[3 * gap]);
+    y[0] = phasor_sum(even, odd), y[2] = phasor_difference(even, odd);
+    cross(phasor_difference(x[0], x[2 * gap]), phasor_difference(x[gap], x[3 * gap]), &y[1], &y[3]);
+}
+
+// a + b / sqrt(2), and a - b / sqrt(2).
+INLINE void cross_diagonally(Phasors a, Phasors b, Phasors *sum, Phasors *difference) {
+    Vec scale = splat(M_SQRT1_2);
+    *sum = (Phasors){fused(b.re, scale, a.re), fused(b.im, scale, a.im)};
+    *difference = (Phasors){fused(b.re, -scale, a.re), fused(b.im, -scale, a.im)};
+}
+
+INLINE void butterfly_of_eight(Phasors *y, const Phasors *x) {
+    Phasors even[4], odd[4];
+    butterfly_of_four(even, x, 2);
+    butterfly_of_four(odd, x + 1, 2);
+    y[0] = phasor_sum(even[0], odd[0]), y[4] = phasor_difference(even[0], odd[0]);
+    cross_diagonally(even[1], (Phasors){odd[1].re + odd[1].im, odd[1].im - odd[1].re}, &y[1], &y[5]);
+    cross(even[2], odd[2], &y[2], &y[6]);
+    cross_diagonally(even[3], (Phasors){odd[3].re - odd[3].im, odd[3].re + odd[3].im}, &y[7], &y[3]);
+}
+
 // The transform of `radix` elements, whose roots are `step` apart.
 INLINE void butterfly(Phasors *y, Phasors *x, int radix, const Root *roots, int64_t step) {
     if (radix == 2) {
         y[0] = phasor_sum(x[0], x[1]), y[1] = phasor_difference(x[0], x[1]);
     } else if (radix == 4) {
-        Phasors even = phasor_sum(x[0], x[2]), odd = phasor_sum(x[1], x[3]);
-        y[0] = phasor_sum(even, odd), y[2] = phasor_difference(even, odd);
-        cross(phasor_difference(x[0], x[2]), phasor_difference(x[1], x[3]), &y[1], &y[3]);
+        butterfly_of_four(y, x, 1);
+    } else if (radix == 8) {
+        butterfly_of_eight(y, x);
     } else {
         y[0] = x[0];
-        _Pragma("GCC unroll 2") for (int t = 1; t <= radix / 2; t++) {
+        _Pragma("GCC unroll 3") for (int t = 1; t <= radix / 2; t++) {
             Phasors sum = phasor_sum(x[t], x[radix - t]);
             x[radix - t] = phasor_difference(x[t], x[radix - t]), x[t] = sum;
             y[0] = phasor_sum(y[0], sum);
         }
-        _Pragma("GCC unroll 2") for (int j = 1; j <= radix / 2; j++) {
+        _Pragma("GCC unroll 3") for (int j = 1; j <= radix / 2; j++) {
             Phasors cosines = x[0], sines = {0};
-            _Pragma("GCC unroll 2") for (int t = 1, power = j; t <= radix / 2;
+            _Pragma("GCC unroll 3") for (int t = 1, power = j; t <= radix / 2;
                                          t++, power += power + j < radix ? j : j - radix) {
                 Vec c = splat(roots[power * step].re), s = splat(roots[power * step].im);
                 cosines = (Phasors){fused(x[t].re, c, cosines.re), fused(x[t].im, c, cosines.im)};
@@ -79,61 +103,80 @@ INLINE void butterfly(Phasors *y, Phasors *x, int radix, const Root *roots, int6
     }
 }
 
-// With the two parts exchanged on the way in and out, a transform is its own inverse.
-typedef struct {
-    const Root *roots;
-    int64_t re, im; // where the parts lie in an element
-} Direction;
-
 // Joins `radix` transforms of length m, which start `apart` elements apart in `parts`. x and y hold `radix` elements.
-INLINE void join(Direction way, Vec *out, const Vec *parts, int64_t apart, int64_t m, int64_t step, int radix,
-                 Phasors *x, Phasors *y) {
+INLINE void join(const Root *roots, Phasors *out, const Phasors *parts, int64_t apart, int64_t m, int64_t step,
+                 int radix, Phasors *x, Phasors *y) {
     for (int64_t k = 0; k < m; k++) {
-        _Pragma("GCC unroll 5") for (int r = 0; r < radix; r++) {
-            x[r] = (Phasors){parts[2 * (r * apart + k) + way.re], parts[2 * (r * apart + k) + way.im]};
-            if (r && k) x[r] = rotated(x[r], way.roots[r * k * step]);
+        _Pragma("GCC unroll 8") for (int r = 0; r < radix; r++) {
+            x[r] = (Phasors){parts[r * apart + k].re, parts[r * apart + k].im};
+            if (r && k) x[r] = rotated(x[r], roots[r * k * step]);
         }
-        butterfly(y, x, radix, way.roots, m * step);
-        _Pragma("GCC unroll 5") for (int r = 0; r < radix; r++) out[2 * (r * m + k) + way.re] = y[r].re,
-                                                                                      out[2 * (r * m + k) + way.im] =
-                                                                                          y[r].im;
+        butterfly(y, x, radix, roots, m * step);
+        _Pragma("GCC unroll 8") for (int r = 0; r < radix; r++) {
+            out[r * m + k].re = y[r].re;
+            out[r * m + k].im = y[r].im;
+        }
     }
 }
 
-static __attribute__((noinline)) void join_many(Direction way, Vec *out, const Vec *parts, int64_t apart, int64_t m,
-                                                int64_t step, int radix) {
+static __attribute__((noinline)) void join_many(const Root *roots, Phasors *out, const Phasors *parts, int64_t apart,
+                                                int64_t m, int64_t step, int radix) {
     Phasors x[LARGEST_RADIX], y[LARGEST_RADIX];
-    join(way, out, parts, apart, m, step, radix, x, y);
+    join(roots, out, parts, apart, m, step, radix, x, y);
 }
 
-// Of the n elements of x that are `stride` apart. The roots of order n are `step` apart.
-static void decimate(const Direction *way, Vec *out, const Vec *x, int64_t stride, int64_t n, const uint8_t *radices,
-                     int64_t step) {
-    int radix = *radices;
-    int64_t m = radix == 4 ? n >> 2 : n / radix;
-    if (m > 1) {
-        for (int r = 0; r < radix; r++)
-            decimate(way, out + 2 * r * m, x + 2 * r * stride, stride * radix, m, radices + 1, step * radix);
-        x = out, stride = m;
-    }
-#define JOIN(radix) \
-    case radix: join(*way, out, x, stride, m, step, radix, (Phasors[radix]){0}, (Phasors[radix]){0}); break;
+// Does `count` joins, whose parts start `stride` elements apart. The common radices are constants there.
+INLINE void join_each(const Root *roots, Phasors *out, const Phasors *parts, int64_t stride, int64_t count, int64_t m,
+                      int64_t step, int radix) {
+    Phasors x[8], y[8];
+#define JOIN(radix)                                                                                     \
+    case radix:                                                                                         \
+        for (int64_t i = 0; i < count; i++)                                                             \
+            join(roots, out + i * radix * m, parts + i * stride, count * stride, m, step, radix, x, y); \
+        return;
     switch (radix) {
         JOIN(2)
         JOIN(3)
         JOIN(4)
         JOIN(5)
-    default: join_many(*way, out, x, stride, m, step, radix);
+        JOIN(7)
+        JOIN(8)
     }
 #undef JOIN
+    for (int64_t i = 0; i < count; i++)
+        join_many(roots, out + i * radix * m, parts + i * stride, count * stride, m, step, radix);
 }
 
-static void transform(void *out, const void *x, int64_t n, const uint8_t *radices, const void *roots, int64_t order,
+// The shortest transforms, which read the signal and need no rotations.
+static void transform_leaves(const Root *roots, Phasors *out, const Phasors *x, int64_t stride, int64_t count,
+                             int64_t step, int radix) {
+    join_each(roots, out, x, stride, count, 1, step, radix);
+}
+
+// Of the n elements of x that are `stride` apart, where n has two radices or more. Its roots are `step` apart.
+static void decimate(const Root *roots, Phasors *out, const Phasors *x, int64_t stride, int64_t n,
+                     const uint8_t *radices, int64_t step) {
+    int radix = *radices;
+    int64_t m = (uint32_t)n / radix;
+    if (m == radices[1])
+        transform_leaves(roots, out, x, stride, radix, step * radix, m);
+    else
+        for (int r = 0; r < radix; r++)
+            decimate(roots, out + r * m, x + r * stride, stride * radix, m, radices + 1, step * radix);
+    join_each(roots, out, out, m, 1, m, step, radix);
+}
+
+// The inverse is the transform of the signal read backwards, from a copy of its first element.
+static void transform(void *out, void *elements, int64_t n, const uint8_t *radices, const void *roots, int64_t order,
                       bool inverse) {
+    Phasors *x = elements;
+    if (inverse) x[n] = x[0], x += n;
     if (n == 1)
         memcpy(out, x, sizeof(Phasors));
+    else if (n == *radices)
+        transform_leaves(roots, out, x, inverse ? -1 : 1, 1, order / n, n);
     else
-        decimate(&(Direction){roots, inverse, !inverse}, out, x, 1, n, radices, order / n);
+        decimate(roots, out, x, inverse ? -1 : 1, n, radices, order / n);
 }
 
 // The transforms of the even and of the odd reals are the two symmetric parts of that of the complex numbers.
@@ -174,10 +217,17 @@ INLINE void store_phasors(void *to, Phasors x, int64_t count) {
     if (2 * count > LANES) store_some((char *)to + VECTOR_BYTES, SHUFFLE(x.re, x.im, INTERLEAVE, 1), 2 * count - LANES);
 }
 
+// The rows are too far apart for the hardware to foresee, so what follows in each is requested for the next call.
 static void unzip_rows(void *elements, View rows, int64_t n, int64_t count) {
-    for (Phasors *x = elements; n; n--, x++, rows.at += rows.row) *x = load_phasors(rows.at, count);
+    for (Phasors *x = elements; n; n--, x++, rows.at += rows.row) {
+        prefetch(rows.at + sizeof *x, sizeof *x);
+        *x = load_phasors(rows.at, count);
+    }
 }
 
 static void zip_rows(View rows, const void *elements, int64_t n, int64_t count) {
-    for (const Phasors *x = elements; n; n--, x++, rows.at += rows.row) store_phasors(rows.at, *x, count);
+    for (const Phasors *x = elements; n; n--, x++, rows.at += rows.row) {
+        prefetch(rows.at + sizeof *x, sizeof *x);
+        store_phasors(rows.at, *x, count);
+    }
 }

@@ -53,7 +53,7 @@ static int64_t table_bytes(const Folding *folding) { return find_tables(folding,
 
 static void transform_matrix(const Folding *folding, const Tables *tables, Root *x, void *scratch, bool inverse) {
     int64_t rows = folding->rows, cols = folding->cols;
-    Phasors *in = scratch, *out = in + cols;
+    Phasors *in = scratch, *out = in + cols + 1;
     Root *middle = (Root *)(out + cols);
     const Root *twist = tables->twists;
     T sign = inverse ? -1 : 1;
