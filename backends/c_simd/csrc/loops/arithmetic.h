@@ -1,5 +1,5 @@
 // Operations that are too long for a line of elementwise.def.
-#include "loops/vector.h"
+#include "loops/casts.h"
 
 #if FOR_bfloat16
 // A float32 lane holds two elements, so the even and the odd ones are widened without a shuffle.
@@ -28,11 +28,13 @@ INLINE T quotient(T a, T b) { return is_minus_one(b) ? -a : a / b; }
 INLINE T rounded_up(T a, T b, T q) { return (a != (T)(q * b)) & ((a < 0) != (b < 0)); }
 
 // No instruction divides vectors of integers. But below 2^53, a quotient is never rounded up to a whole number.
-INLINE T float_quotient(T a, T b) { return (double)a / (double)b; }
+INLINE T float_quotient(T a, T b) {
+    return ITEM_BITS < 64 ? (T)((double)a / (double)b) : to_small(from_small(a) / from_small(b));
+}
 
 // Whether that serves all of these pairs: none has a zero divisor, a rounded operand or a quotient that overflows.
 static bool divisible_as_floats(const T *as, const T *bs, int64_t n) {
-    const T limit = (INT64_C(1) << (ITEM_BITS < 64 ? ITEM_BITS - 1 : 52)) - 1;
+    const T limit = ITEM_BITS < 64 ? INT64_MAX >> (64 - ITEM_BITS) : SMALL_LIMIT - 1;
     Word unfit = 0;
     _Pragma("omp simd reduction(| : unfit)") for (int64_t i = 0; i < n; i++) unfit |=
         (bs[i] == 0) | (as[i] > limit) | (as[i] < -limit) | (bs[i] > limit) | (bs[i] < -limit);

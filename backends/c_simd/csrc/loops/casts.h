@@ -18,6 +18,24 @@ INLINE uint16_t to_bfloat16(float x) {
     return (x != x ? bits | 0x400000 : rounded) >> 16;
 }
 
+// Between float64 and integers whose magnitude is below SMALL_LIMIT. AVX2 cannot convert vectors of int64, but such a
+// number lies in the low bits of its sum with 1.5 * 2^52.
+static const int64_t SMALL_LIMIT = INT64_C(1) << 51;
+#if X86 == 256
+typedef union {
+    double value;
+    int64_t bits;
+} Double;
+
+static const Double SHIFTER = {0x1.8p52};
+
+INLINE double from_small(int64_t x) { return (Double){.bits = x + SHIFTER.bits}.value - SHIFTER.value; }
+INLINE int64_t to_small(double x) { return (Double){trunc(x) + SHIFTER.value}.bits - SHIFTER.bits; }
+#else
+INLINE double from_small(int64_t x) { return x; }
+INLINE int64_t to_small(double x) { return x; }
+#endif
+
 // A denormal float16 is the excess of a float32 over a power of two.
 INLINE float from_float16(uint16_t x) {
     uint32_t magnitude = x & 0x7fff, rebiased = (magnitude << 13) + ((magnitude >= 0x7c00 ? 255 - 31 : 127 - 15) << 23);
@@ -68,7 +86,7 @@ INLINE uint16_t to_float16(float x) {
 
 #if IS_BOOL || IS_NUMBER
 #define REAL_CASTS(X)               \
-    X(BOOL, uint8_t, x != 0)        \
+    X(BOOL, uint8_t, x < 1 ? x : 1) \
     X(UINT8, uint8_t, FROM_INTEGER) \
     X(INT8, int8_t, FROM_INTEGER)   \
     X(INT16, int16_t, FROM_INTEGER) \
@@ -126,6 +144,29 @@ MAP_LOOP(cast_in_hardware) {
     return i == n || cast_FLOAT16((T *)to + i, (const uint16_t *)as + i, NULL, NULL, n - i);
 }
 #define cast_FLOAT16 cast_in_hardware
+#endif
+
+// SMALL_CAST(source dtype, its C type, the bits that are set if its element x is not small, the T for one that is)
+#define SMALL_CAST(source, Source, excess, expression)                             \
+    MAP_LOOP(cast_small_##source) {                                                \
+        if (to == as) return cast_##source(to, as, NULL, NULL, n);                 \
+        int64_t unfit = 0;                                                         \
+        _Pragma("omp simd reduction(| : unfit)") for (int64_t i = 0; i < n; i++) { \
+            Source x = ((const Source *)as)[i];                                    \
+            unfit |= excess;                                                       \
+            ((T *)to)[i] = expression;                                             \
+        }                                                                          \
+        return !unfit || cast_##source(to, as, NULL, NULL, n);                     \
+    }
+
+#if X86 == 256 && IS_FLOAT
+SMALL_CAST(INT64, int64_t, (x + SMALL_LIMIT) & -2 * SMALL_LIMIT, from_small(x))
+#define cast_INT64 cast_small_INT64
+#elif X86 == 256 && FOR_int64
+SMALL_CAST(FLOAT32, float, fabs(x) < SMALL_LIMIT ? 0 : -1, to_small(x))
+SMALL_CAST(FLOAT64, double, fabs(x) < SMALL_LIMIT ? 0 : -1, to_small(x))
+#define cast_FLOAT32 cast_small_FLOAT32
+#define cast_FLOAT64 cast_small_FLOAT64
 #endif
 
 #define CAST_ENTRY(source, ...) [source] = source == DTYPE ? NULL : cast_##source,

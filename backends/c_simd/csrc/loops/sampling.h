@@ -1,5 +1,5 @@
 // Random words, and the samples that are made of them.
-#include "loops/vector.h"
+#include "loops/casts.h"
 
 #if FOR_int32
 // The constants are those of Matsumoto and Nishimura's MT19937.
@@ -87,8 +87,9 @@ INLINE T integer(uint64_t x, const T *low, const T *last, int64_t i) {
 // A word is so short that its quotient in float64 is never rounded up to a whole number.
 INLINE T short_integer(uint32_t x, const T *low, const T *last, int64_t i) {
     uint64_t most = last[i] - low[i];
-    int64_t count = (most < UINT32_MAX ? most : UINT32_MAX) + 1;
-    return low[i] + x - (int64_t)((double)(int64_t)x / (double)count) * count;
+    uint32_t last_word = most >> 32 ? UINT32_MAX : most;
+    uint32_t quotient = to_small(from_small(x) / (from_small(last_word) + 1));
+    return low[i] + (uint32_t)(x - quotient * (last_word + 1));
 }
 
 SAMPLER_LOOP(uniform_integer_1, one_word, T, short_integer)
