@@ -83,6 +83,7 @@ FITS = {
     "COS": Fit("cos(x) = 1 + x^2 P(x^2)", (0, 0.79**2), lambda z: mp.cos(mp.sqrt(z)), lambda _: 1, lambda z: z),
     "ATAN": odd("atan(x) = x + x^3 P(x^2)", mp.atan, 1)._replace(dtypes=(np.float64,)),
     "SMALL_ATAN": odd("atan(x) = x + x^3 P(x^2)", mp.atan, 0.401)._replace(dtypes=(np.float32,), epsilon=2**-25),
+    "ASIN": odd("asin(x) = x + x^3 P(x^2)", mp.asin, 0.5)._replace(dtypes=(np.float32,), epsilon=2**-24),
     "TAN": odd("tan(x) = x + x^3 P(x^2)", mp.tan, 0.8)._replace(dtypes=(np.float32,)),
     "ERF": odd("erf(x) = x + x P(x^2)", mp.erf, 1)._replace(factor=lambda _: 1),
     "LOG_ERFC": Fit(
@@ -106,7 +107,12 @@ FITS = {
         lambda z: 2 * mp.atanh(mp.sqrt(z)) / mp.sqrt(z) / mp.log(2),
         (0, 0.1716**2),
     )._replace(dtypes=(np.float64,), epsilon=2**-33),
-    "SINGLE_EXP2": direct("2^x = P(x), for a power in float32", lambda x: 2**x, (-0.5, 0.5))._replace(
+    "SINGLE_ERFC": direct(
+        "erfc(x) = P((x - 3) / (x + 3)) exp(-x^2) / (x + 3), in float32",
+        lambda t: scaled_erfc(t) * 6 / (7 + 5 * t),
+        (-1, 8 / 14),
+    )._replace(dtypes=(np.float64,), epsilon=2**-24),
+    "SINGLE_EXP2": direct("2^x = P(x), in float32", lambda x: 2**x, (-0.5, 0.5))._replace(
         dtypes=(np.float64,), epsilon=2**-26
     ),
 }

@@ -206,7 +206,7 @@ def test_qr(run, dtype, shape):
 @floats
 @pytest.mark.parametrize(
     ("batch", "n"),
-    [(37, n) for n in (1, 2, 6, 15, 64, 67, 98, 122, 400, 2048, 2187)]
+    [(37, n) for n in (1, 2, 6, 8, 15, 32, 56, 64, 67, 98, 122, 400, 2048, 2187)]
     + [(1, n) for n in (128, 183, 2018, 44100, 10007)],
 )
 def test_fourier_transforms(run, dtype, batch, n):
@@ -282,3 +282,13 @@ def test_a_matrix_that_is_not_finite_has_no_spectrum(run, value):
     for result in run("eigh", [values, a], a, upper=False) + run("svd", [a, values, a], a, k=20, p=20, q=20):
         assert np.isnan(result[0]).all()
         assert np.isfinite(result[1]).all()
+
+
+@floats
+def test_threads_share_the_vectors_of_one_matrix(run, dtype):
+    a = numbers(1, 210, 200, dtype=dtype)
+    u, s, vh = run("svd", [blank(a, 1, 210, 210), blank(a, 1, 200), blank(a, 1, 200, 200)], a, k=200, p=210, q=200)
+    assert_spectrum(u, s, vh, a, np.linalg.svdvals(a.astype(float)))
+    a = a[:, :200] + a[:, :200].mT
+    values, vectors = run("eigh", [s, vh], a, upper=False)
+    assert_spectrum(vectors, values, vectors.mT, a, np.linalg.eigvalsh(a.astype(float)))

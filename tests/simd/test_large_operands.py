@@ -4,6 +4,8 @@ import ml_dtypes
 import numpy as np
 import pytest
 
+from rushlight.plugin import int64
+
 pytestmark = pytest.mark.usefixtures("instruction_set")
 
 REALS = [np.uint8, np.int16, np.int64, np.float16, ml_dtypes.bfloat16, np.float32, np.float64]
@@ -207,6 +209,25 @@ def test_masks(agree, density):
         x = numbers(mask.size, dtype=dtype)
         agree("compress", np.empty(mask.sum(), dtype), x, mask, k=int(mask.sum()))
         agree("decompress", np.empty_like(x), x[mask], mask)
+
+
+@pytest.mark.parametrize("shape", [(1, 70001), (70001, 2), (3, 20000), (300, 301)])
+@pytest.mark.parametrize("order", "CF")
+def test_masks_are_counted_past_the_range_of_a_byte(agree, shape, order):
+    for mask in (np.ones(shape, bool, order), np.asarray(numbers(*shape) > 0, order=order)):
+        agree("sum", np.empty(shape[0], np.int64), mask, dtype=int64)
+
+
+@pytest.mark.parametrize("bits", [24, 50, 51, 52, 53, 62])
+def test_integers_convert_and_divide_exactly_where_floats_end(agree, bits):
+    x = np.add.outer([-(2**bits), 2**bits], np.arange(-20, 21)).ravel()
+    for some in (x, x[abs(x) < 2**bits]):
+        for dtype in (np.float32, np.float64):
+            agree("copy", np.empty(len(some), dtype), some)
+            agree("copy", np.empty_like(some), some.astype(dtype) * dtype(1 - 2**-52))
+        for name in ("floor_divide", "remainder", "idiv"):
+            for divisors in (some[::-1].copy(), np.int64(-7), np.int64(1)):
+                agree(name, np.empty_like(some), some, divisors)
 
 
 def test_any_nonzero_byte_is_true(launch):

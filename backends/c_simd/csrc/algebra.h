@@ -39,6 +39,9 @@ struct Algebra {
     // vector, which starts with 1. Returns tau.
     double (*householder)(void *x, int64_t n);
     void (*reflect)(View rows, int64_t count, const void *vector, int64_t n, double tau);
+    // Subtracts v w^T + w v^T from the rows between `first` and `last`, and then multiplies them by u into y. The rows
+    // and the vectors v, w, u and y are read from `first` to n, in whole cache lines.
+    void (*reflect_symmetric)(View rows, void *const vectors[4], int64_t first, int64_t last, int64_t n);
     // Rotation i mixes rows i and i + 1, whose n elements are padded to whole cache lines.
     void (*rotate)(View rows, int64_t n, const Rotation *rotations, int64_t count);
     double (*peak)(View rows, int64_t count, int64_t n); // the largest magnitude, or NaN if there is one

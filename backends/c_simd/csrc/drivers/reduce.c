@@ -132,7 +132,16 @@ static void run_segments(Launch *launch) {
     }
 }
 
+// A mask that is summed in int64 is counted as it lies.
+static void consider_counting(Plan *plan) {
+    Operand *x = &plan->operands[1];
+    if (x->dtype != BOOL || plan->operands[0].dtype != INT64 || strcmp(plan->kernel->name, "sum")) return;
+    plan->kernel = kernel_named(plan->loops[BOOL]->kernels, "count");
+    x->cast = make_cast(plan->loops, BOOL, BOOL, BOOL);
+}
+
 void plan_reduction(Plan *plan) {
+    consider_counting(plan);
     sort_dims(plan, 1);
     merge_dims(plan);
     const Operand *x = &plan->operands[1];

@@ -1,19 +1,20 @@
 // Eigenvalues of symmetric matrices, and singular values, with their vectors: reflections reduce a matrix to a band,
-// and rotations make that diagonal. A matrix has one thread, so a large one is declined.
+// and rotations make that diagonal. The reflections have one thread, so a large matrix is declined.
 #include <float.h>
 #include <math.h>
 
 #include "drivers/reflections.h"
 #include "drivers/tridiagonal.h"
 
-enum { LARGEST_BYTES = 1 << 20 };
+enum { LARGEST_BYTES = 2 << 20, SLICE_BYTES = 2 * CACHE_LINE, FEWEST_SLICES = 2 };
 
 // A wide matrix is treated as its transpose. A tall one is first reduced to a triangle by the `outer` reflections.
 typedef struct {
     Team team;
     Reflections outer, left, right;
     Band band;
-    View matrix, spare; // the transposed input, and three rows
+    double *values;     // of the band, once it is diagonal
+    View matrix, spare; // the transposed input, and four rows
     int64_t m, n, size, bytes;
     bool vectors, wide, tall;
 } Spectrum;
@@ -31,11 +32,12 @@ static void lay_out(Spectrum *work, Launch *launch, char *room) {
     work->left = reserve_reflections(&arena, &work->team, work->tall ? n : m, n, work->tall ? min(p, n) : p);
     if (!symmetric) work->right = reserve_reflections(&arena, &work->team, n, n, vectors * n);
     work->matrix = symmetric ? work->left.q : work->tall ? work->outer.a : work->left.a;
-    work->spare = reserve_rows(&arena, 3, work->left.m, size);
+    work->spare = reserve_rows(&arena, 4, work->left.m, size);
     Basis bases[] = {{work->left.q, vectors * work->left.m, reserve(&arena, n * sizeof(Rotation))},
                      {work->right.q, vectors * work->right.m, reserve(&arena, n * sizeof(Rotation))}};
     double *diagonal = reserve(&arena, n * sizeof(double)), *beside = reserve(&arena, n * sizeof(double));
     work->band = (Band){diagonal, beside, n, symmetric, wide, bases[wide], bases[!wide]};
+    work->values = reserve(&arena, n * sizeof(double));
     work->team.scratch = reserve(&arena, 0);
     work->bytes = arena.bytes;
 }
@@ -54,13 +56,13 @@ static void multiply(const Spectrum *work, View c, View a, View b, int64_t m, in
               add);
 }
 
-// Makes reflection j of a set from a row, and returns what it leaves of that. The spare rows start with its vector.
-static double make_reflection(const Spectrum *work, const Reflections *set, int64_t j, View row) {
+// Makes reflection j of a set from a row, and its `vector`. Returns what it leaves of the row.
+static double make_reflection(const Spectrum *work, const Reflections *set, int64_t j, View row, char *vector) {
     View kept = shifted(set->a, j, j);
     move(work, kept, row, 1, work->n - j);
     set->taus[j] = algebra_of(&work->team)->householder(kept.at, work->n - j);
-    memcpy(work->spare.at, kept.at, (work->n - j) * work->size);
-    write_real(work->spare.at, work->size, 1);
+    memcpy(vector, kept.at, (work->n - j) * work->size);
+    write_real(vector, work->size, 1);
     return read_real(kept.at, work->size);
 }
 
@@ -70,28 +72,35 @@ static void skip_first(const Spectrum *work, const Reflections *set) {
     set->taus[0] = 0;
 }
 
-// Reflecting both sides subtracts v w^T + w v^T, where w = y - (tau / 2) (y . v) v and y = tau a v.
+// Reflecting both sides subtracts v w^T + w v^T, where w = y - (tau / 2) (y . v) v and y = tau a v. That waits for the
+// pass that finds the next y. Whole vectors are read, so the rows are padded with zeros, and the next v starts with
+// some.
 static void tridiagonalise(const Spectrum *work) {
     const Algebra *algebra = algebra_of(&work->team);
-    View v = work->spare, w = shifted(v, 1, 0);
+    int64_t n = work->n, size = work->size;
+    View a = work->matrix, spare = work->spare;
     double overlap; // room for either type
-    View scalar = dense(&overlap, 1, work->size);
+    View scalar = dense(&overlap, 1, size);
     skip_first(work, &work->left);
-    for (int64_t j = 0, rest = work->n - 1; rest; j++, rest--) {
-        View trailing = shifted(work->matrix, j + 1, j + 1);
-        work->band.beside[j] = make_reflection(work, &work->left, j + 1, shifted(work->matrix, j, j + 1));
+    memset(spare.at, 0, 4 * spare.row);
+    for (int64_t j = 0; j < n; j++) memset(shifted(a, j, n).at, 0, a.row - n * size);
+    for (int64_t j = 0, rest = n - 1;; j++, rest--) {
+        void *vectors[4];
+        for (int i = 0; i < 4; i++) vectors[i] = shifted(spare, (i + 2 * j) % 4, 0).at;
+        algebra->reflect_symmetric(a, vectors, j, j + 1, n);
+        work->band.diagonal[j] = read_real(shifted(a, j, j).at, size);
+        if (!rest) return;
+        View v = shifted(dense(vectors[2], n, size), 0, j + 1), w = shifted(dense(vectors[3], n, size), 0, j + 1);
+        memset(vectors[2], 0, (j + 1) * size);
+        work->band.beside[j] = make_reflection(work, &work->left, j + 1, shifted(a, j, j + 1), v.at);
+        algebra->reflect_symmetric(a, vectors, j + 1, n, n);
         double tau = work->left.taus[j + 1];
-        if (tau == 0) continue;
-        multiply(work, w, v, trailing, 1, rest, rest, 0);
+        memset(vectors[3], 0, (j + 1) * size);
         algebra->scale(w.at, rest, tau);
         algebra->product.product.dots(scalar, w, v, 1, 1, rest, 0);
-        write_real(scalar.at, work->size, read_real(scalar.at, work->size) * tau / 2);
+        write_real(scalar.at, size, read_real(scalar.at, size) * tau / 2);
         multiply(work, w, scalar, v, 1, rest, 1, -1);
-        memcpy(shifted(v, 2, 0).at, v.at, rest * work->size);
-        multiply(work, trailing, transposed(v), w, rest, rest, 2, -1);
     }
-    for (int64_t j = 0; j < work->n; j++)
-        work->band.diagonal[j] = read_real(shifted(work->matrix, j, j).at, work->size);
 }
 
 static void bidiagonalise(const Spectrum *work) {
@@ -105,7 +114,7 @@ static void bidiagonalise(const Spectrum *work) {
         work->band.diagonal[j] = read_real(corner.at, work->size);
         if (!rest) return;
         algebra->reflect(shifted(corner, 1, 0), rest, corner.at, length--, left->taus[j]);
-        work->band.beside[j] = make_reflection(work, &work->right, j + 1, transposed(shifted(corner, 1, 0)));
+        work->band.beside[j] = make_reflection(work, &work->right, j + 1, transposed(shifted(corner, 1, 0)), v.at);
         if (work->right.taus[j + 1] == 0) continue;
         multiply(work, w, v, trailing, 1, length, rest, 0);
         algebra->scale(w.at, length, work->right.taus[j + 1]);
@@ -133,7 +142,9 @@ static void sort_values(const Spectrum *work) {
     double *values = band->diagonal, sign = band->symmetric ? 1 : -1;
     for (int64_t i = 0; i < work->n; i++) {
         int64_t next = i;
-        for (int64_t j = i + 1; j < work->n; j++) next = sign * values[j] < sign * values[next] ? j : next;
+        double least = sign * values[i];
+        for (int64_t j = i + 1; j < work->n; j++)
+            if (sign * values[j] < least) least = sign * values[next = j];
         if (next == i) continue;
         double displaced = values[i];
         values[i] = values[next], values[next] = displaced;
@@ -146,9 +157,39 @@ static void sort_values(const Spectrum *work) {
     }
 }
 
+static double tolerance_of(const Spectrum *work) {
+    return (work->size == sizeof(float) ? FLT_EPSILON : DBL_EPSILON) / 4;
+}
+
+// Rotating is most of the work, and treats each column alike. So a task sweeps a copy of the band, and rotates only its
+// own slices of the bases.
+static void converge_parts(Launch *launch, int64_t first, int64_t last, char *scratch) {
+    const Spectrum *work = (const Spectrum *)launch->shared;
+    Band band = work->band;
+    Arena arena = {scratch};
+    int64_t bytes = band.n * sizeof(double), slice = SLICE_BYTES / work->size;
+    band.diagonal = memcpy(reserve(&arena, bytes), band.diagonal, bytes);
+    band.beside = memcpy(reserve(&arena, bytes), band.beside, bytes);
+    for (int side = 0; side < 2; side++) {
+        Basis *basis = side ? &band.right : &band.left;
+        int64_t slices = ceil_div(basis->length, slice), start = slices * first / launch->threads * slice;
+        int64_t length = min(slices * last / launch->threads * slice, basis->length) - start;
+        if (basis->length) basis->rows = shifted(basis->rows, 0, start);
+        basis->length = length, basis->rotations = reserve(&arena, band.n * sizeof(Rotation));
+    }
+    bool converged = diagonalise(algebra_of(&work->team), &band, tolerance_of(work));
+    if (!converged) band.diagonal[0] = NAN;
+    if (!first) memcpy(work->values, band.diagonal, bytes);
+}
+
 static bool converge(const Spectrum *work) {
-    return diagonalise(algebra_of(&work->team), &work->band,
-                       (work->size == sizeof(float) ? FLT_EPSILON : DBL_EPSILON) / 4);
+    const Team *team = &work->team;
+    int parts = work->vectors ? min(team->threads, work->n * work->size / (FEWEST_SLICES * SLICE_BYTES)) : 1;
+    if (parts < 2) return diagonalise(algebra_of(team), &work->band, tolerance_of(work));
+    Launch launch = {team->launch->plan, .threads = parts, .shared = (char *)work, .scratch = team->scratch};
+    run_tasks(&launch, converge_parts, parts);
+    memcpy(work->band.diagonal, work->values, work->n * sizeof(double));
+    return !isnan(work->values[0]);
 }
 
 static void write_values(const Spectrum *work, View values, int exponent) {

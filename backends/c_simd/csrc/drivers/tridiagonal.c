@@ -41,13 +41,16 @@ static void sweep_symmetric(double *d, double *e, int64_t step, int64_t count, R
 static void sweep_shifted(double *d, double *e, int64_t step, int64_t count, Rotation *left, Rotation *right) {
     double f = fabs(d[(count - 1) * step]), g = e[(count - 1) * step], h = fabs(d[count * step]);
     double shift = 2 * f * h / (sqrt((f + h) * (f + h) + g * g) + sqrt((f - h) * (f - h) + g * g));
-    double x = (d[0] - shift) * (d[0] + shift) / d[0], bulge = e[0], length;
+    double x = (d[0] - shift) * (d[0] + shift) / d[0], bulge = e[0], length, first;
     for (int64_t i = 0; i < count; i++, d += step, e += step) {
-        right[i] = aligning(x, bulge, &length);
+        Rotation by = right[i] = aligning(x, bulge, &length);
         if (i) e[-step] = length;
-        turn(right[i], &d[0], &e[0]);
-        bulge = right[i].sin * d[step], d[step] *= right[i].cos;
-        left[i] = aligning(d[0], bulge, &d[0]);
+        // The left rotation needs only the direction of the right one, so their square roots are taken at once.
+        if (fabs(x) + fabs(bulge) > 0x1p-200)
+            left[i] = aligning(x * d[0] + bulge * e[0], bulge * d[step], &first), first /= length;
+        else
+            left[i] = aligning(by.cos * d[0] + by.sin * e[0], by.sin * d[step], &first);
+        e[0] = by.cos * e[0] - by.sin * d[0], d[0] = first, d[step] *= by.cos;
         turn(left[i], &e[0], &d[step]);
         x = e[0];
         if (i + 1 < count) bulge = left[i].sin * e[step], e[step] *= left[i].cos;

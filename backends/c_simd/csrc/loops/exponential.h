@@ -272,22 +272,36 @@ INLINE Vec single_pow(Vec a, Vec b) {
     return blend(~whole & (Bits)((a < 0) & (a > -INFINITY)), splat(NAN), (Vec)((Bits)result ^ (odd & negative)));
 }
 
-// With polynomials that are only as long as float32 needs, where the base is positive and both are finite.
+// The polynomials from here on are only as long as float32 needs. This one serves powers that float64 has room for.
+INLINE Vec single_exp2(Vec x) {
+    Vec rounded = x + ROUNDER;
+    return scaled(POLYNOMIAL(x - (rounded - ROUNDER), SINGLE_EXP2), rounded);
+}
+
+// Where the base is positive and both are finite.
 INLINE Vec quick_pow(Vec a, Vec b) {
     Logarithm parts = split_normal(a);
     Vec s = parts.f / (2 + parts.f), y = b * fused(s, POLYNOMIAL(s * s, SINGLE_LOG2), parts.n);
-    y = lesser(splat(200), greater(splat(-200), y));
-    Vec rounded = y + ROUNDER, result = scaled(POLYNOMIAL(y - (rounded - ROUNDER), SINGLE_EXP2), rounded);
+    Vec result = single_exp2(lesser(splat(200), greater(splat(-200), y)));
     Bits usual = (Bits)((a > 0) & (a + magnitude(b) < INFINITY));
     return any(~usual) ? blend(usual, result, single_pow(a, b)) : result;
 }
 
-MAP_LOOP(map_single_pow) {
-    int64_t i = 0;
-    const float *a = as, *b = bs;
-    for (; i + LANES <= n; i += LANES)
-        store_singles((float *)to + i, quick_pow(load_singles(a + i, LANES), load_singles(b + i, LANES)), LANES);
-    if (i < n) store_singles((float *)to + i, quick_pow(load_singles(a + i, n - i), load_singles(b + i, n - i)), n - i);
-    return true;
+INLINE Vec single_erfc(Vec x) {
+    Vec a = lesser(splat(11), magnitude(x)), inverse = 1 / (a + 3);
+    Vec tail = POLYNOMIAL((a - 3) * inverse, SINGLE_ERFC) * inverse * single_exp2(a * a * -LOG2_E);
+    return WHERE(x < 0, 2 - tail, tail);
 }
+
+#define NEXT_SINGLES(from) load_singles((const float *)from + i, lanes)
+#define SINGLES_LOOP(name, expression)                                                        \
+    MAP_LOOP(name) {                                                                          \
+        int64_t i = 0, lanes = LANES;                                                         \
+        for (; i + LANES <= n; i += LANES) store_singles((float *)to + i, expression, LANES); \
+        if ((lanes = n - i)) store_singles((float *)to + i, expression, lanes);               \
+        return true;                                                                          \
+    }
+
+SINGLES_LOOP(map_single_pow, quick_pow(NEXT_SINGLES(as), NEXT_SINGLES(bs)))
+SINGLES_LOOP(map_single_erfc, single_erfc(NEXT_SINGLES(as)))
 #endif

@@ -85,3 +85,14 @@ static void swap_rows(void *first, void *second, int64_t n) {
         x[i] = y[i], y[i] = displaced;
     }
 }
+
+// A swap that is out of range is passed over.
+static void row_swap_order(const Row *row) {
+    const int64_t *swaps = row->x;
+    int64_t *order = row->out;
+    for (int64_t i = 0; i < row->k; i++) order[i] = i;
+    for (int64_t i = 0; i < min(row->n, row->k); i++) {
+        int64_t other = swaps[i], displaced = order[i];
+        if (0 <= other && other < row->k) order[i] = order[other], order[other] = displaced;
+    }
+}

@@ -208,7 +208,7 @@ static const Algebra ALGEBRA = {
     LANES,
     {interleaved_lu, interleaved_exchange, interleaved_cholesky, interleaved_substitute},
     {leaf_lu, leaf_cholesky, leaf_substitute},
-    swap_rows, scale_row, householder, reflect, rotate_rows, largest_magnitude,
+    swap_rows, scale_row, householder, reflect, reflect_symmetric, rotate_rows, largest_magnitude,
 };
 #endif
 
@@ -222,6 +222,8 @@ static const Kernel kernels[] = {
     {"compress", plan_rows, {"k", "n", "n"}, {DTYPE, DTYPE, BOOL}, 4, .row = {row_compress}},
     {"decompress", plan_rows, {"n", "k", "n"}, {DTYPE, DTYPE, BOOL}, 4, .row = {row_decompress}},
 #if IS_BOOL
+    {"count", plan_reduction, {"", "n"}, {INT64, BOOL}, 1,
+     .reduction = {count_along, count_across, count_merge, false, sizeof(int64_t)}},
     {"nonzero", plan_rows, {"k", "n"}, {INT64, BOOL}, 4, .row = {row_nonzero}},
 #endif
 #if IS_NUMBER
@@ -266,6 +268,9 @@ static const Kernel kernels[] = {
      .outputs = 2},
     {"standard_gamma", plan_rows, {"n", "", "", "m", "n", ""}, {DTYPE, INT64, DTYPE, DTYPE, DTYPE, DTYPE}, 200,
      .row = {row_standard_gamma}, .outputs = 3},
+#endif
+#if FOR_float32
+    SCAN(logcumsumexp, 60)
 #endif
 #if FOR_int64
     SAMPLER(uniform_integer, 120, DTYPE, "", "")
@@ -323,6 +328,7 @@ static const Kernel kernels[] = {
     FACTORISE(slogdet, plan_slogdet, 2, DTYPE, DTYPE, "", "", "nn")
     FACTORISE(cholesky, plan_cholesky, 2, INT64, DTYPE, "nn", "", "nn")
     FACTORISE(lu, plan_lu, 3, INT64, INT64, "mn", "k", "", "mn")
+    {"swap_order", plan_rows, {"m", "k"}, {INT64, INT64}, 16, .row = {row_swap_order}},
     FACTORISE(qr, plan_qr, 2, DTYPE, DTYPE, "mp", "pn", "mn")
     FACTORISE(geqrf, plan_qr, 2, DTYPE, DTYPE, "mn", "k", "mn")
     FACTORISE(svd, plan_spectrum, 3, DTYPE, DTYPE, "mp", "k", "qn", "mn")
@@ -348,6 +354,7 @@ static const Kernel kernels[] = {
 static const Kernel for_float32[] = {
 #if FOR_float64
     {"pow", plan_map, {"", "", ""}, {FLOAT32, FLOAT32, FLOAT32}, 60, .map = map_single_pow},
+    {"erfc", plan_map, {"", ""}, {FLOAT32, FLOAT32}, 40, .map = map_single_erfc},
     {"cumsum", plan_rows, {"n", "n"}, {FLOAT32, FLOAT32}, 8, .row = {row_single_cumsum}},
     {"cumprod", plan_rows, {"n", "n"}, {FLOAT32, FLOAT32}, 8, .row = {row_single_cumprod}},
     {"discounted_sums", plan_rows, {"n", "n", "n"}, {FLOAT32, FLOAT32, FLOAT32}, 12, .row = {row_single_discounted_sums}},
@@ -360,6 +367,7 @@ static const Kernel for_complex[] = {
     {"fft", plan_fft, {"n", "n"}, {COMPLEX, COMPLEX}, 1, {"inverse"}, .fourier = &FOURIER},
     {"sum", plan_reduction, {"", "n"}, {COMPLEX, COMPLEX}, 2,
      .reduction = {complex_sum_along, complex_sum_across, complex_sum_merge, false, 2 * SIZE}},
+    {"cumsum", plan_rows, {"n", "n"}, {COMPLEX, COMPLEX}, 32, .row = {row_complex_cumsum}},
     {"complex", plan_map, {"", "", ""}, {COMPLEX, DTYPE, DTYPE}, 2, .map = map_complex},
     MAP_COMPLEX(imag, 2, DTYPE, "")
     MAP_COMPLEX(abs, 12, DTYPE, "")

@@ -35,3 +35,33 @@ static void row_nonzero(const Row *row) {
     }
     memset(out, 0, (end - out) * sizeof *out);
 }
+
+// The int64 sum of a mask. A byte counts up to 255.
+static void count_along(Partial out, const void *x, int64_t n, int64_t first) {
+    int64_t count = 0;
+    for (int64_t i = 0; i < n;) {
+        Bits counts = {0};
+        for (int64_t end = min(i + 255 * LANES, n); i < end; i += LANES)
+            counts -= (Bits)(load_some((const T *)x + i, min(end - i, LANES)) != 0);
+        uint32_t total = 0;
+        _Pragma("omp simd reduction(+ : total)") for (int lane = 0; lane < LANES; lane++) total += counts[lane];
+        count += total;
+    }
+    *(int64_t *)out.values = count;
+}
+
+// There are fewer than 256 rows.
+static void count_across(Partial out, View x, int64_t rows, int64_t cols, int64_t first) {
+    for (int64_t i = 0; i < cols; i += LANES) {
+        int64_t lanes = min(cols - i, LANES);
+        Bits counts = {0};
+        for (int64_t r = 0; r < rows; r++) counts -= (Bits)(load_some(x.at + r * x.row + i, lanes) != 0);
+        SIMD
+        for (int64_t lane = 0; lane < lanes; lane++) ((int64_t *)out.values)[i + lane] = ((const T *)&counts)[lane];
+    }
+}
+
+static void count_merge(Partial out, Partial later, int64_t cols) {
+    SIMD
+    for (int64_t i = 0; i < cols; i++) ((int64_t *)out.values)[i] += ((const int64_t *)later.values)[i];
+}

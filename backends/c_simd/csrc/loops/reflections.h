@@ -11,21 +11,20 @@ static void scale_row(void *x, int64_t n, double factor) {
     for (int64_t i = 0; i < n; i++) ((T *)x)[i] *= (T)factor;
 }
 
-// In blocks, so that a tall column is summed about as well as a short one.
-static double inner_product(const T *x, const T *y, int64_t n) {
+// Of x with a constant `count` of rows. In blocks, so that a tall column is summed about as well as a short one.
+INLINE void inner_products(double *totals, const T *x, View rows, int64_t n, int count) {
     enum { BLOCK = 2048 };
-    double total = 0;
-    if (n <= FEW_ELEMENTS) {
-        for (int64_t i = 0; i < n; i++) total += (double)x[i] * y[i];
-        return total;
+    rows.col = SIZE;
+    for (int r = 0; r < count; r++) {
+        totals[r] = 0;
+        for (int64_t i = 0; n <= FEW_ELEMENTS && i < n; i++) totals[r] += (double)x[i] * row_at(rows, r)[i];
     }
-    for (int64_t i = 0; i < n; i += BLOCK) {
-        T sum;
-        dot_block(fused, DTYPE, (View){(char *)&sum}, (View){(char *)(x + i)}, (View){(char *)(y + i), 0, SIZE},
-                  min(BLOCK, n - i), 0, 1, 1);
-        total += sum;
+    for (int64_t i = 0; n > FEW_ELEMENTS && i < n; i += BLOCK) {
+        T sums[DOT_COLS];
+        dot_block(fused, DTYPE, (View){(char *)sums}, (View){(char *)(x + i)}, shifted(rows, 0, i), min(BLOCK, n - i),
+                  0, 1, count);
+        for (int r = 0; r < count; r++) totals[r] += sums[r];
     }
-    return total;
 }
 
 static double largest_magnitude(View rows, int64_t count, int64_t n) {
@@ -54,38 +53,88 @@ static double householder(void *column, int64_t n) {
         MATH(frexp)(peak, &exponent);
         for (int64_t i = 0; i < n; i++) x[i] = MATH(ldexp)(x[i], -exponent);
     }
-    double alpha = x[0], beta = -copysign(sqrt(alpha * alpha + inner_product(x + 1, x + 1, n - 1)), alpha);
+    double squares;
+    inner_products(&squares, x + 1, (View){(char *)(x + 1)}, n - 1, 1);
+    double alpha = x[0], beta = -copysign(sqrt(alpha * alpha + squares), alpha);
     scale_row(x + 1, n - 1, 1 / (alpha - beta));
     x[0] = exponent ? ldexp(beta, exponent) : beta;
     return (beta - alpha) / beta;
 }
 
-static void reflect(View rows, int64_t count, const void *vector, int64_t n, double tau) {
-    const T *v = vector;
-    for (; tau != 0 && count; count--, rows.at += rows.row) {
-        T *x = (T *)rows.at, weight = tau * (x[0] + inner_product(x + 1, v + 1, n - 1));
-        x[0] -= weight;
-        int64_t i = 1;
-        for (; i + LANES <= n; i += LANES) store(x + i, fused(splat(-weight), load(v + i), load(x + i)));
-        if (n - i <= FEW_ELEMENTS)
-            for (; i < n; i++) x[i] -= weight * v[i];
-        else
-            store_part(x + i, fused(splat(-weight), load_part(v + i, n - i), load_part(x + i, n - i)), n - i);
+// `count` is a constant.
+INLINE void reflect_some(View rows, int count, const T *v, int64_t n, double tau) {
+    double products[DOT_COLS];
+    T *x[DOT_COLS], weights[DOT_COLS];
+    inner_products(products, v + 1, (View){rows.at + SIZE, rows.row}, n - 1, count);
+    UNROLL
+    for (int r = 0; r < count; r++) {
+        x[r] = (T *)(rows.at + r * rows.row);
+        x[r][0] -= weights[r] = tau * (x[r][0] + products[r]);
     }
+    int64_t i = 1;
+    for (; i + LANES <= n; i += LANES) {
+        Vec some = load(v + i);
+        UNROLL
+        for (int r = 0; r < count; r++) store(x[r] + i, fused(splat(-weights[r]), some, load(x[r] + i)));
+    }
+    for (; n - i <= FEW_ELEMENTS && i < n; i++) {
+        UNROLL
+        for (int r = 0; r < count; r++) x[r][i] -= weights[r] * v[i];
+    }
+    for (int r = 0; i < n && r < count; r++)
+        store_part(x[r] + i, fused(splat(-weights[r]), load_part(v + i, n - i), load_part(x[r] + i, n - i)), n - i);
 }
 
+static void reflect(View rows, int64_t count, const void *vector, int64_t n, double tau) {
+    if (tau == 0) return;
+    for (; count >= DOT_COLS; count -= DOT_COLS, rows.at += DOT_COLS * rows.row)
+        reflect_some(rows, DOT_COLS, vector, n, tau);
+    for (; count; count--, rows.at += rows.row) reflect_some(rows, 1, vector, n, tau);
+}
+
+// `count` is a constant.
+INLINE void reflect_symmetric_rows(View rows, void *const vectors[4], int64_t row, int count, int64_t start,
+                                   int64_t n) {
+    const T *v = vectors[0], *w = vectors[1], *u = vectors[2];
+    Vec own_v[DOT_COLS], own_w[DOT_COLS], sums[DOT_COLS];
+    UNROLL
+    for (int r = 0; r < count; r++) own_v[r] = splat(-v[row + r]), own_w[r] = splat(-w[row + r]), sums[r] = splat(0);
+    for (int64_t i = start; i < n; i += LANES) {
+        Vec some_v = load(v + i), some_w = load(w + i), some_u = load(u + i);
+        UNROLL
+        for (int r = 0; r < count; r++) {
+            T *at = (T *)(rows.at + (row + r) * rows.row) + i;
+            Vec x = fused(own_v[r], some_w, fused(own_w[r], some_v, load(at)));
+            store(at, x);
+            sums[r] = fused(x, some_u, sums[r]);
+        }
+    }
+    UNROLL
+    for (int r = 0; r < count; r++) ((T *)vectors[3])[row + r] = fold(sums[r], plus);
+}
+
+static void reflect_symmetric(View rows, void *const vectors[4], int64_t first, int64_t last, int64_t n) {
+    int64_t row = first, start = first / LANES * LANES;
+    for (; row + DOT_COLS <= last; row += DOT_COLS) reflect_symmetric_rows(rows, vectors, row, DOT_COLS, start, n);
+    for (; row < last; row++) reflect_symmetric_rows(rows, vectors, row, 1, start, n);
+}
+
+typedef struct {
+    T cos, sin, minus_sin;
+} Turn;
+
 // `span` is a constant. What one rotation leaves for the next stays in the registers.
-INLINE void rotate_columns(View rows, const Rotation *rotations, int64_t count, int span) {
+INLINE void rotate_columns(View rows, const Turn *rotations, int64_t count, int span) {
     Vec carried[4];
     UNROLL
     for (int j = 0; j < span; j++) carried[j] = load(rows.at + j * VECTOR_BYTES);
     for (int64_t i = 0; i < count; i++, rows.at += rows.row) {
-        Vec cos = splat(rotations[i].cos), sin = splat(rotations[i].sin);
+        Vec cos = splat(rotations[i].cos), sin = splat(rotations[i].sin), minus_sin = splat(rotations[i].minus_sin);
         UNROLL
         for (int j = 0; j < span; j++) {
             Vec next = load(rows.at + rows.row + j * VECTOR_BYTES);
             store(rows.at + j * VECTOR_BYTES, fused(cos, carried[j], sin * next));
-            carried[j] = fused(-sin, carried[j], cos * next);
+            carried[j] = fused(minus_sin, carried[j], cos * next);
         }
     }
     UNROLL
@@ -93,7 +142,14 @@ INLINE void rotate_columns(View rows, const Rotation *rotations, int64_t count, 
 }
 
 static void rotate_rows(View rows, int64_t n, const Rotation *rotations, int64_t count) {
-    for (; n > 3 * LANES; n -= 4 * LANES, rows.at += 4 * VECTOR_BYTES) rotate_columns(rows, rotations, count, 4);
-    for (; n > LANES; n -= 2 * LANES, rows.at += 2 * VECTOR_BYTES) rotate_columns(rows, rotations, count, 2);
-    if (n > 0) rotate_columns(rows, rotations, count, 1);
+    enum { BLOCK = 64 };
+    Turn block[BLOCK];
+    rows.col = SIZE;
+    for (; count > 0; count -= BLOCK, rotations += BLOCK, rows.at += BLOCK * rows.row) {
+        int64_t some = min(count, BLOCK), j = 0;
+        for (int64_t i = 0; i < some; i++) block[i] = (Turn){rotations[i].cos, rotations[i].sin, -rotations[i].sin};
+        for (; n - j > 3 * LANES; j += 4 * LANES) rotate_columns(shifted(rows, 0, j), block, some, 4);
+        for (; n - j > LANES; j += 2 * LANES) rotate_columns(shifted(rows, 0, j), block, some, 2);
+        if (j < n) rotate_columns(shifted(rows, 0, j), block, some, 1);
+    }
 }

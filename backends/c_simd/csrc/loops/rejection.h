@@ -60,15 +60,25 @@ INLINE double log_height(Proposal x, double a, double b, double scale) {
     return log(x.v * scale / (a / (x.margin * x.margin) + b));
 }
 
-static double poisson(Draws *draws, double rate) {
+// What follows from each of a vector of rates. Worked out ahead, it does not hold up the unpredictable branches.
+typedef struct {
+    Vec limit, a, b, scale, squeeze;
+} PoissonConstants;
+
+INLINE PoissonConstants poisson_constants(Vec rate) {
+    Vec b = 0.931 + 2.53 * root(rate), limit = exp_of(-lesser(rate, splat(LARGE_MEAN)));
+    return (PoissonConstants){limit, -0.059 + 0.02483 * b, b, 1.1239 + 1.1328 / (b - 3.4), 0.9277 - 3.6224 / (b - 2)};
+}
+
+INLINE double poisson(Draws *draws, double rate, const PoissonConstants *constants, int lane) {
     if (!(0 < rate && rate < INFINITY)) return rate >= 0 ? rate : NAN;
     if (rate < LARGE_MEAN) {
         int64_t arrivals = 0;
-        for (double limit = exp(-rate), product = draw(draws); product > limit; product *= draw(draws)) arrivals++;
+        for (double product = draw(draws); product > constants->limit[lane]; product *= draw(draws)) arrivals++;
         return arrivals;
     }
-    double b = 0.931 + 2.53 * sqrt(rate), a = -0.059 + 0.02483 * b;
-    double scale = 1.1239 + 1.1328 / (b - 3.4), squeeze = 0.9277 - 3.6224 / (b - 2);
+    double a = constants->a[lane], b = constants->b[lane], scale = constants->scale[lane];
+    double squeeze = constants->squeeze[lane];
     while (!ran_out(draws)) {
         Proposal x = propose(draws, a, b, rate + 0.43);
         if (x.margin >= 0.07 && x.v <= squeeze) return x.k;
@@ -147,7 +157,15 @@ INLINE void store_sample(const Row *row, int64_t i, const Draws *draws, double s
 
 static void row_poisson(const Row *row) {
     Draws draws = {row->x, 0, row->n};
-    for (int64_t i = 0; i < row->k; i++) store_sample(row, i, &draws, poisson(&draws, parameter(row, 0, i)));
+    const double *rates = row->others[0];
+    PoissonConstants constants[FORESEEN / LANES];
+    for (int64_t start = 0; start < row->k; start += FORESEEN) {
+        int64_t n = min(FORESEEN, row->k - start);
+        for (int64_t i = 0; i < n; i += LANES)
+            constants[i / LANES] = poisson_constants(load_some(rates + start + i, min(n - i, LANES)));
+        for (uint32_t i = 0; i < n; i++)
+            store_sample(row, start + i, &draws, poisson(&draws, rates[start + i], constants + i / LANES, i % LANES));
+    }
 }
 
 static void row_binomial(const Row *row) {

@@ -56,18 +56,55 @@ static void row_running_extreme(const Row *row) {
     row->attributes[0] ? follow_leader(row, true) : follow_leader(row, false);
 }
 
-#if FOR_float64
-// Each step's rounding error is found by Knuth's two-sum, and added back.
-static void row_cumsum(const Row *row) {
-    T sum = -0.0, lost = -0.0, *out = row->out;
+#if IS_FLOAT
+// Of elements that have a constant number of `parts`. Each step's rounding error is found by Knuth's two-sum, and added
+// back, unless the sums are wider than the elements anyway.
+INLINE void running_sums(const Row *row, int parts) {
+    double sums[] = {-0.0, -0.0}, lost[] = {-0.0, -0.0};
+    T *out = row->out;
     const T *x = row->x;
-    for (int64_t i = 0, n = row->n; i < n; i++) {
-        T next = sum + x[i], part = next - sum;
-        lost += (sum - (next - part)) + (x[i] - part);
-        out[i] = is_nan(lost) ? next : next + lost;
-        sum = next;
+    for (int64_t i = 0, n = row->n; i < n; i++, x += parts, out += parts) {
+        UNROLL
+        for (int p = 0; p < parts; p++) {
+            double next = sums[p] + x[p], added = next - sums[p];
+            lost[p] += (sums[p] - (next - added)) + (x[p] - added);
+            out[p] = ITEM_BITS < 64 || isnan(lost[p]) ? next : next + lost[p];
+            sums[p] = next;
+        }
     }
 }
+
+static void row_complex_cumsum(const Row *row) { running_sums(row, 2); }
+#endif
+
+#if FOR_float32
+// Each sum is relative to the peak so far, and kept in float64. The exponentials and logarithms are taken in between.
+static void row_logcumsumexp(const Row *row) {
+    enum { BLOCK = 256 };
+    _Alignas(VECTOR_BYTES) T peaks[BLOCK + LANES + 1] = {-INFINITY}, terms[BLOCK + LANES] = {0};
+    double sum = 0;
+    for (int64_t start = 0; start < row->n; start += BLOCK) {
+        int64_t n = min(BLOCK, row->n - start);
+        const T *x = (const T *)row->x + start;
+        T *out = (T *)row->out + start, peak = peaks[0];
+        for (int64_t i = 0; i < n; i++) peaks[i + 1] = peak = x[i] > peak ? x[i] : peak;
+        for (int64_t i = 0; i < n; i += LANES) {
+            Vec next = load_some(x + i, min(n - i, LANES)), own = load(peaks + i + 1);
+            store(terms + i, exp_of(WHERE(next == own, splat(0), next - own))); // equal infinities have no difference
+        }
+        for (int64_t i = 0; i < n; i++) {
+            if (peaks[i + 1] > peaks[i]) sum *= exp((double)peaks[i] - peaks[i + 1]);
+            terms[i] = sum += terms[i];
+        }
+        for (int64_t i = 0; i < n; i += LANES)
+            store_some(out + i, load(peaks + i + 1) + log_of(load(terms + i)), min(n - i, LANES));
+        peaks[0] = peak;
+    }
+}
+#endif
+
+#if FOR_float64
+static void row_cumsum(const Row *row) { running_sums(row, 1); }
 
 // The last lane of the lower half of each block of 2 * half lanes, for the lanes of its upper half.
 #define MIDDLE(i, half) ((i) & (half) ? ((i) & -(half)) - 1 : (i))

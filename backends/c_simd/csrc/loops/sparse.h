@@ -1,6 +1,6 @@
 // Loops over the entries of a sparse matrix. One that lies outside it is passed over.
 
-enum { ENTRIES_AHEAD = 8, LONGEST_RUN = 32, HELD_VECTORS = 4 };
+enum { ENTRIES_AHEAD = 8, LONGEST_RUN = 32, HELD_VECTORS = 8 };
 
 INLINE void *row_of(const Entries *entries, int operand, int64_t row) {
     return shifted(entries->operands[operand], row, 0).at;
@@ -25,7 +25,8 @@ INLINE void add_run(T *to, const T *const from[], const T *weights, int n, int64
     for (int v = 0; v < vectors; v++) sums[v] = load_some(to + j + v * LANES, lanes);
     for (int i = 0; i < n; i++) {
         UNROLL
-        for (int v = 0; v < vectors; v++) sums[v] += weights[i] * load_some(from[i] + j + v * LANES, lanes);
+        for (int v = 0; v < vectors; v++)
+            sums[v] = fused(splat(weights[i]), load_some(from[i] + j + v * LANES, lanes), sums[v]);
     }
     UNROLL
     for (int v = 0; v < vectors; v++) {
@@ -52,13 +53,15 @@ static void sparse_matmul(const Entries *given) {
         int n = 0;
         do {
             weights[n] = *(const T *)row_of(&entries, 4, i);
-            n += (from[n] = source_of(&entries, 2, i)) != NULL;
+            if ((from[n] = source_of(&entries, 2, i)))
+                prefetch((const char *)from[n++], min(width * SIZE, BYTES_AHEAD));
         } while (++i < entries.count && n < LONGEST_RUN && index_of(&entries, 1, i) == row);
         int64_t later = index_of(&entries, 1, min(i + ENTRIES_AHEAD, entries.count - 1));
         if (owns(&entries, later)) prefetch(row_of(&entries, 0, later), min(width * SIZE, BYTES_AHEAD));
         T *to = row_of(&entries, 0, row);
         for (; j + HELD_VECTORS * LANES <= width; j += HELD_VECTORS * LANES)
             add_run(to, from, weights, n, j, HELD_VECTORS, LANES);
+        for (; j + 2 * LANES <= width; j += 2 * LANES) add_run(to, from, weights, n, j, 2, LANES);
         for (; j + LANES <= width; j += LANES) add_run(to, from, weights, n, j, 1, LANES);
         if (j < width) add_run(to, from, weights, n, j, 1, width - j);
     }

@@ -65,3 +65,25 @@ INLINE Vec bessel_i0_of(Vec x) {
     Vec half = exp_of(a * (T)0.5);
     return WHERE(a >= BESSEL_LIMIT, WHERE(a == INFINITY, a, FAR_BESSEL(a, I0_FAR) * half * half), near);
 }
+
+// In three steps, of which the most extreme is the last.
+INLINE Vec ldexp_of(Vec a, Vec b) {
+    Vec whole = (b + ROUNDER) - ROUNDER, rest = WHERE(whole > b, whole - 1, whole), steps[3];
+    UNROLL
+    for (int i = 0; i < 3; i++) rest -= steps[i] = lesser(greater(rest, splat(1 - BIAS)), splat(BIAS));
+    UNROLL
+    for (int i = 2; i >= 0; i--) a *= scaled(splat(1), steps[i] + ROUNDER);
+    return a;
+}
+
+#if FOR_float64
+// The asymptotic series of x sqrt(pi) erfcx(x) in -1 / (2 x^2), whose terms are the double factorials.
+static const T ERFCX_FAR[] = {135135, 10395, 945, 105, 15, 3, 1, 1};
+
+INLINE Vec erfcx_of(Vec x) {
+    Vec a = magnitude(x), inverse = 1 / a, grown = exp_of(x * x);
+    Vec far = POLYNOMIAL(-0.5 * inverse * inverse, ERFCX_FAR) * (M_2_SQRTPI / 2) * inverse;
+    Vec tail = WHERE(a < 28, POLYNOMIAL((a - 3) / (a + 3), ERFC) / (1 + 2 * a), far);
+    return WHERE(a < 0.5, grown * (1 - small_erf(x)), WHERE(x < 0, 2 * grown - tail, tail));
+}
+#endif

@@ -90,7 +90,27 @@ INLINE Vec atan2_of(Vec y, Vec x) {
     return any(unusual) ? patch_atan2(result, unusual, y, x) : result;
 }
 
-INLINE Vec other_leg(Vec x) { return root(fused(-x, x, splat(1))); }
+// quarters * pi / 2 + factor * asin(x), where `square` is that of x, and at most 1 / 4.
+INLINE Vec from_small_asin(Vec quarters, Vec factor, Vec x, Vec square) {
+    Vec lead = factor * x, base = quarters * HALF_PI_HIGH, sum = base + lead;
+    Vec lost = fused(quarters, splat(HALF_PI_LOW), (base - sum) + lead);
+    return sum + fused(lead * square, POLYNOMIAL(square, ASIN), lost);
+}
+
+// Beyond 1 / 2, both go by the sine of half the angle to the pole.
+INLINE Vec asin_of(Vec x) {
+    Vec a = magnitude(x), square = lesser(fused(a, splat(-0.5), splat(0.5)), a * a);
+    Bits far = (Bits)(a > 0.5f);
+    Vec quarters = blend(far, splat(1), splat(0)), factor = blend(far, splat(-2), splat(1));
+    return times_sign(from_small_asin(quarters, factor, blend(far, root(square), a), square), x);
+}
+
+INLINE Vec acos_of(Vec x) {
+    Vec a = magnitude(x), square = lesser(fused(a, splat(-0.5), splat(0.5)), a * a), sign = times_sign(splat(1), x);
+    Bits far = (Bits)(a > 0.5f);
+    return from_small_asin(blend(far, 1 - sign, splat(1)), blend(far, sign + sign, -sign), blend(far, root(square), a),
+                           square);
+}
 #else
 INLINE Vec tan_of(Vec x) {
     Vec a = magnitude(x);
@@ -109,12 +129,11 @@ INLINE Vec atan2_of(Vec y, Vec x) {
     return times_sign(WHERE(times_sign(splat(1), x) < 0, PI - angle, angle), y);
 }
 
-INLINE Vec other_leg(Vec x) { return root((1 - x) * (1 + x)); }
+INLINE Vec asin_of(Vec x) { return atan2_of(x, root((1 - x) * (1 + x))); }
+INLINE Vec acos_of(Vec x) { return atan2_of(root((1 - x) * (1 + x)), x); }
 #endif
 
 INLINE Vec atan_of(Vec x) { return atan2_of(x, splat(1)); }
-INLINE Vec asin_of(Vec x) { return atan2_of(x, other_leg(x)); }
-INLINE Vec acos_of(Vec x) { return atan2_of(other_leg(x), x); }
 
 // Scaling by a power of two keeps the squares in range.
 INLINE Vec hypot_of(Vec a, Vec b) {
