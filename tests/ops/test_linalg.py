@@ -251,3 +251,13 @@ def test_a_result_is_no_conjugate_view(source, size):
     a, b = torch.randn(2, size, size, dtype=torch.cdouble)
     result = eval(f"torch.{source}", {"torch": torch, "a": a, "b": b})
     assert result.numpy().tolist() == result.tolist()
+
+
+@pytest.mark.parametrize("dtype", [torch.float64, torch.complex128])
+def test_lstsq_keeps_the_columns_of_its_right_side_apart(dtype):
+    torch.manual_seed(0)
+    A, B = torch.randn(2, 300, 21, dtype=dtype), torch.randn(2, 300, 9, dtype=dtype)
+    expected = linalg.pinv(A) @ B
+    assert_close(linalg.lstsq(A, B).solution, expected)
+    B[:, 5, 0] = math.nan
+    assert_close(linalg.lstsq(A, B).solution[..., 1:], expected[..., 1:])

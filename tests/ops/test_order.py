@@ -123,3 +123,13 @@ def test_isin_of_many_among_many():
 )
 def test_bad_input(agrees, program):
     agrees(program, raises=True)
+
+
+@pytest.mark.parametrize("dtype", ["int8", "uint8", "int32", "int64"])
+@pytest.mark.parametrize("end", ["min", "max"])
+def test_unique_of_many_integers_at_either_end_of_their_range(agrees, dtype, end):
+    steps = (np.random.default_rng(0).integers(40, size=(70, 60)) * 3).astype(dtype)
+    values = np.iinfo(dtype).min + steps if end == "min" else np.iinfo(dtype).max - steps
+    agrees(lambda torch: torch.tensor(values).T.unique(return_inverse=True, return_counts=True))
+    values[0, 0] = ~values[0, 0]
+    agrees(lambda torch: torch.tensor(values).unique(return_counts=True))

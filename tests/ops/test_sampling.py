@@ -248,3 +248,7 @@ def test_samplers_that_reject_stay_in_step_with_pytorch(agrees, count):
 def test_samplers_draw_again_when_their_fractions_run_out(agrees, monkeypatch):
     monkeypatch.setattr(counts, "_APPETITES", dict.fromkeys(counts._APPETITES, 0))
     test_samplers_that_reject_stay_in_step_with_pytorch(agrees, 101)
+
+
+def test_rates_that_grow_hungrier_stay_in_step_with_pytorch(agrees):
+    agrees(lambda torch: (torch.poisson(torch.tensor([0.1, 9.0]).repeat_interleave(3000)), torch.rand(2)))

@@ -167,3 +167,13 @@ def test_flip_and_roll_in_every_layout(agrees, dtype, dims):
         return [(each.flip(dims), each.roll([dim - 2 for dim in dims], dims)) for each in layouts]
 
     agrees(program)
+
+
+@pytest.mark.parametrize(("dim", "size", "step"), [(1, 16, 4), (1, 7, 3), (0, 3, 1), (1, 399, 1)])
+def test_the_gradients_of_many_overlapping_windows(agrees, dim, size, step):
+    def program(torch):
+        x = torch.randn(40, 400, dtype=torch.float64, requires_grad=True)
+        (slope,) = torch.autograd.grad(x.unfold(dim, size, step).pow(3).sum(), x, create_graph=True)
+        return slope, torch.autograd.grad(slope.square().sum(), x)
+
+    agrees(program)

@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from rushlight._base import layout
+from rushlight._base.dtypes import HALVES
 from rushlight._base.formats import contiguous_format
 from rushlight._base.layout import Shape
 from rushlight._dispatch.flipping import Flip, flip_of
 from rushlight._tensor import Tensor
+
+_SMALLEST_PIECE = 8192  # elements: fewer are added sooner through an index than by a launch of their own
 
 
 class Window(NamedTuple):
@@ -55,6 +59,16 @@ def overwrite_backward(grad: Tensor, needed: Sequence[object], base: Window, vie
     return canvas.share_of(base), written
 
 
+def _division(shape: Shape, strides: Shape) -> tuple[int, int] | None:
+    """A dimension and a length that cut an overlapping window into large pieces, none of which overlaps itself."""
+    for dim, (size, stride) in enumerate(zip(shape, strides, strict=True)):
+        for length in sorted({other // stride for other in strides if stride}, reverse=True):
+            piece = (*shape[:dim], length, *shape[dim + 1 :])
+            if length < size and math.prod(piece) >= _SMALLEST_PIECE and layout.is_disjoint(piece, strides):
+                return dim, length
+    return None
+
+
 class _Canvas:
     """A flat gradient for the stretch of storage that some windows cover."""
 
@@ -88,6 +102,12 @@ class _Canvas:
         values = values.sum_to_size(window.shape)
         if layout.is_disjoint(window.shape, window.strides):
             self.part(window, flat).copy_(values)
+        elif flat.dtype not in HALVES and (division := _division(window.shape, window.strides)):
+            dim, length = division
+            for start in range(0, window.shape[dim], length):
+                some = values.narrow(dim, start, min(length, window.shape[dim] - start))
+                piece = window._replace(shape=some._spec.shape, offset=window.offset + start * window.strides[dim])
+                self.part(piece, flat).add_(some)
         else:
             addresses = self.part(window, flat._positions(0))
             flat.index_put_((addresses,), values, accumulate=True)

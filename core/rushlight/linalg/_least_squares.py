@@ -12,9 +12,10 @@ from rushlight._dispatch.transfer import holds_everywhere
 from rushlight._ops.creation.allocation import index_dtype
 from rushlight._ops.elementwise.comparison import choose
 from rushlight._ops.limits import finfo
+from rushlight._ops.shapes.joining import cat
 from rushlight._tensor import Tensor
 from rushlight.linalg._operands import identity_like, is_vectors, matrix_shape, require_matrices
-from rushlight.linalg._qr import qr
+from rushlight.linalg._qr import geqrf, qr
 from rushlight.linalg._solvers import substitute
 from rushlight.linalg._spectra import eigh, eigvalsh, svd, svdvals
 
@@ -105,13 +106,22 @@ def _surely_regular(R: Tensor, rcond: float) -> bool:
     return holds_everywhere((condition >= 0.5) & (condition * max(rcond, finfo(R._spec.dtype).eps) < 0.5))
 
 
+def _triangulated(A: Tensor, B: Tensor) -> tuple[Tensor, Tensor]:
+    """R and Q^H B. Finite columns can be reflected along with those of A, which for a few is less work than Q."""
+    shape, given = A._spec.shape, B._spec.shape
+    if given[:-1] == shape[:-1] and 2 * given[-1] <= shape[-1] and holds_everywhere(B.isfinite()):
+        top = geqrf(cat((A, B), -1))[0][..., : shape[-1], :]
+        return top[..., : shape[-1]].triu(), top[..., shape[-1] :]
+    Q, R = qr(A)
+    return R, Q.mH @ B
+
+
 def _least_squares(A: Tensor, B: Tensor, rcond: float | None, spectrum: bool) -> tuple[Tensor, Tensor, Tensor]:
     """The solution, the ranks and, if the `spectrum` is wanted, the singular values."""
     rows, columns = A._spec.shape[-2:]
     rcond = finfo(A._spec.dtype).eps * max(rows, columns) if rcond is None else rcond
     if rows >= columns and A._spec.numel:  # a triangle has the same solutions and singular values
-        Q, A = qr(A)
-        B = Q.mH @ B
+        A, B = _triangulated(A, B)
         if not spectrum and _surely_regular(A, rcond):
             ranks = A.new_full(A._spec.shape[:-2], columns, dtype=index_dtype(A._spec.device))
             return substitute(A, B, upper=True), ranks, A.real.new_empty(0)

@@ -8,7 +8,7 @@ from typing import Unpack
 import numpy as np
 
 from rushlight._base import layout
-from rushlight._base.dtypes import Number, bool_, float32, int64
+from rushlight._base.dtypes import Number, bool_, float32, int32, int64
 from rushlight._base.purity import warn
 from rushlight._define import function, method
 from rushlight._define.arguments import as_int, as_scalar, fitting
@@ -21,6 +21,12 @@ from rushlight.plugin._device import CPU, META, Device, resolve
 def iota(count: int, device: Device) -> Tensor:
     """The indices 0 to count - 1."""
     return run(Tensor, "iota", dtype=index_dtype(device), device=device, n=count)
+
+
+def narrow_iota(count: int, device: Device) -> Tensor:
+    """`iota` in int32 if that will do, for numbers that are only compared or converted."""
+    dtype = int32 if count <= 2**31 and int32 in device._backend.dtypes else index_dtype(device)
+    return run(Tensor, "iota", dtype=dtype, device=device, n=count)
 
 
 @method(name="_positions")
@@ -58,12 +64,12 @@ def _steps(start: float, end: float, step: float) -> float:
 def _progression(where: Placement, start: float, step: float, count: int) -> Tensor:
     if where.dtype is bool_ or where.dtype.is_complex:
         raise NotImplementedError(f'"arange" not implemented for {where.dtype}')
-    values = iota(count, where.device)
-    if not where.dtype.is_floating_point:
+    if where.dtype.is_floating_point:
+        values, wide = narrow_iota(count, where.device), widest_float(where.device)
+    else:
+        values, wide = iota(count, where.device), index_dtype(where.device)
         start, step = (int(fitting(each, int64).real) for each in (start, step))
-    elif (start, step) != (0, 1):
-        values = values.to(widest_float(where.device))
-    return where.finish(values if (start, step) == (0, 1) else run(Tensor, "muladd", values, step, start))
+    return where.finish(values if (start, step) == (0, 1) else run(Tensor, "muladd", values, step, start, dtype=wide))
 
 
 @function(out="keeps shape")
@@ -129,7 +135,7 @@ def _spaced(
         raise NotImplementedError(f'"{name}" not implemented for {where.dtype}')
     first, last = fitting(first, where.dtype), fitting(last, where.dtype)
     wide = widest_float(where.device)
-    values = iota(steps, where.device).to(wide.to_complex() if where.dtype.is_complex else wide)
+    values = narrow_iota(steps, where.device).to(wide.to_complex() if where.dtype.is_complex else wide)
     if steps < 2:
         return values.fill_(first), where
     step = (last - first) / (steps - 1)

@@ -113,7 +113,10 @@ def _average(name: str, target: Tensor, address: Address, index: Tensor, source:
     start = old.clone() if include_self else choose(counts == 0, old, 0)
     sums = reduce_at(name, start, address, index, source, "sum", True)
     counts = counts + 1 if include_self else counts.clamp_min(1)
-    means = sums / counts if is_inexact(dtype) else run(Tensor, "floor_divide", sums, counts, dtype=counts._spec.dtype)
+    if is_inexact(dtype):
+        means = sums / counts.to(sums._spec.dtype)
+    else:
+        means = run(Tensor, "floor_divide", sums, counts, dtype=counts._spec.dtype)
     everything = Address(target._spec.shape, tuple(range(target.dim())), ((0, 0),))
     return write_at(name, target, everything, (counts.new_zeros(()),), means)
 

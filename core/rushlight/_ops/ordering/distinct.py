@@ -4,13 +4,19 @@ from __future__ import annotations
 
 from typing import Any
 
+from rushlight._base.dtypes import INTEGERS
 from rushlight._define import differentiable, op
 from rushlight._define.arguments import as_dim
+from rushlight._dispatch.transfer import extremes
+from rushlight._ops.creation.allocation import index_dtype
 from rushlight._ops.indexing.masking import true_positions
 from rushlight._ops.ordering.sorting import argsort, run_starts
+from rushlight._ops.reductions.histograms import tally
 from rushlight._ops.reductions.sums import as_result
 from rushlight._ops.shapes.joining import cat
 from rushlight._tensor import Tensor
+
+_FEWEST_COUNTED = 2048  # fewer are sorted in the time that it takes to find their range
 
 
 def _lexical_order(keys: Tensor) -> Tensor:
@@ -43,12 +49,34 @@ def _as_columns(input: Tensor, dim: int) -> Tensor:
     return input.movedim(dim, -1).unsqueeze(0).flatten(0, -2)
 
 
+def _counted(input: Tensor, with_inverse: bool, with_counts: bool) -> tuple[Tensor, ...] | None:
+    """The results for many integers of a small range, from their histogram; for other elements, None."""
+    spec = input._spec
+    if spec.dtype not in INTEGERS or spec.numel < _FEWEST_COUNTED:
+        return None
+    least, greatest = extremes(input)
+    if greatest - least >= spec.numel or spec.dtype.itemsize > index_dtype(spec.device).itemsize:
+        return None
+    bins = input.flatten().to(index_dtype(spec.device))
+    bins = bins - least if least else bins
+    counts = tally(bins, greatest - least + 1, None)
+    found = true_positions(occurs := counts > 0)
+    results = [(found + least).to(spec.dtype)]
+    if with_inverse:
+        results.append(as_result(occurs.cumsum(0).sub_(1).take(bins), spec.shape))
+    if with_counts:
+        results.append(counts.take(found))
+    return tuple(results)
+
+
 def _no_gradient(grad: object) -> Tensor:
     raise NotImplementedError("the derivative for 'unique' is not implemented; index the input to get one")
 
 
 @differentiable("Unique2Backward0", input=_no_gradient)
 def _distinct(input: Tensor, dim: int | None, sorts: bool, with_inverse: bool, with_counts: bool) -> tuple[Tensor, ...]:
+    if sorts and dim is None and (counted := _counted(input, with_inverse, with_counts)):
+        return counted
     source, along = (input.flatten(), 0) if dim is None else (input, as_dim(dim, len(input._spec.shape)))
     keys = _as_columns(source, along)
     order = _lexical_order(keys) if sorts else None

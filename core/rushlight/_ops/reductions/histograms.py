@@ -22,7 +22,7 @@ from rushlight._tensor import Tensor
 _Histogram, _Histogramdd = (named_result(name, "hist bin_edges") for name in ("histogram", "histogramdd"))
 
 
-def _tally(bins: Tensor, size: int, weights: Tensor | None) -> Tensor:
+def tally(bins: Tensor, size: int, weights: Tensor | None) -> Tensor:
     """How often a vector names each of `size` bins, or with what total weight."""
     device = bins._spec.device
     totals = bins.new_zeros(size, dtype=index_dtype(device) if weights is None else widest_float(device))
@@ -50,7 +50,7 @@ def bincount(input: Tensor, weights: Tensor | None = None, minlength: int = 0) -
         )
     if (largest := int(input.max())) >= (limit := integer_range(index_dtype(spec.device))[-1]):
         raise RuntimeError(f"maximum value of input overflowed, it should be < {limit} but got {largest}")
-    totals = _tally(input, max(size, largest + 1), weights)
+    totals = tally(input, max(size, largest + 1), weights)
     return totals.to(float32) if weights is not None and weights._spec.dtype is float32 else totals
 
 
@@ -95,7 +95,7 @@ def histc(input: Tensor, bins: int = 100, min: float = 0, max: float = 0) -> Ten
     inside = (values >= low) & (values <= high)
     # The margin is lost on a large number, whose position is then 0 / 0.
     found = choose(inside & (positions > 0), positions, 0).to(index_dtype(input._spec.device)).clamp_max_(count - 1)
-    return _tally(choose(inside, found, count), count + 1, None)[:count].to(input._spec.dtype)
+    return tally(choose(inside, found, count), count + 1, None)[:count].to(input._spec.dtype)
 
 
 def _edges(name: str, values: Tensor, bins: int | Tensor, span: Sequence[float] | None) -> Tensor:
@@ -120,7 +120,7 @@ def _histogram(columns: Sequence[Tensor], edges: Sequence[Tensor], weight: Tenso
     for values, bounds, count in zip(columns, edges, shape, strict=True):
         cells = bucketize(values, bounds[1:-1], right=True) + cells * count
         inside = (values >= bounds[0]) & (values <= bounds[-1]) & inside
-    totals = _tally(choose(inside, cells, size), size + 1, weight)[:size].view(shape)
+    totals = tally(choose(inside, cells, size), size + 1, weight)[:size].view(shape)
     if density:
         totals = totals.to(widest_float(totals._spec.device))
         totals = totals / totals.sum()

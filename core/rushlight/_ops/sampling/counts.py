@@ -22,6 +22,8 @@ _BLOCK = 2**14  # samples at a time, whose fractions stay in the cache
 _APPETITES = {"poisson": 11, "binomial": 12, "standard_gamma": 4}
 """More fractions than a sample takes on average, whatever its parameters."""
 _RESERVE = 16
+_FIRST_BLOCK = 2**11  # enough to show what the parameters at hand take
+_MARGIN = 1.125  # over what the block before took
 
 
 @function
@@ -59,19 +61,22 @@ def drawn_in_turn(kernel: str, stream: Stream, *parameters: Tensor) -> Tensor:
     """A float64 vector on the host, with a sample for each element. The stream advances by only what those took."""
     columns = [each.to(CPU).reshape(-1) for each in parameters]
     samples = columns[0].new_empty(len(columns[0]), dtype=float64)
+    start, size, appetite = 0, _FIRST_BLOCK, float(_APPETITES[kernel])
     with stream.lock:
-        for start in range(0, len(samples), _BLOCK):
-            block = slice(start, start + _BLOCK)
-            samples[block] = _block(kernel, stream, [each[block] for each in columns])
+        while start < len(samples):
+            block = slice(start, start + size)
+            samples[block], used = _block(kernel, stream, [each[block] for each in columns], appetite)
+            start, size, appetite = start + size, _BLOCK, max(_MARGIN * used / size, 1)
     return samples
 
 
-def _block(kernel: str, stream: Stream, columns: list[Tensor]) -> Tensor:
+def _block(kernel: str, stream: Stream, columns: list[Tensor], appetite: float) -> tuple[Tensor, int]:
+    """The samples, and how many fractions they took. If too few were offered, they are drawn again."""
     spare = getattr(stream, "spare", None)
     carried = [math.nan if spare is None else spare] if kernel == "standard_gamma" else []
     count, used = 0, 1
     while used > count:
-        count = 2 * count or _APPETITES[kernel] * len(columns[0]) + _RESERVE
+        count = 2 * count or int(appetite * len(columns[0])) + _RESERVE
         state, fractions = stream.save(), uniforms(stream, count).to(CPU)
         stream.load(state)
         samples, taken, *left = run_many(Tensor, kernel, fractions, *columns, *carried)
@@ -79,4 +84,4 @@ def _block(kernel: str, stream: Stream, columns: list[Tensor]) -> Tensor:
     stream.take(words_per_fraction(float64) * used)
     if left and isinstance(stream, MersenneTwister):
         stream.spare = None if math.isnan(spare := read_element(left[0])) else spare
-    return samples
+    return samples, used

@@ -18,7 +18,7 @@ from rushlight._dispatch.array import restride
 from rushlight._dispatch.planning import same_device
 from rushlight._dispatch.running import run, write
 from rushlight._ops.creation.allocation import Options, constant, empty_beside, placement
-from rushlight._ops.creation.ranges import iota
+from rushlight._ops.creation.ranges import iota, narrow_iota
 from rushlight._ops.shapes.joining import stack, tensor_list
 from rushlight._ops.shapes.repeating import ragged
 from rushlight._ops.shapes.views import atleast_2d
@@ -164,7 +164,7 @@ def _triangle(name: str, input: Tensor, last: int, *operands: Tensor | bool) -> 
     result = empty_beside(input, input._spec.shape)
     if input._spec.numel:
         rows, columns = input._spec.shape[-2:]
-        indices = iota(2 * rows + columns + 1, input._spec.device)
+        indices = narrow_iota(2 * rows + columns + 1, input._spec.device)
         column = restride(Tensor, indices, (columns,), (1,), rows)
         limit = restride(Tensor, indices, (rows, 1), (1, 1), rows + min(max(last, -rows), columns))
         write("where", result, run(Tensor, "le", column, limit), *operands)

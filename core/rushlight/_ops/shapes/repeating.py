@@ -85,6 +85,13 @@ def tile(input: Tensor, *dims: Any) -> Tensor:
     return repeat(input, (1,) * (input.ndim - len(counts)) + counts)
 
 
+def runs_ending(ends: Tensor, total: int) -> Tensor:
+    """The run that each of `total` positions belongs to. None ends beyond those; what is left is one more."""
+    marks = ends.new_zeros(total + 1)
+    write("put", marks, ends, 1, wrap=False, accumulate=True)
+    return marks[:total].cumsum(0)
+
+
 def _owners(counts: Tensor, total: int | None) -> tuple[Tensor, Tensor]:
     """For runs of the given lengths, the run that each position belongs to, and where each run ends."""
     if counts.dtype not in (int32, int64):
@@ -95,9 +102,7 @@ def _owners(counts: Tensor, total: int | None) -> tuple[Tensor, Tensor]:
         total = int(ends[-1]) if len(counts) else 0
     else:
         require_all(counts.sum() == total, f"repeat_interleave: Invalid output_size: the repeats do not sum to {total}")
-    marks = ends.new_zeros(total + 1)
-    write("put", marks, ends, 1, wrap=False, accumulate=True)
-    return marks[:total].cumsum(0), ends
+    return runs_ending(ends, total), ends
 
 
 def ragged(counts: Tensor, total: int) -> tuple[Tensor, Tensor]:

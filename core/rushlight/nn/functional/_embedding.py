@@ -10,7 +10,6 @@ from rushlight._define.arguments import as_int, as_real, require_same_dtype
 from rushlight._dispatch.batching import Batch
 from rushlight._dispatch.running import run_many
 from rushlight._dispatch.transfer import extremes, require_all
-from rushlight._ops.creation.allocation import index_dtype
 from rushlight._ops.creation.ranges import iota
 from rushlight._ops.elementwise.comparison import choose
 from rushlight._ops.indexing.gathering import as_index, out_of_range
@@ -21,6 +20,7 @@ from rushlight._ops.reductions.sums import widened
 from rushlight._ops.sampling.draws import require_dtype
 from rushlight._ops.shapes.batches import pooled
 from rushlight._ops.shapes.joining import cat
+from rushlight._ops.shapes.repeating import runs_ending
 from rushlight._tensor import Tensor
 from rushlight.plugin._call import Spec
 
@@ -135,15 +135,9 @@ def _bag_sizes(input: Tensor, offsets: Tensor | None, include_last_offset: bool)
             raise RuntimeError("include_last_offset: number of offset should be at least 1")
         return offsets
     require_all(offsets[0] == 0, lambda: f"offsets[0] has to be 0, but got {max(extremes(offsets[0]), key=abs)}")
-    sizes = offsets.diff(append=offsets.new_full((1,), shape[0]))
+    sizes = cat([offsets[1:], offsets.new_full((1,), shape[0])]).sub_(offsets)
     require_all(sizes >= 0, f"offsets must not decrease, and can not be greater than input's length {shape[0]}")
     return sizes[:-1] if include_last_offset else sizes
-
-
-def _bags(sizes: Tensor, total: int) -> Tensor:
-    """The bag of each index. What follows the last one is in a spare bag."""
-    starts = sizes.new_zeros(total + 1, dtype=index_dtype(sizes._spec.device))
-    return starts.index_add_(0, sizes.cumsum(0), starts.new_ones(len(sizes)))[:total].cumsum(0)
 
 
 def _wide_table(weight: Tensor, indices: Tensor, by_frequency: bool) -> tuple[Tensor, Tensor]:
@@ -202,7 +196,7 @@ def embedding_bag(
     lowest, highest = extremes(indices)
     if indices._spec.numel and not 0 <= lowest <= highest < len(weight):
         raise RuntimeError(f"an index of input is not in the valid range [0, {len(weight)}): {lowest} to {highest}")
-    bags, looks_up = _bags(sizes, len(indices)), len(indices) and weight._spec.numel
+    bags, looks_up = runs_ending(sizes.cumsum(0), len(indices)), len(indices) and weight._spec.numel
     if (padding := padding_row(padding_idx, len(weight))) is not None:
         bags = choose(indices == padding, count, bags)
         sizes = bags.new_zeros(count + 1).index_add_(0, bags, bags.new_ones(len(bags)))[:count]
@@ -214,5 +208,5 @@ def embedding_bag(
     else:
         factors = table.new_ones(()).expand(len(bags)) if per_sample_weights is None else per_sample_weights.flatten()
         result = sparse_matmul(bags, indices, table, widened(factors), count + 1)[:count]
-    result = result / sizes.clamp_min(1).unsqueeze(1) if mode == "mean" else result.clone()
+    result = result / sizes.clamp_min(1).to(result._spec.dtype).unsqueeze(1) if mode == "mean" else result.clone()
     return named("EmbeddingBagBackward0", result.to(weight._spec.dtype))
