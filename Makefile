@@ -25,7 +25,7 @@ bench: .venv-bench/installed
 	$(SPEED) $(ARGS)
 
 bench-report: .venv-bench/installed
-	$(SPEED) --rounds 9 --json build/speed.json
+	$(SPEED) --rounds 9 --broad-rounds 5 --json build/speed.json
 	$(SPEED) --rounds 9 --json build/speed-avx2.json --avx2 --parts overhead kernels models
 	.venv-bench/bin/python benchmarks/report.py build/speed.json build/speed-avx2.json
 

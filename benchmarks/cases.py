@@ -1,7 +1,6 @@
-"""The rows of the benchmark, as source text that each library runs.
+"""The tuned rows of the benchmark, as source text that each library runs. The others are in `broad`.
 
-The text sees `torch` (or `xp`, for an array library), `nn`, `F`, `device`, and three functions: `n` scales a size,
-`r` makes normal values of a shape, and `ints` makes integers below a bound.
+The text sees `torch` (or `xp`, for an array library), `nn` and `F`; and `device`, `n`, `r` and `ints` of `operands`.
 """
 
 from typing import NamedTuple

@@ -1,22 +1,25 @@
-"""Writes the figures of docs/performance.md, and its chart, from what `speed.py --json` saved."""
+"""Writes the figures of README.md and docs/performance.md, and the chart, from what `speed.py --json` saved."""
 
 from __future__ import annotations
 
 import argparse
 import json
 import re
-import statistics
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import matplotlib as mpl
+from cases import GROUPS
 from matplotlib.figure import Figure
-from speed import speed_up
+from speed import NO_KERNEL, mean, speed_up
 
-PAGE = Path(__file__).parents[1] / "docs" / "performance.md"
+ROOT = Path(__file__).parents[1]
+PAGE, README = ROOT / "docs" / "performance.md", ROOT / "README.md"
 NAMES = {"rushlight": "rushlight", "torch": "PyTorch", "numpy": "NumPy"}
 FASTER, SLOWER = "#2a7ab0", "#d1603d"
+LEVEL = 0.9  # a row above this is level with the peer, given the noise
+SLOWEST = 10  # broad rows that are listed
 
 Run = dict[str, Any]
 
@@ -33,36 +36,69 @@ def figure(value: float) -> str:
 
 
 def speed_ups(run: Run, group: str) -> dict[str, float]:
-    """The speed-up of each row of a group."""
-    return {name: speed_up(row) for name, row in run["seconds"][group].items()}
+    """The speed-up of each row of a group, if the run has that."""
+    return {name: speed_up(row) for name, row in run["seconds"].get(group, {}).items()}
 
 
-def overview(run: Run, group: str) -> list[str]:
-    """A group's geometric mean, and its worst row."""
-    ratios = speed_ups(run, group)
+def overview(ratios: dict[str, float]) -> list[str]:
+    """The geometric mean of some rows, and the worst of them."""
+    if not ratios:
+        return ["", ""]
     worst = min(ratios, key=ratios.__getitem__)
-    return [f"{statistics.geometric_mean(ratios.values()):.2f}x", f"{ratios[worst]:.2f}x ({worst})"]
+    return [f"{mean(ratios.values()):.2f}x", f"{ratios[worst]:.2f}x ({worst})"]
+
+
+def summary_of(runs: Sequence[Run]) -> str:
+    """A table with the mean and the worst row of each group, in each run."""
+    header = ["Group", "Rows", "Geometric mean", "Worst row", "Mean, AVX2", "Worst row, AVX2"][: 2 + 2 * len(runs)]
+    rows = [
+        [group, str(len(times)), *(cell for each in runs for cell in overview(speed_ups(each, group)))]
+        for group, times in runs[0]["seconds"].items()
+    ]
+    return table(header, rows)
+
+
+def rows_of(runs: Sequence[Run], group: str, names: Iterable[str]) -> str:
+    """A table of some rows of a group: their times in the first run, and their speed-up in each."""
+    times = runs[0]["seconds"][group]
+    libraries = [library for library in NAMES if any(library in row for row in times.values())]
+    header = ["µs per call", *map(NAMES.__getitem__, libraries), *["Speed-up", "With AVX2"][: len(runs)]]
+    ratios = [speed_ups(each, group) for each in runs]
+    rows = [
+        [name]
+        + [figure(times[name][library] * 1e6) if library in times[name] else "" for library in libraries]
+        + [f"{each[name]:.2f}x" if each[name] <= NO_KERNEL else f"({each[name]:.0f}x)" for each in ratios]
+        for name in names
+    ]
+    return table(header, rows)
+
+
+def families_of(broad: dict[str, float]) -> str:
+    """A table with a line for each family of the broad rows, and one for all."""
+    families: dict[str, dict[str, float]] = {}
+    for name, ratio in broad.items():
+        family, _, row = name.partition(": ")
+        families.setdefault(family, {})[row] = ratio
+    rows = [
+        [family, str(len(ratios)), str(sum(ratio < LEVEL for ratio in ratios.values())), *overview(ratios)]
+        for family, ratios in {**families, "all": broad}.items()
+    ]
+    return table(["Family", "Rows", f"Under {LEVEL}x", "Geometric mean", "Worst row"], rows)
 
 
 def sections(run: Run, avx2: Run | None) -> Iterator[tuple[str, str]]:
     """The text for each pair of markers on the page."""
     machine = run["machine"]
     hardware = "{processor}{isa}, {processors} processors; {system}, Python {python}, PyTorch {torch}, NumPy {numpy}."
-    yield "hardware", hardware.format(**machine, isa=" with AVX-512" * machine["avx512"])
+    extensions = " and ".join(machine["extensions"])
+    yield "hardware", hardware.format(**machine, isa=extensions and f" with {extensions}")
     runs = [run, avx2] if avx2 else [run]
-    header = ["Group", "Geometric mean", "Worst row", "Mean, AVX2", "Worst row, AVX2"][: 1 + 2 * len(runs)]
-    rows = [[group, *(cell for each in runs for cell in overview(each, group))] for group in run["seconds"]]
-    yield "summary", table(header, rows)
-    for group, times in run["seconds"].items():
-        libraries = [library for library in NAMES if any(library in row for row in times.values())]
-        header = ["µs per call", *map(NAMES.__getitem__, libraries), *["Speed-up", "With AVX2"][: len(runs)]]
-        rows = [
-            [name]
-            + [figure(row[library] * 1e6) if library in row else "" for library in libraries]
-            + [f"{speed_ups(each, group)[name]:.2f}x" for each in runs]
-            for name, row in times.items()
-        ]
-        yield group, table(header, rows)
+    yield "summary", summary_of(runs)
+    for group in GROUPS:
+        yield group, rows_of(runs, group, run["seconds"][group])
+    broad = speed_ups(run, "broad")
+    yield "broad", families_of(broad)
+    yield "slowest", rows_of([run], "broad", sorted(broad, key=broad.__getitem__)[:SLOWEST])
     header = ["MiB", "Peak, rushlight", "Peak, PyTorch", "Added, rushlight", "Added, PyTorch"]
     rows = [
         [name, *(f"{row[library][part]:.0f}" for part in (0, 1) for library in ("rushlight", "torch"))]
@@ -74,8 +110,8 @@ def sections(run: Run, avx2: Run | None) -> Iterator[tuple[str, str]]:
 
 
 def draw(run: Run, path: Path) -> None:
-    """Saves a bar for each row, from 1x to its speed-up. The kernels take two of the three columns."""
-    ratios = {group: sorted(speed_ups(run, group).items(), key=lambda row: -row[1]) for group in run["seconds"]}
+    """Saves a bar for each tuned row, from 1x to its speed-up. The kernels take two of the three columns."""
+    ratios = {group: sorted(speed_ups(run, group).items(), key=lambda row: -row[1]) for group in GROUPS}
     half = (len(ratios["kernels"]) + 1) // 2
     panels = {**ratios, "kernels": ratios["kernels"][:half], "more": ratios["kernels"][half:]}
     every = [ratio for rows in ratios.values() for _, ratio in rows]
@@ -96,23 +132,31 @@ def draw(run: Run, path: Path) -> None:
             axes.tick_params(length=0)
             axes.spines[:].set_visible(False)
             if name in ratios:
-                axes.set_title(f"{name}: mean {overview(run, name)[0]}", loc="left", fontsize=9, weight="bold")
+                title = f"{name}: mean {mean(ratio for _, ratio in ratios[name]):.2f}x"
+                axes.set_title(title, loc="left", fontsize=9, weight="bold")
         chart.savefig(path, metadata={"Date": None})
 
 
-def main() -> None:
-    """Replaces what stands between the page's markers, and the chart beside it."""
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("run", type=Path, help="a whole run on the CPU")
-    parser.add_argument("avx2", type=Path, nargs="?", help="a run of the same rows with --avx2")
-    options = parser.parse_args()
-    run, avx2 = (path and json.loads(path.read_text()) for path in (options.run, options.avx2))
-    page = PAGE.read_text(encoding="utf-8")
-    for name, text in sections(run, avx2):
+def fill(path: Path, texts: dict[str, str]) -> None:
+    """Replaces what stands between each pair of a page's markers."""
+    page = path.read_text(encoding="utf-8")
+    for name, text in texts.items():
         before, _, after = re.split(f"<!-- /?{name} -->", page)
         page = f"{before}<!-- {name} -->\n{text}\n<!-- /{name} -->{after}"
+    path.write_text(page, encoding="utf-8")
+
+
+def main() -> None:
+    """Rewrites the figures of both pages, and the chart."""
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("run", type=Path, help="a whole run on the CPU")
+    parser.add_argument("avx2", type=Path, nargs="?", help="a run of the tuned rows with --avx2")
+    options = parser.parse_args()
+    run, avx2 = (path and json.loads(path.read_text()) for path in (options.run, options.avx2))
+    texts = dict(sections(run, avx2))
     draw(run, PAGE.with_suffix(".svg"))
-    PAGE.write_text(page, encoding="utf-8")
+    fill(PAGE, texts)
+    fill(README, {"hardware": texts["hardware"], "summary": summary_of([run])})
 
 
 if __name__ == "__main__":
