@@ -14,10 +14,11 @@ set(CMAKE_C_FLAGS_RELEASE "-O2 -DNDEBUG")
 set(csrc ${CMAKE_CURRENT_SOURCE_DIR}/backends/c_simd/csrc)
 include_directories(${csrc})
 # Integers wrap, and a product is fused only where the source says so. Nobody reads errno or the
-# floating-point flags. -fopenmp-simd enables one pragma, and links no OpenMP runtime.
+# floating-point flags. -fopenmp-simd enables one pragma, and links no OpenMP runtime. A short loop that
+# straddles a boundary of instruction fetch takes up to three times as long.
 add_compile_options(-Wall -Wextra -Wno-unused-parameter -Wno-psabi -Wno-type-limits
                     -Wno-tautological-compare -Wno-missing-field-initializers -fwrapv -fno-strict-aliasing
-                    -ffp-contract=off -fno-math-errno -fno-trapping-math -fopenmp-simd
+                    -ffp-contract=off -fno-math-errno -fno-trapping-math -fopenmp-simd -falign-loops=32
                     $<$<C_COMPILER_ID:Clang,AppleClang>:-Wno-pass-failed>)
 if(RUSHLIGHT_SANITIZE)
   add_compile_options(-Og -g1 -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all -DSANITIZE)

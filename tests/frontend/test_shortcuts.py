@@ -79,7 +79,8 @@ STATEMENTS = """
     F.hardswish(a) a.nan_to_num(1.5) a.clamp(-0.5,0.5) torch.where(a>0,a,b) F.layer_norm(a,a.shape[-1:]) a.softmax(0)
     F.smooth_l1_loss(a,b) torch.cat([a,b]) a.max(1).values a.clone().add_(b) a.clone().copy_(b) a.detach() a.float()
     a.split(2)[1] a[i] a.index_select(1,i) F.cross_entropy(a[:2],i) a.var(0) torch.lerp(a,b,0.3) a.expand(2,-1,-1)
-    F.normalize(a) a.logsumexp(1) torch.addcmul(a,a,a) a.to(a.dtype) a.unbind()[2] F.linear(a,b,b[0])
+    F.normalize(a) a.logsumexp(1) torch.addcmul(a,a,a) a.to(a.dtype) a.unbind()[2] a[i,i] F.elu(a)
+    F.linear(a,b,b[0])
 """.split()
 
 

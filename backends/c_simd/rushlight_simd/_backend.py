@@ -59,9 +59,6 @@ class SimdBackend(Backend["Storage"]):
     def allocate(self, dtype: DType, count: int) -> Storage:
         return _native.allocate(dtype, count)
 
-    def allocator(self, dtype: DType, count: int) -> Callable[[], Storage]:
-        return _native.allocator(dtype, count)
-
     def upload(self, storage: Storage, offset: int, values: Array) -> None:
         _native.upload(storage, offset, values)
 
@@ -86,7 +83,8 @@ class SimdBackend(Backend["Storage"]):
     def host_view(self, storage: Storage) -> Array:
         return _over(storage, storage.dtype.numpy)
 
-    if not _missing:  # a method around it would take longer than it does
+    if not _missing:  # a method around one of these would take as long as it does
+        allocator = staticmethod(_native.allocator)  # type: ignore[assignment]
         host_element = staticmethod(_native.host_element)  # type: ignore[assignment]
 
     def adopt(self, values: Array) -> Storage | None:

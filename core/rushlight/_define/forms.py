@@ -104,13 +104,19 @@ class _Registrar:
     def __call__(self, definition: _Function, /) -> _Function: ...
     @overload
     def __call__(
-        self, /, *, name: str = "", aliases: str = "", inplace: bool = False, out: Out = False
+        self, /, *, name: str = "", aliases: str = "", inplace: bool = False, out: Out = False, query: bool = False
     ) -> Callable[[_Function], _Function]: ...
     def __call__(self, definition: Any = None, /, **options: Any) -> Any:
         return functools.partial(self._offer, **options) if definition is None else self._offer(definition)
 
     def _offer(
-        self, definition: _Function, name: str = "", aliases: str = "", inplace: bool = False, out: Out = False
+        self,
+        definition: _Function,
+        name: str = "",
+        aliases: str = "",
+        inplace: bool = False,
+        out: Out = False,
+        query: bool = False,
     ) -> _Function:
         name = name or _name_of(definition)
         for each in (name, *aliases.split()):
@@ -119,7 +125,7 @@ class _Registrar:
             if self._method and each.startswith("_"):
                 register_method(each, Form(_special_method(each, definition), definition))
             elif self._method:  # another object than the function, since overrides tell the two apart
-                call = public_form(definition, each, out=out)
+                call = _query(definition, each) if query else public_form(definition, each, out=out)
                 call.__qualname__ = f"Tensor.{each}"
                 register_method(each, Form(call, definition))
             if inplace:
@@ -127,6 +133,19 @@ class _Registrar:
                 in_place.__qualname__ = f"Tensor.{each}_"
                 register_method(f"{each}_", Form(in_place, definition))
         return definition
+
+
+def _query(definition: Callable[[Tensor], Any], name: str) -> Callable[[Tensor], Any]:
+    """A method that takes nothing and gives no tensor, so that the usual form would only slow it."""
+
+    @functools.wraps(definition)
+    def offered(input: Tensor) -> Any:
+        if audience and (result := intercept(offered, (input,), {})) is not DECLINED:
+            return result
+        return definition(input)
+
+    offered.__module__, offered.__name__ = "rushlight", name
+    return offered
 
 
 def _special_method(name: str, definition: Callable[..., Any]) -> Callable[..., Any]:
@@ -150,6 +169,12 @@ def _special_method(name: str, definition: Callable[..., Any]) -> Callable[..., 
 op: _Registrar = _Registrar(function=True, method=True)
 function: _Registrar = _Registrar(function=True, method=False)
 method: _Registrar = _Registrar(function=False, method=True)
+
+
+def bare_function(definition: _Function) -> _Function:
+    """Offer a function that takes no tensor and checks its own arguments, and whose form would take as long as it."""
+    register_function(_name_of(definition), Form(definition, definition))
+    return definition
 
 
 def public(name: str = "", *, out: Out = False) -> Callable[[_Function], _Function]:

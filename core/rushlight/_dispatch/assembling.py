@@ -48,10 +48,12 @@ class Assembler:
         """That of an array that is an argument."""
         return self.once(native.storage_of, argument)
 
-    def handle(self, buffer: Buffer) -> Register:
+    def handle(self, buffer: Buffer) -> object:
         """A temporary is allocated when this is first asked for."""
         if buffer.argument is not None:
             return self.once(native.handle_of, self.storage(buffer.argument))
+        if buffer.constant is not None:
+            return buffer.constant
         if buffer not in self._handles:
             self._handles[buffer] = self.call(allocator(buffer.spec))
         return self._handles[buffer]

@@ -124,6 +124,13 @@ def _merged(group: list[Entry], live: set[Buffer]) -> list[Entry]:
     return _merged(first, live.union(*map(_touched, second))) + _merged(second, live)
 
 
+def _changes_nothing(entry: Entry, call: Call) -> bool:
+    """Whether it is a copy, or a product or a quotient by 1, as formulas have for their default settings."""
+    name, source = call.kernel.name, call.inputs[0]
+    is_alike = isinstance(source, Spec) and source.dtype is call.dtype is call.outputs[0].dtype
+    return is_alike and (name == "copy" or (name in ("mul", "div") and entry.inputs[1] == 1))
+
+
 def _as_one(group: list[Entry], live: set[Buffer]) -> Entry | None:
     arrays: list[tuple[Any, Spec]] = []
     scalars: list[tuple[Any, Scalar]] = []
@@ -142,8 +149,11 @@ def _as_one(group: list[Entry], live: set[Buffer]) -> Entry | None:
                 values[place] = 0, len(arrays)
                 arrays.append((operand, spec))
             sources.append(values[place])
-        steps.append((call.kernel, call.dtype, sources))
         target = call.outputs[0]
+        if _changes_nothing(entry, call) and not _outlives(entry.outputs[0].buffer, live):
+            values[_place(entry.outputs[0], target)] = sources[0]
+            continue
+        steps.append((call.kernel, call.dtype, sources))
         if target.dtype is not Step(call.kernel, call.dtype, ()).result_dtype:
             steps.append((KERNELS["copy"], target.dtype, [(2, len(steps) - 1)]))
         values[place := _place(entry.outputs[0], target)] = 2, len(steps) - 1

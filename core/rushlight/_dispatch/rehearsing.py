@@ -48,7 +48,12 @@ class Rehearsal:
         except (Impure, Exception):  # the real call will raise, if it is at fault
             return None
         # Whatever is still alive is held by some cache, which the program would neither fill nor consult.
-        remains = [weakref.ref(each) for pair in rehearsal._recorder.buffers.items() for each in pair]
+        remains = [
+            weakref.ref(each)
+            for pair in rehearsal._recorder.buffers.items()
+            if pair[1].constant is None
+            for each in pair
+        ]
         del rehearsal
         return None if any(each() for each in remains) else program
 

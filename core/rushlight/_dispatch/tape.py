@@ -22,12 +22,14 @@ MOST_LAUNCHES = 1024
 class Buffer:
     """A storage's part in a tape."""
 
-    __slots__ = ("__weakref__", "argument", "spec", "unknown", "written")
+    __slots__ = ("__weakref__", "argument", "constant", "spec", "unknown", "written")
 
     def __init__(self, spec: Spec, argument: int | None = None) -> None:
         self.spec = spec
         """A temporary's, by which it is allocated."""
         self.argument = argument
+        self.constant: Any = None
+        """The handle of a table that nobody can write to."""
         self.unknown = argument is not None
         """Whether its values depend on the arguments."""
         self.written = 0
@@ -138,6 +140,8 @@ class Recorder(Interpreter):
         storage, offset = array._storage.root, cast("int | Offset", array._offset)
         if (buffer := self.buffers.get(storage)) is None:
             buffer = self.buffers[storage] = Buffer(storage.spec)
+            if not (storage.writable or storage.shared):
+                buffer.constant, buffer.written = storage.handle, storage.spec.numel
         is_placed = offset.buffer is buffer if isinstance(offset, Offset) else buffer.argument is None
         self.complete &= storage is array._storage and is_placed
         if buffer.unknown and not self.complete:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from rushlight._base import layout
-from rushlight._base.dtypes import DType, bool_, from_numpy_dtype
+from rushlight._base.dtypes import bool_, from_numpy_dtype
 from rushlight._base.layout import Shape
 from rushlight._base.memo import memoize
 from rushlight._dispatch.array import Array, ArrayT, Storage, allocate
@@ -150,9 +150,9 @@ def _viewed(array: Array) -> HostArray | None:
     return view
 
 
-def adopted(flat: HostArray, dtype: DType, count: int, *, writable: bool = True, shared: bool = True) -> Storage:
+def adopted(flat: HostArray, spec: Spec, writable: bool = True, shared: bool = True) -> Storage:
     """A storage on the CPU over the first elements of a flat, contiguous and aligned array, which is not empty."""
-    storage = Storage(CPU._backend.adopt(flat), contiguous_spec(CPU, dtype, (count,)))
+    storage = Storage(CPU._backend.adopt(flat), spec)
     storage.writable, storage.shared = writable, shared  # quicker than as keywords
     return storage
 

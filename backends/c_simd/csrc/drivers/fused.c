@@ -5,7 +5,7 @@ enum {
     REGISTER_BYTES = 20 << 10, // of all registers together, which leaves room in any first-level cache
     SHORTEST_TILE = 128,
     LONGEST_TILE = 1024,
-    PREFETCHED_BYTES = 256 << 10 // operands of less are likely to be near already
+    PREFETCHED_BYTES = 12 << 20 // operands of less are likely to be in the last cache, which keeps up by itself
 };
 
 static int last_read(const Program *program, int value) {
@@ -90,16 +90,22 @@ static void fused_tiles(Launch *launch, int64_t first, int64_t last, char *scrat
             int64_t size = ITEMSIZE[operand->dtype];
             if (!staged[k]) {
                 registers[k] = tile.at[k];
-                // Memory would stand idle while the later steps run, and then hold up the first of the next tile.
-                if (plan->fused.prefetch && tile.remaining > 1) prefetch(tile.at[k] + n * size, n * size);
             } else if (k >= plan->outputs &&
                        (held[k].at != tile.at[k] || held[k].rows != rows || held[k].cols != cols)) {
                 transfer(&operand->cast, dense(registers[k], cols, size), tile_view(&tile, k), rows, cols);
                 held[k].at = tile.at[k], held[k].rows = rows, held[k].cols = cols;
             }
         }
-        for (const Instruction *each = program->instructions; each < program->instructions + program->length; each++)
+        // Memory would stand idle while the steps run, so each step first asks for its share of the next tile.
+        int64_t share = plan->fused.prefetch && tile.remaining > 1 ? round_up(ceil_div(n, program->length), 16) : 0;
+        for (int64_t i = 0, asked = 0; i < program->length; i++, asked += share) {
+            for (int k = 0; share && asked < n && k < plan->count; k++) {
+                int64_t size = ITEMSIZE[plan->operands[k].dtype];
+                if (!staged[k]) prefetch(tile.at[k] + (n + asked) * size, min(share, n - asked) * size);
+            }
+            const Instruction *each = &program->instructions[i];
             each->loop(registers[each->out], registers[each->in[0]], registers[each->in[1]], registers[each->in[2]], n);
+        }
         for (int k = 0; k < plan->outputs; k++) {
             int64_t size = ITEMSIZE[plan->operands[k].dtype];
             if (streamed[k])

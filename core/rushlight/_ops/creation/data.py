@@ -40,6 +40,7 @@ _ARRAYS = (Tensor, np.ndarray)
 _STRUCT_CODES = {float32: "f", float64: "d", int64: "q", int32: "i"}
 _USUAL_DEPTH, _USUAL_COUNT = 8, 2**16  # a few lists that hold each other can stand for more than fits in memory
 _spec_of = operator.attrgetter("_spec")
+_MIXED = frozenset({int, float})
 _PLAIN = frozenset({list, tuple, np.ndarray, *NUMBER_TYPES})
 
 
@@ -86,7 +87,7 @@ def _dtype_of(array: HostArray, wanted: DType | None) -> DType:
 
 
 def _from_lists(data: Any, wanted: DType | None, device: Device) -> HostArray | None:
-    """The usual case: Python's numbers of one type, in a regular nest of lists or tuples that is not deep."""
+    """The usual case: Python's numbers of one type, or ints among floats, in a shallow, regular nest of lists."""
     shape, level, kind = [], (data,), type(data)
     while kind is list or kind is tuple:
         shape.append(size := len(level[0]))
@@ -96,7 +97,9 @@ def _from_lists(data: Any, wanted: DType | None, device: Device) -> HostArray | 
             level = list(itertools.chain.from_iterable(level))
         else:
             return None
-        if len(kinds := set(map(type, level))) != 1 or len(shape) > _USUAL_DEPTH:
+        if (kinds := set(map(type, level))) == _MIXED:
+            kinds = {float}
+        if len(kinds) != 1 or len(shape) > _USUAL_DEPTH:
             return None
         (kind,) = kinds
     if kind not in NUMBER_TYPES:

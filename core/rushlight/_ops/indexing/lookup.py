@@ -227,7 +227,9 @@ def _unravelled(index: Array, runs: _Runs) -> Array:
 
 @functools.lru_cache(64)  # each holds device memory
 def _tabulated(device: Device, runs: _Runs) -> Array:
-    return _unravelled(iota(math.prod(size for size, _ in runs), device), runs)
+    table = _unravelled(iota(math.prod(size for size, _ in runs), device), runs)
+    table._storage.writable = False
+    return table
 
 
 def _out_of_bounds(address: Address, position: int, error: IndexError) -> Exception:

@@ -10,19 +10,20 @@ from rushlight._autograd.recording import needs_node
 from rushlight._base.dtypes import bfloat16, from_numpy_dtype, is_inexact
 from rushlight._base.layout import Shape
 from rushlight._base.memo import memoize
-from rushlight._define import function, method, op
+from rushlight._define import method, op
+from rushlight._define.forms import bare_function
 from rushlight._dispatch.array import wrap
 from rushlight._dispatch.flipping import flip_of
 from rushlight._dispatch.quarantine import check_export
 from rushlight._dispatch.transfer import HostArray, adopted, host_view, read_element, to_host, to_list
 from rushlight._tensor import Tensor
-from rushlight.plugin._call import Spec, intern_spec
+from rushlight.plugin._call import Spec, contiguous_spec, intern_spec
 from rushlight.plugin._device import CPU
 
 _MISALIGNED = "given numpy array is not aligned to the size of its elements; copy() it"
 
 
-@method
+@method(query=True)
 def item(input: Tensor) -> Any:
     """The one element, as a Python number."""
     if input._spec.numel != 1:
@@ -30,7 +31,7 @@ def item(input: Tensor) -> Any:
     return read_element(input)
 
 
-@method
+@method(query=True)
 def tolist(input: Tensor) -> Any:
     """The elements as nested lists of Python numbers."""
     return to_list(input)
@@ -107,29 +108,29 @@ def numpy(input: Tensor, *, force: bool = False) -> HostArray:
     return to_host(input)
 
 
-@function
+@bare_function
 def from_numpy(ndarray: HostArray) -> Tensor:
     """A CPU tensor over an array's memory. It is read-only if the array is."""
     if type(ndarray) is not np.ndarray:
         if not isinstance(ndarray, np.ndarray):
             raise TypeError(f"expected np.ndarray (got {type(ndarray).__name__})")
         ndarray = np.asarray(ndarray)
-    spec, span = _layout_of(ndarray.dtype, ndarray.shape, ndarray.strides)
+    spec, extent = _layout_of(ndarray.dtype, ndarray.shape, ndarray.strides)
     flags = ndarray.flags
     if not flags.aligned:
         raise ValueError(_MISALIGNED)
-    if not span:
+    if not spec.numel:
         flat = np.empty(1, ndarray.dtype)
     elif flags.c_contiguous:
         flat = ndarray.ravel()  # the same view, made faster
     else:
-        flat = np.lib.stride_tricks.as_strided(ndarray, (span,), (ndarray.itemsize,))
-    return wrap(Tensor, adopted(flat, spec.dtype, span, writable=flags.writeable), spec)
+        flat = np.lib.stride_tricks.as_strided(ndarray, extent.shape, (ndarray.itemsize,))
+    return wrap(Tensor, adopted(flat, extent, flags.writeable), spec)
 
 
 @memoize
-def _layout_of(numpy_dtype: np.dtype[Any], shape: Shape, byte_strides: Shape) -> tuple[Spec, int]:
-    """The spec of a tensor over an array, and its span."""
+def _layout_of(numpy_dtype: np.dtype[Any], shape: Shape, byte_strides: Shape) -> tuple[Spec, Spec]:
+    """The spec of a tensor over an array, and that of its storage."""
     dtype = from_numpy_dtype(numpy_dtype)
     if not numpy_dtype.isnative:
         raise ValueError("given numpy array has byte order different from the native byte order; convert it first")
@@ -138,4 +139,4 @@ def _layout_of(numpy_dtype: np.dtype[Any], shape: Shape, byte_strides: Shape) ->
     if any(stride % dtype.itemsize for stride in byte_strides):
         raise ValueError(_MISALIGNED)
     spec = intern_spec(CPU, dtype, shape, tuple(abs(stride) // dtype.itemsize for stride in byte_strides))
-    return spec, spec.span
+    return spec, contiguous_spec(CPU, dtype, (spec.span,))

@@ -9,7 +9,7 @@ from rushlight._dispatch.transfer import address, adopted
 from rushlight._runtime.device_types import DeviceType
 from rushlight._runtime.gpus import gpu, started_gpus
 from rushlight._tensor import Tensor
-from rushlight.plugin._call import intern_spec
+from rushlight.plugin._call import contiguous_spec, intern_spec
 from rushlight.plugin._device import CPU
 
 
@@ -23,7 +23,9 @@ def pin_memory(input: Tensor, device: object = None) -> Tensor:
         return input
     memory = gpu().allocate_pinned(spec.numel * spec.dtype.itemsize).view(spec.dtype.numpy)
     dense = intern_spec(CPU, spec.dtype, spec.shape, layout.preserved_strides(spec.shape, spec.strides))
-    return wrap(Tensor, adopted(memory, spec.dtype, spec.numel, shared=False), dense).copy_(input)
+    return wrap(Tensor, adopted(memory, contiguous_spec(CPU, spec.dtype, (spec.numel,)), shared=False), dense).copy_(
+        input
+    )
 
 
 @method

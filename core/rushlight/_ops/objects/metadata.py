@@ -77,20 +77,20 @@ def _entry(values: tuple[int, ...], dim: int) -> int:
     return values[as_dim(dim, len(values))]
 
 
-@method(aliases="ndimension")
+@method(aliases="ndimension", query=True)
 def dim(input: Tensor) -> int:
     """The number of dimensions."""
     return len(input._spec.shape)
 
 
 @method(name="nelement")
-@op
+@op(query=True)
 def numel(input: Tensor) -> int:
     """The number of elements."""
     return input._spec.numel
 
 
-@method
+@method(query=True)
 def element_size(input: Tensor) -> int:
     """The bytes of one element."""
     return input._spec.dtype.itemsize
@@ -115,13 +115,13 @@ def dim_order(input: Tensor) -> tuple[int, ...]:
     return tuple(range(len(shape)) if input._spec.contiguous else layout.memory_order(shape, [strides]))
 
 
-@op
+@op(query=True)
 def is_floating_point(input: Tensor) -> bool:
     """Whether the dtype is a real floating-point type."""
     return input._spec.dtype.is_floating_point
 
 
-@op
+@op(query=True)
 def is_complex(input: Tensor) -> bool:
     """Whether the dtype is complex."""
     return input._spec.dtype.is_complex

@@ -163,9 +163,9 @@ def relu6(input: Tensor, inplace: bool = False) -> Tensor:
     return hardtanh(input, 0, 6, inplace)
 
 
-@pointwise(promotes=floats_only, gradient=lambda grad, input: choose(input.abs() < 3, grad / 6, 0))
+@pointwise(promotes=floats_only, gradient=lambda grad, input: choose(input.abs() < 3, grad * (1 / 6), 0))
 def _hardsigmoid(input: Tensor) -> Tensor:
-    return (input + 3).clamp_(0, 6).div_(6)
+    return (input + 3).clamp_(0, 6).mul_(1 / 6)
 
 
 @public()
@@ -176,10 +176,10 @@ def hardsigmoid(input: Tensor, inplace: bool = False) -> Tensor:
 
 @pointwise(
     promotes=floats_only,
-    gradient=lambda grad, input: choose(input <= -3, 0, choose(input < 3, grad * (input / 3 + 0.5), grad)),
+    gradient=lambda grad, input: choose(input <= -3, 0, choose(input < 3, grad * (input + 1.5).mul_(1 / 3), grad)),
 )
 def _hardswish(input: Tensor) -> Tensor:
-    return (input + 3).clamp_(0, 6).mul_(input).div_(6)
+    return (input + 3).clamp_(0, 6).mul_(1 / 6).mul_(input)
 
 
 @public()
@@ -320,13 +320,16 @@ def logsigmoid(input: Tensor) -> Tensor:
     return _log_sigmoid(input.contiguous())
 
 
-@pointwise(
-    promotes=floats_only,
-    gradient=lambda grad, input, beta, limit: choose(input * beta > limit, grad, grad * (input * beta).sigmoid()),
-)
+def _softplus_gradient(grad: Tensor, input: Tensor, beta: float, limit: float) -> Tensor:
+    scaled = input * beta
+    return choose(scaled > limit, grad, grad * scaled.sigmoid())
+
+
+@pointwise(promotes=floats_only, gradient=_softplus_gradient)
 def _softplus(input: Tensor, beta: float, limit: float) -> Tensor:
     scaled = input * beta
-    return choose(scaled > limit, input, log_sigmoid_of(-scaled).div_(-beta))
+    smooth = scaled.abs().neg_().exp_().log1p_().add_(scaled.clamp_min(0))
+    return choose(scaled > limit, input, smooth.div_(beta))
 
 
 @public(out="lossless")

@@ -24,7 +24,7 @@ from rushlight._ops.memory.sharing import require_sendable
 from rushlight._ops.pickling import attributes
 from rushlight._runtime.sharing.files import SharedFile, most_bytes
 from rushlight._tensor import Tensor
-from rushlight.plugin._call import intern_spec
+from rushlight.plugin._call import contiguous_spec, intern_spec
 from rushlight.plugin._device import CPU
 
 _FILE_BYTES = 1 << 48  # the file is sparse, so a slot takes up only what is written to it
@@ -117,5 +117,5 @@ class _Pickler(pickle.Pickler):
 
 def _adopted(data: HostArray, dtype: DType, shape: Shape, strides: Shape) -> Tensor:
     elements = data.view(dtype.numpy)
-    storage = adopted(elements, dtype, elements.size, shared=False)
+    storage = adopted(elements, contiguous_spec(CPU, dtype, (elements.size,)), shared=False)
     return wrap(Tensor, storage, intern_spec(CPU, dtype, shape, strides))
