@@ -15,6 +15,7 @@ typedef struct {
     PyObject ob_base;
     PyObject *source, *recover;
     Py_ssize_t arguments, length;
+    Tally work;
     Instruction *instructions;
     int *operands;
     PyObject **constants; // borrowed from the source
@@ -41,6 +42,8 @@ PyObject *run_program(PyObject *self, PyObject *const *arguments, Py_ssize_t cou
     if (count + program->length > FEW_REGISTERS && !(registers = PyMem_Calloc(count + program->length, sizeof *few)))
         return PyErr_NoMemory();
     for (Py_ssize_t i = 0; i < count; i++) registers[i] = arguments[i];
+    launched.calls += program->work.calls;
+    launched.elements += program->work.elements;
     PyObject **made = registers + count;
     const int *operand = program->operands;
     Py_ssize_t at = 0;
@@ -81,17 +84,19 @@ static bool read_operands(PyObject *tuple, Py_ssize_t low, Py_ssize_t high, int 
     return true;
 }
 
-// Program(arguments, constants, instructions, operand_count, recover), where an instruction is (function, operands,
-// releases). Each register but the last, which is the result, must be released once, after its last use.
+// Program(arguments, constants, instructions, operand_count, recover, launches, elements), where an instruction is
+// (function, operands, releases). Each register but the last, which is the result, must be released once, after its
+// last use.
 static PyObject *create(PyTypeObject *class, PyObject *args, PyObject *keywords) {
-    Py_ssize_t arguments, total;
+    Py_ssize_t arguments, total, launches, elements;
     PyObject *constants, *instructions, *recover;
-    if (!PyArg_ParseTuple(args, "nO!O!nO", &arguments, &PyTuple_Type, &constants, &PyTuple_Type, &instructions, &total,
-                          &recover))
+    if (!PyArg_ParseTuple(args, "nO!O!nOnn", &arguments, &PyTuple_Type, &constants, &PyTuple_Type, &instructions,
+                          &total, &recover, &launches, &elements))
         return NULL;
     Program *self = (Program *)PyType_GenericAlloc(class, 0);
     if (!self) return NULL;
-    *self = (Program){self->ob_base, Py_NewRef(args), Py_NewRef(recover), arguments, Py_SIZE(instructions)};
+    *self = (Program){self->ob_base, Py_NewRef(args),       Py_NewRef(recover),
+                      arguments,     Py_SIZE(instructions), {launches, elements}};
     self->instructions = PyMem_Calloc(self->length, sizeof(Instruction));
     self->constants = PyMem_Calloc(Py_SIZE(constants), sizeof(PyObject *));
     int *operand = self->operands = PyMem_Calloc(total, sizeof(int));

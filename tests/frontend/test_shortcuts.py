@@ -52,13 +52,17 @@ def described(tensor):
     return tensor.dtype, tensor.shape, tensor.stride(), tensor.storage_offset(), history, bits
 
 
-def test_the_function_is_skipped_once_it_is_hot():
-    calls = []
-    fused = shortcut(lambda x, y: calls.append(0) or (x * y + 1).tanh())
-    for step in range(2 * shortcuts.patience[0] + 9):
-        x = torch.full((3,), step / 100)
-        assert fused(x, x + 1).equal((x * (x + 1) + 1).tanh())
-    assert len(calls) <= shortcuts.patience[0] + 9
+def test_the_function_is_skipped_once_it_is_hot_even_if_its_ops_were_first():
+    def scale(x):
+        calls.append(step)
+        x.mul_(0.5).add_(1)
+
+    calls, fused, x, step = [], shortcut(scale), torch.full((3,), 2.0), 0
+    for function in scale, fused:
+        for step in range(4 * shortcuts.patience[0] + 9):  # noqa: B007
+            function(x)
+    assert calls[-1] < step
+    assert x.tolist() == [2, 2, 2]
 
 
 def test_a_large_formula_needs_no_memory_but_for_its_result():

@@ -48,6 +48,8 @@ class Program:
         instructions: tuple[tuple[Callable[..., Any], tuple[int, ...], tuple[int, ...]], ...],
         operand_count: int,
         recover: Callable[[BaseException, int], None],
+        launches: int,
+        elements: int,
         /,
     ) -> None: ...
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import operator
+import sys
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
@@ -28,6 +29,8 @@ class Assembler:
         self._instructions: list[tuple[Callable[..., Any], tuple[Any, ...]]] = []
         self._known: dict[tuple[Any, ...], Register] = {}
         self._handles: dict[Buffer, Register] = {}
+        self._sizes: list[int] = []
+        """The elements of each launch, by which the function's callers get hot in their turn."""
         self._committed: int | None = None
         """The first instruction that changes an argument."""
 
@@ -74,6 +77,7 @@ class Assembler:
                 for argument, count in versions.items():
                     self.call(native.advance_version, self.storage(argument), count)
             self.call(entry.run, *operands)
+            self._sizes.append(entry.call.outputs[0].numel if entry.call else 0)
 
     def _pair(self, operand: object) -> tuple[object, int]:
         if isinstance(operand, Window):
@@ -110,4 +114,5 @@ class Assembler:
                 raise out_of_memory(spec) from error
             raise error
 
-        return native.Program(self._arguments, tuple(constants), instructions, count, recover)
+        work = len(self._sizes), min(sum(self._sizes), sys.maxsize)
+        return native.Program(self._arguments, tuple(constants), instructions, count, recover, *work)
