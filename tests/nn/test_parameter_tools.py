@@ -68,6 +68,15 @@ def test_normalised_weights_train_as_in_the_oracle(oracle, name, dim):
         np.testing.assert_allclose(ours[key], theirs[key], rtol=1e-3, atol=1e-5, strict=True)
 
 
+@pytest.mark.parametrize("dim", [0, 1, -1])
+def test_weight_norm_has_every_derivative(dim):
+    torch.manual_seed(0)
+    layer = nn.utils.parametrizations.weight_norm(nn.Conv1d(3, 2, 2).double(), dim=dim).parametrizations.weight
+    inputs = layer.original0, layer.original1
+    assert torch.autograd.gradcheck(layer[0], inputs, check_forward_ad=True)
+    assert torch.autograd.gradgradcheck(layer[0], inputs)
+
+
 def test_the_newer_weight_norm_loads_the_older():
     old, new = nn.utils.weight_norm(nn.Linear(2, 2)), nn.utils.parametrizations.weight_norm(nn.Linear(2, 2))
     new.load_state_dict(old.state_dict())

@@ -116,3 +116,12 @@ def test_a_huge_order_of_differences_ends_at_once():
 )
 def test_bad_input(agrees, program):
     agrees(program, raises=True)
+
+
+@pytest.mark.parametrize("count", [129, 300])
+def test_pdist_of_many_points_is_the_upper_triangle(count):
+    points = torch.randn(count, 3, dtype=torch.float64, generator=torch.Generator().manual_seed(0), requires_grad=True)
+    rows, columns = torch.triu_indices(count, count, 1)
+    got, expected = torch.pdist(points), (points[rows] - points[columns]).norm(dim=1)
+    torch.testing.assert_close(got, expected)
+    torch.testing.assert_close(*(torch.autograd.grad(each, points, rows.double()) for each in (got, expected)))

@@ -145,7 +145,17 @@ def test_bfloat16_products_are_summed_in_float32_and_keep_denormals(launch, nati
 @pytest.mark.parametrize("orders", ["CCC", "CFC", "FCF", "CCF"])
 @pytest.mark.parametrize(
     ("batch", "m", "k", "n"),
-    [(1, 131, 530, 301), (1, 1600, 9, 70), (1, 700, 2100, 1), (1, 1, 300, 2100), (1, 5, 70, 999), (33, 17, 31, 23)],
+    [
+        (1, 131, 530, 301),
+        (1, 1600, 9, 70),
+        (1, 700, 2100, 1),
+        (1, 1, 300, 2100),
+        (1, 5, 70, 999),
+        (33, 17, 31, 23),
+        (1, 19, 6151, 13),
+        (1, 2, 9001, 1),
+        (1, 23, 700, 600),
+    ],
 )
 @pytest.mark.parametrize(
     ("dtype", "tolerance"), [(np.float32, 5e-6), (np.float64, 1e-14), (np.float16, 2e-3), (np.int16, 0)]

@@ -68,6 +68,7 @@ def test_interpolation(check, channels, axes, taps):
     places = np.round(3 + 3 * weights[..., ::-1])
     check("interpolate", [out], x, places, weights)
     check("interpolate_backward", [x, weights], out, x, places, weights)
+    check("interpolate_grid", [out], x, normal(3, 700, axes), aligned=taps == 2)
 
 
 @pytest.mark.parametrize(

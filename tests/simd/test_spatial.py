@@ -58,6 +58,7 @@ CONVOLUTIONS = {
     "depthwise, small planes": (130, 3, 1, 1, (1, 7, 7), (1, 3, 3), ONES, (0, 1, 1), ONES),
     "depthwise, large filters": (21, 2, 1, 1, (1, 14, 15), (1, 7, 7), ONES, (0, 3, 3), ONES),
     "depthwise, dilated": (9, 2, 1, 1, (3, 37, 41), (2, 4, 3), (1, 2, 1), (1, 3, 2), (1, 3, 2)),
+    "depthwise, few and strided": (3, 2, 1, 1, (1, 150, 131), (1, 3, 3), (1, 2, 2), (0, 1, 1), ONES),
     "depthwise, long": (5, 2, 1, 1, (1, 1, 9001), (1, 1, 31), ONES, (0, 0, 15), ONES),
     "narrow groups": (18, 2, 4, 7, (1, 20, 21), (1, 3, 3), ONES, (0, 1, 1), ONES),
     "wide groups": (3, 2, 9, 32, (1, 20, 21), (1, 3, 2), (1, 1, 3), (0, 1, 0), (1, 2, 2)),
@@ -101,6 +102,7 @@ def test_convolutions_of_other_dtypes(check, case, dtype):
 
 POOLS = {
     "adjoining": (37, (1, 51, 67), (1, 2, 2), (1, 2, 2), ZEROS, ONES),
+    "adjoining, wide": (11, (1, 10, 91), (1, 3, 4), (1, 3, 4), ZEROS, ONES),
     "overlapping": (150, (1, 30, 33), (1, 3, 3), (1, 2, 2), (0, 1, 1), ONES),
     "apart": (5, (1, 130, 131), (1, 2, 2), (1, 5, 3), (0, 1, 0), ONES),
     "long": (3, (1, 1, 9000), (1, 1, 40), (1, 1, 3), (0, 0, 20), (1, 1, 2)),

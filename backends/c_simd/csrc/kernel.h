@@ -127,6 +127,8 @@ typedef struct {
     void *x_grad; // which is added to
     int64_t axes, taps, channels, first, last;
     int64_t sizes[3], strides[3], channel_stride; // in elements
+    View coordinates;                             // instead of the taps: a dense row for each point
+    bool aligned;
 } Grid;
 
 typedef struct {

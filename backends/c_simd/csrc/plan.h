@@ -109,6 +109,7 @@ struct Plan {
             bool swapped, dots, by_columns, direct_b, direct_c, pairs, interleaved;
             bool subtracts;           // from what c holds
             const Widening *widening; // if b is of a half type, and is read where it lies
+            int64_t parts;            // into which k is divided, if it is
             int64_t height, width, depth, a_bytes, b_bytes;
         } matmul;
         struct {

@@ -141,4 +141,6 @@ typedef struct {
 struct Pooling {
     void (*run)(const Pool *pool);
     bool finds_positions; // as integers that are as wide as the elements
+    // Optional: one plane, whose windows adjoin and are 2 or 4 wide. Rows are dense, and those of `out` fill a line.
+    void (*adjoining)(View out, View x, int64_t rows, int64_t cols, int64_t height, int64_t width);
 };

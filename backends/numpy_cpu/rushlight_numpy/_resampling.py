@@ -51,9 +51,17 @@ def _interpolate_backward(grad: Array, x: Array, places: Array, weights: Array) 
     return x_grad, weights_grad
 
 
+def _interpolate_grid(x: Array, grid: Array, *, aligned: bool) -> Any:
+    sizes = np.array(x.shape[-2::-1][: grid.shape[-1]])
+    points = ((grid + 1) * (sizes - aligned) / 2 - (not aligned) / 2).mT
+    below = np.floor(points)
+    return _interpolate(x, np.stack([below, below + 1], -2), np.stack([1 - (points - below), points - below], -2))
+
+
 FUNCTIONS: Functions = {
     "resample": _resample,
     "resample_bytes": _resample_bytes,
     "interpolate": _interpolate,
+    "interpolate_grid": _interpolate_grid,
     "interpolate_backward": _interpolate_backward,
 }

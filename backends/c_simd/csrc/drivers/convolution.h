@@ -36,7 +36,7 @@ Box panel_for(const Convolution *conv, char *at, const Box *like, int across);
 void fill_panel(const Convolution *conv, const Cast *cast, char *at, const Box *from, int across, int64_t rows);
 
 // `fill_patch` zeroes a patch if the tile meets the padding, and then copies the rest.
-bool meets_padding(const Convolution *conv, const Interval tile[BOX_RANK]);
+bool meets_padding(const Convolution *conv, Interval tile, int dim);
 void copy_patch(const Convolution *conv, const Cast *cast, const Box *patch, const Box *source,
                 const Interval tile[BOX_RANK]);
 void fill_patch(const Convolution *conv, const Cast *cast, char *patch, const Box *source,

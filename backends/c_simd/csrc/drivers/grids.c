@@ -10,10 +10,14 @@ static bool is_backward(const Plan *plan) { return plan->outputs > 1; }
 // The positions of the operands. The values are the result, or else its gradient.
 enum { X_GRAD, WEIGHTS_GRAD, GRAD };
 static int values_of(const Plan *plan) { return is_backward(plan) ? GRAD : 0; }
-static int x_of(const Plan *plan) { return plan->count - 3; }
-static int places_of(const Plan *plan) { return plan->count - 2; }
+static int x_of(const Plan *plan) { return values_of(plan) + 1; }
+static int places_of(const Plan *plan) { return values_of(plan) + 2; }
 
-static int64_t point_count(const Plan *plan) { return plan->operands[places_of(plan)].size[2]; }
+// Or else coordinates, in the position of the places.
+static bool has_taps(const Plan *plan) { return plan->count > places_of(plan) + 1; }
+static int64_t axis_count(const Plan *plan) { return plan->operands[places_of(plan)].size[!has_taps(plan)]; }
+static int64_t tap_count(const Plan *plan) { return has_taps(plan) ? plan->operands[places_of(plan)].size[1] : 2; }
+static int64_t point_count(const Plan *plan) { return plan->operands[values_of(plan)].size[1]; }
 static int64_t block_count(const Plan *plan) { return is_backward(plan) ? 1 : ceil_div(point_count(plan), BLOCK); }
 
 static View view_of(const Tile *volume, int k) {
@@ -22,7 +26,7 @@ static View view_of(const Tile *volume, int k) {
 
 static void process_blocks(Launch *launch, int64_t first, int64_t last, char *scratch) {
     const Plan *plan = launch->plan;
-    const Operand *x = &plan->operands[x_of(plan)], *places = &plan->operands[places_of(plan)];
+    const Operand *x = &plan->operands[x_of(plan)];
     int64_t blocks = block_count(plan), size = ITEMSIZE[x->dtype];
     int64_t bytes = x->size[0] * x->size[1] * x->size[2] * x->size[3] * size;
     for (int64_t task = first; task < last; task++) {
@@ -31,7 +35,8 @@ static void process_blocks(Launch *launch, int64_t first, int64_t last, char *sc
         Grid grid = {volume.at[x_of(plan)], view_of(&volume, places_of(plan)), view_of(&volume, plan->count - 1)};
         grid.values = transposed(view_of(&volume, values_of(plan)));
         grid.values.row = size;
-        grid.axes = places->size[0], grid.taps = places->size[1], grid.channels = x->size[3];
+        grid.coordinates = grid.places, grid.aligned = plan->attributes[0];
+        grid.axes = axis_count(plan), grid.taps = tap_count(plan), grid.channels = x->size[3];
         grid.first = task % blocks * BLOCK;
         grid.last = blocks == 1 ? point_count(plan) : min(grid.first + BLOCK, point_count(plan));
         for (int axis = 0; axis < grid.axes; axis++)
@@ -60,7 +65,7 @@ static bool lies_ready(const Plan *plan, int k) {
     const int64_t *size = operand->size;
     int rank = strlen(plan->kernel->cores[k]);
     if (operand->cast.steps) return false;
-    if (rank < 4) return is_dense_along(operand, rank - 1, 1);
+    if (rank < 4) return is_dense_along(operand, rank - 1, k == places_of(plan) && !has_taps(plan) ? 2 : 1);
     // Places and offsets must be exact in 32 bits.
     double reach = 0;
     for (int d = 0; d < 3; d++) reach += (size[d] - 1.0) * operand->stride[d] / ITEMSIZE[operand->dtype];
@@ -70,8 +75,7 @@ static bool lies_ready(const Plan *plan, int k) {
 }
 
 void plan_grid(Plan *plan) {
-    const Operand *places = &plan->operands[places_of(plan)];
-    int64_t axes = places->size[0], taps = places->size[1], channels = plan->operands[x_of(plan)].size[3];
+    int64_t axes = axis_count(plan), taps = tap_count(plan), channels = plan->operands[x_of(plan)].size[3];
     if (axes < 2 || axes > 3 || taps > MOST_CORNERS) return;
     int64_t corners = taps * taps * (axes == 3 ? taps : 1);
     for (int k = 0; k < plan->count; k++)

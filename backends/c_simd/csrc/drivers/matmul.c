@@ -16,6 +16,9 @@ enum {
     SCANS = 8,        // into which the search for bfloat16 that are too small is divided
     WIDE = 96,        // columns of c, from which it pays to fetch a ahead, and to stage it if it is transposed
     STEP_DEPTH = 512, // of all the panels between two turns of fetching
+    NARROW = 48,      // the longer side of a c that is too small to share out
+    SHORTEST_PART = 2048,
+    MOST_PARTS = 32,
     DOT_DEPTH = 2048,
     STREAM_DEPTH = 16, // rows of an unpacked b that the hardware can prefetch side by side
     SMALL_BYTES = 16384,
@@ -296,6 +299,33 @@ static bool layout_suits_pairs(const Operand *operand) {
     return operand->dtype == BFLOAT16 && operand->cast.steps == 1 && inner == size;
 }
 
+// Where c is too small to share out, each task sums a part of k into a c of its own, and those are added in order.
+static int64_t part_bytes(const Problem *whole) { return whole->m * padded_row(whole->n, whole->size); }
+
+static void multiply_parts(Launch *launch, int64_t first, int64_t last, char *scratch) {
+    Problem whole = orient(launch->plan, launch->data), own = whole;
+    for (int64_t index = first, parts = launch->plan->matmul.parts; index < last; index++) {
+        int64_t start = whole.k / parts * index;
+        own.c.view = (View){launch->shared + index * part_bytes(&whole), padded_row(whole.n, whole.size), whole.size};
+        own.a = part(whole.a, 0, start), own.b = part(whole.b, start, 0);
+        own.addend = index ? (Matrix){0} : whole.addend;
+        own.k = index < parts - 1 ? whole.k / parts : whole.k - start;
+        memset(own.c.view.at, 0, part_bytes(&whole)); // the ends of the rows are added too
+        multiply_block(launch->plan, &own, scratch);
+    }
+}
+
+static void run_parts(Launch *launch) {
+    const Plan *plan = launch->plan;
+    Problem whole = orient(plan, launch->data);
+    run_tasks(launch, multiply_parts, plan->matmul.parts);
+    if (launch->fault) return;
+    char *sums = launch->shared;
+    for (int64_t index = 1, bytes = part_bytes(&whole); index < plan->matmul.parts; index++)
+        plan->loops[plan->kernel->types[0]]->add(sums, sums, sums + index * bytes, NULL, bytes / whole.size);
+    transfer(whole.c.cast, whole.c.view, (View){sums, padded_row(whole.n, whole.size), whole.size}, whole.m, whole.n);
+}
+
 static void run(Launch *launch) {
     Blocks blocks = divide(launch);
     bool pairs = launch->plan->matmul.pairs && values_suit_pairs(launch);
@@ -377,6 +407,11 @@ void plan_matmul(Plan *plan) {
     if (!plan->matmul.direct_c) plan->scratch_bytes += min(m, height) * padded_row(width, size);
     plan->cycles = plan->batch * ((double)(m + SKINNY) * n * k * size * plan->kernel->cost / 64 + 200);
     plan->run = run;
+    if (plan->batch > 1 || plan->matmul.subtracts || n > width || max(m, n) > NARROW || k < 2 * SHORTEST_PART) return;
+    plan->max_threads = plan->matmul.parts = min(k / SHORTEST_PART, MOST_PARTS);
+    plan->shared_bytes = plan->matmul.parts * part_bytes(&whole);
+    plan->matmul.direct_c = true;
+    plan->run = run_parts;
 }
 
 // The most that a product of float64 without casts takes is for dots: FEW rows of a and of c, and SKINNY of b.

@@ -147,20 +147,18 @@ void copy_patch(const Convolution *conv, const Cast *cast, const Box *patch, con
     copy_runs(conv, cast, *patch, *source, tile, SAMPLE);
 }
 
-bool meets_padding(const Convolution *conv, const Interval tile[BOX_RANK]) {
-    for (int dim = DEPTH_DIM; dim < BOX_RANK; dim++) {
-        const Axis *axis = &conv->axes[dim];
-        int64_t least = reach(axis, tile[dim].first, axis->dilation < 0 ? axis->taps - 1 : 0);
-        int64_t most = least + (tile[dim].count - 1) * axis->stride + extent(axis) - 1;
-        if (least < 0 || most / axis->divisor >= conv->source.size[dim]) return true;
-    }
-    return false;
+bool meets_padding(const Convolution *conv, Interval tile, int dim) {
+    const Axis *axis = &conv->axes[dim];
+    int64_t least = reach(axis, tile.first, axis->dilation < 0 ? axis->taps - 1 : 0);
+    int64_t most = least + (tile.count - 1) * axis->stride + extent(axis) - 1;
+    return least < 0 || most / axis->divisor >= conv->source.size[dim];
 }
 
 void fill_patch(const Convolution *conv, const Cast *cast, char *patch, const Box *source,
                 const Interval tile[BOX_RANK]) {
-    if (leaves_lanes(conv, source->size[GROUP_DIM], 0) || meets_padding(conv, tile))
-        memset(patch, 0, conv->patch_bytes);
+    bool gaps = leaves_lanes(conv, source->size[GROUP_DIM], 0);
+    for (int dim = DEPTH_DIM; dim < BOX_RANK; dim++) gaps |= meets_padding(conv, tile[dim], dim);
+    if (gaps) memset(patch, 0, conv->patch_bytes);
     Box room = conv->patch;
     room.at = patch;
     room.stride[GROUP_DIM] = cast_out_size(cast);

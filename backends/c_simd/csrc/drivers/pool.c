@@ -92,6 +92,32 @@ static void run(Launch *launch) {
     run_tasks(launch, pool_tiles, launch->plan->tiles * tile_count(launch->plan->pool.axes));
 }
 
+static void pool_planes(Launch *launch, int64_t first, int64_t last, char *scratch) {
+    const Plan *plan = launch->plan;
+    const Operand *out = &plan->operands[0], *x = &plan->operands[1];
+    const Axis *height = &plan->pool.axes[HEIGHT_DIM], *width = &plan->pool.axes[WIDTH_DIM];
+    Tile tile;
+    for (seek_tile(&tile, launch, first, last); tile.remaining; next_tile(&tile))
+        for (int64_t i = 0; i < tile.cols; i++)
+            plan->kernel->pooling->adjoining((View){shifted(tile_view(&tile, 0), 0, i).at, out->stride[1]},
+                                             (View){shifted(tile_view(&tile, 1), 0, i).at, x->stride[1]},
+                                             height->windows, width->windows, height->taps, width->taps);
+}
+
+static void run_planes(Launch *launch) { run_tasks(launch, pool_planes, launch->plan->tiles); }
+
+static bool windows_adjoin(const Plan *plan) {
+    const Axis *axes = plan->pool.axes;
+    for (int dim = DEPTH_DIM; dim < BOX_RANK; dim++)
+        if (axes[dim].stride != axes[dim].taps || axes[dim].padding || axes[dim].dilation > 1 ||
+            axes[dim].windows * axes[dim].taps > plan->pool.volume[dim])
+            return false;
+    for (int k = 0; k < plan->count; k++)
+        if (plan->operands[k].cast.steps || plan->operands[k].stride[2] != itemsize(plan)) return false;
+    return plan->pool.volume[DEPTH_DIM] == 1 && (axes[WIDTH_DIM].taps == 2 || axes[WIDTH_DIM].taps == 4) &&
+           axes[WIDTH_DIM].windows * itemsize(plan) >= CACHE_LINE;
+}
+
 // Divisors are converted for the loops, and positions from them.
 static void adapt_casts(Plan *plan) {
     DType type = plan->kernel->types[1];
@@ -126,6 +152,13 @@ void plan_pool(Plan *plan) {
         places[1] *= min(most * axis->stride + extent(axis) + beyond, length);
         elements *= length;
         taps *= (double)axis->windows * min(axis->taps, length);
+    }
+    if (plan->kernel->pooling->adjoining && windows_adjoin(plan)) {
+        set_tiles(plan, 1, TILE_BYTES / size / elements);
+        plan->max_threads = plan->tiles;
+        plan->cycles = plan->batch * (elements * size / 8.0 + 20);
+        plan->run = run_planes;
+        return;
     }
     if (plan->kernel->pooling->finds_positions && size == 4 && elements > INT32_MAX) return;
     adapt_casts(plan);

@@ -48,8 +48,8 @@ typedef struct {
     const char *coming; // roughly where the source of the next tile starts
     Offsets *columns;
     Ladder *ladders;
-    Box responses, filters;                     // as the loops take them
-    Interval tile[BOX_RANK], cleared[BOX_RANK]; // the second is the last for which the patch's gaps were zeroed
+    Box responses, filters; // as the loops take them
+    Interval tile[BOX_RANK], last[BOX_RANK];
     Phase phase[BOX_RANK];
 } Work;
 
@@ -173,12 +173,13 @@ static void process_tile(Work *work, const Tile *groups, int64_t index) {
     const Convolution *conv = &plan->convolution;
     locate_tile(work->tile, conv->axes, index);
     Box source = located(&conv->source, groups, source_of(plan)), patch = conv->patch;
-    // The gaps of a patch are still zeros if the last tile lay in the same place of other volumes.
-    size_t place_bytes = (BOX_RANK - DEPTH_DIM) * sizeof(Interval);
-    if (!work->cleared[WIDTH_DIM].count ||
-        (memcmp(work->cleared + DEPTH_DIM, work->tile + DEPTH_DIM, place_bytes) && meets_padding(conv, work->tile)))
-        memset(work->patch, 0, conv->patch_bytes);
-    memcpy(work->cleared, work->tile, sizeof work->tile);
+    // Along an axis, the gaps of a patch are still zeros if the last tile lay in the same place.
+    bool stale = !work->last[WIDTH_DIM].count;
+    for (int dim = DEPTH_DIM; dim < BOX_RANK; dim++)
+        stale |=
+            memcmp(&work->last[dim], &work->tile[dim], sizeof(Interval)) && meets_padding(conv, work->tile[dim], dim);
+    if (stale) memset(work->patch, 0, conv->patch_bytes);
+    memcpy(work->last, work->tile, sizeof work->tile);
     patch.at = work->patch;
     work->coming = following(conv, &source, work->tile);
     copy_patch(conv, &plan->operands[source_of(plan)].cast, &patch, &source, work->tile);
@@ -272,7 +273,7 @@ static bool pays(const Plan *plan) {
                                   : (terms + 8) / filled_share(outputs, lanes) + 3 * moved;
     double per_term = conv->axes[HEIGHT_DIM].taps > 1 && !finds_filters(plan) ? 1.2 : 2;
     if (conv->grouped && conv->vector < CACHE_LINE) per_term *= 0.8; // such loads seldom straddle two lines
-    double stencils = (per_term * terms + 3 * (1 + moved * (width->stride > 1 ? width->taps : 1))) /
+    double stencils = (per_term * terms + 3 * (1 + moved * (width->stride > 1 ? width->taps + 1 : 1))) /
                       filled_share(ceil_div(width->windows, width->divisor), lanes);
     return stencils + (width->divisor > 1) * lanes < panels;
 }

@@ -202,7 +202,6 @@ static void mirror(void *elements, int64_t n) {
     for (int64_t k = 1; 2 * k < n; k++) x[n - k] = conjugated(x[k]);
 }
 
-#define ALTERNATE(i, odd) (2 * (i) + odd)
 #define INTERLEAVE(i, upper) ((i) / 2 + upper * LANES / 2 + (i) % 2 * LANES)
 
 // From and to the first `count` lanes.

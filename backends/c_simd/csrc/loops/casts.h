@@ -144,6 +144,24 @@ MAP_LOOP(cast_in_hardware) {
     return i == n || cast_FLOAT16((T *)to + i, (const uint16_t *)as + i, NULL, NULL, n - i);
 }
 #define cast_FLOAT16 cast_in_hardware
+#elif X86 == 256 && FOR_bfloat16
+// `to_bfloat16`, which the compiler would narrow in three parts.
+INLINE __m256i rounded_halves(const float *from) {
+    typedef uint32_t Wide __attribute__((vector_size(VECTOR_BYTES)));
+    __m256 x = _mm256_loadu_ps(from), quiet = (__m256)((Wide)x | 0x400000);
+    __m256 rounded = (__m256)((Wide)x + 0x7fff + ((Wide)x >> 16 & 1));
+    return (__m256i)((Wide)_mm256_blendv_ps(rounded, quiet, _mm256_cmp_ps(x, x, _CMP_UNORD_Q)) >> 16);
+}
+
+MAP_LOOP(cast_by_vectors) {
+    int64_t i = 0;
+    for (const float *x = as; i + LANES <= n; i += LANES) {
+        __m256i packed = _mm256_packus_epi32(rounded_halves(x + i), rounded_halves(x + i + HALVES));
+        store((T *)to + i, (Vec)_mm256_permute4x64_epi64(packed, _MM_SHUFFLE(3, 1, 2, 0)));
+    }
+    return i == n || cast_FLOAT32((T *)to + i, (const float *)as + i, NULL, NULL, n - i);
+}
+#define cast_FLOAT32 cast_by_vectors
 #endif
 
 // SMALL_CAST(source dtype, its C type, the bits that are set if its element x is not small, the T for one that is)

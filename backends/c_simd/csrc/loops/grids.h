@@ -1,7 +1,7 @@
 // Interpolation at scattered points, a vector of them at a time. If they have many channels, those are the lanes.
 #include "loops/vector.h"
 
-enum { FEW_CHANNELS = 4 };
+enum { FEW_CHANNELS = 4, PLACED = 128 };
 
 // For each way to choose a tap on every axis, of which the first varies fastest: where it is, or -1; and its weight.
 typedef struct {
@@ -179,4 +179,37 @@ INLINE void each_vector(Grid grid, void (*loop)(const Grid *, int64_t, int64_t, 
 }
 
 static void interpolate_points(const Grid *grid) { each_vector(*grid, interpolate_some); }
+
+// Finds the linear taps of some points. A point is rounded once: in a large image its last place shows in the result.
+INLINE void place_points(T places[][2][PLACED], T weights[][2][PLACED], const Grid *grid, int64_t first, int64_t n,
+                         int axes) {
+    const T *coordinates = row_at(grid->coordinates, first);
+    double scales[3], shift = grid->aligned ? 0 : -0.5;
+    for (int axis = 0; axis < axes; axis++) scales[axis] = (grid->sizes[axis] - grid->aligned) / 2.0;
+    SIMD
+    for (int64_t i = 0; i < n; i++) {
+        UNROLL
+        for (int axis = 0; axis < axes; axis++) {
+            T point = (coordinates[i * axes + axis] + 1) * scales[axis] + shift, below = MATH(floor)(point);
+            places[axis][0][i] = below, places[axis][1][i] = below + 1;
+            weights[axis][0][i] = 1 - (point - below), weights[axis][1][i] = point - below;
+        }
+    }
+}
+
+static void interpolate_grid(const Grid *given) {
+    T places[3][2][PLACED], weights[3][2][PLACED];
+    Grid some = *given;
+    some.places = (View){(char *)places, sizeof *places, sizeof **places};
+    some.weights = (View){(char *)weights, sizeof *weights, sizeof **weights};
+    for (int64_t first = given->first; first < given->last; first += PLACED) {
+        some.first = 0, some.last = min(given->last - first, PLACED), some.values = shifted(given->values, first, 0);
+        if (given->axes == 2)
+            place_points(places, weights, given, first, some.last, 2);
+        else
+            place_points(places, weights, given, first, some.last, 3);
+        interpolate_points(&some);
+    }
+}
+
 static void interpolate_points_backward(const Grid *grid) { each_vector(*grid, differentiate_some); }

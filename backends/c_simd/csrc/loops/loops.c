@@ -287,6 +287,7 @@ static const Kernel kernels[] = {
     {"distances_backward", plan_columns, {"k", "k", "m", "mk"}, {FIVE(DTYPE)}, 1, {"order"},
      .row = {.across = across_distances_backward, .tables = 1}},
     {"interpolate", plan_grid, {"cp", "dhwc", "rtp", "rtp"}, {FIVE(DTYPE)}, 1, .grid = interpolate_points},
+    {"interpolate_grid", plan_grid, {"cp", "dhwc", "pr"}, {FIVE(DTYPE)}, 1, {"aligned"}, .grid = interpolate_grid},
     {"interpolate_backward", plan_grid, {"dhwc", "rtp", "cp", "dhwc", "rtp", "rtp"}, {FIVE(DTYPE), DTYPE}, 3,
      .grid = interpolate_points_backward, .outputs = 2},
     {"softmax_backward", plan_rows, {"n", "n", "n"}, {DTYPE, DTYPE, DTYPE}, 6, EITHER_WAY(softmax_backward, 0, NARROW_SOFTMAX)},

@@ -139,8 +139,6 @@ INLINE void fill_row(char *to, const char *element, int64_t n) {
     for (int64_t i = 0; i < n; i++) ((T *)to)[i] = value;
 }
 
-#define ALTERNATE(i, odd) (2 * (i) + odd)
-
 // The last vector is read from one element earlier, since what follows the last element may not be readable.
 INLINE void copy_alternate(char *to, const char *from, int64_t n) {
     if (SIZE != sizeof(Lane) || n <= LANES) {
@@ -148,10 +146,9 @@ INLINE void copy_alternate(char *to, const char *from, int64_t n) {
         return;
     }
     for (int64_t i = 0; i + LANES < n; i += LANES)
-        store(to + i * SIZE,
-              SHUFFLE(load(from + 2 * i * SIZE), load(from + 2 * i * SIZE + VECTOR_BYTES), ALTERNATE, 0));
+        store(to + i * SIZE, alternate(load(from + 2 * i * SIZE), load(from + 2 * i * SIZE + VECTOR_BYTES), false));
     from += (2 * (n - LANES) - 1) * SIZE;
-    store(to + (n - LANES) * SIZE, SHUFFLE(load(from), load(from + VECTOR_BYTES), ALTERNATE, 1));
+    store(to + (n - LANES) * SIZE, alternate(load(from), load(from + VECTOR_BYTES), true));
 }
 
 #define MIRRORED(i, x) (LANES - 1 - (i))

@@ -133,11 +133,35 @@ INLINE void add_to_all(void *const at[3], const Window *window, int64_t own, int
 
 #undef EACH_VECTOR
 
-#define POOLING(name, visit, finds_positions)                               \
-    static void pool_##name(const Pool *pool) { each_window(pool, visit); } \
-    static const Pooling name##_loop = {pool_##name, finds_positions};
+// Of equal elements the earlier wins, as it does above.
+INLINE Vec larger_or_nan(Vec earlier, Vec later) {
+    return (Vec)((Bits)greater(later, earlier) | either_nan(earlier, later));
+}
 
-POOLING(max_pool, take_largest, false)
+INLINE Vec halved(Vec a, Vec b) { return larger_or_nan(alternate(a, b, false), alternate(a, b, true)); }
+
+INLINE Vec largest_of_runs(const T *x, int64_t width) {
+    Vec pairs = halved(load(x), load(x + LANES));
+    return width == 2 ? pairs : halved(pairs, halved(load(x + 2 * LANES), load(x + 3 * LANES)));
+}
+
+// Here the lanes are windows, and nothing is transposed. The last vector of a row overlaps the one before.
+static void pool_adjoining(View out, View x, int64_t rows, int64_t cols, int64_t height, int64_t width) {
+    for (int64_t row = 0; row < rows; row++)
+        for (int64_t next = 0; next < cols; next += LANES) {
+            int64_t col = min(next, cols - LANES);
+            Vec best = largest_of_runs(row_at(x, row * height) + col * width, width);
+            for (int64_t h = 1; h < height; h++)
+                best = larger_or_nan(best, largest_of_runs(row_at(x, row * height + h) + col * width, width));
+            store((T *)row_at(out, row) + col, best);
+        }
+}
+
+#define POOLING(name, visit, ...)                                           \
+    static void pool_##name(const Pool *pool) { each_window(pool, visit); } \
+    static const Pooling name##_loop = {pool_##name, __VA_ARGS__};
+
+POOLING(max_pool, take_largest, false, pool_adjoining)
 POOLING(argmax_pool, find_largest, true)
 POOLING(max_pool_backward, add_to_largest, true)
 POOLING(avg_pool, take_average, false)

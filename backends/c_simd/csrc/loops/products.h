@@ -148,19 +148,21 @@ INLINE void add_products(MultiplyAdd *multiply_add, DType type, Vec sums[][DOT_C
 // `multiply_add`, bt's `type`, `rows` and `cols` are constants.
 INLINE void dot_block(MultiplyAdd *multiply_add, DType type, View c, View a, View bt, int64_t k, int add, int rows,
                       int cols) {
-    Vec sums[DOT_ROWS][DOT_COLS] = {0}, odd[DOT_ROWS][DOT_COLS] = {0}; // a lone column needs a second chain
+    Vec sums[DOT_ROWS][DOT_COLS] = {0}, odd[DOT_ROWS][DOT_COLS] = {0}; // a lone row or column needs a second chain
     int64_t p = 0, step = max(2 * LANES, CACHE_LINE / ITEMSIZE[type]);
     for (; p + step <= k; p += step) {
         UNROLL
         for (int j = 0; j < cols * (cols > 1); j++) prefetch(shifted(bt, cols + j, p).at, step * ITEMSIZE[type]);
         UNROLL
         for (int v = 0; v < step / LANES; v++)
-            add_products(multiply_add, type, cols == 1 && v % 2 ? odd : sums, a, bt, p + v * LANES, LANES, rows, cols);
+            add_products(multiply_add, type, (cols == 1 || rows == 1) && v % 2 ? odd : sums, a, bt, p + v * LANES,
+                         LANES, rows, cols);
     }
     for (; p < k; p += LANES) add_products(multiply_add, type, sums, a, bt, p, min(k - p, LANES), rows, cols);
     UNROLL
     for (int i = 0; i < rows; i++) {
-        if (cols == 1) sums[i][0] += odd[i][0];
+        UNROLL
+        for (int j = 0; j < cols * (cols == 1 || rows == 1); j++) sums[i][j] += odd[i][j];
         store_totals((T *)shifted(c, i, 0).at, sums[i], cols, add);
     }
 }

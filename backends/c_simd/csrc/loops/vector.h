@@ -164,6 +164,18 @@ INLINE Vec load_groups(const void *const from[VECTOR_BYTES / 16]) {
 #endif
 }
 
+// The even or the odd lanes of a followed by b.
+#define ALTERNATE(i, odd) (2 * (i) + odd)
+INLINE Vec alternate(Vec a, Vec b, bool odd) {
+#if X86 == 256 && LANE_BITS == 32 // one shuffle across the halves, where the compiler takes two
+    __m256 mixed = odd ? _mm256_shuffle_ps((__m256)a, (__m256)b, _MM_SHUFFLE(3, 1, 3, 1))
+                       : _mm256_shuffle_ps((__m256)a, (__m256)b, _MM_SHUFFLE(2, 0, 2, 0));
+    return (Vec)_mm256_permute4x64_pd((__m256d)mixed, _MM_SHUFFLE(3, 1, 2, 0));
+#else
+    return odd ? SHUFFLE(a, b, ALTERNATE, 1) : SHUFFLE(a, b, ALTERNATE, 0);
+#endif
+}
+
 // A store to an aligned address that bypasses the cache.
 INLINE void store_streaming(void *to, Vec x) {
 #if X86

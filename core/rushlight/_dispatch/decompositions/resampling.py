@@ -75,3 +75,16 @@ def _interpolate_backward(grad: Value, x: Value, places: Value, weights: Value) 
             total = weights_grad[..., axis, tap, None, :]
             write("muladd", total, products, _weight(weights, choice, axis), total)
     return x_grad, weights_grad
+
+
+@decomposition
+def _interpolate_grid(x: Value, grid: Value, *, aligned: bool, into: Value) -> None:
+    *batch, count, axes = grid.shape
+    places, weights = (x.empty((*batch, axes, 2, count)) for _ in range(2))
+    for axis in range(axes):
+        below, point = places[..., axis, 0, :], weights[..., axis, 1, :]
+        write("muladd", point, grid[..., axis] + 1, (x.shape[-2 - axis] - aligned) / 2, 0.0 if aligned else -0.5)
+        write("floor", below, point)
+        write("sub", point, point, below)
+        places[..., axis, 1, :], weights[..., axis, 0, :] = below + 1, 1 - point
+    write("interpolate", into, x, places, weights)

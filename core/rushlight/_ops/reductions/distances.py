@@ -6,7 +6,7 @@ import math
 from collections.abc import Iterator
 
 from rushlight._base import layout
-from rushlight._define import differentiable, function, recording
+from rushlight._define import differentiable, function, named, recording
 from rushlight._define.arguments import require_dims, require_same_dtype
 from rushlight._dispatch.running import run, write
 from rushlight._ops.creation.ranges import iota
@@ -19,6 +19,7 @@ from rushlight.plugin._device import META
 
 # How many differences are held at once: few enough to stay in cache, and enough to outweigh the launches.
 _BLOCK = 1 << 20
+_SHORTEST_BAND = 128  # of the rows that `pdist` takes at once
 
 # For each `compute_mode`, PyTorch's number of points above which Euclidean distances come from a matrix product.
 _PRODUCT_ABOVE = {
@@ -104,6 +105,13 @@ def cdist(x1: Tensor, x2: Tensor, p: float = 2.0, compute_mode: str = "use_mm_fo
 def pdist(input: Tensor, p: float = 2) -> Tensor:
     """The p-norm distance between each two rows of a matrix: the upper triangle of `cdist`, row by row."""
     require_dims("pdist", 2, input=input)
-    distances = _distances(input, input, _checked_order("pdist", input, p), False)
-    count, places = len(input), iota(len(input), input.device)
-    return compressed("PdistBackward0", distances, places.unsqueeze(1) < places, count * (count - 1) // 2)
+    order, count = _checked_order("pdist", input, p), len(input)
+    places, height = iota(count, input.device), max(_SHORTEST_BAND, count // 8)
+    parts = []
+    # In bands of rows, so that little is worked out below the diagonal.
+    for start in range(0, max(count, 1), height):
+        rows, rest = min(height, count - start), count - start
+        distances = _distances(input[start : start + rows], input[start:], order, False)
+        above = places[:rows, None] < places[:rest]
+        parts.append(compressed("PdistBackward0", distances, above, rows * rest - rows * (rows + 1) // 2))
+    return named("PdistBackward0", cat(parts)) if parts[1:] else parts[0]

@@ -9,9 +9,10 @@ import numpy as np
 from rushlight._base.dtypes import DType
 from rushlight._base.layout import Shape
 from rushlight._base.purity import warn
-from rushlight._define import named, public
+from rushlight._define import named, public, recording
 from rushlight._define.arguments import as_ints, require_same_dtype
 from rushlight._define.gradients import step_function_of
+from rushlight._dispatch.running import run
 from rushlight._dispatch.transfer import from_host
 from rushlight._ops.creation.allocation import widest_float
 from rushlight._ops.creation.ranges import linspace
@@ -101,8 +102,14 @@ def grid_sample(
         raise RuntimeError("grid_sampler(): bicubic interpolation only supports 4D input")
     require_floating("grid_sampler", input)
     require_same_dtype("grid_sampler", input=input, grid=grid)
-    taps = _taps(widened(grid), tuple(input.shape[:1:-1]), mode, padding_mode, aligned)
-    result = as_result(interpolated(widened(input), *taps), (*input.shape[:2], *grid.shape[1:-1]))
+    image, points = widened(input), widened(grid)
+    if (mode, padding_mode, rank) == ("bilinear", "zeros", 2) and input.numel() and not recording(input, grid):
+        values = run(
+            Tensor, "interpolate_grid", image.unsqueeze(2).movedim(1, -1), points.flatten(1, 2), aligned=aligned
+        )
+    else:
+        values = interpolated(image, *_taps(points, tuple(input.shape[:1:-1]), mode, padding_mode, aligned))
+    result = as_result(values, (*input.shape[:2], *grid.shape[1:-1]))
     return named(f"GridSampler{rank}DBackward0", result.to(input.dtype))
 
 

@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import TypeVar
 
-from rushlight._autograd.mode import no_grad
+from rushlight._autograd.graph import Gradients
+from rushlight._autograd.mode import no_grad, unrecorded
+from rushlight._base.dtypes import float32, float64
+from rushlight._define import Derivative
 from rushlight._ops.reductions.norms import norm_except_dim, vector_norm
 from rushlight._tensor import Tensor
 from rushlight.nn.modules.module import Module
@@ -12,9 +16,34 @@ from rushlight.nn.modules.module import Module
 _Hook = TypeVar("_Hook")
 
 
+def _composed(direction: Tensor, length: Tensor, dim: int, *_: Tensor) -> Tensor:
+    return direction * (length / norm_except_dim(direction, 2, dim))
+
+
+def _backward(
+    grad: Tensor, needed: Sequence[object], direction: Tensor, length: Tensor, dim: int, norm: Tensor
+) -> Gradients:
+    along, scale = (grad * direction).sum_to_size(norm.shape) / norm, length / norm
+    return grad * scale - direction * (along * scale / norm), along
+
+
+_RESCALED = Derivative(
+    "WeightNormInterfaceBackward0",
+    "direction length dim norm",
+    jointly=("direction length", _backward),
+    composite=_composed,
+)
+
+
 def rescaled(direction: Tensor, length: Tensor, dim: int) -> Tensor:
     """A weight whose slices have the given lengths. As in PyTorch, a `dim` of -1 stands for the whole tensor."""
-    return direction * (length / norm_except_dim(direction, 2, dim))
+    with unrecorded():
+        norm = norm_except_dim(direction, 2, dim)
+    if direction.dtype not in (float32, float64) or (length.dtype, length.shape) != (norm.dtype, norm.shape):
+        return _composed(direction, length, dim)
+    with unrecorded():
+        weight = direction * (length / norm)
+    return _RESCALED.record(weight, direction, length, dim, norm)
 
 
 def unit(vector: Tensor, eps: float) -> Tensor:

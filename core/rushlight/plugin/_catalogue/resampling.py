@@ -14,6 +14,7 @@ _PLACES: dict[str, Expectation] = {"places": lambda n: range(-1, n + 1)}
 
 _POINTS = "x: T[d,h,w,c], places: T[r,t,p], weights: T[r,t,p]"
 _ORDINARY = (-1e6, 1e6)
+_COORDINATES = [*(step / 64 for step in range(-80, 81)), 1e20, math.nan, -math.inf]
 _TAPS: dict[str, Expectation] = {
     "r": lambda: [2, 3],
     "t": lambda r: [2, 1, 4 if r == 2 else 3],
@@ -33,6 +34,11 @@ def _gradient_magnitudes(grad: Any, x: Any, places: Any, weights: Any) -> tuple[
     x_grad = (totals * reach).sum(-1)[..., None, None, None, None]
     weights_grad = (totals * reach * abs(x).max((-4, -3, -2, -1))[..., None])[..., None, None, :]
     return np.broadcast_to(x_grad, x.shape), np.broadcast_to(weights_grad, weights.shape)
+
+
+def _grid_magnitudes(x: Any, grid: Any, aligned: bool) -> Any:
+    """The rounding of a coordinate grows with the size of its axis."""
+    return abs(x).max((-4, -3, -2))[..., None] * np.full(grid.shape[-2], 1 + sum(x.shape[-4:-1]) / 8)
 
 
 KERNELS = (
@@ -78,5 +84,18 @@ KERNELS = (
         bound="terms",
         magnitudes=_gradient_magnitudes,
         expects=_TAPS | {"grad": _ORDINARY},
+    ),
+    Kernel(
+        "interpolate_grid",
+        "x: T[d,h,w,c], grid: T[p,r] -> out: T[c,p]",
+        _WIDE,
+        "Linear `interpolate`, without tables of taps. On an axis of some size, a point lies at u = (grid + 1) * "
+        "(size - 1) / 2 if `aligned`, and otherwise at u = (grid + 1) * size / 2 - 1 / 2. Its taps are floor(u) and "
+        "the next place, which has the weight u - floor(u).",
+        ulps=32,
+        bound="terms",
+        magnitudes=_grid_magnitudes,
+        attributes={"aligned": bool},
+        expects={"r": lambda: [2, 3], "x": _ORDINARY, "grid": lambda: _COORDINATES},
     ),
 )
