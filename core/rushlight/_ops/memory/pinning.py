@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from rushlight._base import layout
+from rushlight._base.purity import impure
 from rushlight._define import method
 from rushlight._dispatch.array import wrap
 from rushlight._dispatch.transfer import address, adopted
@@ -21,11 +22,11 @@ def pin_memory(input: Tensor, device: object = None) -> Tensor:
         raise RuntimeError(f"cannot pin a tensor on '{spec.device}': only dense CPU tensors can be pinned")
     if not spec.numel or not DeviceType("cuda").is_available() or is_pinned(input):
         return input
+    impure()  # a program would allocate ordinary memory
     memory = gpu().allocate_pinned(spec.numel * spec.dtype.itemsize).view(spec.dtype.numpy)
+    storage = adopted(memory, contiguous_spec(CPU, spec.dtype, (spec.numel,)), shared=False)
     dense = intern_spec(CPU, spec.dtype, spec.shape, layout.preserved_strides(spec.shape, spec.strides))
-    return wrap(Tensor, adopted(memory, contiguous_spec(CPU, spec.dtype, (spec.numel,)), shared=False), dense).copy_(
-        input
-    )
+    return wrap(Tensor, storage, dense).copy_(input)
 
 
 @method
