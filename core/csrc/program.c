@@ -127,7 +127,7 @@ static PyObject *create(PyTypeObject *class, PyObject *args, PyObject *keywords)
 
 FUNCTION(storage_of) { return Py_NewRef(*slot(args[0], STORAGE)); }
 FUNCTION(offset_of) { return Py_NewRef(*slot(args[0], OFFSET)); }
-FUNCTION(handle_of) { return Py_NewRef(*slot(memory_of(args[0]), HANDLE)); }
+FUNCTION(handle_of) { return field(args[0], HANDLE); }
 FUNCTION(storage) { return new_storage(args[0], args[1], args[2], args[3]); }
 FUNCTION(array) { return new_array(args[0], args[1], args[2], args[3]); }
 FUNCTION(as_tuple) { return packed(args, count); }
@@ -154,20 +154,33 @@ FUNCTION(attribute_or_self) {
     return Py_NewRef(args[0]);
 }
 
+// `may_alias` of rushlight/_dispatch/running.py: 1, 0, or -1 with an exception set.
+static int may_alias(PyObject *ours, PyObject *theirs) {
+    PyObject *shared[2];
+    for (int i = 0; i < 2; i++)
+        if (!(shared[i] = borrowed_field(i ? theirs : ours, SHARED)) || shared[i] == Py_False)
+            return shared[i] ? ours == theirs : -1;
+    if (shared[0] == Py_True && shared[1] == Py_True) return 1;
+    PyObject *root = PyObject_GetAttrString(ours, "root"),
+             *other = root ? PyObject_GetAttrString(theirs, "root") : NULL;
+    Py_XDECREF(root);
+    Py_XDECREF(other);
+    return other ? root == other : -1;
+}
+
 FUNCTION(writable_apart) {
-    PyObject *target = memory_of(args[0]);
-    bool apart = *slot(target, WRITABLE) == Py_True, shared = *slot(target, SHARED) == Py_True;
-    for (Py_ssize_t i = 1; i < count; i++)
-        apart &= memory_of(args[i]) != target && !(shared && *slot(memory_of(args[i]), SHARED) == Py_True);
-    return Py_NewRef(apart ? Py_None : Py_NotImplemented);
+    PyObject *writable = borrowed_field(args[0], WRITABLE);
+    int refused = writable ? writable != Py_True : -1;
+    for (Py_ssize_t i = 1; !refused && i < count; i++) refused = may_alias(args[0], args[i]);
+    return refused < 0 ? NULL : Py_NewRef(refused ? Py_NotImplemented : Py_None);
 }
 
 FUNCTION(advance_version) {
-    PyObject **version = slot(args[0], VERSION), *old = *version, *new = PyNumber_Add(old, args[1]);
-    if (!new) return NULL;
-    *version = new;
-    Py_DECREF(old);
-    return Py_NewRef(Py_None);
+    PyObject *old = field(args[0], VERSION), *new = old ? PyNumber_Add(old, args[1]) : NULL;
+    int failed = !new || PyObject_SetAttr(args[0], slot_names[VERSION], new);
+    Py_XDECREF(old);
+    Py_XDECREF(new);
+    return failed ? NULL : Py_NewRef(Py_None);
 }
 
 int add_program(PyObject *module) {

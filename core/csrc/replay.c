@@ -10,14 +10,15 @@ typedef struct {
 } Replay;
 
 static const char *const SLOT_NAMES[] = {"handle", "spec", "writable", "shared", "watched", "version",
-                                         "owner",  "born", "_storage", "_spec",  "_offset", "origin"};
+                                         "owner",  "born", "_storage", "_spec",  "_offset"};
 
 enum { MOST_OPERANDS = 32 };
 
-PyTypeObject *storage_class, *array_class, *twin_class;
+PyTypeObject *storage_class, *array_class;
+PyObject *slot_names[SLOT_COUNT];
 Py_ssize_t offsets[SLOT_COUNT];
 Tally launched;
-static PyObject *handle_name, *numel_name, *zero;
+static PyObject *numel_name, *zero;
 static PyObject *audience, *clock_, *refuse;
 
 static PyObject *get_slot(PyObject *instance, int which) {
@@ -70,10 +71,8 @@ PyObject *new_array(PyObject *class, PyObject *storage, PyObject *spec, PyObject
 
 static PyObject *handle_of(PyObject *array) {
     PyObject *storage = get_slot(array, STORAGE);
-    if (!storage) return NULL;
-    bool plain = Py_IS_TYPE(storage, storage_class);
-    PyObject *handle = plain ? get_slot(storage, HANDLE) : PyObject_GetAttr(storage, handle_name);
-    Py_DECREF(storage);
+    PyObject *handle = storage ? field(storage, HANDLE) : NULL;
+    Py_XDECREF(storage);
     return handle;
 }
 
@@ -190,19 +189,17 @@ static int find_slot(PyObject *class, int which) {
 }
 
 static PyObject *configure(PyObject *module, PyObject *args) {
-    PyObject *classes[3], *lists[2], *function;
-    if (!PyArg_ParseTuple(args, "O!O!O!O!O!O", &PyType_Type, &classes[0], &PyType_Type, &classes[1], &PyType_Type,
-                          &classes[2], &PyList_Type, &lists[0], &PyList_Type, &lists[1], &function))
+    PyObject *classes[2], *lists[2], *function;
+    if (!PyArg_ParseTuple(args, "O!O!O!O!O", &PyType_Type, &classes[0], &PyType_Type, &classes[1], &PyList_Type,
+                          &lists[0], &PyList_Type, &lists[1], &function))
         return NULL;
     if (refuse) return Py_NewRef(Py_None);
     for (int i = 0; i < SLOT_COUNT; i++)
-        if (find_slot(classes[(i >= STORAGE) + (i >= ORIGIN)], i)) return NULL;
-    if (!(zero = PyLong_FromLong(0)) || !(handle_name = PyUnicode_InternFromString("handle")) ||
-        !(numel_name = PyUnicode_InternFromString("numel")))
-        return NULL;
+        if (find_slot(classes[i >= STORAGE], i) || !(slot_names[i] = PyUnicode_InternFromString(SLOT_NAMES[i])))
+            return NULL;
+    if (!(zero = PyLong_FromLong(0)) || !(numel_name = PyUnicode_InternFromString("numel"))) return NULL;
     storage_class = (PyTypeObject *)Py_NewRef(classes[0]);
     array_class = (PyTypeObject *)Py_NewRef(classes[1]);
-    twin_class = (PyTypeObject *)Py_NewRef(classes[2]);
     audience = Py_NewRef(lists[0]);
     clock_ = Py_NewRef(lists[1]);
     refuse = Py_NewRef(function);

@@ -6,40 +6,28 @@
 
 // replay.c
 
-// The slots of Storage, then those of Array, and that of Twin.
-enum {
-    HANDLE,
-    STORAGE_SPEC,
-    WRITABLE,
-    SHARED,
-    WATCHED,
-    VERSION,
-    OWNER,
-    BORN,
-    STORAGE,
-    ARRAY_SPEC,
-    OFFSET,
-    ORIGIN,
-    SLOT_COUNT
-};
+// The slots of Storage, and then those of Array.
+enum { HANDLE, STORAGE_SPEC, WRITABLE, SHARED, WATCHED, VERSION, OWNER, BORN, STORAGE, ARRAY_SPEC, OFFSET, SLOT_COUNT };
 
-extern PyTypeObject *storage_class, *array_class, *twin_class;
+extern PyTypeObject *storage_class, *array_class;
+extern PyObject *slot_names[SLOT_COUNT];
 extern Py_ssize_t offsets[SLOT_COUNT];
 
 static inline PyObject **slot(PyObject *instance, int which) {
     return (PyObject **)((char *)instance + offsets[which]);
 }
 
-// The storage that has the handle, and says whether the memory is writable or shared.
-static inline PyObject *memory_of(PyObject *storage) {
-    return Py_IS_TYPE(storage, twin_class) ? *slot(storage, ORIGIN) : storage;
+// A new reference, or NULL with an exception set. The fields of an alias are properties.
+static inline PyObject *field(PyObject *storage, int which) {
+    PyObject *value = Py_IS_TYPE(storage, storage_class) ? *slot(storage, which) : NULL;
+    return value ? Py_NewRef(value) : PyObject_GetAttr(storage, slot_names[which]);
 }
 
-// Of an array whose slots are set: its storage, if that is a Storage without an owner, or the twin of one.
-static inline PyObject *plain_storage(PyObject *array) {
-    PyObject *storage = *slot(array, STORAGE), *memory = storage ? memory_of(storage) : NULL;
-    bool plain = memory && Py_IS_TYPE(memory, storage_class) && *slot(memory, OWNER) == Py_None;
-    return plain && *slot(array, ARRAY_SPEC) && *slot(array, OFFSET) ? storage : NULL;
+// For a field whose values live for good, or are only compared.
+static inline PyObject *borrowed_field(PyObject *storage, int which) {
+    PyObject *value = field(storage, which);
+    Py_XDECREF(value);
+    return value;
 }
 
 // All that plans have launched. Only differences mean anything.

@@ -45,9 +45,12 @@ static inline bool add_value(Signature *signature, PyObject *part) {
 }
 
 static bool add_array(Signature *signature, PyObject *array) {
-    PyObject *storage = plain_storage(array);
-    if (!storage || !add_identity(signature, *slot(array, ARRAY_SPEC))) return false;
-    if (*slot(storage, WATCHED) == Py_False) return true;
+    PyObject *storage = *slot(array, STORAGE), *spec = *slot(array, ARRAY_SPEC);
+    if (!storage || !spec || !*slot(array, OFFSET) || borrowed_field(storage, OWNER) != Py_None ||
+        !add_identity(signature, spec))
+        return false;
+    PyObject *watched = borrowed_field(storage, WATCHED);
+    if (watched != Py_True) return watched == Py_False;
     PyObject *function = PyList_GetItem(standing, 0), *found = function ? call(function, &array, 1) : NULL;
     Py_XDECREF(found);
     return found && found != Py_None && add_identity(signature, found);

@@ -167,6 +167,17 @@ def test_a_write_still_minds_overlap_and_read_only_memory(hot):
         torch.from_numpy(values).add_(torch.ones(3))
 
 
+@pytest.mark.parametrize("alias", [lambda x: x.data, lambda x: x.view(torch.uint8).view(torch.float32)])
+def test_an_alias_has_programs_too(hot, alias):
+    calls = []
+    double = shortcut(lambda x, y: calls.append(0) or x.add_(y).add_(y))
+    x, y = torch.ones(3), torch.ones(3)
+    for _ in range(3):
+        double(seen := alias(x), y)
+    assert (len(calls), x.tolist(), seen._version) == (1, [7] * 3, 2 if x._version == 0 else 6)
+    assert double(alias(x), x).tolist() == [28] * 3
+
+
 def test_a_write_still_invalidates_what_was_saved(hot):
     x = torch.ones(3, requires_grad=True)
     for _ in range(2):

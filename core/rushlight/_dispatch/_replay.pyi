@@ -11,7 +11,6 @@ Replay = _Unaccelerated
 def configure(
     storage: type,
     array: type,
-    twin: type,
     audience: list[Any],
     clock: list[int],
     refuse: Callable[[Any, MemoryError], object],

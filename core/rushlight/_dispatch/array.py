@@ -56,7 +56,7 @@ class Storage:
 
     def twin(self) -> Storage:
         """The same memory under a version of its own."""
-        return Twin(self)
+        return _Twin(self)
 
     def reinterpreted(self, dtype: DType) -> Storage | None:
         """The same memory and version under another dtype, if the backend can do that without a copy."""
@@ -95,9 +95,7 @@ class Alias(Storage):
         return self.origin.root
 
 
-class Twin(Alias):
-    """An alias with a version of its own."""
-
+class _Twin(Alias):
     __slots__ = ()
 
     def __init__(self, origin: Storage) -> None:

@@ -14,7 +14,6 @@ from rushlight._dispatch.array import (
     ArrayT,
     Input,
     Storage,
-    Twin,
     allocate,
     allocator,
     clock,
@@ -74,7 +73,7 @@ except ModuleNotFoundError:
     if not TYPE_CHECKING:
         Replay = _Unaccelerated
 else:
-    configure(Storage, Array, Twin, audience, clock, _refuse)
+    configure(Storage, Array, audience, clock, _refuse)
 
 
 def blank(spec: Spec) -> Callable[[type[Any]], Any]:
