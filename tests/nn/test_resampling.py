@@ -20,8 +20,8 @@ TARGETS = [{"size": (5, 31)}, {"scale_factor": (1.05, 0.37)}, {"scale_factor": 1
 @pytest.mark.parametrize("settings", [*FILTERS, {"mode": "nearest-exact"}, {"mode": "area"}])
 def test_interpolation(agrees, settings):
     def program(torch):
-        x = rushlight.randn(2, 2, 13, 17, requires_grad=True)
-        return [rushlight.nn.functional.interpolate(x, **target, **settings) for target in TARGETS]
+        x = torch.randn(2, 2, 13, 17, requires_grad=True)
+        return [torch.nn.functional.interpolate(x, **target, **settings) for target in TARGETS]
 
     agrees(program, atol=2e-5)
 
@@ -32,16 +32,16 @@ def test_bytes_are_resized_to_the_bit(agrees, oracle, settings):
         pytest.skip("elsewhere PyTorch resizes bytes in floating point")
 
     def program(torch):
-        x = rushlight.randint(256, (1, 3, 23, 19), dtype=rushlight.uint8)
-        return rushlight.nn.functional.interpolate(x, (7, 40), **settings)
+        x = torch.randint(256, (1, 3, 23, 19), dtype=torch.uint8)
+        return torch.nn.functional.interpolate(x, (7, 40), **settings)
 
     agrees(program)
 
 
 def test_nearest_rounds_coordinates_as_pytorch_does(agrees):
     def program(torch):
-        lines = [rushlight.arange(float(size)).view(1, 1, -1) for size in (3, 14, 26, 100, 333)]
-        resize = rushlight.nn.functional.interpolate
+        lines = [torch.arange(float(size)).view(1, 1, -1) for size in (3, 14, 26, 100, 333)]
+        resize = torch.nn.functional.interpolate
         modes = ("nearest", "nearest-exact")
         return [resize(x, count, mode=mode) for x in lines for count in (7, 22, 46, 82, 141) for mode in modes]
 
@@ -67,10 +67,10 @@ def test_an_unchanged_size_still_gives_a_copy():
 @pytest.mark.parametrize("padding_mode", ["zeros", "border", "reflection"])
 def test_a_spatial_transformer(agrees, mode, padding_mode):
     def program(torch):
-        F = rushlight.nn.functional
-        x, theta = (rushlight.randn(shape).double().requires_grad_() for shape in [(2, 3, 5, 4), (2, 2, 3)])
+        F = torch.nn.functional
+        x, theta = (torch.randn(shape).double().requires_grad_() for shape in [(2, 3, 5, 4), (2, 2, 3)])
         result = F.grid_sample(x, F.affine_grid(theta, (2, 3, 6, 3), False), mode, padding_mode, False)
-        return result, rushlight.autograd.grad(result.square().sum(), (x, theta))
+        return result, torch.autograd.grad(result.square().sum(), (x, theta))
 
     agrees(program)
 
@@ -85,10 +85,10 @@ def test_points_outside_read_nothing():
 @pytest.mark.parametrize("widths", [(3, 2, 1, 4), (-1, 2, 2, -2)])
 def test_padding_to_the_second_order(agrees, mode, widths):
     def program(torch):
-        x = rushlight.randn(2, 5, 4, dtype=rushlight.float64, requires_grad=True)
-        result = rushlight.nn.functional.pad(x, widths, mode)
-        (first,) = rushlight.autograd.grad(result.square().sum(), x, create_graph=True)
-        return result, first, rushlight.autograd.grad(first.square().sum(), x)
+        x = torch.randn(2, 5, 4, dtype=torch.float64, requires_grad=True)
+        result = torch.nn.functional.pad(x, widths, mode)
+        (first,) = torch.autograd.grad(result.square().sum(), x, create_graph=True)
+        return result, first, torch.autograd.grad(first.square().sum(), x)
 
     agrees(program)
 
@@ -99,17 +99,17 @@ def test_padding_to_the_second_order(agrees, mode, widths):
 def test_the_nearest_element_at_a_tie(agrees, mode, dtype, channels, others):
     def program(torch):
         for size, length in (2, 41), (2, 97), (2, 109), (4, 82), (8, 94), (14, 92), (6, 141), (25, 115), (8, 164):
-            image = rushlight.arange(size).to(getattr(torch, dtype)).expand(1, channels, *others, size)
-            image = image.contiguous(memory_format=rushlight.channels_last_3d) if channels > 1 else image
-            yield rushlight.nn.functional.interpolate(image, (*others, length), mode=mode)[0, 0].flatten()[:length]
+            image = torch.arange(size).to(getattr(torch, dtype)).expand(1, channels, *others, size)
+            image = image.contiguous(memory_format=torch.channels_last_3d) if channels > 1 else image
+            yield torch.nn.functional.interpolate(image, (*others, length), mode=mode)[0, 0].flatten()[:length]
 
     agrees(lambda torch: list(program(torch)))
 
 
 def test_bicubic_bytes_keep_an_axis_whose_size_stays(agrees):
     def program(torch):
-        image = rushlight.randint(256, (1, 3, 5, 8), dtype=rushlight.uint8)
-        return rushlight.nn.functional.interpolate(image, scale_factor=(1.1, 2), mode="bicubic")
+        image = torch.randint(256, (1, 3, 5, 8), dtype=torch.uint8)
+        return torch.nn.functional.interpolate(image, scale_factor=(1.1, 2), mode="bicubic")
 
     agrees(program)
 
@@ -117,9 +117,9 @@ def test_bicubic_bytes_keep_an_axis_whose_size_stays(agrees):
 @pytest.mark.parametrize("rank", [2, 3])
 def test_sampling_at_points_that_are_not_finite(agrees, rank):
     def program(torch):
-        grid = rushlight.zeros(1, *[1] * (rank - 1), 4, rank)
-        grid[..., 0] = rushlight.tensor([math.inf, -math.inf, math.nan, 0.3])
-        return rushlight.nn.functional.grid_sample(rushlight.rand(1, 1, *[2] * rank), grid, align_corners=False)
+        grid = torch.zeros(1, *[1] * (rank - 1), 4, rank)
+        grid[..., 0] = torch.tensor([math.inf, -math.inf, math.nan, 0.3])
+        return torch.nn.functional.grid_sample(torch.rand(1, 1, *[2] * rank), grid, align_corners=False)
 
     agrees(program)
 
