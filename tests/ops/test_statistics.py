@@ -125,3 +125,11 @@ def test_pdist_of_many_points_is_the_upper_triangle(count):
     got, expected = torch.pdist(points), (points[rows] - points[columns]).norm(dim=1)
     torch.testing.assert_close(got, expected)
     torch.testing.assert_close(*(torch.autograd.grad(each, points, rows.double()) for each in (got, expected)))
+
+
+@pytest.mark.parametrize("values", [[-1], [-3, -2], [2, -1], [1] * 5000 + [-1]])
+@pytest.mark.parametrize("weighted", [False, True])
+def test_bincount_refuses_a_negative_element(values, weighted):
+    x = torch.tensor(values)
+    with pytest.raises(RuntimeError, match="non-negative"):
+        x.bincount(x.float() if weighted else None)

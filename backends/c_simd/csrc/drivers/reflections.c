@@ -50,6 +50,8 @@ static void eliminate(const Reflections *work, int64_t first, int64_t last, int6
         if (step == 1) {
             work->taus[j] = algebra->householder(column.at, work->m - j);
             algebra->reflect(rest, end - next, column.at, work->m - j, work->taus[j]);
+        } else if (step > SINGLY && end - next < step) { // too few columns follow to repay a large triangle
+            eliminate(work, j, next, end, SINGLY);
         } else {
             eliminate(work, j, next, next, step > SINGLY ? SINGLY : 1);
             if (next < end) reflect_together(work, j, next - j, rest, end - next, false);

@@ -100,12 +100,17 @@ static void fill_tables(const Folding *folding, void *room, void *scratch) {
     transform_matrix(folding, &tables, tables.filter, scratch, false);
 }
 
+#define PART(i, imaginary) ((i) / 2 * 2 + imaginary)
+#define NEGATED_IF_REAL(i, x) ((i) % 2 ? (x) : -(x))
+
 // x *= w, or its conjugate if the `sign` is negative.
 static void modulate(Root *x, const Root *w, int64_t n, T sign) {
-    SIMD
-    for (int64_t i = 0; i < n; i++) {
-        T re = x[i].re, im = x[i].im, sine = sign * w[i].im;
-        x[i].re = re * w[i].re - im * sine, x[i].im = im * w[i].re + re * sine;
+    Vec signs = {EACH_LANE(NEGATED_IF_REAL, sign)};
+    for (int64_t i = 0; i < n; i += LANES / 2) {
+        int64_t lanes = min(2 * (n - i), LANES);
+        Vec a = load_some(x + i, lanes), b = load_some(w + i, lanes);
+        Vec crossed = SHUFFLE(a, a, PARTNER, 1) * SHUFFLE(b, b, PART, 1);
+        store_some(x + i, fused(crossed, signs, a * SHUFFLE(b, b, PART, 0)), lanes);
     }
 }
 

@@ -2,6 +2,7 @@
 #include "loops/vector.h"
 
 enum { INSERTION_LIMIT = 32, DIGITS = 3, DIGIT_BITS = 11, FEWEST_CANDIDATES = 8, SAMPLES = 512, SEARCHES = 8 };
+enum { CACHED_BYTES = 512 << 10 };
 enum { FEWEST_GROUPS = 64, MOST_GROUPS = 192 }; // a rank among them fits any Word
 
 // The longest rows that are ranked by comparing every pair, if most of their order is wanted, and if little is.
@@ -60,23 +61,39 @@ static void insertion_sort(Item *items, int64_t n) {
     }
 }
 
+INLINE bool ascends(const Item *items, int64_t n) {
+    int64_t i = 1;
+    while (i < n && items[i - 1].key <= items[i].key) i++;
+    return i == n;
+}
+
+// `digits` is a constant.
+INLINE void count_digits(Counts counts, const Item *items, int64_t n, Word low, int ignored, int bits, int digits) {
+    for (int d = 0; d < digits; d++) memset(counts[d], 0, sizeof(int64_t) << bits);
+    for (int64_t i = 0; i < n; i++) {
+        uint64_t leading = (uint64_t)(items[i].key - low) >> ignored;
+        UNROLL
+        for (int d = 0; d < digits; d++) counts[d][leading >> d * bits & ((1 << bits) - 1)]++;
+    }
+}
+
 // Sorts by the leading three digits in which the keys differ, the lowest first, and then each run that ties in those.
+// Items that overflow the cache are sorted by only one, so that the other passes are over runs that fit it.
 static void sort_items(Item *items, int64_t n, Item *spare, Counts counts) {
     if (n <= INSERTION_LIMIT) {
         insertion_sort(items, n);
         return;
     }
+    if (ascends(items, n)) return;
     Range range = range_of(items, n);
-    if (!range.length) return;
     Word low = range.low;
-    int bits = digit_bits(n), length = range.length, ignored = max(length - DIGITS * bits, 0);
+    int length = range.length,
+        digits = n * sizeof(Item) > CACHED_BYTES ? 1 : min(ceil_div(length, digit_bits(n)), DIGITS);
+    int bits = min(ceil_div(length, digits), digit_bits(n)), ignored = max(length - digits * bits, 0);
     uint64_t mask = (1 << bits) - 1;
-    for (int d = 0; d < DIGITS; d++) memset(counts[d], 0, sizeof(int64_t) << bits);
-    for (int64_t i = 0; i < n; i++) {
-        uint64_t digits = (uint64_t)(items[i].key - low) >> ignored;
-        UNROLL
-        for (int d = 0; d < DIGITS; d++) counts[d][digits >> d * bits & mask]++;
-    }
+    UNROLL
+    for (int d = 1; d <= DIGITS; d++)
+        if (d == digits) count_digits(counts, items, n, low, ignored, bits, d);
     Item *from = items, *to = spare;
     for (int d = 0, shift = ignored; shift < length; d++, shift += bits) {
         int64_t *next = counts[d];
@@ -180,6 +197,10 @@ static void row_topk(const Row *row) {
 
 // A part sorts the keys in one range, which evenly spaced samples choose, and which it picks from the whole row.
 static void sort_part(const Row *row, int part, int parts) {
+    if (parts == 1) {
+        row_topk(row);
+        return;
+    }
     const T *x = row->x;
     int64_t n = row->n, before = 0, count = 0;
     Word flip = -(Word)(row->attributes[0] != 0);

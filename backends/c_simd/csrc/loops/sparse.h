@@ -53,8 +53,7 @@ static void sparse_matmul(const Entries *given) {
         int n = 0;
         do {
             weights[n] = *(const T *)row_of(&entries, 4, i);
-            if ((from[n] = source_of(&entries, 2, i)))
-                prefetch((const char *)from[n++], min(width * SIZE, BYTES_AHEAD));
+            if ((from[n] = source_of(&entries, 2, i))) __builtin_prefetch(from[n++]);
         } while (++i < entries.count && n < LONGEST_RUN && index_of(&entries, 1, i) == row);
         int64_t later = index_of(&entries, 1, min(i + ENTRIES_AHEAD, entries.count - 1));
         if (owns(&entries, later)) prefetch(row_of(&entries, 0, later), min(width * SIZE, BYTES_AHEAD));

@@ -12,7 +12,7 @@ from rushlight._define.arguments import as_dim, as_int, as_scalar
 from rushlight._dispatch.planning import same_device
 from rushlight._dispatch.reducing import reduced_shape
 from rushlight._dispatch.running import run_along
-from rushlight._dispatch.transfer import require_all
+from rushlight._dispatch.transfer import holds_everywhere, require_all
 from rushlight._ops.creation.allocation import index_dtype, widest_float
 from rushlight._ops.elementwise.comparison import choose
 from rushlight._ops.indexing.overlaps import exact_out
@@ -48,11 +48,11 @@ def kthvalue(input: Tensor, k: int, dim: int = -1, keepdim: bool = False) -> Any
 def _middle(input: Tensor, dim: int, skips_nan: bool) -> Tensor:
     """The index of each row's lower median; or of its first NaN, unless those are skipped."""
     may_hold_nan = input._spec.dtype.is_floating_point and input._spec.shape
-    if may_hold_nan and skips_nan:
+    if may_hold_nan and skips_nan and not holds_everywhere(input == input):
         ranks = ((input == input).sum(dim, True) - 1).clamp_min(0) // 2
         return argsort(input, dim).gather(dim, ranks).squeeze(dim).clone()
     middle = run_along(Tensor, "argselect", input, dim, rank=(row_length(input, dim) - 1) // 2)
-    if not may_hold_nan:
+    if skips_nan or not may_hold_nan:
         return middle
     top = run_along(Tensor, "argmax", input, dim)
     return choose(input.gather(dim, top.unsqueeze(dim)).squeeze(dim).isnan(), top, middle)

@@ -18,6 +18,9 @@ from rushlight._ops.indexing.lookup import flat, write_at
 from rushlight._ops.ordering.searching import bucketize
 from rushlight._ops.reductions.sums import widened
 from rushlight._tensor import Tensor
+from rushlight.plugin._device import CPU
+
+_ONLY_NATURALS = "bincount only supports 1-d non-negative integral inputs."
 
 _Histogram, _Histogramdd = (named_result(name, "hist bin_edges") for name in ("histogram", "histogramdd"))
 
@@ -41,8 +44,9 @@ def bincount(input: Tensor, weights: Tensor | None = None, minlength: int = 0) -
         raise RuntimeError(f"minlength should be >= 0, but got {size}")
     if spec.shape == (0,):
         return input.new_zeros(size, dtype=index_dtype(spec.device))
-    if len(spec.shape) != 1 or int(input.min()) < 0:
-        raise RuntimeError("bincount only supports 1-d non-negative integral inputs.")
+    # On the host, counting finds a negative element at once, and spares a pass.
+    if len(spec.shape) != 1 or (spec.device is not CPU and int(input.min()) < 0):
+        raise RuntimeError(_ONLY_NATURALS)
     if weights is not None and weights._spec.shape != spec.shape:
         raise RuntimeError(
             f"weights should be 1-d and have the same length as input, but their shapes are "
@@ -50,7 +54,10 @@ def bincount(input: Tensor, weights: Tensor | None = None, minlength: int = 0) -
         )
     if (largest := int(input.max())) >= (limit := integer_range(index_dtype(spec.device))[-1]):
         raise RuntimeError(f"maximum value of input overflowed, it should be < {limit} but got {largest}")
-    totals = tally(input, max(size, largest + 1), weights)
+    try:
+        totals = tally(input, max(size, largest + 1), weights)
+    except IndexError:
+        raise RuntimeError(_ONLY_NATURALS) from None
     return totals.to(float32) if weights is not None and weights._spec.dtype is float32 else totals
 
 

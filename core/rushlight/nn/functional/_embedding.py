@@ -193,9 +193,10 @@ def embedding_bag(
     sizes = _bag_sizes(input, offsets, include_last_offset)
     require_dtype("embedding_bag", weight._spec.dtype, FLOATS)
     count, indices = len(sizes), as_index("embedding_bag", weight, input).flatten()
-    lowest, highest = extremes(indices)
-    if indices._spec.numel and not 0 <= lowest <= highest < len(weight):
-        raise RuntimeError(f"an index of input is not in the valid range [0, {len(weight)}): {lowest} to {highest}")
+    require_all(
+        (indices >= 0) & (indices < len(weight)),
+        lambda: "an index of input is not in the valid range [0, {}): {} to {}".format(len(weight), *extremes(indices)),
+    )
     bags, looks_up = runs_ending(sizes.cumsum(0), len(indices)), len(indices) and weight._spec.numel
     if (padding := padding_row(padding_idx, len(weight))) is not None:
         bags = choose(indices == padding, count, bags)
