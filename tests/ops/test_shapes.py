@@ -177,3 +177,13 @@ def test_the_gradients_of_many_overlapping_windows(agrees, dim, size, step):
         return slope, torch.autograd.grad(slope.square().sum(), x)
 
     agrees(program)
+
+
+@pytest.mark.parametrize("shape", [(3, 70, 150), (2, 150, 33), (300, 3, 3), (40, 1), (1, 40)])
+@pytest.mark.parametrize("diagonal", [0, 5, -20, 2**62, -(2**62)])
+def test_triangles_of_many_rows_in_either_layout(agrees, shape, diagonal):
+    def program(torch):
+        x = torch.rand(shape)
+        return x.tril(diagonal), x.mT.triu(diagonal), x.mT.tril_(diagonal)
+
+    agrees(program)

@@ -150,3 +150,12 @@ def test_the_window_functions_of_the_main_namespace(agrees, name):
 def test_the_namespaces_have_the_names_of_pytorch(oracle):
     assert set(torch.special.__all__) == set(oracle.special.__all__)
     assert set(torch.signal.windows.__all__) == set(oracle.signal.windows.__all__)
+
+
+def test_float32_is_accurate_in_the_far_tails():
+    p = torch.logspace(-44, -0.4, 999)
+    np.testing.assert_allclose(torch.special.ndtri(p).numpy(), scipy.special.ndtri(p.double().numpy()), 2e-7)
+    s, q = 1 + torch.logspace(-6, 1.3, 60)[:, None], torch.logspace(-1.5, 12, 70)
+    np.testing.assert_allclose(
+        torch.special.zeta(s, q).numpy(), scipy.special.zeta(s.double().numpy(), q.double().numpy()), 2e-7, 1e-44
+    )

@@ -221,6 +221,20 @@ def test_masks(agree, density):
         agree("decompress", np.empty_like(x), x[mask], mask)
 
 
+@pytest.mark.parametrize("upper", [False, True])
+def test_threads_share_the_rows_of_triangles(agree, upper):
+    x = numbers(5, 150, 333)
+    agree("triangle", np.empty_like(x), x, diagonal=7, upper=upper)
+
+
+@pytest.mark.parametrize("dtype", [np.int64, np.float32])
+def test_rows_that_overflow_the_cache_are_sorted_stably(agree, dtype):
+    x = (numbers(2, 120_000) ** 5 * 1000).round().astype(dtype)
+    x[1].sort()
+    x[1, -1] = 0
+    agree("argsort", np.empty(x.shape, np.int64), x)
+
+
 @pytest.mark.parametrize("shape", [(1, 70001), (70001, 2), (3, 20000), (300, 301)])
 @pytest.mark.parametrize("order", "CF")
 def test_masks_are_counted_past_the_range_of_a_byte(agree, shape, order):

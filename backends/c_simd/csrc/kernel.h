@@ -250,7 +250,7 @@ typedef enum { REPLACE, ADD, KEEP_SMALLER, KEEP_LARGER } Merge;
 typedef struct Plan Plan;
 typedef void Driver(Plan *plan); // it declines by leaving the plan without a `run`
 Driver plan_map, plan_copy, plan_reduction, plan_rows, plan_matmul, plan_take, plan_put, plan_search;
-Driver plan_flip, plan_sparse;
+Driver plan_flip, plan_triangle, plan_sparse;
 Driver plan_put_extreme, plan_fused, plan_joined_rows, plan_layer_norm_backward, plan_sampler, plan_box_muller;
 Driver plan_columns, plan_grid;
 Driver plan_solve, plan_solve_triangular, plan_det, plan_slogdet, plan_cholesky, plan_lu, plan_qr, plan_spectrum;

@@ -57,9 +57,14 @@ def _digamma(x: Array) -> Any:
     return np.where(x < 0, np.where(offset == 0, np.nan, value - np.pi / np.tan(np.pi * offset)), value)
 
 
+def _positive_zeta(s: Array, q: Array) -> Any:
+    # Under a huge power only the first term counts, and SciPy's series overflows.
+    return np.where((s > 1e6) & (q > 0), q**-s, _scipy("zeta")(s, q))
+
+
 def _zeta(s: Array, q: Array) -> Any:
     # SciPy would add the terms below zero one by one. They are the difference of two sums above zero.
-    zeta, crosses = _scipy("zeta"), (q < 0) & (q != np.floor(q)) & (s > 1)
+    zeta, crosses = _positive_zeta, (q < 0) & (q != np.floor(q)) & ~(s <= 1)
     below = zeta(s, np.ceil(q) - q) - zeta(s, 1 + np.abs(q))
     return np.where(crosses, zeta(s, q - np.floor(q)) + (-1.0) ** s * below, zeta(s, np.where(q < 0, np.floor(q), q)))
 
@@ -71,6 +76,7 @@ def _airy_ai(x: Array) -> Any:
 FUNCTIONS: Functions = {
     "gcd": np.gcd,
     "ldexp": _ldexp,
+    "nan_to_num": lambda x, nan, limit: np.select([x != x, x > limit, x < -limit], [nan, limit, -limit], x),
     "erfinv": each(_erfinv),
     "erfcx": _scipy("erfcx"),
     "ndtri": _scipy("ndtri"),

@@ -105,6 +105,7 @@ FUNCTIONS: Functions = {
     "take": _take,
     "put": _put,
     "put_extreme": _put_extreme,
+    "triangle": lambda x, *, diagonal, upper: (np.triu if upper else np.tril)(x, diagonal),
     "flip": lambda x: x[..., ::-1],
     "iota": lambda *, n: np.arange(n),
     "nonzero": lambda mask, *, k: np.nonzero(mask)[-1].reshape(*mask.shape[:-1], k),

@@ -19,6 +19,14 @@ INLINE Vec mul_of(Vec a, Vec b) { return paired(evens(a) * evens(b), odds(a) * o
 INLINE Vec div_of(Vec a, Vec b) { return paired(evens(a) / evens(b), odds(a) / odds(b)); }
 #endif
 
+#if IS_FLOAT
+// A mask is a NaN.
+INLINE Vec clamp_of(Vec x, Vec low, Vec high) {
+    return (Vec)((Bits)lesser(high, greater(low, x)) | either_nan(low, high));
+}
+INLINE Vec nan_to_num_of(Vec x, Vec nan, Vec limit) { return WHERE(x == x, lesser(limit, greater(-limit, x)), nan); }
+#endif
+
 #if IS_INTEGER
 // The hardware traps on the most negative integer divided by -1.
 INLINE bool is_minus_one(T x) { return (int64_t)x == -1; }

@@ -278,11 +278,16 @@ INLINE Vec single_exp2(Vec x) {
     return scaled(POLYNOMIAL(x - (rounded - ROUNDER), SINGLE_EXP2), rounded);
 }
 
+// Of a positive, normal number.
+INLINE Vec single_log2(Vec x) {
+    Logarithm parts = split_normal(x);
+    Vec s = parts.f / (2 + parts.f);
+    return fused(s, POLYNOMIAL(s * s, SINGLE_LOG2), parts.n);
+}
+
 // Where the base is positive and both are finite.
 INLINE Vec quick_pow(Vec a, Vec b) {
-    Logarithm parts = split_normal(a);
-    Vec s = parts.f / (2 + parts.f), y = b * fused(s, POLYNOMIAL(s * s, SINGLE_LOG2), parts.n);
-    Vec result = single_exp2(lesser(splat(200), greater(splat(-200), y)));
+    Vec result = single_exp2(lesser(splat(200), greater(splat(-200), b * single_log2(a))));
     Bits usual = (Bits)((a > 0) & (a + magnitude(b) < INFINITY));
     return any(~usual) ? blend(usual, result, single_pow(a, b)) : result;
 }
@@ -291,6 +296,23 @@ INLINE Vec single_erfc(Vec x) {
     Vec a = lesser(splat(11), magnitude(x)), inverse = 1 / (a + 3);
     Vec tail = POLYNOMIAL((a - 3) * inverse, SINGLE_ERFC) * inverse * single_exp2(a * a * -LOG2_E);
     return WHERE(x < 0, 2 - tail, tail);
+}
+
+INLINE Vec single_cosh(Vec x) {
+    Vec half = single_exp2(fused(lesser(splat(90), magnitude(x)), splat(LOG2_E), splat(-1)));
+    return WHERE(x == x, half + 0.25 / half, x);
+}
+
+static const T SMALL_SINH[] = {1.0 / 5040, 1.0 / 120, 1.0 / 6, 1}; // Taylor's series of sinh(x) / x, in x^2
+
+INLINE Vec single_sinh(Vec x) {
+    Vec a = lesser(splat(90), magnitude(x)), half = single_exp2(fused(a, splat(LOG2_E), splat(-1)));
+    return WHERE(a > 0.4, times_sign(half - 0.25 / half, x), x * POLYNOMIAL(x * x, SMALL_SINH));
+}
+
+INLINE Vec single_atanh(Vec x) {
+    Vec a = magnitude(x), value = times_sign(single_log2((1 + a) / (1 - a)) * (LN2 / 2), x);
+    return WHERE(a < 1, WHERE(a < 0x1p-16, x, value), WHERE(a == 1, x * INFINITY, splat(NAN)));
 }
 
 #define NEXT_SINGLES(from) load_singles((const float *)from + i, lanes)
@@ -303,5 +325,8 @@ INLINE Vec single_erfc(Vec x) {
     }
 
 SINGLES_LOOP(map_single_pow, quick_pow(NEXT_SINGLES(as), NEXT_SINGLES(bs)))
+SINGLES_LOOP(map_single_cosh, single_cosh(NEXT_SINGLES(as)))
+SINGLES_LOOP(map_single_sinh, single_sinh(NEXT_SINGLES(as)))
+SINGLES_LOOP(map_single_atanh, single_atanh(NEXT_SINGLES(as)))
 SINGLES_LOOP(map_single_erfc, single_erfc(NEXT_SINGLES(as)))
 #endif

@@ -100,6 +100,7 @@
 #define COMPARISON(name, cost, expression) ELEMENT_LOOP(map_##name, uint8_t, expression, READ(a), READ(b))
 #define VECTOR_UNARY(name, cost) VECTOR_LOOP(map_##name, name##_of(NEXT(as)))
 #define VECTOR_BINARY(name, cost) VECTOR_LOOP(map_##name, name##_of(NEXT(as), NEXT(bs)))
+#define VECTOR_TERNARY(name, cost) VECTOR_LOOP(map_##name, name##_of(NEXT(as), NEXT(bs), NEXT(cs)))
 #define SHIFT(name, cost, expression) \
     BINARY(name, cost, expression)    \
     VECTOR_LOOP(map_##name##_by_one, name##_of(NEXT(as), *(const T *)bs))
@@ -136,6 +137,7 @@ ELEMENT_LOOP(map_dropout, T, a *(((const uint8_t *)bs)[i] ? c : 0), READ(a), REA
 #undef COMPARISON
 #undef VECTOR_UNARY
 #undef VECTOR_BINARY
+#undef VECTOR_TERNARY
 #undef SHIFT
 #undef DIVISION
 
@@ -152,6 +154,7 @@ ELEMENT_LOOP(map_dropout, T, a *(((const uint8_t *)bs)[i] ? c : 0), READ(a), REA
 #define COMPARISON(name, cost, ...) MAP_2(#name, map_##name, cost, BOOL)
 #define VECTOR_UNARY(name, cost) UNARY(name, cost, )
 #define VECTOR_BINARY(name, cost) BINARY(name, cost, )
+#define VECTOR_TERNARY(name, cost) TERNARY(name, cost, )
 #define SHIFT ARITHMETIC
 #define DIVISION BINARY
 
@@ -170,6 +173,8 @@ ELEMENT_LOOP(map_dropout, T, a *(((const uint8_t *)bs)[i] ? c : 0), READ(a), REA
     .row = {row_##name, .across = across_##name, .tables = shared, .narrow = longest}
 #define MAP_COMPLEX(name, cost, Result, ...) \
     {#name, plan_map, {"", __VA_ARGS__}, {Result, COMPLEX, COMPLEX}, cost, .map = map_complex_##name},
+#define MAP_SINGLES(name, cost, ...) \
+    {#name, plan_map, {"", __VA_ARGS__}, {FLOAT32, FLOAT32, FLOAT32}, cost, .map = map_single_##name},
 #define FIVE(x) x, x, x, x, x
 #define CELL(name, count, fits, ...)       \
     {#name,                                \
@@ -219,6 +224,7 @@ static const Kernel kernels[] = {
     {"take", plan_take, {"", "n", ""}, {DTYPE, DTYPE, INT64}, .attributes = {"wrap"}},
     {"put", plan_put, {"n", "", ""}, {DTYPE, INT64, DTYPE}, .attributes = {"wrap", "accumulate"}},
     {"flip", plan_flip, {"n", "n"}, {DTYPE, DTYPE}},
+    {"triangle", plan_triangle, {"mn", "mn"}, {DTYPE, DTYPE}, .attributes = {"diagonal", "upper"}},
     {"compress", plan_rows, {"k", "n", "n"}, {DTYPE, DTYPE, BOOL}, 4, .row = {row_compress}},
     {"decompress", plan_rows, {"n", "k", "n"}, {DTYPE, DTYPE, BOOL}, 4, .row = {row_decompress}},
 #if IS_BOOL
@@ -354,8 +360,13 @@ static const Kernel kernels[] = {
 
 static const Kernel for_float32[] = {
 #if FOR_float64
-    {"pow", plan_map, {"", "", ""}, {FLOAT32, FLOAT32, FLOAT32}, 60, .map = map_single_pow},
-    {"erfc", plan_map, {"", ""}, {FLOAT32, FLOAT32}, 40, .map = map_single_erfc},
+    MAP_SINGLES(pow, 60, "", "")
+    MAP_SINGLES(zeta, 600, "", "")
+    MAP_SINGLES(erfc, 40, "")
+    MAP_SINGLES(ndtri, 80, "")
+    MAP_SINGLES(cosh, 24, "")
+    MAP_SINGLES(sinh, 24, "")
+    MAP_SINGLES(atanh, 40, "")
     {"cumsum", plan_rows, {"n", "n"}, {FLOAT32, FLOAT32}, 8, .row = {row_single_cumsum}},
     {"cumprod", plan_rows, {"n", "n"}, {FLOAT32, FLOAT32}, 8, .row = {row_single_cumprod}},
     {"discounted_sums", plan_rows, {"n", "n", "n"}, {FLOAT32, FLOAT32, FLOAT32}, 12, .row = {row_single_discounted_sums}},

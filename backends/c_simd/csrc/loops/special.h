@@ -34,12 +34,15 @@ INLINE Vec digamma_of(Vec x) {
     return WHERE(x < 0, WHERE(offset == 0, splat(NAN), value - pole), value);
 }
 
-INLINE Vec erfinv_of(Vec x) {
-    Vec depth = -log_of((1 - x) * (1 + x)), ratio = POLYNOMIAL(depth - (T)2.5, ERFINV_CENTRE);
+// `depth` is -log(1 - x^2).
+INLINE Vec inverse_erf(Vec x, Vec depth) {
+    Vec ratio = POLYNOMIAL(depth - (T)2.5, ERFINV_CENTRE);
     if (!ANY(depth >= 5)) return x * ratio;
     Vec r = root(depth), tail = WHERE(r < INFINITY, r * POLYNOMIAL(1 / r - (T)0.3, ERFINV_TAIL), r);
     return x * WHERE(depth >= 5, tail, ratio);
 }
+
+INLINE Vec erfinv_of(Vec x) { return inverse_erf(x, -log_of((1 - x) * (1 + x))); }
 
 // The modified Bessel functions have a series up to here, and beyond it are a multiple of exp(x) / sqrt(x).
 static const T BESSEL_LIMIT = 8;
@@ -86,4 +89,46 @@ INLINE Vec erfcx_of(Vec x) {
     Vec tail = WHERE(a < 28, POLYNOMIAL((a - 3) / (a + 3), ERFC) / (1 + 2 * a), far);
     return WHERE(a < 0.5, grown * (1 - small_erf(x)), WHERE(x < 0, 2 * grown - tail, tail));
 }
+
+// Beyond the reach of erfinv, each step by the asymptotic series gains six bits.
+INLINE Vec single_ndtri(Vec p) {
+    Vec depth = -log_of(4 * p * (1 - p)), near = M_SQRT2 * inverse_erf(2 * p - 1, depth);
+    Bits far = (Bits)((depth > 36) & (depth < INFINITY));
+    if (!any(far)) return near;
+    Vec square = 2 * depth;
+    for (int step = 0; step < 5; step++) {
+        Vec series = POLYNOMIAL(-1 / square, ERFCX_FAR);
+        square = 2 * depth + log_of(series * series * (8 / PI) / square);
+    }
+    return blend(far, -root(square), near);
+}
+
+// The Bernoulli numbers B(2j) over (2j)!, from j = 5 down.
+static const T ZETA_TAIL[] = {1.0 / 47900160, -1.0 / 1209600, 1.0 / 30240, -1.0 / 720, 1.0 / 12};
+
+INLINE Vec zeta_term(Vec s, Vec q) { return exp_of(WHERE(q == 1, splat(0), -s * log_of(q))); }
+
+// Eight terms, and the Euler-Maclaurin formula for the rest.
+static Vec positive_zeta(Vec s, Vec q) {
+    Vec sum = splat(0), series = splat(ZETA_TAIL[0]), far = q + 8, step = 1 / (far * far), last = zeta_term(s, far);
+    for (int k = 0; k < 8; k++) sum += zeta_term(s, q + (T)k);
+    for (int j = 4; j; j--) series = ZETA_TAIL[5 - j] + series * step * (s + (T)(2 * j - 1)) * (s + (T)(2 * j));
+    return sum + WHERE(last == 0, last, last * (far / (s - 1) + 0.5 + series * s / far));
+}
+
+// The terms below zero are the difference of two sums above it.
+INLINE Vec single_zeta(Vec s, Vec q) {
+    Vec offset = off_whole(q), fraction = WHERE(offset < 0, offset + 1, offset);
+    Vec value = positive_zeta(s, WHERE(q < 0, fraction, q));
+    if (ANY(q < 0)) {
+        Vec below = positive_zeta(s, WHERE(offset < 0, -offset, 1 - offset)) - positive_zeta(s, 1 - q);
+        Vec sum = WHERE(off_whole(s) == 0, value + WHERE(off_whole(s / 2) == 0, below, -below), splat(NAN));
+        value = WHERE(q < 0, sum, value);
+    }
+    value = WHERE((q <= 0) & (offset == 0), splat(INFINITY), value);
+    return WHERE(s == 1, splat(INFINITY), WHERE(s < 1, splat(NAN), value));
+}
+
+SINGLES_LOOP(map_single_ndtri, single_ndtri(NEXT_SINGLES(as)))
+SINGLES_LOOP(map_single_zeta, single_zeta(NEXT_SINGLES(as), NEXT_SINGLES(bs)))
 #endif

@@ -1,4 +1,4 @@
-"""The special functions that statistics cannot do without, and exact scaling by powers of two."""
+"""The special functions that statistics cannot do without, exact scaling by powers of two, and `nan_to_num`."""
 
 import math
 
@@ -23,6 +23,11 @@ def _ldexp(a: Value, b: Value) -> Value:
     for row in reversed(rows):
         a = a * powers.take(row, wrap=False)
     return a
+
+
+@decomposition
+def _nan_to_num(x: Value, nan: Value, limit: Value) -> Value:
+    return where(x == x, x.clamp(-limit, limit), nan)
 
 
 @decomposition

@@ -83,6 +83,12 @@ def _iota(out: Value, *, n: int) -> Value:
 
 
 @decomposition
+def _triangle(x: Value, *, diagonal: int, upper: bool, into: Value) -> None:
+    columns, edge = x.positions(), (x.transposed().positions() + diagonal)[..., None]
+    write("where", into, edge <= columns if upper else columns <= edge, x, False)
+
+
+@decomposition
 def _flip(x: Value, *, into: Value) -> None:
     n = x.shape[-1]
     backwards = min(n, BLOCK) - 1 - x[..., :BLOCK].positions()

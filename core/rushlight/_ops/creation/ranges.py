@@ -23,8 +23,8 @@ def iota(count: int, device: Device) -> Tensor:
     return run(Tensor, "iota", dtype=index_dtype(device), device=device, n=count)
 
 
-def narrow_iota(count: int, device: Device) -> Tensor:
-    """`iota` in int32 if that will do, for numbers that are only compared or converted."""
+def _narrow_iota(count: int, device: Device) -> Tensor:
+    """`iota` in int32 if that will do, for numbers that are about to be converted."""
     dtype = int32 if count <= 2**31 and int32 in device._backend.dtypes else index_dtype(device)
     return run(Tensor, "iota", dtype=dtype, device=device, n=count)
 
@@ -65,7 +65,7 @@ def _progression(where: Placement, start: float, step: float, count: int) -> Ten
     if where.dtype is bool_ or where.dtype.is_complex:
         raise NotImplementedError(f'"arange" not implemented for {where.dtype}')
     if where.dtype.is_floating_point:
-        values, wide = narrow_iota(count, where.device), widest_float(where.device)
+        values, wide = _narrow_iota(count, where.device), widest_float(where.device)
     else:
         values, wide = iota(count, where.device), index_dtype(where.device)
         start, step = (int(fitting(each, int64).real) for each in (start, step))
@@ -135,7 +135,7 @@ def _spaced(
         raise NotImplementedError(f'"{name}" not implemented for {where.dtype}')
     first, last = fitting(first, where.dtype), fitting(last, where.dtype)
     wide = widest_float(where.device)
-    values = narrow_iota(steps, where.device).to(wide.to_complex() if where.dtype.is_complex else wide)
+    values = _narrow_iota(steps, where.device).to(wide.to_complex() if where.dtype.is_complex else wide)
     if steps < 2:
         return values.fill_(first), where
     step = (last - first) / (steps - 1)

@@ -8,6 +8,7 @@ from typing import Any
 from rushlight._base.dtypes import INTEGERS, compute_dtype, int32
 from rushlight._define import common_dtype, differentiable, elementwise, named, named_result, op
 from rushlight._define.arguments import as_real
+from rushlight._dispatch.running import run
 from rushlight._ops.elementwise.comparison import choose, isfinite, isnan
 from rushlight._ops.elementwise.complex_parts import _complex
 from rushlight._ops.elementwise.signs import flat
@@ -80,9 +81,8 @@ def nan_to_num(
         return _complex(*(nan_to_num(part, nan, posinf, neginf) for part in (input.real, input.imag)))
     if not dtype.is_floating_point:
         return input.clone()
-    largest = finfo(dtype).max
-    result = input.clamp(-largest, largest)
+    result = run(Tensor, "nan_to_num", input, 0.0 if nan is None else as_real(nan), finfo(dtype).max)
     for infinity, value in (math.inf, posinf), (-math.inf, neginf):
         if value is not None:
             result = choose(input == infinity, as_real(value), result)
-    return choose(isnan(input), 0 if nan is None else as_real(nan), result)
+    return result

@@ -14,6 +14,7 @@ from rushlight._define.arguments import Ints, as_dims, as_dtype, as_ints, unpack
 from rushlight._dispatch.planning import plan
 from rushlight._dispatch.reducing import as_rows, reduce, reduced_shape
 from rushlight._dispatch.replay import Plan
+from rushlight._dispatch.running import run
 from rushlight._ops.creation.allocation import index_dtype
 from rushlight._ops.elementwise.comparison import choose
 from rushlight._tensor import Tensor
@@ -106,10 +107,16 @@ def mean(input: Tensor, dim: Ints | None = None, keepdim: bool = False, *, dtype
     return named("MeanBackward0" if dim is None else "MeanBackward1", result.to(dtype))
 
 
+def _without_nan(input: Tensor) -> Tensor:
+    if input._storage.watched or input._spec.dtype.is_complex:
+        return choose(input == input, input, 0)
+    return run(Tensor, "nan_to_num", input, 0.0, math.inf)
+
+
 @op(out="sets dtype")
 def nansum(input: Tensor, dim: Ints | None = None, keepdim: bool = False, *, dtype: DType | None = None) -> Tensor:
     """`sum`, with each NaN taken as 0."""
-    numbers = choose(input == input, input, 0) if is_inexact(input._spec.dtype) else input
+    numbers = _without_nan(input) if is_inexact(input._spec.dtype) else input
     return named("NansumBackward0", _sum(numbers, dim, keepdim, dtype=dtype))
 
 

@@ -16,9 +16,9 @@ from rushlight._define import Derivative, differentiable, function, method, name
 from rushlight._define.arguments import as_dim, as_int, as_scalar, require_dims
 from rushlight._dispatch.array import restride
 from rushlight._dispatch.planning import same_device
-from rushlight._dispatch.running import run, write
+from rushlight._dispatch.running import write
 from rushlight._ops.creation.allocation import Options, constant, empty_beside, placement
-from rushlight._ops.creation.ranges import iota, narrow_iota
+from rushlight._ops.creation.ranges import iota
 from rushlight._ops.shapes.joining import stack, tensor_list
 from rushlight._ops.shapes.repeating import ragged
 from rushlight._ops.shapes.views import atleast_2d
@@ -157,17 +157,13 @@ def _block_diag(blocks: Sequence[Tensor]) -> Tensor:
     return _BLOCK_DIAG.record(result, parts, *blocks)
 
 
-def _triangle(name: str, input: Tensor, last: int, *operands: Tensor | bool) -> Tensor:
-    """The first operand up to the diagonal `last`, and the second above it."""
+def _triangle(name: str, input: Tensor, diagonal: int, upper: bool) -> Tensor:
     if input.ndim < 2:
         raise RuntimeError(f"{name}: input tensor must have at least 2 dimensions, but has {input.ndim}")
     result = empty_beside(input, input._spec.shape)
     if input._spec.numel:
         rows, columns = input._spec.shape[-2:]
-        indices = narrow_iota(2 * rows + columns + 1, input._spec.device)
-        column = restride(Tensor, indices, (columns,), (1,), rows)
-        limit = restride(Tensor, indices, (rows, 1), (1, 1), rows + min(max(last, -rows), columns))
-        write("where", result, run(Tensor, "le", column, limit), *operands)
+        write("triangle", result, input, diagonal=min(max(diagonal, -rows), columns), upper=upper)
     return result
 
 
@@ -175,14 +171,14 @@ def _triangle(name: str, input: Tensor, last: int, *operands: Tensor | bool) -> 
 @differentiable("TrilBackward0", input=lambda grad, diagonal: tril(grad, diagonal))
 def tril(input: Tensor, diagonal: int = 0) -> Tensor:
     """Each matrix with zeros above a diagonal."""
-    return _triangle("tril", input, as_int(diagonal), input, False)
+    return _triangle("tril", input, as_int(diagonal), False)
 
 
 @op(inplace=True, out="lossless")
 @differentiable("TriuBackward0", input=lambda grad, diagonal: triu(grad, diagonal))
 def triu(input: Tensor, diagonal: int = 0) -> Tensor:
     """Each matrix with zeros below a diagonal."""
-    return _triangle("triu", input, as_int(diagonal) - 1, False, input)
+    return _triangle("triu", input, as_int(diagonal), True)
 
 
 def _count_up_to(diagonal: int, height: int, width: int) -> int:

@@ -34,6 +34,14 @@ KERNELS = (
         "as a huge one. b is not NaN.",
         expects={"b": (-math.inf, math.inf)},
     ),
+    Kernel(
+        "nan_to_num",
+        "x: T, nan: T, limit: T -> out: T",
+        FLOATS,
+        "nan where x is NaN, limit where x is above that, -limit where x is below that, and otherwise x. nan and limit "
+        "are usually scalars, and limit is not negative or NaN.",
+        expects={"limit": (0, math.inf)},
+    ),
     # The error function and the normal distribution
     _function("erfinv", "The inverse of `erf`: infinite at 1 and -1, and NaN beyond.", 8),
     _function("erfcx", "exp(x * x) * erfc(x), without overflow on the way.", 16, "exponential"),

@@ -92,6 +92,15 @@ KERNELS = (
         updates=True,
     ),
     Kernel("flip", _SCAN, DTYPES, "The elements in reverse order.", addresses=True),
+    Kernel(
+        "triangle",
+        "x: T[m,n] -> out: T[m,n]",
+        DTYPES,
+        "x[i, j] where j - i is at most `diagonal` or, with `upper`, at least that; and +0 elsewhere. diagonal is from "
+        "-m to n.",
+        attributes={"diagonal": int, "upper": bool},
+        expects={"diagonal": lambda m, n: [0, 1, -1, n // 2, -m // 2, n, -m]},
+    ),
     Kernel("iota", "-> out: T[n]", frozenset({int32, int64}), "0, 1, ..., n - 1.", attributes={"n": int}),
     Kernel(
         "nonzero",
