@@ -204,12 +204,31 @@ def test_defaults_are_followed(hot):
         torch.set_default_dtype(torch.float32)
 
 
-def test_draws_and_warnings_are_not_repeated_or_lost(hot):
-    torch.manual_seed(0)
-    draws = [F.dropout(torch.ones(64)).tolist() for _ in range(3)]
-    assert draws[0] != draws[1]
-    torch.manual_seed(0)
-    assert with_patience(2**31, lambda: [F.dropout(torch.ones(64)).tolist() for _ in range(3)]) == draws
+@pytest.mark.parametrize(
+    "statement",
+    """torch.randn(40) torch.randn(3) torch.rand(5) torch.randint(9,(4,)) torch.randperm(6) x.normal_() x.uniform_()
+    torch.randn(17,dtype=torch.bfloat16) F.dropout(x) x.abs().div(9).bernoulli() x.exponential_() x.abs().multinomial(2)
+    torch.rand_like(x)*0 torch.poisson(x) F.gumbel_softmax(x)
+    torch.rand(0) torch.vmap(F.dropout,randomness='different')(x)
+    """.split(),
+)
+def test_a_seed_gives_the_same_draws(statement):
+    def program():
+        torch.manual_seed(0)
+        names = {"torch": torch, "F": F, "x": torch.ones(2, 20)}
+        F.dropout(names["x"][0])
+        return [described(eval(statement, names)) for _ in range(3)], torch.get_rng_state().tolist()
+
+    assert with_patience(0, program) == with_patience(2**31, program)
+
+
+def test_vmap_sees_a_draw_that_has_a_program(hot):
+    torch.rand(2)
+    rows = torch.vmap(lambda x: x * torch.rand(2), randomness="different")(torch.ones(2, 2))
+    assert not rows[0].equal(rows[1])
+
+
+def test_warnings_are_not_repeated_or_lost(hot):
     for _ in range(3):
         with pytest.warns(UserWarning, match="uint8 condition") as caught:
             torch.where(torch.ones(2, dtype=torch.uint8), 1.0, 0.0)

@@ -6,6 +6,7 @@ That is right for a function of its arguments alone. Whatever else an op depends
 from __future__ import annotations
 
 import warnings
+from typing import Any
 
 from rushlight._base.scopes import Settings
 
@@ -15,15 +16,16 @@ class Impure(BaseException):
 
 
 class _State(Settings):
-    rehearsing = False
+    recorder: Any = None
+    """That of the rehearsal that is going on."""
 
 
 state = _State()
 
 
 def impure() -> None:
-    """Call this before reading or changing state that is no argument, such as a generator's."""
-    if state.rehearsing:
+    """Call this before reading or changing state that is no argument, such as the current GPU."""
+    if state.recorder:
         raise Impure
 
 

@@ -29,7 +29,7 @@ class Storage:
 
     __slots__ = ("__weakref__", "born", "handle", "owner", "shared", "spec", "version", "watched", "writable")
 
-    def __init__(self, handle: Any, spec: Spec, *, writable: bool = True, shared: bool = False) -> None:
+    def __init__(self, handle: Any, spec: Spec, writable: bool = True, shared: bool = False) -> None:
         self.handle = handle
         self.owner: Owner | None = None
         """Who decides what its elements are, in which case the handle is None."""
@@ -166,6 +166,8 @@ class Array:
     _offset: int
 
 
+_new = object.__new__
+
 ArrayT = TypeVar("ArrayT", bound=Array)
 
 Input = Array | Number
@@ -174,7 +176,7 @@ Input = Array | Number
 
 def wrap(cls: type[ArrayT], storage: Storage, spec: Spec, offset: int = 0) -> ArrayT:
     """An array over existing storage. The caller vouches that it stays within bounds."""
-    array = object.__new__(cls)
+    array = _new(cls)
     array._storage = storage
     array._spec = spec
     array._offset = offset

@@ -29,10 +29,11 @@ class Assembler:
         self._instructions: list[tuple[Callable[..., Any], tuple[Any, ...]]] = []
         self._known: dict[tuple[Any, ...], Register] = {}
         self._handles: dict[Buffer, Register] = {}
+        self._words: Register | None = None
         self._sizes: list[int] = []
         """The elements of each launch, by which the function's callers get hot in their turn."""
         self._committed: int | None = None
-        """The first instruction that changes an argument."""
+        """The first instruction before which an argument or a generator may have changed."""
 
     def call(self, function: Callable[..., Any], *operands: object) -> Register:
         """Add an instruction. A result of NotImplemented declines the whole call."""
@@ -53,8 +54,8 @@ class Assembler:
 
     def handle(self, buffer: Buffer) -> object:
         """A temporary is allocated when this is first asked for."""
-        if buffer.argument is not None:
-            return self.once(native.handle_of, self.storage(buffer.argument))
+        if (array := self._array(buffer)) is not None:
+            return self.once(native.handle_of, self.storage(array))
         if buffer.constant is not None:
             return buffer.constant
         if buffer not in self._handles:
@@ -63,21 +64,30 @@ class Assembler:
 
     def offset(self, buffer: Buffer, shift: int) -> int:
         """Where a window starts in its storage."""
-        if buffer.argument is None:
+        if (array := self._array(buffer)) is None:
             return shift
-        start = self.once(native.offset_of, buffer.argument)
+        start = self.once(native.offset_of, array)
         return self.once(operator.add, start, shift) if shift else start
 
     def launches(self, tape: Iterable[Entry], versions: Mapping[int, int]) -> None:
         """Add those of a tape. Before the first that writes to an argument, the versions of the arguments advance."""
+        has_written = False
         for entry in tape:
             operands = [each for operand in entry.outputs + entry.inputs for each in self._pair(operand)]
-            if self._committed is None and any(each.argument is not None for each in entry.written()):
-                self._committed = len(self._instructions)
+            if not has_written and (has_written := any(each.argument is not None for each in entry.written())):
+                self._committed = self._committed or len(self._instructions)
                 for argument, count in versions.items():
                     self.call(native.advance_version, self.storage(argument), count)
             self.call(entry.run, *operands)
             self._sizes.append(entry.call.outputs[0].numel if entry.call else 0)
+
+    def _array(self, buffer: Buffer) -> int | None:
+        """The register of an argument; or of random words, which are drawn when this is first asked for."""
+        if buffer.source is None:
+            return buffer.argument
+        if self._words is None:
+            self._words, self._committed = self.call(buffer.source), len(self._instructions)
+        return self._words
 
     def _pair(self, operand: object) -> tuple[object, int]:
         if isinstance(operand, Window):

@@ -119,7 +119,7 @@ class Rehearsal:
         arguments, values = self._replaced(arguments), self._replaced(list(keywords.values()))
         arrays = {at: each for at, each in enumerate(self.stand_ins) if isinstance(each, Array)}
         before = list(map(self.state_of, arrays.values()))
-        undo = purity.state.assign(rehearsing=True)
+        undo = purity.state.assign(recorder=self._recorder)
         try:
             with self._recorder:
                 result = function(*arguments, **dict(zip(keywords, values, strict=True)))
@@ -138,7 +138,7 @@ class Rehearsal:
         # An in-place method that launches nothing is there to change what a signature leaves out.
         is_in_place = function.__name__.endswith("_") and not function.__name__.endswith("__")
         changes_nothing = not written and (versions or is_in_place or not has_arrays)
-        if not self._recorder.complete or changes_nothing or _fails_after_writing(tape):
+        if not self._recorder.complete or changes_nothing or not _can_start_again(tape, self._recorder.words):
             raise Impure
 
         self.assembler = assembler = Assembler(len(self._leaves))
@@ -185,7 +185,15 @@ class Rehearsal:
         return self.assembler.call(native.storage, handle, storage.spec, storage.watched, storage.version)
 
 
-def _fails_after_writing(tape: Sequence[Entry]) -> bool:
-    """Then the function could not be called to report the fault."""
-    writes = [any(each.argument is not None for each in entry.written()) for entry in tape]
-    return True in writes and any(map(can_fail, tape[writes.index(True) :]))
+def _can_start_again(tape: Sequence[Entry], words: Buffer | None) -> bool:
+    """Whether nothing has changed wherever the program may give up, so that the function can be called instead."""
+    has_written = has_drawn = False
+    for entry in tape:
+        draws = not has_drawn and words in set(entry.read())
+        has_drawn |= draws
+        if draws and has_written:
+            return False
+        has_written |= any(each.argument is not None for each in entry.written())
+        if can_fail(entry) and (has_written or has_drawn):
+            return False
+    return has_drawn or words is None

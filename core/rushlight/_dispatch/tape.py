@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, NoReturn, TypeVar, cast
 from rushlight._base.dtypes import Number
 from rushlight._base.purity import Impure
 from rushlight._dispatch.array import Array, Input, Storage, wrap
-from rushlight._dispatch.interpreters import Interpreter, Purpose
+from rushlight._dispatch.interpreters import Interpreter, Purpose, thread
 from rushlight._dispatch.replay import Plan
 from rushlight._dispatch.transfer import all_true
 from rushlight.plugin._call import Call, Spec
@@ -22,7 +22,7 @@ MOST_LAUNCHES = 1024
 class Buffer:
     """A storage's part in a tape."""
 
-    __slots__ = ("__weakref__", "argument", "constant", "spec", "unknown", "written")
+    __slots__ = ("__weakref__", "argument", "constant", "source", "spec", "unknown", "written")
 
     def __init__(self, spec: Spec, argument: int | None = None) -> None:
         self.spec = spec
@@ -30,6 +30,8 @@ class Buffer:
         self.argument = argument
         self.constant: Any = None
         """The handle of a table that nobody can write to."""
+        self.source: Callable[[], object] | None = None
+        """What gives an array of random words, or NotImplemented."""
         self.unknown = argument is not None
         """Whether its values depend on the arguments."""
         self.written = 0
@@ -97,6 +99,7 @@ class Recorder(Interpreter):
         self.buffers: weakref.WeakKeyDictionary[Storage, Buffer] = weakref.WeakKeyDictionary()
         self.variables: dict[int, int] = {}
         """The argument that each stand-in for a number is, by its id."""
+        self.words: Buffer | None = None
         self.complete = True
         """Whether the tape holds all that has happened."""
 
@@ -105,6 +108,21 @@ class Recorder(Interpreter):
         storage = Storage(object(), None)  # type: ignore[arg-type]
         self.buffers[storage] = buffer = Buffer(spec, argument)
         return storage, Offset(buffer)
+
+    def drawn(self, spec: Spec, source: Callable[[], object]) -> Array:
+        """A stand-in for random words, which a program gets from `source`. It does that at most once."""
+        if self.words:
+            raise Impure
+        storage = Storage(object(), None)  # type: ignore[arg-type]
+        self.words = self.buffers[storage] = Buffer(spec)
+        self.words.source, self.words.unknown = source, True
+        return wrap(Array, storage, spec, Offset(self.words))  # type: ignore[arg-type]
+
+    def draw(self, sample: Callable[[int], Array], count: int) -> Array:
+        if thread.entries:
+            raise Impure
+        with self:
+            return sample(count)
 
     def launch(self, plan: Plan, outputs: Sequence[Array], inputs: Sequence[Input]) -> None:
         numbers = zip(inputs[::-1], plan._converters[::-1], strict=False)
@@ -142,7 +160,11 @@ class Recorder(Interpreter):
             buffer = self.buffers[storage] = Buffer(storage.spec)
             if not (storage.writable or storage.shared):
                 buffer.constant, buffer.written = storage.handle, storage.spec.numel
-        is_placed = offset.buffer is buffer if isinstance(offset, Offset) else buffer.argument is None
+        is_placed = (
+            offset.buffer is buffer
+            if isinstance(offset, Offset)
+            else not (buffer.source or buffer.argument is not None)
+        )
         self.complete &= storage is array._storage and is_placed
         if buffer.unknown and not self.complete:
             raise Impure

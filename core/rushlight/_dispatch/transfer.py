@@ -152,9 +152,7 @@ def _viewed(array: Array) -> HostArray | None:
 
 def adopted(flat: HostArray, spec: Spec, writable: bool = True, shared: bool = True) -> Storage:
     """A storage on the CPU over the first elements of a flat, contiguous and aligned array, which is not empty."""
-    storage = Storage(CPU._backend.adopt(flat), spec)
-    storage.writable, storage.shared = writable, shared  # quicker than as keywords
-    return storage
+    return Storage(CPU._backend.adopt(flat), spec, writable, shared)
 
 
 def to_device(cls: type[ArrayT], array: Array, device: Device, *, non_blocking: bool = False) -> ArrayT:

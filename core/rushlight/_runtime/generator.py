@@ -8,8 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from rushlight._base import purity
 from rushlight._base.dtypes import float64, int32, int64, uint8
-from rushlight._base.purity import impure
+from rushlight._dispatch.array import Array
+from rushlight._dispatch.interpreters import thread
 from rushlight._dispatch.transfer import from_host, to_host
 from rushlight._runtime.streams import MersenneTwister, Philox, Stream
 from rushlight._tensor import Tensor
@@ -155,9 +157,10 @@ def seed_devices(seed: int, device_type: str | None = None) -> None:
 
 def stream_for(device: Device, generator: Generator | None) -> Stream:
     """Where the samples for a tensor on a device come from. They are made on the stream's own device."""
-    impure()
     if generator is None:
-        return (_defaults.get(device) or generator_of(device))._stream
+        stream = (_defaults.get(device) or generator_of(device))._stream
+        return _stand_in(stream, device) if purity.state.recorder else stream
+    purity.impure()
     if not isinstance(generator, Generator):
         raise TypeError(f"argument 'generator' must be torch.Generator, not {type(generator).__name__}")
     if device is META:  # which takes nothing from anyone's stream
@@ -165,6 +168,21 @@ def stream_for(device: Device, generator: Generator | None) -> Stream:
     if generator._stream.device.type != (device.type if _draws_for_itself(device) else "cpu"):
         raise RuntimeError(f"Expected a '{device.type}' device type for generator but found '{generator.device.type}'")
     return generator._stream
+
+
+def _stand_in(stream: Stream, device: Device) -> Stream:
+    """For a rehearsal: a stream without state, so that any other use than `take` fails."""
+
+    def take(count: int) -> Array:
+        def next_words() -> object:
+            return NotImplemented if thread.entries else stream_for(device, None).take(count)  # vmap must see it
+
+        spec = contiguous_spec(stream.device, int32, (count,))
+        return purity.state.recorder.drawn(spec, next_words)  # type: ignore[no-any-return]
+
+    blank = object.__new__(type(stream))
+    vars(blank).update(device=stream.device, lock=stream.lock, take=take)
+    return blank
 
 
 def manual_seed(seed: int) -> Generator:

@@ -11,7 +11,6 @@ import numpy as np
 
 from rushlight._base.dtypes import int32, int64
 from rushlight._base.layout import Shape
-from rushlight._base.purity import impure
 from rushlight._dispatch.array import Array, allocate, wrap
 from rushlight._dispatch.running import run, run_many
 from rushlight._dispatch.transfer import from_host, to_host
@@ -39,7 +38,6 @@ class Stream(ABC):
 
     def take(self, count: int) -> Array:
         """An int32 array, which must not be written to, from whose offset on the next words lie."""
-        impure()
         if not count:
             return allocate(Array, contiguous_spec(self.device, int32, (0,)))
         with self.lock:

@@ -186,10 +186,9 @@ class Blocks(NamedTuple):
     def drawn(self, stream: Stream, std: float) -> Tensor:
         """The tensor, from the next words of a stream."""
         samples = self.make(Tensor)
-        with stream.lock:
-            source, start = stream.advance(self.words)
+        source = stream.take(self.words)
         for box_muller, target, radii, angles in self.launches:
-            box_muller.write_at((target, start + radii, start + angles, 0), samples, source, source, std)
+            box_muller.write_at((target, radii, angles, 0), samples, source, source, std)
         return samples
 
 
