@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 from rushlight import plugin
+from rushlight._dispatch import shortcuts
 from rushlight._dispatch.array import Array
-from rushlight._dispatch.rehearsing import Rehearsal
 from rushlight._dispatch.running import run, run_many
 from rushlight._dispatch.transfer import from_host
 from rushlight.plugin._device import resolve
@@ -62,7 +62,8 @@ def metered():
 @pytest.fixture
 def cost_of(metered, monkeypatch):
     """Runs a kernel on NumPy inputs, and counts launches and elements, apart from those of the inputs."""
-    monkeypatch.setattr(Rehearsal, "program_of", lambda *_: None)  # or a rehearsal would be counted too
+    if shortcuts.BUILT:  # or a rehearsal would be counted too
+        monkeypatch.setattr("rushlight._dispatch.rehearsing.Rehearsal.program_of", lambda *_: None)
 
     def measure(name, *inputs, **options):
         arrays = [from_host(Array, np.asarray(each), metered) for each in inputs]
