@@ -3,6 +3,7 @@
 import rushlight_conformance
 
 CELLS = "put[int8],cummax[float16],matmul[bfloat16],cholesky[complex64],box_muller[float32],layer_norm[float32]"
+CELLS += ",fused_map[bfloat16]"
 
 
 def test_a_sample():
