@@ -23,6 +23,8 @@ from rushlight.nn.functional._cells import State, step
 from rushlight.nn.functional._linear import linear
 from rushlight.nn.functional._stepping import Stepped, Steps
 
+_MANY_STEPS, _MANY_ROWS, _CACHED_BYTES = 4, 5, 1 << 18
+
 
 class Inputs(NamedTuple):
     """The tensors that a layer's results depend on. `data` is packed; `c` and `w_hr` are for an LSTM."""
@@ -74,6 +76,12 @@ def _projected(given: Inputs, bias: Tensor | None) -> Tensor:
     return matmul(given.data, given.w_ih.t()) if bias is None else matmul_add(given.data, given.w_ih.t(), bias)
 
 
+def _transposed(steps: Steps, weight: Tensor) -> Stepped:
+    """A weight as each step's right factor. A copy saves each product from transposing it again."""
+    pays = len(steps.sizes) >= _MANY_STEPS and steps.batch >= _MANY_ROWS and weight.nbytes <= _CACHED_BYTES
+    return weight.t().contiguous() if pays else weight.t(), None
+
+
 def _both_biases(given: Inputs) -> Tensor | None:
     return None if given.b_ih is None else given.b_ih + given.b_hh
 
@@ -83,9 +91,9 @@ def _lstm_forward(steps: Steps, given: Inputs, hs: Tensor, for_backward: bool) -
     gates, new_h = _intermediate(steps, projected, for_backward), (hs, steps.after)
     cell_h = new_h if given.w_hr is None else _intermediate(steps, cs, for_backward)
     steps.loop(
-        ("addmm", gates, (hs, steps.before), (given.w_hh.t(), None), (projected, steps.here)),
+        ("addmm", gates, (hs, steps.before), _transposed(steps, given.w_hh), (projected, steps.here)),
         ("lstm_cell", cell_h, (cs, steps.after), _by_gate(4, *gates), (cs, steps.before)),
-        *([] if given.w_hr is None else [("matmul", new_h, cell_h, (given.w_hr.t(), None))]),
+        *([] if given.w_hr is None else [("matmul", new_h, cell_h, _transposed(steps, given.w_hr))]),
     )
     return cs, gates[0], None if given.w_hr is None else cell_h[0]
 
@@ -121,7 +129,7 @@ def _gru_forward(steps: Steps, given: Inputs, hs: Tensor, for_backward: bool) ->
     hidden, old_h = _intermediate(steps, projected, for_backward), (hs, steps.before)
     bias = [] if given.b_hh is None else [(given.b_hh.expand(steps.batch, projected.shape[1]), steps.top)]
     steps.loop(
-        ("addmm" if bias else "matmul", hidden, old_h, (given.w_hh.t(), None), *bias),
+        ("addmm" if bias else "matmul", hidden, old_h, _transposed(steps, given.w_hh), *bias),
         ("gru_cell", (hs, steps.after), _by_gate(3, projected, steps.here), _by_gate(3, *hidden), old_h),
     )
     return projected, hidden[0]
@@ -149,7 +157,7 @@ def _elman_forward(
     projected, total = _projected(given, _both_biases(given)), _intermediate(steps, hs, False)
     kernel, floor = ("tanh", []) if activation == "tanh" else ("maximum", [(hs.new_zeros(1), None)])
     steps.loop(
-        ("addmm", total, (hs, steps.before), (given.w_hh.t(), None), (projected, steps.here)),
+        ("addmm", total, (hs, steps.before), _transposed(steps, given.w_hh), (projected, steps.here)),
         (kernel, (hs, steps.after), total, *floor),
     )
     return ()

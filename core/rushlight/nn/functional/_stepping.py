@@ -57,6 +57,8 @@ class Steps:
 
     def mirrored(self, data: Tensor) -> Tensor:
         """Packed data with each sequence reversed."""
+        if not self.ragged:
+            return data.unflatten(0, (len(self.sizes), self.batch)).flip(0).flatten(0, 1)
         steps, sequences = self.coordinates
         return data.index_select(0, indices(np.take(self.here, self.lengths[sequences] - 1 - steps) + sequences, data))
 
