@@ -107,6 +107,7 @@ struct Plan {
         } row;
         struct {
             bool swapped, dots, by_columns, direct_b, direct_c, pairs, interleaved;
+            bool fetches;             // the factors are too large to be in the cache already
             bool subtracts;           // from what c holds
             const Widening *widening; // if b is of a half type, and is read where it lies
             int64_t parts;            // into which k is divided, if it is

@@ -10,18 +10,19 @@ enum {
     MOST_PACKED_BYTES = 512 << 10,
     IDLE_LANES = 6, // that cost as much as transposing a b that is in the cache
     TALLEST = 1536,
-    GROUP = 48,       // rows of a that are staged at once: whole strips, and whole cache lines if it is transposed
-    SKINNY = 4,       // with this few rows in c, each element of b is used too seldom to be worth packing
-    FEW = 32,         // or with this few, if b can be read where it lies
-    SCANS = 8,        // into which the search for bfloat16 that are too small is divided
-    WIDE = 96,        // columns of c, from which it pays to fetch a ahead, and to stage it if it is transposed
-    STEP_DEPTH = 512, // of all the panels between two turns of fetching
-    NARROW = 48,      // the longer side of a c that is too small to share out
+    GROUP = 48,        // rows of a that are staged at once: whole strips, and whole cache lines if it is transposed
+    SKINNY = 4,        // with this few rows in c, each element of b is used too seldom to be worth packing
+    FEW = 32,          // or with this few, if b can be read where it lies
+    SCANS = 8,         // into which the search for bfloat16 that are too small is divided
+    WIDE = 96,         // columns of c, from which it pays to fetch a ahead, and to stage it if it is transposed
+    STEP_DEPTH = 1024, // of all the panels between two turns of fetching
+    NARROW = 48,       // the longer side of a c that is too small to share out
     SHORTEST_PART = 2048,
     MOST_PARTS = 32,
     DOT_DEPTH = 2048,
     STREAM_DEPTH = 16, // rows of an unpacked b that the hardware can prefetch side by side
     SMALL_BYTES = 16384,
+    HUGE_BYTES = 6 << 20,
     LONGEST_STRIDE =
         4096, // columns of a that are further apart crowd into too few sets of the cache to be read in place
 };
@@ -97,25 +98,21 @@ static int start_rows(const Plan *plan, const Problem *slice, bool started, int6
 // Some memory that will be needed soon. It is fetched a few lines at a time, so that arithmetic hides the wait.
 typedef struct {
     const char *at;
-    int64_t runs, bytes, pitch;
-    int64_t done, pace; // bytes: of the first run, and for each step
+    int64_t bytes, pitch;        // of a run
+    int64_t runs, steps, credit; // which spreads the runs evenly over the steps
 } Coming;
 
 static Coming coming(Matrix matrix, int64_t rows, int64_t cols, int64_t steps) {
     View view = matrix.view;
     int64_t size = cast_in_size(matrix.cast);
-    Coming all = view.col == size   ? (Coming){view.at, rows, cols * size, view.row}
-                 : view.row == size ? (Coming){view.at, cols, rows * size, view.col}
-                                    : (Coming){0};
-    all.pace = ceil_div(all.runs * round_up(all.bytes, CACHE_LINE), steps);
-    return all;
+    if (view.col == size) return (Coming){view.at, cols * size, view.row, rows, steps};
+    return view.row == size ? (Coming){view.at, rows * size, view.col, cols, steps} : (Coming){.steps = 1};
 }
 
 static void fetch_more(Coming *memory) {
-    for (int64_t left = memory->pace; left > 0 && memory->runs && memory->bytes; left -= CACHE_LINE) {
-        prefetch(memory->at + memory->done, 1);
-        if ((memory->done += CACHE_LINE) >= memory->bytes)
-            memory->done = 0, memory->at += memory->pitch, memory->runs--;
+    for (memory->credit += memory->runs; memory->credit > 0; memory->credit -= memory->steps) {
+        prefetch(memory->at, memory->bytes);
+        memory->at += memory->pitch;
     }
 }
 
@@ -144,7 +141,8 @@ static void multiply_panels(const Plan *plan, const Problem *slice, bool started
         Matrix rest = part(slice->a, group, 0);
         View a = plan->matmul.by_columns ? rest.view : stage(rest, a_room, rows, slice->k);
         int add = by_strips ? 0 : start_rows(plan, slice, started, group, rows);
-        if (n >= WIDE) next_a = coming(part(rest, rows, 0), min(GROUP, m - group - rows), slice->k, steps);
+        if (plan->matmul.fetches && n >= WIDE)
+            next_a = coming(part(rest, rows, 0), min(GROUP, m - group - rows), slice->k, steps);
         for (int64_t i = 0; i < rows; i += product->height) {
             View c = shifted(slice->c.view, group + i, 0), strip = shifted(a, i, 0);
             int64_t height = min(product->height, rows - i);
@@ -250,7 +248,7 @@ static void multiply_blocks(Launch *launch, int64_t first, int64_t last, char *s
                              whole.k,
                              whole.size,
                              pairs};
-            if (each == 1 && tile.remaining > 1) foresee(launch->plan, &block);
+            if (launch->plan->matmul.fetches && each == 1 && tile.remaining > 1) foresee(launch->plan, &block);
             multiply_block(launch->plan, &block, scratch);
         }
     }
@@ -377,7 +375,11 @@ void plan_matmul(Plan *plan) {
     View b = whole.b.view;
     bool dots = plan->matmul.dots = skinny && k >= STREAM_DEPTH && (n <= SKINNY || b.row < b.col);
     if (plan_small_products(plan)) return;
-    bool streams = !dots && m <= (whole.b.cast->steps ? product->height : FEW) && b.col == cast_in_size(whole.b.cast);
+    // Where a panel is only a line wide, the rows of an unpacked b advance slowly, and few can be followed at once.
+    bool slender = product->width * size <= CACHE_LINE, huge = (double)k * n * size > HUGE_BYTES;
+    int64_t most = whole.b.cast->steps ? product->height : slender && huge ? FEW / 2 : FEW;
+    bool streams = !dots && m <= most && b.col == cast_in_size(whole.b.cast);
+    plan->matmul.fetches = (double)plan->batch * (m + n) * k * size > 2 * second_cache_bytes();
     View a = whole.a.view;
     if (streams || (dots && b.row == cast_in_size(whole.b.cast)))
         plan->matmul.widening = widening_of(plan, whole.b.cast);
@@ -392,6 +394,7 @@ void plan_matmul(Plan *plan) {
     if (plan->matmul.pairs) plan->shared_bytes = CACHE_LINE;
     bool uncached = streams && n >= DEPTH && k * n * size > PACKED_BYTES;
     int64_t deepest = dots ? DOT_DEPTH : uncached ? min(m, SKINNY) * STREAM_DEPTH : DEPTH;
+    if (uncached && slender && (huge || m <= 2 * product->height)) deepest = STREAM_DEPTH;
     if (turned) deepest = clamp(PACKED_BYTES / size / round_up(n, product->width), DEPTH, DEEPEST);
     int64_t depth = plan->matmul.depth = min(k, round_up(ceil_div(k, ceil_div(k, deepest)), STREAM_DEPTH));
     // Only the width follows the cache, since it does not affect the order of any sum.
