@@ -104,7 +104,7 @@ void plan_conv_weight(Plan *plan) {
     conv->channels = even_share(conv->source.size[CHANNEL], min(MOST_ROWS / conv->taps, MOST_CHANNELS));
     int64_t panels = ceil_div(conv->filters.size[SAMPLE], conv->width);
     conv->block = even_share(panels, BLOCK_BYTES / panel_bytes(conv)) * conv->width;
-    fit_tiles(plan, PANEL_BYTES / conv->pitch, conv->channels);
+    fit_tiles(plan, PANEL_BYTES / conv->pitch, conv->channels, PATCH_BYTES);
     int64_t blocks = block_count(plan), most_parts = tile_count(conv->axes) / ceil_div(FEWEST_WINDOWS, conv->windows);
     conv->parts = max(min(ceil_div(ENOUGH_TASKS, blocks), most_parts), 1);
 

@@ -7,7 +7,7 @@
 
 #include "plan.h"
 
-enum { PANEL_BYTES = 64 << 10 }; // of a tile's responses
+enum { PANEL_BYTES = 64 << 10, PATCH_BYTES = 384 << 10 }; // of a tile's responses, and of its source
 
 static inline double filled_share(int64_t count, int64_t lanes) { return (double)count / round_up(count, lanes); }
 
@@ -15,7 +15,7 @@ static inline double filled_share(int64_t count, int64_t lanes) { return (double
 bool fit_convolution(Plan *plan, int source, int responses, int filters, bool transposed);
 
 // Chooses tiles of about so many windows, and lays out a patch for them with so many channels.
-void fit_tiles(Plan *plan, int64_t windows, int64_t channels);
+void fit_tiles(Plan *plan, int64_t windows, int64_t channels, int64_t most_bytes);
 
 // Sets the patch's strides along the axes, for places of so many bytes, and returns the bytes of all those. With
 // `dense_rows`, neighbouring windows of a row read neighbouring places, whatever their stride.

@@ -207,7 +207,7 @@ static void plan_either(Plan *plan, bool transposed) {
     int64_t windows = max(PANEL_BYTES / conv->pitch, phases * FEWEST_WINDOWS);
     int64_t panels = ceil_div(conv->responses.size[CHANNEL], conv->width), together = PACKED_BYTES / panel_bytes(conv);
     for (;; windows /= 2, together /= 2) {
-        fit_tiles(plan, windows, channels);
+        fit_tiles(plan, windows, channels, min(second_cache_bytes() * 3 / 8, PATCH_BYTES));
         conv->block = even_share(panels, together) * conv->width;
         if (task_count(plan) >= ENOUGH_TASKS || windows < 2 * phases * FEWEST_WINDOWS) break;
     }

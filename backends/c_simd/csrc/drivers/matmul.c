@@ -9,6 +9,7 @@ enum {
     PACKED_BYTES = 256 << 10,
     MOST_PACKED_BYTES = 512 << 10,
     IDLE_LANES = 6, // that cost as much as transposing a b that is in the cache
+    TALL = 96,
     TALLEST = 1536,
     GROUP = 48,        // rows of a that are staged at once: whole strips, and whole cache lines if it is transposed
     SKINNY = 4,        // with this few rows in c, each element of b is used too seldom to be worth packing
@@ -209,6 +210,8 @@ static Blocks divide(const Launch *launch) {
     int64_t m = shape[plan->matmul.swapped], n = shape[!plan->matmul.swapped], threads = launch->threads;
     int64_t down = ceil_div(m, plan->matmul.height), across = ceil_div(n, plan->matmul.width);
     if (threads == 1 && down * across == 1) return (Blocks){m, n, 1, 1};
+    // Other kernels share out rows, so a thread finds its own in its cache. That is worth packing b again.
+    if (plan->batch == 1 && m >= threads * TALL) down = round_up(down, threads);
     for (int64_t count; (count = plan->batch * down * across) % threads && count < 8 * threads;) {
         bool can_narrow = n > across * product->width;
         if (m > down * product->height && (!can_narrow || m / down > 2 * n / across))

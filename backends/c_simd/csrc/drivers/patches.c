@@ -1,7 +1,7 @@
 // The layout of a convolution's patches and panels, and the tables of offsets into them.
 #include "drivers/convolution.h"
 
-enum { SLICE_BYTES = 32 << 10, PATCH_BYTES = 384 << 10, FEWEST_WINDOWS = 48, FEWEST_ROWS = 4 };
+enum { SLICE_BYTES = 32 << 10, FEWEST_WINDOWS = 48, FEWEST_ROWS = 4 };
 
 static int64_t itemsize(const Plan *plan) { return ITEMSIZE[plan->kernel->types[0]]; }
 
@@ -77,7 +77,7 @@ static void lay_out_patch(Convolution *conv, int64_t channels) {
     conv->patch_bytes = round_up(channels_last ? bytes : channels * stride[CHANNEL], CACHE_LINE);
 }
 
-void fit_tiles(Plan *plan, int64_t windows, int64_t channels) {
+void fit_tiles(Plan *plan, int64_t windows, int64_t channels, int64_t most_bytes) {
     Convolution *conv = &plan->convolution;
     do {
         conv->windows = 1;
@@ -89,7 +89,7 @@ void fit_tiles(Plan *plan, int64_t windows, int64_t channels) {
             conv->windows *= axis->tile;
         }
         lay_out_patch(conv, channels);
-    } while (conv->patch_bytes > PATCH_BYTES && (windows = windows * 3 / 4) >= FEWEST_WINDOWS);
+    } while (conv->patch_bytes > most_bytes && (windows = windows * 3 / 4) >= FEWEST_WINDOWS);
 }
 
 Box panel_for(const Convolution *conv, char *at, const Box *like, int across) {

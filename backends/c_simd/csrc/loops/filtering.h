@@ -41,7 +41,10 @@ INLINE void filter_block(MultiplyAdd *by, const Indirect *product, const Offsets
 
 INLINE void filter_columns(MultiplyAdd *by, const Indirect *product, int64_t column, bool grouped, int span) {
     const Offsets *rows = product->rows, *end = rows + product->m;
-    for (; end - rows >= HEIGHT; rows += HEIGHT) filter_block(by, product, rows, column, grouped, HEIGHT, span);
+    // Fewer than four rows leave the multipliers waiting, so seven or eight are taken as two such blocks.
+    for (; end - rows == HEIGHT || end - rows > 8; rows += HEIGHT)
+        filter_block(by, product, rows, column, grouped, HEIGHT, span);
+    for (; end - rows >= 4; rows += 4) filter_block(by, product, rows, column, grouped, 4, span);
     for (; end - rows >= 3; rows += 3) filter_block(by, product, rows, column, grouped, 3, span);
     for (; rows < end; rows++) filter_block(by, product, rows, column, grouped, 1, span);
 }

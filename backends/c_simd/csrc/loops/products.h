@@ -94,6 +94,8 @@ INLINE void multiply_strip_by(MultiplyAdd *multiply_add, DType type, View c, Vie
             multiply_rows(multiply_add, type, c, a, b, panel, n, k, add, rows = HEIGHT);
         else if (m >= 4)
             multiply_rows(multiply_add, type, c, a, b, panel, n, k, add, rows = 4);
+        else if (m == 3)
+            multiply_rows(multiply_add, type, c, a, b, panel, n, k, add, rows = 3);
         else if (m >= 2)
             multiply_rows(multiply_add, type, c, a, b, panel, n, k, add, rows = 2);
         else
