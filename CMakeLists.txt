@@ -31,7 +31,7 @@ target_link_libraries(_native PRIVATE Threads::Threads m)
 install(TARGETS _native DESTINATION rushlight_simd)
 
 # The frontend's optional accelerators, which serve every backend.
-Python_add_library(_replay MODULE USE_SABI 3.11 WITH_SOABI core/csrc/replay.c core/csrc/program.c
+Python_add_library(_replay MODULE USE_SABI 3.11 WITH_SOABI core/csrc/replay.c core/csrc/program.c core/csrc/queue.c
                    core/csrc/shortcut.c)
 install(TARGETS _replay DESTINATION rushlight/_dispatch)
 Python_add_library(_cache MODULE USE_SABI 3.11 WITH_SOABI core/csrc/cache.c)

@@ -8,6 +8,12 @@
 typedef PyObject *FastFunction(PyObject *self, PyObject *const *args, Py_ssize_t count);
 
 #define FAST(name, function) {name, (PyCFunction)(void (*)(void))function, METH_FASTCALL, NULL}
+#define NAMED(name) FAST(#name, name)
+#define FUNCTION(name) static PyObject *name(PyObject *module, PyObject *const *args, Py_ssize_t count)
+
+static inline void release(PyObject **items, Py_ssize_t count) {
+    while (count) Py_XDECREF(items[--count]);
+}
 
 static inline PyObject *packed(PyObject *const *items, Py_ssize_t count) {
     PyObject *tuple = PyTuple_New(count);

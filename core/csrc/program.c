@@ -1,7 +1,7 @@
 // A straight line of calls, which rushlight/_dispatch/assembling.py writes; and the small functions that it may call.
 #include "replay.h"
 
-enum { MOST_ARGUMENTS = 160, FEW_REGISTERS = 128 };
+enum { MOST_ARGUMENTS = 2 * MOST_PAIRS + 2, FEW_REGISTERS = 128 };
 
 // Operands count up from 0 for registers, which are the arguments and then the result of each instruction, and down
 // from -1 for constants.
@@ -64,14 +64,32 @@ PyObject *run_program(PyObject *self, PyObject *const *arguments, Py_ssize_t cou
     return result;
 }
 
+static PyObject *call_program(PyObject *self, PyObject *args, PyObject *keywords) {
+    Py_ssize_t count = Py_SIZE(args);
+    PyObject *few[FEW_REGISTERS], **items = count > FEW_REGISTERS ? PyMem_Calloc(count, sizeof *few) : few;
+    if (!items) return PyErr_NoMemory();
+    for (Py_ssize_t i = 0; i < count; i++) items[i] = PyTuple_GetItem(args, i);
+    PyObject *result = run_program(self, items, count);
+    if (items != few) PyMem_Free(items);
+    return result || PyErr_Occurred() ? result : Py_NewRef(Py_NotImplemented);
+}
+
+static int traverse(Program *self, visitproc visit, void *arg) {
+    Py_VISIT(Py_TYPE(&self->ob_base));
+    Py_VISIT(self->source);
+    Py_VISIT(self->recover);
+    return 0;
+}
+
 static void deallocate(Program *self) {
     PyTypeObject *class = Py_TYPE(&self->ob_base);
+    PyObject_GC_UnTrack(self);
     Py_XDECREF(self->source);
     Py_XDECREF(self->recover);
     PyMem_Free(self->instructions);
     PyMem_Free(self->operands);
     PyMem_Free(self->constants);
-    PyObject_Free(self);
+    PyObject_GC_Del(self);
     Py_DECREF(class);
 }
 
@@ -123,11 +141,10 @@ static PyObject *create(PyTypeObject *class, PyObject *args, PyObject *keywords)
 // The functions for programs. Their stubs say what they do. They trust their arguments, as the assembler is their only
 // caller; but another thread may change an array while a launch runs.
 
-#define FUNCTION(name) static PyObject *name(PyObject *module, PyObject *const *args, Py_ssize_t count)
-
 FUNCTION(storage_of) { return Py_NewRef(*slot(args[0], STORAGE)); }
 FUNCTION(offset_of) { return Py_NewRef(*slot(args[0], OFFSET)); }
-FUNCTION(handle_of) { return field(args[0], HANDLE); }
+FUNCTION(handle_of) { return held_by(args[0]); }
+FUNCTION(new_handle) { return new_memory(args[0], args[1]); }
 FUNCTION(storage) { return new_storage(args[0], args[1], args[2], args[3]); }
 FUNCTION(array) { return new_array(args[0], args[1], args[2], args[3]); }
 FUNCTION(as_tuple) { return packed(args, count); }
@@ -184,23 +201,13 @@ FUNCTION(advance_version) {
 }
 
 int add_program(PyObject *module) {
-#define NAMED(name) FAST(#name, name)
-    static PyMethodDef functions[] = {NAMED(storage_of),
-                                      NAMED(offset_of),
-                                      NAMED(handle_of),
-                                      NAMED(storage),
-                                      NAMED(array),
-                                      NAMED(as_tuple),
-                                      NAMED(as_list),
-                                      NAMED(first),
-                                      NAMED(assign),
-                                      NAMED(instance),
-                                      NAMED(attribute_or_self),
-                                      NAMED(writable_apart),
-                                      NAMED(advance_version),
-                                      {0}};
-    static PyType_Slot slots[] = {{Py_tp_new, create}, {Py_tp_dealloc, deallocate}, {0}};
-    static PyType_Spec spec = {"rushlight._dispatch._replay.Program", sizeof(Program), 0, 0, slots};
+    static PyMethodDef functions[] = {
+        NAMED(storage_of), NAMED(offset_of),         NAMED(handle_of),      NAMED(new_handle),      NAMED(storage),
+        NAMED(array),      NAMED(as_tuple),          NAMED(as_list),        NAMED(first),           NAMED(assign),
+        NAMED(instance),   NAMED(attribute_or_self), NAMED(writable_apart), NAMED(advance_version), {0}};
+    static PyType_Slot slots[] = {
+        {Py_tp_new, create}, {Py_tp_dealloc, deallocate}, {Py_tp_traverse, traverse}, {Py_tp_call, call_program}, {0}};
+    static PyType_Spec spec = {"rushlight._dispatch._replay.Program", sizeof(Program), 0, Py_TPFLAGS_HAVE_GC, slots};
     if (!(program_class = (PyTypeObject *)PyType_FromSpec(&spec))) return -1;
     return PyModule_AddFunctions(module, functions) || PyModule_AddType(module, program_class) ? -1 : 0;
 }

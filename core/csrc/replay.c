@@ -2,15 +2,8 @@
 // case to that file, which says what the methods mean and works without this one.
 #include "replay.h"
 
-typedef struct {
-    PyObject ob_base;
-    PyObject *call, *launch, *route, *converters, *results, *allocate;
-    PyObject *result; // the first of the results, which they keep alive
-    Py_ssize_t size;  // its elements
-} Replay;
-
-static const char *const SLOT_NAMES[] = {"handle", "spec", "writable", "shared", "watched", "version",
-                                         "owner",  "born", "_storage", "_spec",  "_offset"};
+static const char *const SLOT_NAMES[] = {"held",  "spec", "writable", "shared", "watched", "version",
+                                         "owner", "born", "_storage", "_spec",  "_offset"};
 
 enum { MOST_OPERANDS = 32 };
 
@@ -40,13 +33,12 @@ static PyObject *leave_to_python(Replay *self, const char *name, PyObject *const
     return result;
 }
 
-// Passes the current exception on; a MemoryError by way of `refuse`, which raises another.
-static PyObject *fail(Replay *self) {
+PyObject *refuse_memory(PyObject *spec) {
     if (!PyErr_ExceptionMatches(PyExc_MemoryError)) return NULL;
     PyObject *type, *error, *traceback;
     PyErr_Fetch(&type, &error, &traceback);
     PyErr_NormalizeException(&type, &error, &traceback);
-    PyObject *result = PyObject_CallFunctionObjArgs(refuse, self->result, error, NULL);
+    PyObject *result = PyObject_CallFunctionObjArgs(refuse, spec, error, NULL);
     Py_XDECREF(type);
     Py_XDECREF(error);
     Py_XDECREF(traceback);
@@ -62,7 +54,7 @@ static PyObject *make(PyTypeObject *class, int first, int count, PyObject *const
 
 PyObject *new_storage(PyObject *handle, PyObject *spec, PyObject *watched, PyObject *version) {
     PyObject *fields[] = {handle, spec, Py_True, Py_False, watched, version, Py_None, PyList_GetItem(clock_, 0)};
-    return make(storage_class, HANDLE, STORAGE, fields);
+    return make(storage_class, HELD, STORAGE, fields);
 }
 
 PyObject *new_array(PyObject *class, PyObject *storage, PyObject *spec, PyObject *offset) {
@@ -71,7 +63,7 @@ PyObject *new_array(PyObject *class, PyObject *storage, PyObject *spec, PyObject
 
 static PyObject *handle_of(PyObject *array) {
     PyObject *storage = get_slot(array, STORAGE);
-    PyObject *handle = storage ? field(storage, HANDLE) : NULL;
+    PyObject *handle = storage ? held_by(storage) : NULL;
     Py_XDECREF(storage);
     return handle;
 }
@@ -81,10 +73,6 @@ static PyObject *converted(Replay *self, PyObject *number, Py_ssize_t from_the_e
     if (converter == (PyObject *)&PyFloat_Type && (PyFloat_CheckExact(number) || PyLong_Check(number)))
         return PyNumber_Float(number);
     return converter ? PyObject_CallFunctionObjArgs(converter, number, NULL) : NULL;
-}
-
-static void release(PyObject **items, Py_ssize_t count) {
-    while (count) Py_XDECREF(items[--count]);
 }
 
 // Fills `pairs` with new references to a (handle or number, offset) for each operand, and returns 1. Otherwise it keeps
@@ -98,9 +86,9 @@ static int unpack(Replay *self, PyObject *const *operands, Py_ssize_t count, PyO
         PyObject *source = is_array ? handle_of(operands[i]) : converted(self, operands[i], count - i);
         PyObject *offset = !source ? NULL : is_array ? get_slot(operands[i], OFFSET) : Py_NewRef(zero);
         if (offset && shifts) {
-            PyObject *shift = PyTuple_GetItem(shifts, i), *start = offset;
-            offset = shift ? PyNumber_Add(start, shift) : NULL;
-            Py_DECREF(start);
+            PyObject *shift = PyTuple_GetItem(shifts, i), *base = offset;
+            offset = shift ? PyNumber_Add(base, shift) : NULL;
+            Py_DECREF(base);
         }
         pairs[2 * i] = source;
         pairs[2 * i + 1] = offset;
@@ -121,23 +109,23 @@ static PyObject *run(Replay *self, PyObject *const *args, Py_ssize_t count) {
     int outcome = launches ? unpack(self, args + 1, count - 1, NULL, pairs + 2) : 1;
     if (outcome < 1) return outcome ? NULL : leave_to_python(self, "_run", args, count);
 
-    PyObject *handle = pairs[0] = call(self->allocate, NULL, 0);
+    PyObject *handle = pairs[0] = new_memory(self->allocate, self->result);
     pairs[1] = zero;
-    PyObject *ignored = handle && launches ? call(self->launch, pairs, 2 * count) : Py_XNewRef(handle);
+    PyObject *ignored = handle && launches ? start(self, pairs, 2 * count) : Py_XNewRef(handle);
     if (ignored) storage = new_storage(handle, self->result, Py_False, zero);
     if (storage) array = new_array(args[0], storage, self->result, zero);
     release((PyObject *[]){ignored, storage, handle}, 3);
     release(pairs + 2, launches ? 2 * count - 2 : 0);
-    return array ? array : fail(self);
+    return array ? array : refuse_memory(self->result);
 }
 
 static PyObject *write_shifted(Replay *self, PyObject *const *args, Py_ssize_t count, bool shifted) {
     PyObject *pairs[2 * MOST_OPERANDS];
     int outcome = count ? unpack(self, args + shifted, count - shifted, shifted ? args[0] : NULL, pairs) : 0;
     if (outcome < 1) return outcome ? NULL : leave_to_python(self, shifted ? "_write_at" : "_write", args, count);
-    PyObject *ignored = call(self->launch, pairs, 2 * (count - shifted));
+    PyObject *ignored = start(self, pairs, 2 * (count - shifted));
     release(pairs, 2 * (count - shifted));
-    if (!ignored) return fail(self);
+    if (!ignored) return refuse_memory(self->result);
     Py_DECREF(ignored);
     return Py_NewRef(Py_None);
 }
@@ -149,6 +137,8 @@ static PyObject *write_to(Replay *self, PyObject *const *args, Py_ssize_t count)
 static PyObject *write_at(Replay *self, PyObject *const *args, Py_ssize_t count) {
     return write_shifted(self, args, count, true);
 }
+
+static PyObject *start_on(Replay *self, PyObject *const *args, Py_ssize_t count) { return start(self, args, count); }
 
 static PyObject *create(PyTypeObject *class, PyObject *args, PyObject *keywords) {
     Replay given = {0};
@@ -207,10 +197,8 @@ static PyObject *configure(PyObject *module, PyObject *args) {
 }
 
 PyMODINIT_FUNC PyInit__replay(void) {
-    static PyMethodDef methods[] = {{"run", (PyCFunction)(void (*)(void))run, METH_FASTCALL, NULL},
-                                    {"write", (PyCFunction)(void (*)(void))write_to, METH_FASTCALL, NULL},
-                                    {"write_at", (PyCFunction)(void (*)(void))write_at, METH_FASTCALL, NULL},
-                                    {0}};
+    static PyMethodDef methods[] = {
+        FAST("run", run), FAST("write", write_to), FAST("write_at", write_at), FAST("start", start_on), {0}};
     static PyMemberDef fields[] = {{"call", T_OBJECT, offsetof(Replay, call), READONLY},
                                    {"route", T_OBJECT, offsetof(Replay, route), READONLY},
                                    {"results", T_OBJECT, offsetof(Replay, results), READONLY},
@@ -223,7 +211,8 @@ PyMODINIT_FUNC PyInit__replay(void) {
     static PyMethodDef functions[] = {{"configure", configure, METH_VARARGS, NULL}, {0}};
     static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "_replay", .m_size = -1, .m_methods = functions};
     PyObject *module = PyModule_Create(&definition), *class = module ? PyType_FromSpec(&spec) : NULL;
-    if (!class || PyModule_AddObjectRef(module, "Replay", class) || add_program(module) || add_shortcut(module))
+    if (!class || PyModule_AddObjectRef(module, "Replay", class) || add_program(module) || add_queue(module) ||
+        add_shortcut(module))
         Py_CLEAR(module);
     Py_XDECREF(class);
     return module;

@@ -7,7 +7,7 @@
 // replay.c
 
 // The slots of Storage, and then those of Array.
-enum { HANDLE, STORAGE_SPEC, WRITABLE, SHARED, WATCHED, VERSION, OWNER, BORN, STORAGE, ARRAY_SPEC, OFFSET, SLOT_COUNT };
+enum { HELD, STORAGE_SPEC, WRITABLE, SHARED, WATCHED, VERSION, OWNER, BORN, STORAGE, ARRAY_SPEC, OFFSET, SLOT_COUNT };
 
 extern PyTypeObject *storage_class, *array_class;
 extern PyObject *slot_names[SLOT_COUNT];
@@ -30,6 +30,14 @@ static inline PyObject *borrowed_field(PyObject *storage, int which) {
     return value;
 }
 
+typedef struct {
+    PyObject ob_base;
+    PyObject *call, *launch, *route, *converters, *results, *allocate;
+    PyObject *result;            // the first of the results, which they keep alive
+    Py_ssize_t size;             // its elements
+    Py_ssize_t operands, arrays; // the queue counts these when it first needs them
+} Replay;
+
 // All that plans have launched. Only differences mean anything.
 typedef struct {
     uint64_t calls, elements;
@@ -41,6 +49,37 @@ Py_ssize_t elements_of(PyObject *spec); // -1 with an exception set
 PyObject *new_storage(PyObject *handle, PyObject *spec, PyObject *watched, PyObject *version);
 PyObject *new_array(PyObject *class, PyObject *storage, PyObject *spec, PyObject *offset);
 
+// Passes the current exception on; a MemoryError as the error for a result of this spec. Returns NULL.
+PyObject *refuse_memory(PyObject *spec);
+
+// queue.c
+
+enum { MOST_PAIRS = 79 }; // a handle or a number, and an offset, for each operand of a launch
+
+extern PyTypeObject *cell_class;
+extern unsigned long deferring_thread;
+
+bool is_this_thread_deferring(void);
+PyObject *promise(PyObject *allocate, PyObject *spec);
+PyObject *cell_of(PyObject *storage); // or its handle, if launches on that cannot wait
+PyObject *launch_among_cells(Replay *plan, PyObject *const *pairs, Py_ssize_t count, Py_ssize_t cells);
+
+static inline bool is_deferring(void) { return deferring_thread && is_this_thread_deferring(); }
+
+// What stands for new memory, and for that of a storage, in the pairs of `start`.
+
+static inline PyObject *new_memory(PyObject *allocate, PyObject *spec) {
+    return is_deferring() ? promise(allocate, spec) : call(allocate, NULL, 0);
+}
+
+static inline PyObject *held_by(PyObject *storage) { return is_deferring() ? cell_of(storage) : field(storage, HELD); }
+
+static inline PyObject *start(Replay *plan, PyObject *const *pairs, Py_ssize_t count) {
+    Py_ssize_t cells = 0;
+    for (Py_ssize_t i = 0; i < count; i += 2) cells += Py_IS_TYPE(pairs[i], cell_class);
+    return cells || deferring_thread ? launch_among_cells(plan, pairs, count, cells) : call(plan->launch, pairs, count);
+}
+
 // program.c and shortcut.c
 
 extern PyTypeObject *program_class;
@@ -49,4 +88,4 @@ extern PyTypeObject *program_class;
 PyObject *run_program(PyObject *program, PyObject *const *arguments, Py_ssize_t count);
 
 // 0, or -1 with an exception set.
-int add_program(PyObject *module), add_shortcut(PyObject *module);
+int add_program(PyObject *module), add_queue(PyObject *module), add_shortcut(PyObject *module);

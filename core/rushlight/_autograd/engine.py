@@ -7,17 +7,31 @@ import math
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
-from rushlight._autograd.graph import Edge, Gradients, Hooks, HookTable, Node
+from rushlight._autograd.graph import Edge, Gradients, Hooks, HookTable, Node, sequence
 from rushlight._autograd.leaves import AccumulateGrad, accumulate
 from rushlight._autograd.mode import mode
 from rushlight._base import layout
 from rushlight._dispatch.batching import Batch, batch_of
+from rushlight._dispatch.deferring import deferred
 from rushlight._dispatch.flipping import flip_of
 from rushlight._tensor import Tensor
 from rushlight.plugin._call import Spec
 
 inspectors: list[Callable[[Node, Gradients], None]] = []
 """What is shown each node that has run, in any thread, and the gradients that it gave."""
+
+_compiled_until = [0]
+"""A node that is older than this may have been made by a compiled function, and defers its pass."""
+
+
+def compiled_call(function: Callable[..., Any], arguments: Sequence[Any], keywords: dict[str, Any]) -> Any:
+    """Make a call whose launches are deferred, as are those of a backward pass through the nodes that it makes."""
+    if not mode.grad:
+        return deferred(True, function, *arguments, **keywords)
+    try:
+        return deferred(False, function, *arguments, **keywords)
+    finally:
+        _compiled_until[0] = next(sequence)
 
 
 def run_backward(
@@ -27,7 +41,8 @@ def run_backward(
     outer = mode.grad, mode.targeted
     mode.grad, mode.targeted = create_graph, targets is not None
     try:
-        return _Pass(list(roots), targets, retain_graph).run()
+        backward = _Pass(list(roots), targets, retain_graph)
+        return deferred(False, backward.run) if _compiled_until[0] and backward.was_compiled() else backward.run()
     finally:
         mode.grad, mode.targeted = outer
 
@@ -52,6 +67,10 @@ class _Pass:
         while self._ready:
             self._step(heapq.heappop(self._ready)[2])
         return [self._captured[edge] for edge in self._targets or ()]
+
+    def was_compiled(self) -> bool:
+        until = _compiled_until[0]
+        return any(node._sequence < until and node._edges for node in self._waiting)
 
     def _edges_towards_targets(self) -> dict[Node, list[Edge | None]]:
         """The nodes that must run, each with only those of its edges that lead to a target."""

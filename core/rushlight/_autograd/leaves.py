@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import threading
 import weakref
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from rushlight._autograd.graph import Gradients, Node
 from rushlight._autograd.mode import mode
@@ -14,6 +14,9 @@ from rushlight._dispatch.array import Storage, wrap
 from rushlight._dispatch.batching import batch_of
 from rushlight._tensor import Tensor
 from rushlight.plugin._call import Spec, intern_spec
+
+watchers: list[Callable[[Tensor], None]] = []
+"""What is shown each tensor, in any thread, before its `.grad` is read or set."""
 
 
 class AccumulateGrad(Node):
@@ -45,9 +48,16 @@ def accumulator(leaf: Tensor) -> AccumulateGrad:
     return node
 
 
+def gradient_of(tensor: Tensor) -> Tensor | None:
+    """Its `.grad`, once the watchers know."""
+    for watcher in watchers:
+        watcher(tensor)
+    return tensor._grad
+
+
 def accumulate(tensor: Tensor, grads: list[Tensor | None]) -> None:
     """Take the one gradient out of the list, and add it to the tensor's `.grad`, which shares memory with nothing."""
-    grad, total = grads.pop(), tensor._grad
+    grad, total = grads.pop(), gradient_of(tensor) if watchers else tensor._grad
     assert grad is not None
     if grad._storage.owner and not {*batch_of(grad._storage)} <= {*batch_of(tensor._storage)}:
         raise RuntimeError(
@@ -60,12 +70,12 @@ def accumulate(tensor: Tensor, grads: list[Tensor | None]) -> None:
     wanted = _gradient_spec(tensor._spec, spec)
     if (
         wanted is spec
-        and not (mode.grad or mode.levels)
+        and not (mode.grad or mode.levels or watchers)
         and not (storage.shared or storage.owner)
         and storage.spec.numel == spec.numel
     ):
         # If the storage dies with our references, nobody else can see its memory, and a copy is spared.
-        handle, survivor = storage.handle, weakref.ref(storage)
+        handle, survivor = storage.held, weakref.ref(storage)
         del grad, storage
         if (storage := survivor()) is None:  # type: ignore[assignment]
             tensor._grad = wrap(Tensor, Storage(handle, spec), spec)
@@ -77,10 +87,11 @@ def accumulate(tensor: Tensor, grads: list[Tensor | None]) -> None:
 def clear_gradients(leaves: Iterable[Tensor], set_to_none: bool) -> None:
     """Drop each `.grad`, or fill it with zeros and cut it off from its history."""
     for leaf in leaves:
+        grad = gradient_of(leaf) if watchers else leaf._grad
         if set_to_none:
             leaf._grad = None
-        elif leaf._grad is not None:
-            leaf._grad.detach_().zero_()
+        elif grad is not None:
+            grad.detach_().zero_()
 
 
 @memoize

@@ -76,6 +76,9 @@ class _Budget:
 
 _budget, _lasting = _Budget(2**12), _Budget(MOST_ENTRIES)
 
+era = [0]
+"""How often everything has been forgotten."""
+
 account = _budget.account
 witness = _budget.layouts.append
 """Tell the budget of a layout that no cache holds."""
@@ -93,5 +96,6 @@ def memoize(function: _Function, *, lasting: bool = False) -> _Function:
 
 def forget_all() -> None:
     """Empty every cache, because something that results depend on has changed."""
+    era[0] += 1
     _budget.forget()
     _lasting.forget()

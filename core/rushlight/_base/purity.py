@@ -5,10 +5,14 @@ That is right for a function of its arguments alone. Whatever else an op depends
 
 from __future__ import annotations
 
+import functools
 import warnings
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
 
 from rushlight._base.scopes import Settings
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
 class Impure(BaseException):
@@ -18,6 +22,8 @@ class Impure(BaseException):
 class _State(Settings):
     recorder: Any = None
     """That of the rehearsal that is going on."""
+    capture: Any = None
+    """The recording that `capture` is making."""
 
 
 state = _State()
@@ -33,3 +39,15 @@ def warn(message: str, stacklevel: int) -> None:
     """`warnings.warn` for an op, which then warns on every call."""
     impure()
     warnings.warn(message, stacklevel=stacklevel + 1)
+
+
+def live(method: _Function) -> _Function:
+    """Decorates one that keeps state in Python, as an optimiser's step does. A captured function always calls it."""
+
+    @functools.wraps(method)
+    def call(*arguments: Any, **keywords: Any) -> Any:
+        if (capture := state.capture) is None:
+            return method(*arguments, **keywords)
+        return capture.live(method, arguments, keywords)
+
+    return cast("_Function", call)

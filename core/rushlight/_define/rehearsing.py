@@ -13,7 +13,7 @@ from rushlight._base.purity import Impure, impure
 from rushlight._define.gradients import Derivative
 from rushlight._dispatch import _replay as native
 from rushlight._dispatch import rehearsing
-from rushlight._dispatch.tape import Offset
+from rushlight._dispatch.tracing import Offset
 from rushlight._tensor import Tensor
 from rushlight._tensor.attributes import all_fields
 

@@ -51,12 +51,47 @@ class Program:
         elements: int,
         /,
     ) -> None: ...
+    def __call__(self, /, *arguments: object) -> Any:
+        """The last instruction's result, or NotImplemented if it declines."""
+
+class Cell:
+    """What a storage holds in place of a handle, once launches on it may wait."""
+
+    spec: Spec
+    derived: dict[Any, Any]
+    """For whatever is made from its elements. It is replaced when those may have changed."""
+
+    def open(self) -> Any:
+        """The handle, once all launches on it have run."""
+
+def configure_queue(
+    programs: dict[bytes, Program | None],
+    learn: Callable[[bytes, list[Any], list[Cell], int, Any], Program | None],
+    witnesses: list[Any],
+    give_up: Callable[[], object],
+    /,
+) -> None:
+    """`learn(key, plans, cells, elements, reason)` is asked about each queue that has no entry in `programs`, or about
+    all while there are `witnesses`. A program takes the cells and the numbers. None runs the launches in turn."""
+
+def begin_deferring(inferring: bool, /) -> bool:
+    """Whether this thread has just got the queue. If it is `inferring`, memory that is only read becomes steady."""
+
+def end_deferring() -> None:
+    """Run the queue and give it up, if this thread has it."""
+
+def flush_queue(reason: str, /) -> None: ...
+def at_once(function: Callable[..., Any], /, *arguments: object) -> Any:
+    """Make a call whose launches do not wait."""
+
+def after_fork() -> None: ...
 
 # For programs to call. They trust their arguments.
 
 def storage_of(array: Array, /) -> Storage: ...
 def offset_of(array: Array, /) -> int: ...
 def handle_of(storage: Storage, /) -> Any: ...
+def new_handle(allocate: Callable[[], Any], spec: Spec, /) -> Any: ...
 def storage(handle: Any, spec: Spec, watched: bool, version: int, /) -> Storage: ...
 def array(cls: type[Array], storage: Storage, spec: Spec, offset: int, /) -> Array: ...
 def as_tuple(*items: object) -> tuple[object, ...]: ...
@@ -75,3 +110,10 @@ def writable_apart(target: Storage, /, *others: Storage) -> object:
     """NotImplemented if the target is read-only, or `may_alias` one of the others."""
 
 def advance_version(storage: Storage, count: int, /) -> None: ...
+def claim(cells: list[Cell], slot: int, /) -> Any:
+    """The handle, which the cell lets go of if nobody else can see that."""
+
+def base_of(cells: list[Cell], slot: int, /) -> int: ...
+def fulfil(cells: list[Cell], slot: int, handle: Any, /) -> None: ...
+def insist(plan: Replay, /, *pairs: object) -> None:
+    """Launch; and again if a signal handler raises, whose exception then waits for the end of the queue."""

@@ -14,6 +14,12 @@ from rushlight.plugin._call import Spec, contiguous_spec, intern_spec
 if TYPE_CHECKING:
     from rushlight._dispatch.interpreters import Owner
 
+try:
+    from rushlight._dispatch._replay import Cell, new_handle
+except ModuleNotFoundError:
+    if not TYPE_CHECKING:
+        Cell, new_handle = None, lambda allocate, spec: allocate()
+
 clock = [1]
 """The time at which storages are born. Whoever needs to tell later ones from earlier ones advances it."""
 
@@ -27,10 +33,11 @@ class OutOfMemoryError(RuntimeError):
 class Storage:
     """A backend's handle, and what the frontend knows about it."""
 
-    __slots__ = ("__weakref__", "born", "handle", "owner", "shared", "spec", "version", "watched", "writable")
+    __slots__ = ("__weakref__", "born", "held", "owner", "shared", "spec", "version", "watched", "writable")
 
     def __init__(self, handle: Any, spec: Spec, writable: bool = True, shared: bool = False) -> None:
-        self.handle = handle
+        self.held = handle
+        """The handle, or a cell that stands for it."""
         self.owner: Owner | None = None
         """Who decides what its elements are, in which case the handle is None."""
         self.spec = spec
@@ -44,6 +51,16 @@ class Storage:
         self.watched = False
         """Whether any tensor over it has ever had a derivative. If not, an op can skip autograd at a glance."""
         self.born = clock[0]
+
+    @property
+    def handle(self) -> Any:
+        """The backend's, once every launch on it that has been deferred has run."""
+        held = self.held
+        return held.open() if type(held) is Cell else held
+
+    @handle.setter
+    def handle(self, handle: Any) -> None:
+        self.held = handle
 
     @property
     def root(self) -> Storage:
@@ -79,8 +96,8 @@ class Alias(Storage):
 
     __slots__ = ("origin",)
 
-    born, handle, owner, shared, spec, writable = (
-        _following("origin", name) for name in ("born", "handle", "owner", "shared", "spec", "writable")
+    born, held, owner, shared, spec, writable = (
+        _following("origin", name) for name in ("born", "held", "owner", "shared", "spec", "writable")
     )
 
     def __init__(self, origin: Storage) -> None:
@@ -121,7 +138,7 @@ class Owned(Linked):
 
     __slots__ = ("owner",)
 
-    handle, is_transparent = None, False
+    held, is_transparent = None, False
 
     def __init__(self, owner: Owner, counter: Storage | None = None) -> None:
         super().__init__(owner.memory, counter)
@@ -139,7 +156,7 @@ class _Reinterpreted(Linked):
         self._handles: tuple[Any, Any] = None, None
 
     @property
-    def handle(self) -> Any:
+    def held(self) -> Any:
         if (theirs := self.origin.handle) is not self._handles[0]:
             backend = self.origin.spec.device._backend
             self._handles = theirs, None if theirs is None else backend.reinterpret(theirs, self._dtype)
@@ -203,7 +220,7 @@ def allocator(spec: Spec) -> Callable[[], Any]:
 def allocate(cls: type[ArrayT], spec: Spec) -> ArrayT:
     """An uninitialised array of a dense spec."""
     try:
-        return wrap(cls, Storage(allocator(spec)(), spec), spec)
+        return wrap(cls, Storage(new_handle(allocator(spec), spec), spec), spec)
     except MemoryError as error:
         raise out_of_memory(spec) from error
 

@@ -4,15 +4,14 @@ from __future__ import annotations
 
 import operator
 import sys
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable
 from typing import Any
 
-from rushlight._base.purity import Impure
 from rushlight._dispatch import _replay as native
-from rushlight._dispatch.array import OutOfMemoryError, allocator, out_of_memory
-from rushlight._dispatch.tape import Buffer, Entry, Variable, Window
-
-MOST_INSTRUCTIONS = 8192
+from rushlight._dispatch.array import Array, OutOfMemoryError, Storage, allocator, out_of_memory
+from rushlight._dispatch.replay import Plan
+from rushlight._dispatch.tape import Buffer, Entry, HostStep, Variable, Window
+from rushlight.plugin._call import Scalar, Spec
 
 
 class Register(int):
@@ -22,25 +21,25 @@ class Register(int):
 
 
 class Assembler:
-    """Its first registers are the program's arguments."""
+    """Its first registers are the program's arguments: arrays and numbers, unless a subclass has other ways."""
 
     def __init__(self, arguments: int) -> None:
         self._arguments = arguments
-        self._instructions: list[tuple[Callable[..., Any], tuple[Any, ...]]] = []
+        self.instructions: list[tuple[Callable[..., Any], tuple[Any, ...]]] = []
         self._known: dict[tuple[Any, ...], Register] = {}
-        self._handles: dict[Buffer, Register] = {}
-        self._words: Register | None = None
+        self.handles: dict[Buffer, Register] = {}
+        self._arrays: dict[Buffer, Register] = {}
+        """Those that steps of the host have given."""
         self._sizes: list[int] = []
         """The elements of each launch, by which the function's callers get hot in their turn."""
+        self._largest: Spec | None = None
         self._committed: int | None = None
-        """The first instruction before which an argument or a generator may have changed."""
+        """The first instruction before which something may have changed."""
 
     def call(self, function: Callable[..., Any], *operands: object) -> Register:
         """Add an instruction. A result of NotImplemented declines the whole call."""
-        if len(self._instructions) == MOST_INSTRUCTIONS:
-            raise Impure
-        self._instructions.append((function, operands))
-        return Register(self._arguments + len(self._instructions) - 1)
+        self.instructions.append((function, operands))
+        return Register(self._arguments + len(self.instructions) - 1)
 
     def once(self, function: Callable[..., Any], register: int, *constants: object) -> Register:
         """The same for a pure function of a register, unless it is there already."""
@@ -48,60 +47,54 @@ class Assembler:
             self._known[key] = self.call(function, Register(register), *constants)
         return self._known[key]
 
-    def storage(self, argument: int) -> Register:
-        """That of an array that is an argument."""
-        return self.once(native.storage_of, argument)
+    def commit(self) -> None:
+        """From here on the call cannot be declined."""
+        self._committed = len(self.instructions) if self._committed is None else self._committed
 
-    def handle(self, buffer: Buffer) -> object:
+    def storage(self, buffer: Buffer) -> object:
+        """That of a buffer. A temporary gets one when this is first asked for."""
+        if (array := self._arrays.get(buffer, buffer.argument)) is not None:
+            return self.once(native.storage_of, array)
+        return buffer.storage or self.once(native.storage, self.handle(buffer), buffer.spec, False, 0)
+
+    def handle(self, buffer: Buffer) -> Register:
         """A temporary is allocated when this is first asked for."""
-        if (array := self._array(buffer)) is not None:
-            return self.once(native.handle_of, self.storage(array))
-        if buffer.constant is not None:
-            return buffer.constant
-        if buffer not in self._handles:
-            self._handles[buffer] = self.call(allocator(buffer.spec))
-        return self._handles[buffer]
+        if buffer not in self.handles:
+            self.handles[buffer] = self._first_handle(buffer)
+        return self.handles[buffer]
 
     def offset(self, buffer: Buffer, shift: int) -> int:
         """Where a window starts in its storage."""
-        if (array := self._array(buffer)) is None:
+        if (start := self._start(buffer)) is None:
             return shift
-        start = self.once(native.offset_of, array)
         return self.once(operator.add, start, shift) if shift else start
 
-    def launches(self, tape: Iterable[Entry], versions: Mapping[int, int]) -> None:
-        """Add those of a tape. Before the first that writes to an argument, the versions of the arguments advance."""
-        has_written = False
-        for entry in tape:
-            operands = [each for operand in entry.outputs + entry.inputs for each in self._pair(operand)]
-            if not has_written and (has_written := any(each.argument is not None for each in entry.written())):
-                self._committed = self._committed or len(self._instructions)
-                for argument, count in versions.items():
-                    self.call(native.advance_version, self.storage(argument), count)
-            self.call(entry.run, *operands)
-            self._sizes.append(entry.call.outputs[0].numel if entry.call else 0)
+    def array(self, cls: type[Array], window: Window, spec: Spec) -> Register:
+        """A new one over a window."""
+        storage, offset = self._seen_as(window, spec)
+        return self.call(native.array, cls, storage, spec, offset)
 
-    def _array(self, buffer: Buffer) -> int | None:
-        """The register of an argument; or of random words, which are drawn when this is first asked for."""
-        if buffer.source is None:
-            return buffer.argument
-        if self._words is None:
-            self._words, self._committed = self.call(buffer.source), len(self._instructions)
-        return self._words
+    def add(self, entry: Entry) -> None:
+        """The instructions for an entry."""
+        if isinstance(work := entry.work, HostStep):
+            arrays = [self.array(work.array_class, *each) for each in zip(entry.inputs, work.specs, strict=True)]  # type: ignore[arg-type]
+            self._arrays.update(dict.fromkeys(entry.written(), self.call(work.function, *arrays)))
+            if work.changes:
+                self.commit()
+            return
+        operands = zip(entry.outputs + entry.inputs, work.call.outputs + work.call.inputs, strict=True)
+        self._launch(work, [each for operand in operands for each in self._pair(*operand)])
+        self._sizes.append(work.results[0].numel)
+        self._largest = max(self._largest or work.results[0], *work.results, key=operator.attrgetter("numel"))
 
-    def _pair(self, operand: object) -> tuple[object, int]:
-        if isinstance(operand, Window):
-            return self.handle(operand.buffer), self.offset(*operand)
-        return self.once(operand.converter, operand.argument) if isinstance(operand, Variable) else operand, 0
-
-    def finish(self, result: object, largest: Buffer | None) -> native.Program:
-        """The program that returns this. A launch that runs out of memory blames the largest of its buffers."""
-        if type(result) is not Register or result < max(self._arguments + len(self._instructions) - 1, self._arguments):
+    def finish(self, result: object) -> native.Program:
+        """The program that returns this. If that runs out of memory, it blames the largest result of a launch."""
+        if type(result) is not Register or result < max(self._arguments + len(self.instructions) - 1, self._arguments):
             self.call(native.first, result)
         constants: list[object] = []
-        last_uses = {self._arguments + at: at for at in range(len(self._instructions) - 1)}
+        last_uses = {self._arguments + at: at for at in range(len(self.instructions) - 1)}
         encoded = []
-        for at, (function, operands) in enumerate(self._instructions):
+        for at, (function, operands) in enumerate(self.instructions):
             numbers = []
             for each in operands:
                 if type(each) is not Register:
@@ -114,7 +107,7 @@ class Assembler:
             encoded[at][2].append(register)
         instructions = tuple((function, numbers, tuple(releases)) for function, numbers, releases in encoded)
         count = sum(len(numbers) + len(releases) for _, numbers, releases in encoded)
-        committed, spec = len(encoded) if self._committed is None else self._committed, largest and largest.spec
+        committed, spec = len(encoded) if self._committed is None else self._committed, self._largest
 
         def recover(error: BaseException, at: int) -> None:
             # While nothing has changed, the function can meet the fault again, and report it in its own words.
@@ -126,3 +119,40 @@ class Assembler:
 
         work = len(self._sizes), min(sum(self._sizes), sys.maxsize)
         return native.Program(self._arguments, tuple(constants), instructions, count, recover, *work)
+
+    def _first_handle(self, buffer: Buffer) -> Register:
+        if buffer.is_temporary and buffer not in self._arrays:
+            return self.call(native.new_handle, allocator(buffer.spec), buffer.spec)
+        return self.call(native.handle_of, self.storage(buffer))
+
+    def _start(self, buffer: Buffer) -> Register | None:
+        array = self._arrays.get(buffer, buffer.argument)
+        return None if array is None else self.once(native.offset_of, array)
+
+    def _number(self, variable: Variable) -> Register:
+        assert variable.converter is not None
+        return self.once(variable.converter, variable.argument)
+
+    def _launch(self, plan: Plan, pairs: list[object]) -> None:
+        self.call(plan.start, *pairs)
+
+    def _seen_as(self, window: Window, spec: Spec) -> tuple[object, int]:
+        """A storage and an offset. Under another dtype than its buffer's, a window counts from the very start."""
+        storage = self.storage(window.buffer)
+        if spec.dtype is window.buffer.spec.dtype:
+            return storage, self.offset(*window)
+        return self.call(_reinterpreted, storage, spec), window.shift
+
+    def _pair(self, operand: object, spec: Spec | Scalar) -> tuple[object, int]:
+        if not (isinstance(operand, Window) and isinstance(spec, Spec)):
+            return self._number(operand) if isinstance(operand, Variable) else operand, 0
+        if spec.dtype is operand.buffer.spec.dtype:
+            return self.handle(operand.buffer), self.offset(*operand)
+        storage, offset = self._seen_as(operand, spec)
+        return self.call(native.handle_of, storage), offset
+
+
+def _reinterpreted(storage: Storage, spec: Spec) -> Storage:
+    if (alias := storage.reinterpreted(spec.dtype)) is None:
+        raise RuntimeError(f"memory of {storage.spec.dtype} is not aligned to be viewed as {spec.dtype}")
+    return alias

@@ -6,9 +6,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from rushlight._base import layout
-from rushlight._base.dtypes import INTEGERS
 from rushlight._base.layout import Shape
-from rushlight._dispatch.tape import Buffer, Entry, Window
+from rushlight._dispatch.tape import Buffer, Entry, Window, offered
 from rushlight.plugin._call import Call, Scalar, Spec
 from rushlight.plugin._catalogue import KERNELS
 from rushlight.plugin._fused import MOST_ARRAYS, MOST_SCALARS, MOST_STEPS, Step, fused_call, is_step
@@ -23,47 +22,39 @@ def fused(tape: Sequence[Entry], wanted: Iterable[Buffer]) -> list[Entry]:
     No argument that is written may share memory with another.
     """
     live, result = set(wanted), list[Entry]()
-    for group in reversed(list(_groups(_without_dead_steps(tape, set(live))))):
+    for group in reversed(list(_groups(tape))):
         result += _merged(group, live)[::-1]
-        live.update(*map(_touched, group))
+        live.update(*map(Entry.touched, group))
     return result[::-1]
 
 
-def can_fail(entry: Entry) -> bool:
-    """Whether the values decide if it raises, or declines."""
-    if (call := entry.call) is None:
-        return True
-    return any(each.role == "index" for each in call.kernel.inputs) or (call.kernel.divides and call.dtype in INTEGERS)
-
-
-def _as_step(entry: Entry) -> Call | None:
-    """Its call, if that may be part of a `fused_map`."""
-    call = entry.call
-    if call is None or not (entry.native and is_step(call.kernel, call.dtype)):
-        return None
-    target, real = call.outputs[0], not any(each.dtype.is_complex for each in (*call.outputs, *call.inputs))
-    return call if real and target.numel and layout.is_disjoint(target.shape, target.strides) else None
-
-
-def _touched(entry: Entry) -> set[Buffer]:
-    return {*entry.read(), *entry.written()}
-
-
-def _outlives(buffer: Buffer, live: set[Buffer]) -> bool:
-    return buffer.argument is not None or buffer in live
-
-
-def _without_dead_steps(tape: Sequence[Entry], live: set[Buffer]) -> list[Entry]:
-    needed = []
+def without_dead_work(tape: Sequence[Entry], wanted: Iterable[Buffer]) -> list[Entry]:
+    """A tape without the launches whose results nobody needs."""
+    live, needed = set(wanted), []
     for entry in reversed(tape):
-        if not _as_step(entry) or _outlives(entry.outputs[0].buffer, live):
+        if entry.can_fail or any(_outlives(each, live) for each in entry.written()):
             needed.append(entry)
             live.update(entry.read())
     return needed[::-1]
 
 
-def _place(window: Window, spec: Spec) -> _Place:
-    return window, tuple(stride if size > 1 else 0 for size, stride in zip(spec.shape, spec.strides, strict=True))
+def as_step(entry: Entry) -> Call | None:
+    """Its call, if that may be part of a `fused_map`, or is one."""
+    if (call := entry.native_call) is None or call.kernel.name == "fused_map":
+        return call
+    if not is_step(call.kernel, call.dtype):
+        return None
+    target, real = call.outputs[0], not any(each.dtype.is_complex for each in (*call.outputs, *call.inputs))
+    return call if real and target.numel and layout.is_disjoint(target.shape, target.strides) else None
+
+
+def place_of(window: Window, spec: Spec) -> _Place:
+    """Equal for two operands of one shape whose elements are the same."""
+    return window, tuple([stride if size > 1 else 0 for size, stride in zip(spec.shape, spec.strides, strict=True)])
+
+
+def _outlives(buffer: Buffer, live: set[Buffer]) -> bool:
+    return not buffer.is_temporary or buffer in live
 
 
 class _Group:
@@ -80,10 +71,9 @@ class _Group:
         target = call.outputs[0]
         if self.spec and (target.shape, target.device) != (self.spec.shape, self.spec.device):
             return False
-        places = {buffer: set(self._places.get(buffer, ())) for buffer in _touched(entry)}
-        for operand, spec in zip(entry.outputs + entry.inputs, call.outputs + call.inputs, strict=True):
-            if isinstance(operand, Window) and isinstance(spec, Spec):
-                places[operand.buffer].add(_place(operand, spec))
+        places = {buffer: set(self._places.get(buffer, ())) for buffer in entry.touched()}
+        for window, spec in entry.arrays():
+            places[window.buffer].add(place_of(window, spec))
         written = self._written.union(entry.written())
         if any(len(ways) > 1 and buffer in written for buffer, ways in places.items()):
             return False
@@ -97,20 +87,23 @@ class _Group:
         return self._written.isdisjoint(entry.read()) and self._places.keys().isdisjoint(entry.written())
 
 
-def _groups(tape: Sequence[Entry]) -> Iterator[list[Entry]]:
+def _groups(tape: Sequence[Entry], *, nested: bool = False) -> Iterator[list[Entry]]:
     """The tape in pieces. A group stays open across what does not depend on it, unless that is a larger step."""
-    group = _Group()
+    group, ahead = _Group(), list[Entry]()
     for entry in tape:
-        call = _as_step(entry)
+        call = as_step(entry)
         if call and group.admit(entry, call):
             continue
         is_larger = call and group.spec and call.outputs[0].numel >= group.spec.numel
-        if is_larger or not group.commutes_with(entry):
-            yield group.entries
-            group = _Group()
-            if call and group.admit(entry, call):
-                continue
-        yield [entry]
+        if group.entries and not (nested or is_larger) and group.commutes_with(entry):
+            ahead.append(entry)
+            continue
+        yield from _groups(ahead, nested=True) if ahead else ()
+        yield group.entries
+        group, ahead = _Group(), []
+        if not (call and group.admit(entry, call)):
+            yield [entry]
+    yield from _groups(ahead, nested=True) if ahead else ()
     yield group.entries
 
 
@@ -121,7 +114,7 @@ def _merged(group: list[Entry], live: set[Buffer]) -> list[Entry]:
     if entry := _as_one(group, live):
         return [entry]
     first, second = group[: len(group) // 2], group[len(group) // 2 :]
-    return _merged(first, live.union(*map(_touched, second))) + _merged(second, live)
+    return _merged(first, live.union(*map(Entry.touched, second))) + _merged(second, live)
 
 
 def _changes_nothing(entry: Entry, call: Call) -> bool:
@@ -129,6 +122,17 @@ def _changes_nothing(entry: Entry, call: Call) -> bool:
     name, source = call.kernel.name, call.inputs[0]
     is_alike = isinstance(source, Spec) and source.dtype is call.dtype is call.outputs[0].dtype
     return is_alike and (name == "copy" or (name in ("mul", "div") and entry.inputs[1] == 1))
+
+
+def _steps(call: Call) -> tuple[Sequence[Step], Sequence[int]]:
+    """The attributes that a call has as a `fused_map`."""
+    if call.kernel.name == "fused_map":
+        return call.attributes["steps"], call.attributes["results"]
+    count, dtype = len(call.inputs), call.outputs[0].dtype
+    step = Step(call.kernel, call.dtype, tuple(range(count)))
+    if dtype is step.result_dtype:
+        return [step], [count]
+    return [step, Step(KERNELS["copy"], dtype, (count,))], [count + 1]
 
 
 def _as_one(group: list[Entry], live: set[Buffer]) -> Entry | None:
@@ -145,20 +149,21 @@ def _as_one(group: list[Entry], live: set[Buffer]) -> Entry | None:
                 sources.append((1, len(scalars)))
                 scalars.append((operand, spec))  # type: ignore[arg-type]
                 continue
-            if (place := _place(operand, spec)) not in values:
+            if (place := place_of(operand, spec)) not in values:
                 values[place] = 0, len(arrays)
                 arrays.append((operand, spec))
             sources.append(values[place])
-        target = call.outputs[0]
         if _changes_nothing(entry, call) and not _outlives(entry.outputs[0].buffer, live):
-            values[_place(entry.outputs[0], target)] = sources[0]
+            values[place_of(entry.outputs[0], call.outputs[0])] = sources[0]
             continue
-        steps.append((call.kernel, call.dtype, sources))
-        if target.dtype is not Step(call.kernel, call.dtype, ()).result_dtype:
-            steps.append((KERNELS["copy"], target.dtype, [(2, len(steps) - 1)]))
-        values[place := _place(entry.outputs[0], target)] = 2, len(steps) - 1
-        if _outlives(entry.outputs[0].buffer, live):
-            targets[place] = target
+        own, results = _steps(call)
+        for step in own:
+            steps.append((step.kernel, step.dtype, [sources[each] for each in step.inputs]))
+            sources.append((2, len(steps) - 1))
+        for window, target, result in zip(entry.outputs, call.outputs, results, strict=True):
+            values[place := place_of(window, target)] = sources[result]
+            if _outlives(window.buffer, live):
+                targets[place] = target
     if (
         not targets
         or len(arrays) + len(targets) > MOST_ARRAYS
@@ -174,5 +179,4 @@ def _as_one(group: list[Entry], live: set[Buffer]) -> Entry | None:
         [Step(kernel, dtype, tuple(starts[kind] + at for kind, at in sources)) for kernel, dtype, sources in steps],
         [starts[2] + values[place][1] for place in targets],
     )
-    launch = call.outputs[0].device._backend.prepare(call)
-    return None if launch is None else Entry(launch, call, True, tuple(window for window, _ in targets), operands)
+    return offered(call, [window for window, _ in targets], operands)

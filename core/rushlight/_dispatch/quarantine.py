@@ -9,6 +9,7 @@ from __future__ import annotations
 from weakref import WeakSet
 
 from rushlight._dispatch.array import Storage
+from rushlight._dispatch.deferring import flush
 from rushlight.plugin import _faults
 from rushlight.plugin._device import Device
 from rushlight.plugin._gpu import GpuBackend
@@ -18,8 +19,15 @@ _copies: WeakSet[Storage] = WeakSet()
 
 def settle(device: Device) -> None:
     """Wait for the work that this thread's next launch would follow, and raise its fault."""
+    flush("a wait for the device")
     backend = device._backend
     _faults.reporting(device, (backend.current_stream() if isinstance(backend, GpuBackend) else backend).synchronize)
+
+
+def synchronize(device: Device) -> None:
+    """Wait for all work on a device, and raise its fault."""
+    flush("a wait for the device")
+    _faults.synchronize(device)
 
 
 def check_export(storage: Storage, copy: Storage | None = None) -> None:

@@ -13,10 +13,13 @@ from rushlight._base.purity import Impure
 from rushlight._dispatch import _replay as native
 from rushlight._dispatch.array import Array, Storage, wrap
 from rushlight._dispatch.assembling import Assembler, Register
-from rushlight._dispatch.fusing import can_fail, fused
+from rushlight._dispatch.fusing import fused, without_dead_work
 from rushlight._dispatch.replay import Plan
 from rushlight._dispatch.shortcuts import array_classes, key_classes
-from rushlight._dispatch.tape import Buffer, Entry, Offset, Recorder
+from rushlight._dispatch.tape import Buffer, Entry, HostStep
+from rushlight._dispatch.tracing import Offset, Recorder
+
+MOST_INSTRUCTIONS = 8192
 
 _CONSTANT = (
     NoneType,
@@ -51,7 +54,7 @@ class Rehearsal:
         remains = [
             weakref.ref(each)
             for pair in rehearsal._recorder.buffers.items()
-            if pair[1].constant is None
+            if pair[1].storage is None
             for each in pair
         ]
         del rehearsal
@@ -131,26 +134,31 @@ class Rehearsal:
 
         # The first pass only finds the temporaries that the result needs, which decides what can be fused away.
         self._build_result(result, writes=False)
-        tape = fused(self._recorder.tape, self._in_result)
+        tape = fused(without_dead_work(self._recorder.tape, self._in_result), self._in_result)
         written = {each.argument for entry in tape for each in entry.written() if each.argument is not None}
         versions = {at: each._storage.version for at, each in arrays.items() if each._storage.version}
         has_arrays = any(isinstance(each, Array) for _, each in self._built.values())
         # An in-place method that launches nothing is there to change what a signature leaves out.
         is_in_place = function.__name__.endswith("_") and not function.__name__.endswith("__")
         changes_nothing = not written and (versions or is_in_place or not has_arrays)
-        if not self._recorder.complete or changes_nothing or not _can_start_again(tape, self._recorder.words):
+        if not self._recorder.complete or changes_nothing or not _can_start_again(tape):
             raise Impure
 
         self.assembler = assembler = Assembler(len(self._leaves))
+        storage = functools.partial(assembler.once, native.storage_of)
         for at in written:
-            assembler.call(
-                native.writable_apart, *map(assembler.storage, [at, *(each for each in arrays if each != at)])
-            )
-        assembler.launches(tape, versions)
-        largest = max(
-            (each for entry in tape for each in entry.written()), key=lambda each: each.spec.numel, default=None
-        )
-        return assembler.finish(self._build_result(result, writes=bool(written)), largest)
+            assembler.call(native.writable_apart, *map(storage, [at, *(each for each in arrays if each != at)]))
+        for entry in tape:
+            if not all(each.is_temporary for each in entry.written()):
+                assembler.commit()
+                while versions:
+                    at, count = versions.popitem()
+                    assembler.call(native.advance_version, storage(at), count)
+            assembler.add(entry)
+        built = self._build_result(result, writes=bool(written))
+        if len(assembler.instructions) > MOST_INSTRUCTIONS:
+            raise Impure
+        return assembler.finish(built)
 
     def _build_result(self, result: object, *, writes: bool) -> object:
         self._built = {}
@@ -174,7 +182,7 @@ class Rehearsal:
     def _storage(self, storage: Storage) -> Register:
         buffer = self._recorder.buffers.get(storage)
         if buffer and buffer.argument is not None:
-            return self.assembler.storage(buffer.argument)
+            return self.assembler.once(native.storage_of, buffer.argument)
         # Anything but launches may have filled it; or some table, other than the recorder's, says more of it.
         if buffer is None or buffer.written < storage.spec.numel or weakref.getweakrefcount(storage) > 1:
             raise Impure
@@ -185,15 +193,12 @@ class Rehearsal:
         return self.assembler.call(native.storage, handle, storage.spec, storage.watched, storage.version)
 
 
-def _can_start_again(tape: Sequence[Entry], words: Buffer | None) -> bool:
+def _can_start_again(tape: Sequence[Entry]) -> bool:
     """Whether nothing has changed wherever the program may give up, so that the function can be called instead."""
-    has_written = has_drawn = False
+    has_changed = False
     for entry in tape:
-        draws = not has_drawn and words in set(entry.read())
-        has_drawn |= draws
-        if draws and has_written:
+        has_changed |= not all(each.is_temporary for each in entry.written())
+        if has_changed and entry.can_fail:
             return False
-        has_written |= any(each.argument is not None for each in entry.written())
-        if can_fail(entry) and (has_written or has_drawn):
-            return False
-    return has_drawn or words is None
+        has_changed |= isinstance(entry.work, HostStep) and entry.work.changes
+    return True

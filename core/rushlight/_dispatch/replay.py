@@ -66,6 +66,10 @@ class _Unaccelerated:
         """`write`, with each operand starting so many elements further on."""
         self._write_at(shifts, *operands)
 
+    def start(self, /, *pairs: Any) -> None:
+        """Launch, unseen by any interpreter, on a handle or a number and then an offset for each operand."""
+        self._prepared(*pairs)
+
 
 try:
     from rushlight._dispatch._replay import Replay, configure
@@ -123,7 +127,7 @@ class Plan(Replay):
                 (each._storage.handle, each._offset) if isinstance(each, Array) else (self._converters[at](each), 0)
             )
         try:
-            self._prepared(*arguments)
+            self.start(*arguments)
         except MemoryError as error:
             _refuse(self.results[0], error)
 

@@ -85,7 +85,7 @@ def _conflicts(target: Array, operand: Array, kernel: str) -> bool:
         return False
     if target._storage.owner or operand._storage.owner:
         return True
-    same_storage = operand._storage.handle is target._storage.handle
+    same_storage = operand._storage.held is target._storage.held
     origins = (0, 0) if same_storage else (target._storage.address(), operand._storage.address())
     if origins[0] is None or origins[1] is None:
         return True

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -37,16 +37,21 @@ def _blank_like(device: Device, dtype: np.dtype[Any], shape: Shape) -> Callable[
     return blank(contiguous_spec(device, from_numpy_dtype(dtype), shape))
 
 
-def upload(array: Array, values: HostArray) -> None:
-    """Overwrite the elements from an array's offset on, unseen by autograd."""
+class Upload(NamedTuple):
+    """What `upload` does once the interpreters have had their say."""
 
-    def proceed(array: Array) -> None:
-        flat = values.ravel()
+    values: HostArray
+
+    def __call__(self, array: Array) -> None:
+        flat = self.values.ravel()
         aligned = flat if flat.flags.aligned else flat.copy()
         array._spec.device._backend.upload(array._storage.handle, array._offset, aligned)
 
+
+def upload(array: Array, values: HostArray) -> None:
+    """Overwrite the elements from an array's offset on, unseen by autograd."""
     if values.size:
-        access("upload", array, proceed)
+        access("upload", array, Upload(values))
 
 
 def to_host(array: Array) -> HostArray:
@@ -97,9 +102,28 @@ def all_true(mask: Array) -> bool:
     return bool(_element(mask if mask._spec.numel == 1 else reduce(Array, "min", mask, None, False, bool_)))
 
 
+def surely_holds(condition: Array) -> bool:
+    """`holds_everywhere` for a caller that only spares work by it, and for which False is always a safe answer."""
+    return access("check", condition, known_true)
+
+
+def known_true(mask: Array) -> bool:
+    """`all_true`, under a name by which an interpreter knows that it need not be asked."""
+    return all_true(mask)
+
+
+class Requirement(NamedTuple):
+    """`all_true`, where False will raise an error."""
+
+    error: type[Exception]
+
+    def __call__(self, mask: Array) -> bool:
+        return all_true(mask)
+
+
 def require_all(condition: Array, message: str | Callable[[], str], error: type[Exception] = RuntimeError) -> None:
     """Raise unless a mask `holds_everywhere`. This is how every op checks values."""
-    if not holds_everywhere(condition):
+    if not access("check", condition, Requirement(error)):
         raise error(message if isinstance(message, str) else message())
 
 

@@ -72,7 +72,7 @@ _LAZY = {
     "group_norm layer_norm",
     "_ops.vmap": "vmap",
     "serialization": "load save",
-    "compiler": "compile",
+    "compiler": "capture compile",
 }
 """Names that are defined in a namespace, which is imported when one of them is first used."""
 

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from rushlight._dispatch import quarantine
 from rushlight._runtime.generator import seed_devices
-from rushlight.plugin import _faults, _registry
+from rushlight.plugin import _registry
 from rushlight.plugin._device import DeviceLike, resolve
 
 
@@ -30,7 +31,7 @@ class DeviceType:
 
     def synchronize(self, device: DeviceLike | None = None) -> None:
         """Wait for all work on a device."""
-        _faults.synchronize(resolve(self._name if device is None else device))
+        quarantine.synchronize(resolve(self._name if device is None else device))
 
     def empty_cache(self) -> None:
         """Give the memory that the current device keeps for reuse back to the system."""

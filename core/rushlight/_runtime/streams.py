@@ -12,6 +12,7 @@ import numpy as np
 from rushlight._base.dtypes import int32, int64
 from rushlight._base.layout import Shape
 from rushlight._dispatch.array import Array, allocate, wrap
+from rushlight._dispatch.deferring import at_once
 from rushlight._dispatch.running import run, run_many
 from rushlight._dispatch.transfer import from_host, to_host
 from rushlight.plugin._call import contiguous_spec
@@ -86,7 +87,7 @@ class MersenneTwister(Stream):
         if not self._buffer or self._position + count > self._buffer[0]._spec.numel:
             state, position = self._current_block()
             length = max(_BUFFERED, -(-(position + count) // _BLOCK) * _BLOCK)
-            buffer = run_many(Array, "mt19937", state, n=length)
+            buffer = _twisted(state, length)
             if length > _BUFFERED:  # too large to keep
                 self._go_to(buffer[1], position + count - (length - _BLOCK))
                 return buffer[0], position
@@ -104,7 +105,7 @@ class MersenneTwister(Stream):
         state = self._state
         if skipped:
             in_last = skipped + _BLOCK == self._buffer[0]._spec.numel
-            state = (self._buffer if in_last else run_many(Array, "mt19937", state, n=skipped + _BLOCK))[1]
+            state = (self._buffer if in_last else _twisted(state, skipped + _BLOCK))[1]
         return state, self._position - skipped
 
     def save(self) -> bytes:
@@ -121,6 +122,11 @@ class MersenneTwister(Stream):
         words = from_host(Array, np.frombuffer(block, "<u8").astype(np.int32), CPU)
         self._go_to(words, _BLOCK + 1 - left, started=position > 0)
         self.seed, self.spare = seed, spare if has_spare else None
+
+
+def _twisted(state: Array, count: int) -> tuple[Array, ...]:
+    """So many words, and the state of their last block. They do not wait: a queue that failed would lose the stream."""
+    return at_once(lambda: run_many(Array, "mt19937", state, n=count))  # type: ignore[no-any-return]
 
 
 def _expanded(seed: int) -> np.ndarray[Shape, np.dtype[np.int32]]:

@@ -42,8 +42,8 @@ def set_autocast_enabled(device_type: str | bool, enabled: bool = True) -> None:
     """Turn autocast on or off in this thread, for a type of device or else for CUDA, until its block ends."""
     name, enabled = (device_type, enabled) if isinstance(device_type, str) else ("cuda", device_type)
     state.enabled = _switched(name, get_autocast_dtype(name), enabled)
-    if enabled and _MODE not in modes.thread.entries:
-        modes.thread.push(_MODE, last=True)
+    if enabled and MODE not in modes.thread.entries:
+        modes.thread.push(MODE, last=True)
 
 
 def set_autocast_dtype(device_type: str, dtype: DType) -> None:
@@ -83,7 +83,7 @@ def begin(device_type: str, dtype: DType, enabled: bool, caches: bool) -> Undo:
     )
     if not enabled:
         return undo
-    leave = modes.thread.push(_MODE, last=True)
+    leave = modes.thread.push(MODE, last=True)
 
     def end() -> None:
         leave()
@@ -132,7 +132,7 @@ class _Autocast(modes.FunctionMode):
         return result
 
 
-_MODE = _Autocast()
+MODE = _Autocast()
 
 
 @functools.cache

@@ -1,14 +1,23 @@
-"""`compile`, which here runs its model eagerly, and the functions that only give a compiler hints."""
+"""Two ways to run many ops as one: `compile`, which defers them, and `capture`, which freezes them."""
 
 from __future__ import annotations
 
-from typing import Any, TypeVar
+import functools
+import importlib
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+from rushlight._autograd.engine import compiled_call
+from rushlight._dispatch import deferring, shortcuts
+from rushlight.compiler._exporting import exporting
 
 __all__ = [
     "allow_in_graph",
+    "capture",
     "compile",
     "cudagraph_mark_step_begin",
     "disable",
+    "explain",
     "is_compiling",
     "is_dynamo_compiling",
     "is_exporting",
@@ -16,12 +25,14 @@ __all__ = [
 ]
 
 _Value = TypeVar("_Value")
+_Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
 def compile(model: Any = None, **options: Any) -> Any:
-    """A callable that does what `model` does, eagerly; or without `model` a decorator. The options have no effect.
+    """A callable that gives what `model` gives, but whose ops wait, to be fused; or without `model` a decorator.
 
-    A module is wrapped as PyTorch wraps it, so that it is `_orig_mod` and the keys of checkpoints agree.
+    All of its Python runs on every call. Of PyTorch's options only `disable` has an effect. A module is wrapped as
+    PyTorch wraps it, so that it is `_orig_mod` and the keys of checkpoints agree.
     """
     from rushlight.nn import Module
     from rushlight.nn.modules._compiled import OptimizedModule
@@ -30,7 +41,37 @@ def compile(model: Any = None, **options: Any) -> Any:
         return lambda model: compile(model, **options)
     if not callable(model):
         raise TypeError(f"compile() takes a function or a module, not {type(model).__name__}")
-    return OptimizedModule(model) if isinstance(model, Module) and not options.get("disable") else model
+    if options.get("disable"):
+        return model
+    if isinstance(model, Module):
+        return OptimizedModule(model)
+
+    @functools.wraps(model)
+    def compiled(*arguments: Any, **keywords: Any) -> Any:
+        return compiled_call(model, arguments, keywords)
+
+    return compiled
+
+
+def capture(function: _Function) -> _Function:
+    """A function that records what this one does to tensors, and once two recordings agree repeats that without Python.
+
+    Each call has the effect of one call of the function. Tensors stay live: arguments, parameters, buffers and
+    gradients. So do generators, optimisers and schedulers. Any other state of Python is frozen. It raises RuntimeError
+    if the function reads a value to the host, or does something else the second time.
+    """
+    from rushlight.compiler._capturing import Captured
+
+    if not callable(function):
+        raise TypeError(f"capture() takes a function or a module, not {type(function).__name__}")
+    return cast("_Function", Captured(function, strict=True))
+
+
+def explain(function: Callable[..., Any], /, *arguments: Any, **keywords: Any) -> str:
+    """Call a function once, compiled, and describe each segment: what was fused in it, and what ended it, and where."""
+    from rushlight.compiler._explaining import explanation
+
+    return explanation(function, arguments, keywords)
 
 
 def allow_in_graph(fn: _Value) -> _Value:
@@ -39,20 +80,29 @@ def allow_in_graph(fn: _Value) -> _Value:
 
 
 def disable(fn: Any = None, recursive: bool = True, *, reason: str | None = None) -> Any:
-    """The function itself, as a decorator with or without arguments."""
+    """The function itself, as a decorator with or without arguments: `compile` can take any code."""
     return allow_in_graph if fn is None else fn
 
 
 def is_compiling() -> bool:
-    """False: nothing is ever compiled."""
+    """False: compiled code is not traced but run, on tensors that have values."""
     return False
 
 
-is_dynamo_compiling = is_exporting = is_compiling
+is_dynamo_compiling = is_compiling
+
+
+def is_exporting() -> bool:
+    """Whether this thread is recording a model for `export` or for ONNX."""
+    return exporting.format is not None
 
 
 def reset() -> None:
-    """Return at once, as there is no compiled code to forget."""
+    """Forget the segments that `compile` has met."""
+    if shortcuts.BUILT:
+        deferring.flush("a reset")
+        importlib.import_module("rushlight._dispatch.segments").forget()
 
 
-cudagraph_mark_step_begin = reset
+def cudagraph_mark_step_begin() -> None:
+    """Return at once: no result of a compiled function is overwritten by a later call."""

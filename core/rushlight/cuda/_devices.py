@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from rushlight._base.scopes import Scope, Undo, in_this_thread
+from rushlight._dispatch import quarantine
 from rushlight._dispatch.array import OutOfMemoryError
 from rushlight._runtime.device_types import DeviceType
 from rushlight._runtime.gpus import cuda_device, gpu, gpu_class, started_gpus
 from rushlight._tensor import Tensor
-from rushlight.plugin import _faults
 from rushlight.plugin._device import DeviceLike
 from rushlight.plugin._gpu import GpuProperties
 
@@ -44,7 +44,7 @@ def is_initialized() -> bool:
 
 def synchronize(device: DeviceLike | None = None) -> None:
     """Wait for all streams of a device, and raise the first fault that their work has met."""
-    _faults.synchronize(cuda_device(device))
+    quarantine.synchronize(cuda_device(device))
 
 
 def _index(device: DeviceLike | None) -> int:

@@ -7,6 +7,7 @@ from typing import Self
 
 from rushlight._base.scopes import Scope, Undo, in_this_thread
 from rushlight._define.arguments import as_int
+from rushlight._dispatch.deferring import flush, stand_down
 from rushlight._runtime.gpus import cuda_device, gpu
 from rushlight.cuda._devices import current_device, set_device
 from rushlight.plugin._device import Device, DeviceLike
@@ -14,6 +15,8 @@ from rushlight.plugin._faults import reporting
 from rushlight.plugin._gpu import GpuEvent, GpuStream
 
 __all__ = ["Event", "Stream", "current_stream", "default_stream", "set_stream", "stream"]
+
+_WAIT = "a stream or an event"
 
 
 class Stream(Scope):
@@ -30,10 +33,12 @@ class Stream(Scope):
 
     def query(self) -> bool:
         """Whether all of its work is done."""
+        flush(_WAIT)
         return self._queue.query()
 
     def synchronize(self) -> None:
         """Wait until it is."""
+        flush(_WAIT)
         reporting(self.device, self._queue.synchronize)
 
     def record_event(self, event: Event | None = None) -> Event:
@@ -90,6 +95,7 @@ class Event:
         stream = stream or current_stream()
         if self.device not in (None, stream.device):
             raise RuntimeError(f"Event device {self.device} does not match recording stream's device {stream.device}")
+        flush(_WAIT)
         self.device, self._point = stream.device, stream._queue.record(timing=self._timing, blocking=self._blocking)
 
     def wait(self, stream: Stream | None = None) -> None:
@@ -130,6 +136,8 @@ def default_stream(device: DeviceLike | None = None) -> Stream:
 def set_stream(stream: Stream | None) -> None:
     """Make a stream and its device the current ones. None changes nothing."""
     if stream is not None:
+        if stream != current_stream(stream.device):
+            stand_down()
         set_device(stream.device)
         stream._queue.use()
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 import rushlight as torch
 from rushlight import Size, Tensor
-from rushlight._dispatch.transfer import extremes, holds_everywhere
+from rushlight._dispatch.transfer import extremes, require_all
 from rushlight.distributions import constraints
 from rushlight.distributions.utils import lazy_property
 
@@ -178,14 +178,19 @@ class Distribution:
 
     def _validate_parameters(self) -> None:
         for name, constraint in (self._declared("arg_constraints") or {}).items():
-            if not self._holds(name) or constraints.is_dependent(constraint):
-                continue
-            if not holds_everywhere(constraint.check(value := getattr(self, name))):
-                raise ValueError(
-                    f"Expected parameter {name} ({type(value).__name__} of shape {tuple(value.shape)}) of distribution "
-                    f"{type(self).__name__} to satisfy the constraint {constraint}, but found invalid values in "
-                    f"{list(extremes(value))}"
-                )
+            if self._holds(name) and not constraints.is_dependent(constraint):
+                self._validate_parameter(name, constraint, getattr(self, name))
+
+    def _validate_parameter(self, name: str, constraint: constraints.Constraint, value: Tensor) -> None:
+        require_all(
+            constraint.check(value),
+            lambda: (
+                f"Expected parameter {name} ({type(value).__name__} of shape {tuple(value.shape)}) of distribution "
+                f"{type(self).__name__} to satisfy the constraint {constraint}, but found invalid values in "
+                f"{list(extremes(value))}"
+            ),
+            ValueError,
+        )
 
     def _validate_sample(self, value: Tensor) -> None:
         if not isinstance(value, Tensor):
@@ -195,11 +200,15 @@ class Distribution:
             raise ValueError(f"The right-most size of value must match event_shape: {shape} vs {events}.")
         if any(1 not in sizes and sizes[0] != sizes[1] for sizes in zip(shape[::-1], expected[::-1], strict=False)):
             raise ValueError(f"Value is not broadcastable with batch_shape+event_shape: {shape} vs {expected}.")
-        if (support := self._declared("support")) is not None and not holds_everywhere(support.check(value)):
-            raise ValueError(
-                f"Expected value argument ({type(value).__name__} of shape {tuple(shape)}) to be within the support "
-                f"({support}) of the distribution {type(self).__name__}, but found invalid values in "
-                f"{list(extremes(value))}"
+        if (support := self._declared("support")) is not None:
+            require_all(
+                support.check(value),
+                lambda: (
+                    f"Expected value argument ({type(value).__name__} of shape {tuple(shape)}) to be within the "
+                    f"support ({support}) of the distribution {type(self).__name__}, but found invalid values in "
+                    f"{list(extremes(value))}"
+                ),
+                ValueError,
             )
 
     def _checked(self, value: Tensor) -> Tensor:

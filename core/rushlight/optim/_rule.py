@@ -7,6 +7,7 @@ from typing import Any
 
 import rushlight as torch
 from rushlight._autograd.mode import enable_grad, no_grad
+from rushlight._base.purity import live
 from rushlight._tensor import Tensor
 from rushlight.optim._numbers import assign, number, plain
 from rushlight.optim.optimizer import Optimizer, ParamsT
@@ -59,6 +60,11 @@ class Rule(Optimizer):
         if closure is not None:
             with enable_grad():
                 loss = closure()
+        self._update_all()
+        return loss
+
+    @live
+    def _update_all(self) -> None:
         with no_grad():
             for group in self.param_groups:
                 options = group | {name: plain(group[name]) for name in self.defaults if name in group}
@@ -70,7 +76,6 @@ class Rule(Optimizer):
                         self._update_parts(param, grad, state, options)
                     else:
                         self._update(param, grad, state, options)
-        return loss
 
     def _has_state(self, options: Options) -> bool:
         return True

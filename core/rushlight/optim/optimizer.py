@@ -11,6 +11,7 @@ from typing import Any
 
 from rushlight._autograd.graph import HookTable, RemovableHandle
 from rushlight._autograd.leaves import clear_gradients
+from rushlight._base.purity import live
 from rushlight._ops.creation.legacy import typename
 from rushlight._tensor import Tensor
 
@@ -66,7 +67,7 @@ def _with_hooks(step: _Hook) -> _Hook:
         finally:
             self._stepping = False
 
-    return hooked
+    return live(hooked)
 
 
 class Optimizer:

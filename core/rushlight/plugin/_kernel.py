@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from typing import Any, Final, Literal, NamedTuple
 
-from rushlight._base.dtypes import DTYPES, DType
+from rushlight._base.dtypes import DTYPES, INTEGERS, DType
 
 Bound = Literal["result", "unit", "exponential", "factors", "terms", "steps", "norm", "fused"]
 """In whose last place an error is counted.
@@ -171,6 +171,13 @@ class Kernel:
     def outputs(self) -> tuple[Operand, ...]:
         """The outputs, in the order of a call."""
         return _operands(self.signature.partition("->")[2])
+
+    @cached_property
+    def fails_for(self) -> frozenset[DType]:
+        """The T for which the values of its inputs decide whether it raises."""
+        if any(each.role == "index" for each in self.inputs):
+            return DTYPES
+        return INTEGERS if self.divides else frozenset()
 
     @property
     def elementwise(self) -> bool:

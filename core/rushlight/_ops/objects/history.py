@@ -10,6 +10,7 @@ from rushlight._autograd import recording as graph
 from rushlight._autograd.entry import backward as run_backward
 from rushlight._autograd.forward import forget_base
 from rushlight._autograd.graph import Node, RemovableHandle
+from rushlight._autograd.leaves import gradient_of, watchers
 from rushlight._base.dtypes import is_inexact
 from rushlight._base.purity import warn
 from rushlight._define import attribute, method, op
@@ -84,7 +85,7 @@ def grad(input: Tensor) -> Tensor | None:
             "retain_grad() is called before backward().",
             stacklevel=2,
         )
-    return input._grad
+    return gradient_of(input) if watchers else input._grad
 
 
 def _set_grad(input: Tensor, value: Tensor | None) -> None:
@@ -98,6 +99,7 @@ def _set_grad(input: Tensor, value: Tensor | None) -> None:
         for field in ("dtype", "device", "shape"):
             if (theirs := getattr(value._spec, field)) != (ours := getattr(input._spec, field)):
                 raise RuntimeError(f"attempting to assign a gradient of {field} {theirs} to a tensor of {field} {ours}")
+    gradient_of(input)
     input._grad = value
 
 

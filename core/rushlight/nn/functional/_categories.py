@@ -6,7 +6,7 @@ from rushlight._base.dtypes import DType, int64
 from rushlight._base.purity import warn
 from rushlight._define import public
 from rushlight._define.arguments import as_int
-from rushlight._dispatch.transfer import extremes
+from rushlight._dispatch.transfer import extremes, require_all
 from rushlight._ops.creation.allocation import index_dtype
 from rushlight._ops.reductions import softmax as ops
 from rushlight._tensor import Tensor
@@ -61,10 +61,13 @@ def one_hot(input: Tensor, num_classes: int = -1) -> Tensor:
         if count <= 0:
             raise RuntimeError("Can not infer total number of classes from empty tensor.")
         return input.new_empty((*spec.shape, count))
-    lowest, highest = extremes(input)
     count = int(input.max()) + 1 if count == -1 else count
-    if lowest < 0:
-        raise RuntimeError(f"Class values must be non-negative, but one is {lowest}")
-    if highest >= count:
-        raise RuntimeError(f"Class values must be smaller than num_classes, which is {count}, but one is {highest}")
+
+    def fault() -> str:
+        lowest, highest = extremes(input)
+        if lowest < 0:
+            return f"Class values must be non-negative, but one is {lowest}"
+        return f"Class values must be smaller than num_classes, which is {count}, but one is {highest}"
+
+    require_all((input >= 0) & (input < count), fault)
     return input.new_zeros((*spec.shape, count)).scatter_(-1, input.unsqueeze(-1), 1)

@@ -157,12 +157,8 @@ def binary_cross_entropy(
     reduction = checked_reduction(reduction, size_average, reduce)
     _require_same_shape(input, target)
     require_same_dtype("binary_cross_entropy", input=input, target=target)
-    for name, each in ("input", input.detach()), ("target", target.detach()):
-        least, most = extremes(each)
-        if not 0 <= least <= most <= 1:
-            raise RuntimeError(
-                f"all elements of {name} should be between 0 and 1, but they range from {least} to {most}"
-            )
+    _require_probabilities("input", input.detach())
+    _require_probabilities("target", target.detach())
     losses = _scaled(_bernoulli_surprise(widened(input), target), weight)
     return reduced(losses, reduction, input, node="BinaryCrossEntropyBackward0")
 
@@ -292,3 +288,12 @@ def gaussian_nll_loss(
     losses = (spread.log() + (widened(input) - target).square() / spread) / 2
     losses = losses + math.log(2 * math.pi) / 2 if full else losses
     return reduced(losses, checked_reduction(reduction), input, target, var)
+
+
+def _require_probabilities(name: str, values: Tensor) -> None:
+    require_all(
+        (values >= 0) & (values <= 1),
+        lambda: "all elements of {} should be between 0 and 1, but they range from {} to {}".format(
+            name, *extremes(values)
+        ),
+    )

@@ -8,6 +8,7 @@ from collections import OrderedDict
 from collections.abc import Callable
 from typing import Any
 
+from rushlight._autograd.engine import compiled_call
 from rushlight._autograd.graph import HookTable, RemovableHandle
 from rushlight.nn.modules._gradient_hooks import Boundary
 from rushlight.nn.modules._last_op import Watching, hook_last_op
@@ -80,6 +81,7 @@ class Calling(Members):
                 or state["_forward_hooks"]
                 or state["_backward_pre_hooks"]
                 or state["_backward_hooks"]
+                or "_is_compiled" in state
             )
         except KeyError:
             hooked = True  # a proxy may yet supply the tables
@@ -90,6 +92,8 @@ class Calling(Members):
             or _global_backward_pre_hooks
             or _global_backward_hooks
         ):
+            if state.get("_is_compiled"):
+                return compiled_call(self._call_impl, args, kwargs)
             return self._call_impl(*args, **kwargs)
         return self.forward(*args, **kwargs)
 

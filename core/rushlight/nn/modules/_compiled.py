@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 from typing import Any
 
+from rushlight._autograd.engine import compiled_call
 from rushlight.compiler import compile
 from rushlight.nn.modules.module import Module
 
@@ -20,7 +21,7 @@ class OptimizedModule(Module):
         self.training = mod.training
 
     def forward(self, *arguments: Any, **keywords: Any) -> Any:
-        return self._orig_mod(*arguments, **keywords)
+        return compiled_call(self.__dict__["_modules"]["_orig_mod"], arguments, keywords)
 
     def __reduce_ex__(self, protocol: Any) -> Any:
         if any(table for name, table in vars(self).items() if name.endswith("_hooks")):

@@ -101,7 +101,7 @@ class Module(Calling, State):
             )
 
     def __getstate__(self) -> dict[str, Any]:
-        return self.__dict__.copy()
+        return {name: value for name, value in self.__dict__.items() if name != "_is_compiled"}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         self.__dict__.update(_blank_state() | self.__dict__ | state)  # an older pickle lacks some fields
@@ -137,7 +137,8 @@ class Module(Calling, State):
         return self
 
     def compile(self, *args: Any, **kwargs: Any) -> None:
-        """Leave the module as it is: its ops are planned once per signature in any case."""
+        """Let its calls from now on be those of `torch.compile`. A copy of it is not compiled."""
+        self.__dict__["_is_compiled"] = not kwargs.get("disable")
 
     def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
         """Replace each tensor by a function of it. Parameters keep their identity, so ties and optimisers hold.

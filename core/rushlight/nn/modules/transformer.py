@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 
 from rushlight._autograd.recording import recording
 from rushlight._define.arguments import as_count
-from rushlight._dispatch.transfer import holds_everywhere
+from rushlight._dispatch.transfer import holds_everywhere, surely_holds
 from rushlight._ops.creation.allocation import full
 from rushlight._tensor import Tensor
 from rushlight.nn import functional as F
@@ -141,7 +141,7 @@ def _is_causal(mask: Tensor | None, hint: bool | None) -> bool:
     if hint is not None or mask is None or mask.ndim != 2 or not mask.is_floating_point() or mask.requires_grad:
         return bool(hint)
     causal = Transformer.generate_square_subsequent_mask(len(mask), mask.device, mask.dtype)
-    return mask.shape == causal.shape and holds_everywhere(mask == causal)
+    return mask.shape == causal.shape and surely_holds(mask == causal)
 
 
 def _is_standard(layer: Module) -> bool:

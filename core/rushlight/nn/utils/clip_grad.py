@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 import rushlight as torch
+from rushlight._autograd.leaves import gradient_of
 from rushlight._autograd.mode import no_grad
-from rushlight._dispatch.transfer import holds_everywhere, require_all
+from rushlight._dispatch.transfer import require_all, surely_holds
 from rushlight._ops.reductions.norms import vector_norm
 from rushlight._tensor import Tensor
 
@@ -20,7 +21,7 @@ def _listed(tensors: _Tensors) -> list[Tensor]:
 
 
 def _gradients(parameters: _Tensors) -> list[Tensor]:
-    return [each._grad for each in _listed(parameters) if each._grad is not None]
+    return [each for each in map(gradient_of, _listed(parameters)) if each is not None]
 
 
 @no_grad()
@@ -46,7 +47,7 @@ def clip_grads_with_norm_(
 ) -> None:
     """Scale the gradients down by as much as `total_norm` exceeds `max_norm`."""
     factor = (float(max_norm) / (total_norm + 1e-6)).clamp(max=1)
-    if factor.is_cpu and holds_everywhere(factor == 1):  # on another device, the question would cost a wait
+    if factor.is_cpu and surely_holds(factor == 1):  # on another device, the question would cost a wait
         return
     for grad in _gradients(parameters):
         grad.mul_(factor.to(grad.device))

@@ -8,6 +8,7 @@ import warnings
 from collections.abc import Iterable
 from typing import Any
 
+from rushlight._base.purity import live
 from rushlight._tensor import Tensor
 from rushlight.optim._numbers import assign
 from rushlight.optim.optimizer import Optimizer
@@ -22,6 +23,11 @@ class LRScheduler:
     optimizer: Optimizer
     _step_count = 0
     _is_initial = _get_lr_called_within_step = False
+
+    def __init_subclass__(cls, **keywords: Any) -> None:
+        super().__init_subclass__(**keywords)
+        if "step" in vars(cls):
+            setattr(cls, "step", live(cls.step))  # noqa: B010
 
     def __init__(self, optimizer: Optimizer, last_epoch: int = -1) -> None:
         self.optimizer = checked(optimizer)
@@ -51,12 +57,13 @@ class LRScheduler:
         """The rates that the schedule has set last."""
         return self._last_lr
 
+    @live
     def step(self, epoch: Any = None) -> None:
         """Go on to the next epoch, or jump to a given one."""
         if self._step_count == 1 and not getattr(self.optimizer, "_has_stepped", True):
             warnings.warn(
                 "Detected call of `lr_scheduler.step()` before `optimizer.step()`, which skips the first rate",
-                stacklevel=2,
+                stacklevel=3,
             )
         self._step_count += 1
         self._update_lr(epoch)
