@@ -4,16 +4,30 @@ import numpy as np
 import pytest
 
 import rushlight
-from rushlight._dispatch import shortcuts
+from rushlight._dispatch import deferring, shortcuts
 
 
 def pytest_addoption(parser):
     parser.addoption("--rehearsed", action="store_true", help="give every call a shortcut at once")
+    parser.addoption("--deferred", action="store_true", help="run every test as if it were compiled")
 
 
 def pytest_configure(config):
     if config.getoption("rehearsed"):
         shortcuts.patience[0] = 0
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call(item):
+    if not item.config.getoption("deferred"):
+        return (yield)
+    deferring.witnesses.append(lambda *_: None)  # so that every queue gets a program at once
+    deferring.begin(True)
+    try:
+        return (yield)
+    finally:
+        deferring.end()
+        deferring.witnesses.pop()
 
 
 @pytest.fixture(scope="session")

@@ -13,6 +13,7 @@ from rushlight import cpu as cpu
 from rushlight import cuda as cuda
 from rushlight import distributed as distributed
 from rushlight import distributions as distributions
+from rushlight import export as export
 from rushlight import fft as fft
 from rushlight import func as func
 from rushlight import functional as functional
@@ -149,6 +150,7 @@ from rushlight.amp._casting import set_autocast_enabled as set_autocast_enabled
 from rushlight.autograd._anomalies import is_anomaly_check_nan_enabled as is_anomaly_check_nan_enabled
 from rushlight.autograd._anomalies import is_anomaly_enabled as is_anomaly_enabled
 from rushlight.autograd._anomalies import set_anomaly_enabled as set_anomaly_enabled
+from rushlight.compiler import capture as capture
 from rushlight.compiler import compile as compile
 from rushlight.nn._spellings import alpha_dropout as alpha_dropout
 from rushlight.nn._spellings import batch_norm as batch_norm

@@ -57,8 +57,6 @@ def test_hints_to_compilers_leave_a_function_as_it_is():
 
     assert torch.jit.script(double).__wrapped__ is torch.fx.wrap(double) is double
     assert not torch.onnx.is_in_onnx_export()
-    with pytest.raises(NotImplementedError, match="except on functions"):
-        torch.jit.script(torch.nn.ReLU())
     with pytest.raises(RuntimeError, match="too long"):
         torch._check(False, lambda: "too long")
 

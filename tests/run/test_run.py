@@ -101,7 +101,7 @@ def test_safetensors_own_interface(run):
     assert run(source) == "tensor([1, 2], dtype=torch.uint8)\n"
 
 
-@pytest.mark.parametrize("name", "onnx.export jit.script jit.trace fx.symbolic_trace hub.load sparse.mm".split())
+@pytest.mark.parametrize("name", "onnx.export jit.save jit.load fx.symbolic_trace hub.load sparse.mm".split())
 def test_what_is_left_out_raises_and_names_itself(name):
     with pytest.raises(NotImplementedError, match=f"torch.{name} is not supported"):
         eval(f"torch.{name}(1)")
@@ -121,7 +121,7 @@ def test_probes_work_without_a_gpu(agrees):
     assert (torch.accelerator.current_accelerator() is not None) == torch.cuda.is_available()
 
 
-def test_compile_runs_eagerly_with_pytorchs_keys():
+def test_a_compiled_module_has_pytorchs_keys():
     model = torch.nn.Linear(2, 1)
     compiled = torch.compile(model, mode="max-autotune")
     compiled.note = "kept"

@@ -20,7 +20,7 @@ except ModuleNotFoundError:
     if not TYPE_CHECKING:
         Cell, new_handle = None, lambda allocate, spec: allocate()
 
-clock = [1]
+clock: list[int] = [1]
 """The time at which storages are born. Whoever needs to tell later ones from earlier ones advances it."""
 
 

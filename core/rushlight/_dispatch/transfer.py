@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -37,10 +37,13 @@ def _blank_like(device: Device, dtype: np.dtype[Any], shape: Shape) -> Callable[
     return blank(contiguous_spec(device, from_numpy_dtype(dtype), shape))
 
 
-class Upload(NamedTuple):
+class Upload:
     """What `upload` does once the interpreters have had their say."""
 
-    values: HostArray
+    __slots__ = ("values",)
+
+    def __init__(self, values: HostArray) -> None:
+        self.values = values
 
     def __call__(self, array: Array) -> None:
         flat = self.values.ravel()
@@ -112,10 +115,13 @@ def known_true(mask: Array) -> bool:
     return all_true(mask)
 
 
-class Requirement(NamedTuple):
+class Requirement:
     """`all_true`, where False will raise an error."""
 
-    error: type[Exception]
+    __slots__ = ("error",)
+
+    def __init__(self, error: type[Exception]) -> None:
+        self.error = error
 
     def __call__(self, mask: Array) -> bool:
         return all_true(mask)

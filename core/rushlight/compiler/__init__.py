@@ -84,17 +84,19 @@ def disable(fn: Any = None, recursive: bool = True, *, reason: str | None = None
     return allow_in_graph if fn is None else fn
 
 
-def is_compiling() -> bool:
-    """False: compiled code is not traced but run, on tensors that have values."""
-    return False
-
-
-is_dynamo_compiling = is_compiling
-
-
 def is_exporting() -> bool:
     """Whether this thread is recording a model for `export` or for ONNX."""
     return exporting.format is not None
+
+
+def is_compiling() -> bool:
+    """`is_exporting`. Under `compile` code is not traced but run, on tensors that have values."""
+    return is_exporting()
+
+
+def is_dynamo_compiling() -> bool:
+    """False: no bytecode is ever traced."""
+    return False
 
 
 def reset() -> None:

@@ -54,7 +54,9 @@ class Guards:
 
     def close(self, storages: list[Storage]) -> None:
         """End the recording. A tensor that did not outlive it was only a view that the function made."""
-        survivors = [(tensor, *rest) for found, *rest in self._seen.values() if (tensor := found()) is not None]
+        survivors = [
+            (tensor, memory, wants) for found, memory, wants in self._seen.values() if (tensor := found()) is not None
+        ]
         self.tensors: list[Tensor] = [each[0] for each in survivors]
         self._memories, self._wants = [each[1] for each in survivors], [each[2] for each in survivors]
         self._storages, self._conditions = storages, list(map(_condition, storages))

@@ -1,33 +1,53 @@
-"""TorchScript is left out: scripting a module, `trace`, `save` and `load` raise. Marking code for it has no effect."""
+"""`script` and `trace`, over `compile` and `capture`. TorchScript itself is left out, so `save` and `load` raise."""
 
 from __future__ import annotations
 
+import importlib
 import inspect
 from collections.abc import Callable
-from typing import Any, Final, NamedTuple, TypeVar, cast
+from typing import TYPE_CHECKING, Any, Final, NamedTuple, TypeVar, cast
 
+from rushlight._autograd.engine import compiled_call
 from rushlight._dispatch.shortcuts import is_function
 from rushlight.futures import Future
 from rushlight.jit._arguments import converting
 from rushlight.jit._types import matches as isinstance
 
+if TYPE_CHECKING:
+    from rushlight.jit._modules import RecursiveScriptModule, ScriptModule, TracedModule
+    from rushlight.jit._tracing import freeze, optimize_for_inference, trace, trace_module
+
 __all__ = [
     "Attribute",
     "Final",
+    "RecursiveScriptModule",
+    "ScriptModule",
+    "TracedModule",
     "annotate",
     "export",
     "fork",
+    "freeze",
     "ignore",
     "is_scripting",
     "is_tracing",
     "isinstance",
+    "optimize_for_inference",
     "script",
     "script_if_tracing",
+    "trace",
+    "trace_module",
     "unused",
     "wait",
 ]
 
 _Value = TypeVar("_Value")
+
+
+def __getattr__(name: str) -> Any:
+    """Those that need `nn` are imported when first named, since most programs come here only for decorators."""
+    if name not in __all__:
+        raise AttributeError(name)
+    return getattr(importlib.import_module(f"rushlight.jit.{'_modules' if name[0].isupper() else '_tracing'}"), name)
 
 
 def is_scripting() -> bool:
@@ -47,15 +67,26 @@ unused = script_if_tracing = export
 
 
 def script(obj: _Value, *arguments: Any, **options: Any) -> _Value:
-    """A Python function that runs eagerly, on arguments converted to their annotated types.
+    """A function that converts its arguments to their annotated types, or a compiled module over the same tensors.
 
-    A class that is no module is returned as it is. A module is refused: it is scripted to be exported.
+    Either runs as Python. A class that is no module is returned as it is.
     """
+    if is_function(obj):
+        return cast("_Value", converting(obj))
     if inspect.isclass(obj) and not hasattr(obj, "_call_impl"):
         return obj
-    if not is_function(obj):
-        raise NotImplementedError("torch.jit.script is not supported by rushlight, except on functions and classes")
-    return cast("_Value", converting(obj))
+    from rushlight.jit._modules import RecursiveScriptModule, ScriptModule
+    from rushlight.nn import Module
+
+    if not issubclass(type(obj), Module):
+        raise TypeError(f"script() takes a function, a class or an instance of a module, not {obj!r}")
+    if issubclass(type(obj), ScriptModule):
+        return obj
+    return cast("_Value", RecursiveScriptModule(cast("Module", obj), _compiled))
+
+
+def _compiled(module: Callable[..., Any]) -> Callable[..., Any]:
+    return lambda *arguments, **keywords: compiled_call(module, arguments, keywords)
 
 
 def ignore(drop: Any = False, **options: Any) -> Any:
