@@ -229,6 +229,8 @@ class Recording:
                 ), operand.shift
             return id(operand) if isinstance(operand, Tensor) else repr(operand)
 
+        pairs = zip(self.arguments, self.offsets, strict=True)
+        yield (("branch", *[offset for each, offset in pairs if each in self.freezer.pinned]),), "its start"
         for entry, line in zip(self.tape, self.freezer.lines, strict=True):
             yield (_described(entry.work), *map(named, entry.outputs + entry.inputs)), line
         yield (("return",), self.structure, *map(named, self.outputs)), "its end"
