@@ -20,7 +20,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from sweeps import autocast, conjugates, meta, out, transforms, values
+from sweeps import autocast, conjugates, frozen, meta, out, transforms, values
 from sweeps.trials import error_trials, module_trials, op_trials
 from torch.testing._internal.common_methods_invocations import op_db
 from torch.testing._internal.common_modules import module_db
@@ -34,6 +34,7 @@ SWEEPS = {
     "out": out.check,
     "autocast": autocast.check,
     "conjugates": conjugates.check,
+    "frozen": frozen.check,
     "vmap": transforms.check_vmap,
     "jvp": transforms.check_jvp,
 }
@@ -42,6 +43,7 @@ QUICK = {
     "gradients": "--samples 10 --grad",
     "rehearsed": "--rehearsed --samples 3 --dtypes float32,bfloat16,int64",
     "rehearsed-gradients": "--rehearsed --samples 3 --grad",
+    "frozen": "--sweep frozen --samples 2 --grad",
     "errors": "tensor --errors",
     "example": "--samples 3 --dtypes float32 --device example",
     "meta": "--sweep meta --samples 3 --dtypes float32,int64",

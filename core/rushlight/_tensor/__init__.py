@@ -33,6 +33,8 @@ class Tensor(Array, TensorMethods, HasFields):
     _duals: Duals | None = None
     _version_lead = 0
     """How far its version is ahead of its storage's, since `set_` gave it that."""
+    _number: tuple[Any, ...] = (None, 0, 0, 0)
+    """For an optimiser: the storage, offset and version at which its one element was last seen, and that element."""
 
     # Of a leaf
     _accumulator: ReferenceType[AccumulateGrad] | None = None

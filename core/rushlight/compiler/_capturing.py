@@ -69,15 +69,15 @@ class Captured:
             return self._run("something else has to see its ops or its graph", arguments, keywords)
         key, tensors = (structure, signature[0]), signature[1]
         variants, earlier = self._known.get(key, _UNKNOWN)[0], None
-        for variant in variants:
+        for variant in variants[::-1]:
             if not variant.guards.hold():
                 continue
             if variant.guards.are_stale():
-                variants.clear()
+                variants[:] = [each for each in variants if each is not variant]
             elif variant.obstacle:
                 return self._run(variant.obstacle, arguments, keywords)
             elif variant.program is None:
-                earlier = variant
+                earlier = earlier or variant
             elif (result := deferred(variant.inferring, variant.program, *tensors)) is not NotImplemented:
                 self._in_vain, self.last_call = 0, "was replayed"
                 return result

@@ -16,8 +16,6 @@ P = ParamSpec("P")
 Shares = tuple[float, float]
 """Of the old value in a running mean, and of the new one."""
 
-_FUSED_AT_ONCE = 2**16  # elements, whose separate passes would take as long as a rehearsal
-
 
 def formula(
     steps: Callable[Concatenate[Tensor, Tensor, P], object],
@@ -41,7 +39,7 @@ def formula(
             if copy is not original and at != 1:
                 original.copy_(copy)
 
-    fused = shortcut(widened, large=_FUSED_AT_ONCE, varying=True)
+    fused = shortcut(widened, large=1, varying=True)  # at once: the same shapes come back at every step
 
     @functools.wraps(steps)
     def update(options: Options, /, *given: Any) -> None:

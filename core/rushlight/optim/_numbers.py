@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 from typing import Any
-from weakref import WeakKeyDictionary
 
 import rushlight as torch
-from rushlight._dispatch.array import Storage
+from rushlight._base.memo import memoize
+from rushlight._dispatch.planning import plan_write
+from rushlight._dispatch.replay import Plan
 from rushlight._dispatch.transfer import read_element
 from rushlight._tensor import Tensor
+from rushlight.plugin._call import Spec
 
-_known: WeakKeyDictionary[Storage, dict[int, tuple[int, Any]]] = WeakKeyDictionary()
-"""For an offset in a storage, the version at which the element was last seen, and its value then."""
+_LAST_EXACT = 2**24  # of the counts that float32 holds
 
 
 def number(value: float) -> Tensor:
@@ -26,16 +27,36 @@ def assign(tensor: Tensor, value: float) -> Tensor:
     return tensor
 
 
+def advance(counter: Tensor) -> float:
+    """Add 1 to a count, and return that. It is done for each parameter at each step, so it goes by the shortest way."""
+    storage, spec = counter._storage, counter._spec
+    where, offset, version, count = counter._number
+    if where is not storage or version != storage.version or offset != counter._offset or storage.shared:
+        count = plain(counter)
+    count += 1
+    if count > _LAST_EXACT or spec.dtype.itemsize < 4 or not storage.writable:
+        assign(counter, count)
+    else:
+        _filling(spec).write(counter, count)
+        storage.version += 1
+        counter._number = storage, counter._offset, storage.version, count
+    return count  # type: ignore[no-any-return]
+
+
 def plain(value: Any) -> Any:
     """A tensor of one element as a Python number, also in a tuple. It is read only if someone may have changed it."""
     if not (isinstance(value, Tensor) and value._spec.numel == 1):
         return tuple(map(plain, value)) if type(value) is tuple else value
     storage = value._storage
-    version, element = _known.get(storage, {}).get(value._offset, (None, None))
-    if version != storage.version or storage.shared:
-        _remember(value, element := read_element(value))
-    return element
+    if value._number[:3] != (storage, value._offset, storage.version) or storage.shared:
+        _remember(value, read_element(value))
+    return value._number[3]
 
 
 def _remember(tensor: Tensor, element: Any) -> None:
-    _known.setdefault(tensor._storage, {})[tensor._offset] = tensor._storage.version, element
+    tensor._number = tensor._storage, tensor._offset, tensor._storage.version, element
+
+
+@memoize
+def _filling(spec: Spec) -> Plan:
+    return plan_write("copy", spec.dtype, spec, (None,))

@@ -3,18 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
+from types import NoneType
 from typing import Any
 
 import rushlight as torch
 from rushlight._autograd.mode import enable_grad, no_grad
 from rushlight._base.purity import live
 from rushlight._tensor import Tensor
-from rushlight.optim._numbers import assign, number, plain
+from rushlight.optim._numbers import advance, number, plain
 from rushlight.optim.optimizer import Optimizer, ParamsT
 
 Options = Mapping[str, Any]
 State = dict[str, Any]
 
+_PLAIN = {NoneType, bool, int, float, str, list, tuple}
 _NOT_NEGATIVE = {
     "lr": "learning rate",
     "eps": "epsilon value",
@@ -67,11 +69,16 @@ class Rule(Optimizer):
     def _update_all(self) -> None:
         with no_grad():
             for group in self.param_groups:
-                options = group | {name: plain(group[name]) for name in self.defaults if name in group}
+                options = (
+                    group
+                    if _is_plain(group)
+                    else group | {name: plain(group[name]) for name in self.defaults if name in group}
+                )
+                states = self.state if self._has_state(options) else None
                 for param in group["params"]:
                     if (grad := param._grad) is None:
                         continue
-                    state = self.state[param] if self._has_state(options) else {}
+                    state = {} if states is None else states[param]
                     if param._spec.dtype.is_complex:
                         self._update_parts(param, grad, state, options)
                     else:
@@ -92,6 +99,15 @@ class Rule(Optimizer):
         raise NotImplementedError
 
 
+def _is_plain(group: Options) -> bool:
+    """Whether no option is a tensor, as far as a glance tells."""
+    kinds = set(map(type, group.values()))
+    for each in group.values() if tuple in kinds else ():
+        if type(each) is tuple:
+            kinds.update(map(type, each))
+    return kinds <= _PLAIN
+
+
 def as_real(value: Any) -> Any:
     """A complex tensor as a view of its parts, and anything else as it is."""
     return torch.view_as_real(value) if isinstance(value, Tensor) and value.is_complex() else value
@@ -99,16 +115,16 @@ def as_real(value: Any) -> Any:
 
 def buffers(state: State, param: Tensor, *names: str, start: float = 0) -> list[Tensor]:
     """The tensors like the parameter that the state has under these names. One that it lacks is added."""
+    found = []
     for name in names:
         if name not in state:
             state[name] = torch.full_like(param, start)
-    return [state[name] for name in names]
+        found.append(state[name])
+    return found
 
 
 def count_step(state: State) -> float:
     """The number of the step that is being taken, from 1."""
     if "step" not in state:
         state["step"] = number(0)
-    step: float = plain(state["step"]) + 1
-    assign(state["step"], step)
-    return step
+    return advance(state["step"])

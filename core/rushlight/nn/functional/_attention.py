@@ -6,6 +6,8 @@ import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from rushlight._autograd.graph import Gradients
 from rushlight._base import layout
 from rushlight._base.dtypes import bool_, float32
@@ -13,12 +15,13 @@ from rushlight._base.layout import Shape
 from rushlight._base.memo import memoize
 from rushlight._define import Derivative, public, recording
 from rushlight._define.arguments import as_real, require_same_dtype
-from rushlight._dispatch.array import allocate
 from rushlight._dispatch.planning import Attributes, Inputs, plan_launch, same_device
 from rushlight._dispatch.replay import Plan
+from rushlight._dispatch.transfer import from_host
 from rushlight._ops.reductions.sums import widened
 from rushlight._tensor import Tensor
 from rushlight.plugin._call import Spec, contiguous_spec, intern_spec
+from rushlight.plugin._device import Device
 
 __all__ = ["scaled_dot_product_attention"]
 
@@ -115,12 +118,19 @@ def _plan_backward(geometry: _Geometry, grad: Spec) -> Plan:
     return plan_launch("attention_backward", results, (grad, *geometry.inputs), geometry.switches, fresh=True)
 
 
+@memoize
+def _unread_mask(device: Device) -> Tensor:
+    mask = from_host(Tensor, np.ones((), bool), device)
+    mask._storage.writable = False
+    return mask
+
+
 def _arguments(
     query: Tensor, key: Tensor, value: Tensor, bias: Tensor | None, keep: Tensor | None, scale: float, gain: float
 ) -> list[Any]:
     """Those of a launch, with anything at all for an input that is switched off."""
     if keep is None:
-        keep = allocate(Tensor, contiguous_spec(query._spec.device, bool_, ()))
+        keep = _unread_mask(query._spec.device)
     return [query, key, value, query if bias is None else bias, keep, scale, gain]
 
 
