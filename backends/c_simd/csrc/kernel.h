@@ -286,6 +286,8 @@ typedef struct {
     bool triples;        // each attribute is a tuple of three integers
 } Kernel;
 
+typedef struct Instruction Instruction;
+
 // All that is compiled for one dtype and one instruction set.
 typedef struct {
     const Kernel *kernels;     // ends at one without a name
@@ -301,4 +303,6 @@ typedef struct {
     bool (*scatter)(Table target, View values, const int64_t *index, int64_t n, int64_t width, Merge merge);
     bool (*within)(const Table *table, const int64_t *index, int64_t n); // whether none is out of bounds
     void (*stream)(void *to, const void *from, int64_t bytes);           // a copy that bypasses the cache
+    // Runs a chain of program.h on the whole blocks among n elements, and returns how many those hold.
+    int64_t (*chain)(const Instruction *first, char *const *registers, int64_t n);
 } Loops;

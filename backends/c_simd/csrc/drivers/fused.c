@@ -28,9 +28,46 @@ void allocate_registers(Program *program) {
         busy_until[free] = last_read(program, value);
         renamed[value] = FIRST_TEMPORARY + free;
     }
-    for (Instruction *each = program->instructions; each < program->instructions + program->length; each++)
-        *each = (Instruction){
-            each->loop, renamed[each->out], {renamed[each->in[0]], renamed[each->in[1]], renamed[each->in[2]]}};
+    for (Instruction *each = program->instructions; each < program->instructions + program->length; each++) {
+        each->out = renamed[each->out];
+        for (int k = 0; k < 3; k++) each->in[k] = renamed[each->in[k]];
+    }
+}
+
+#define LINK_INPUTS(name, inputs, ...) inputs,
+static const int INPUTS[] = {0, LINKS(LINK_INPUTS)};
+
+static bool continues(const Instruction *step) {
+    return step->link.operation && step[-1].link.operation && step->link.dtype == step[-1].link.dtype;
+}
+
+// Lets a link take the result of the one before it from the registers.
+static void hold(const Program *program, Instruction *step) {
+    int uses = 0;
+    for (int k = INPUTS[step->link.operation] - 1; k >= 0; k--)
+        if (step->in[k] == step[-1].out) step->link.form = 3 * step->link.operation + k, uses++;
+    step->link.loads = !uses;
+    bool is_spent = step[-1].out >= FIRST_TEMPORARY && last_read(program, step[-1].out) == step - program->instructions;
+    step[-1].link.stores = !(uses == 1 && is_spent);
+}
+
+void join_links(Program *program) {
+    Instruction *end = program->instructions + program->length;
+    for (Instruction *first = program->instructions, *next; first < end; first = next) {
+        first->link.loads = first->link.stores = true;
+        for (next = first + 1; next < end && continues(next); next++) {
+            next->link.stores = true;
+            hold(program, next);
+        }
+        program->stages++;
+        first->link.length = next - first > 1 ? next - first : 0;
+        for (Instruction *step = first; step < next; step++)
+            for (int k = 0; k < 3; k++) {
+                if ((step->link.moves[k] = -!is_scalar(step->in[k]))) continue;
+                uint8_t *spread = &program->spread[step->in[k] - FIRST_SCALAR];
+                *spread = max(*spread, first->link.length ? BLOCK_WIDE : k < step->spreads ? TILE_WIDE : ONCE);
+            }
+    }
 }
 
 // Whether writing an output where it lies would destroy an input that is still to be read.
@@ -57,12 +94,26 @@ static void lay_out(const Launch *launch, char *scratch, char *registers[]) {
     for (int i = 0; i < program->temporaries; i++, scratch += pitch) registers[FIRST_TEMPORARY + i] = scratch;
     for (int i = 0; i < program->scalars; i++) {
         char *number = registers[FIRST_SCALAR + i] = (char *)&launch->numbers[i];
-        if (!program->spread[i]) continue;
+        if (program->spread[i] == ONCE) continue;
         DType dtype = program->scalar_types[i];
-        plan->loops[dtype]->move(dense(scratch, count, ITEMSIZE[dtype]), (View){number}, 1, count);
+        int64_t copies = program->spread[i] == TILE_WIDE ? count : min(count, LONGEST_BLOCK / ITEMSIZE[dtype]);
+        plan->loops[dtype]->move(dense(scratch, copies, ITEMSIZE[dtype]), (View){number}, 1, copies);
         registers[FIRST_SCALAR + i] = scratch;
-        scratch += pitch;
+        scratch += program->spread[i] == TILE_WIDE ? pitch : LONGEST_BLOCK;
     }
+}
+
+// Runs an instruction, or the chain that starts with it, and returns how many that makes.
+static int run_steps(const Plan *plan, const Instruction *first, char *const *registers, int64_t n) {
+    int count = max(first->link.length, 1);
+    int64_t done = count > 1 ? plan->loops[first->link.dtype]->chain(first, registers, n) : 0;
+    int64_t at = done * ITEMSIZE[first->link.dtype];
+    for (const Instruction *step = first; done < n && step < first + count; step++) {
+        char *in[3];
+        for (int k = 0; k < 3; k++) in[k] = registers[step->in[k]] + (at & step->link.moves[k]);
+        step->loop(registers[step->out] + at, in[0], in[1], in[2], n - done);
+    }
+    return count;
 }
 
 static void fused_tiles(Launch *launch, int64_t first, int64_t last, char *scratch) {
@@ -97,14 +148,13 @@ static void fused_tiles(Launch *launch, int64_t first, int64_t last, char *scrat
             }
         }
         // Memory would stand idle while the steps run, so each step first asks for its share of the next tile.
-        int64_t share = plan->fused.prefetch && tile.remaining > 1 ? round_up(ceil_div(n, program->length), 16) : 0;
-        for (int64_t i = 0, asked = 0; i < program->length; i++, asked += share) {
+        int64_t share = plan->fused.prefetch && tile.remaining > 1 ? round_up(ceil_div(n, program->stages), 16) : 0;
+        for (int64_t i = 0, asked = 0; i < program->length; asked += share) {
             for (int k = 0; share && asked < n && k < plan->count; k++) {
                 int64_t size = ITEMSIZE[plan->operands[k].dtype];
                 if (!staged[k]) prefetch(tile.at[k] + (n + asked) * size, min(share, n - asked) * size);
             }
-            const Instruction *each = &program->instructions[i];
-            each->loop(registers[each->out], registers[each->in[0]], registers[each->in[1]], registers[each->in[2]], n);
+            i += run_steps(plan, &program->instructions[i], registers, n);
         }
         for (int k = 0; k < plan->outputs; k++) {
             int64_t size = ITEMSIZE[plan->operands[k].dtype];
@@ -125,7 +175,7 @@ void plan_fused(Plan *plan) {
     merge_dims(plan);
     bool transposes = pair_transposed_dims(plan);
     int64_t registers = plan->count + program->temporaries, bytes = 0;
-    for (int i = 0; i < program->scalars; i++) registers += program->spread[i];
+    for (int i = 0; i < program->scalars; i++) registers += program->spread[i] == TILE_WIDE;
     int64_t area = clamp(REGISTER_BYTES / (registers * program->widest), SHORTEST_TILE, LONGEST_TILE);
     area -= area % SHORTEST_TILE;
     int64_t cols = min(plan->dims[0].size, transposes ? max(32, area / plan->dims[1].size) : area);
@@ -148,7 +198,7 @@ void plan_fused(Plan *plan) {
     }
     plan->fused.prefetch = plan->batch * bytes > PREFETCHED_BYTES;
     plan->fused.pitch = padded_row(plan->rows * plan->cols, program->widest);
-    plan->scratch_bytes = registers * plan->fused.pitch;
+    plan->scratch_bytes = registers * plan->fused.pitch + program->scalars * LONGEST_BLOCK;
     plan->cycles = plan->batch * (program->cost / 8.0 + bytes / 32.0 + transposes);
     plan->run = run;
 }

@@ -1,6 +1,8 @@
 // Smooth activation functions and their gradients, on vectors.
 
-INLINE Vec silu_of(Vec x) { return x * sigmoid_of(x); }
+INLINE Vec begin_silu(Vec x) { return begin_sigmoid(x); }
+INLINE Vec end_silu(Vec x, Vec e) { return x * end_sigmoid(x, e); }
+INLINE Vec silu_of(Vec x) { return end_silu(x, begin_silu(x)); }
 
 // The smaller of sigmoid(x) and 1 - sigmoid(x) is never a difference.
 INLINE Vec silu_backward_of(Vec grad, Vec x) {

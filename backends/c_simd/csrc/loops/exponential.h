@@ -90,8 +90,10 @@ INLINE Vec exp2_of(Vec x) {
     return evaluate((Power){rounded, (x - (rounded - ROUNDER)) * LN2});
 }
 
-INLINE Vec sigmoid_of(Vec x) {
-    Vec e = evaluate(split_power(greater(splat(-2 * BIAS), (Vec)((Bits)x | SIGN)))), top = WHERE(x < 0, e, splat(1));
+INLINE Vec begin_sigmoid(Vec x) { return evaluate(split_power(greater(splat(-2 * BIAS), (Vec)((Bits)x | SIGN)))); }
+
+INLINE Vec end_sigmoid(Vec x, Vec e) {
+    Vec top = WHERE(x < 0, e, splat(1));
 #if FOR_float32
     // One Newton step takes out the roundings of the sum and of the quotient.
     Vec inverse = rough_inverse(1 + e), guess = top * inverse;
@@ -100,6 +102,8 @@ INLINE Vec sigmoid_of(Vec x) {
     return top / (1 + e);
 #endif
 }
+
+INLINE Vec sigmoid_of(Vec x) { return end_sigmoid(x, begin_sigmoid(x)); }
 
 #if FOR_float32 && VECTOR_BYTES == 64
 // An odd function, from a table of polynomials whose rows are two vectors long. That of the first piece lacks x.
@@ -117,15 +121,19 @@ INLINE Vec piecewise(Vec x, const T (*pieces)[2 * LANES], int terms, T step) {
 #define PIECEWISE(x, name) piecewise(x, name##_PIECES, sizeof name##_PIECES / sizeof *name##_PIECES, name##_STEP)
 #endif
 
-INLINE Vec tanh_of(Vec x) {
 #ifdef PIECEWISE
-    return PIECEWISE(x, TANH);
+INLINE Vec begin_tanh(Vec x) { return x; }
+INLINE Vec end_tanh(Vec x, Vec unused) { return PIECEWISE(x, TANH); }
 #else
-    Vec a = lesser(splat(20), magnitude(x)), square = a * a;
-    Vec near = fused(a * square, POLYNOMIAL(square, TANH), a), far = 1 - 2 / (moderate_exp(a + a) + 1);
-    return times_sign(WHERE(a >= TANH_LIMIT, far, near), x);
-#endif
+INLINE Vec begin_tanh(Vec x) { return moderate_exp(2 * lesser(splat(20), magnitude(x))); }
+
+INLINE Vec end_tanh(Vec x, Vec e) {
+    Vec a = magnitude(x), square = a * a, near = fused(a * square, POLYNOMIAL(square, TANH), a);
+    return times_sign(WHERE(a >= TANH_LIMIT, 1 - 2 / (e + 1), near), x);
 }
+#endif
+
+INLINE Vec tanh_of(Vec x) { return end_tanh(x, begin_tanh(x)); }
 
 // log(x) = n * log(2) + f - shortfall, where 1 + f is within a factor of sqrt(2) of 1.
 typedef struct {

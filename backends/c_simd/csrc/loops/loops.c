@@ -8,6 +8,7 @@
 #include "loops/exponential.h"
 #include "loops/activations.h"
 #include "loops/alignment.h"
+#include "loops/chains.h"
 #include "loops/sparse.h"
 #include "loops/cells.h"
 #include "loops/remainders.h"
@@ -82,6 +83,10 @@
         return true;                                                       \
     }
 
+// Vectors that go through each half of a staged function together. Shorter chains of steps overlap better.
+enum { STAGED = 16 };
+#define ROLLED _Pragma("GCC unroll 1")
+
 #define UNARY(name, cost, expression) ELEMENT_LOOP(map_##name, T, expression, READ(a))
 #define BINARY(name, cost, expression) ELEMENT_LOOP(map_##name, T, expression, READ(a), READ(b))
 #define ARITHMETIC(name, cost, expression) \
@@ -99,6 +104,19 @@
 #define PREDICATE(name, cost, expression) ELEMENT_LOOP(map_##name, uint8_t, expression, READ(a))
 #define COMPARISON(name, cost, expression) ELEMENT_LOOP(map_##name, uint8_t, expression, READ(a), READ(b))
 #define VECTOR_UNARY(name, cost) VECTOR_LOOP(map_##name, name##_of(NEXT(as)))
+#define STAGED_UNARY(name, cost)                                                                     \
+    VECTOR_LOOP(rest_of_##name, name##_of(NEXT(as)))                                                 \
+    MAP_LOOP(map_##name) {                                                                           \
+        int64_t i = 0;                                                                               \
+        for (; i + STAGED * LANES <= n; i += STAGED * LANES) {                                       \
+            const T *from = (const T *)as + i;                                                       \
+            Vec begun[STAGED];                                                                       \
+            ROLLED for (int v = 0; v < STAGED; v++) begun[v] = begin_##name(load(from + v * LANES)); \
+            ROLLED for (int v = 0; v < STAGED; v++)                                                  \
+                store((T *)to + i + v * LANES, end_##name(load(from + v * LANES), begun[v]));        \
+        }                                                                                            \
+        return rest_of_##name((T *)to + i, (const T *)as + i, bs, cs, n - i);                        \
+    }
 #define VECTOR_BINARY(name, cost) VECTOR_LOOP(map_##name, name##_of(NEXT(as), NEXT(bs)))
 #define VECTOR_TERNARY(name, cost) VECTOR_LOOP(map_##name, name##_of(NEXT(as), NEXT(bs), NEXT(cs)))
 #define SHIFT(name, cost, expression) \
@@ -136,6 +154,7 @@ ELEMENT_LOOP(map_dropout, T, a *(((const uint8_t *)bs)[i] ? c : 0), READ(a), REA
 #undef PREDICATE
 #undef COMPARISON
 #undef VECTOR_UNARY
+#undef STAGED_UNARY
 #undef VECTOR_BINARY
 #undef VECTOR_TERNARY
 #undef SHIFT
@@ -155,6 +174,7 @@ ELEMENT_LOOP(map_dropout, T, a *(((const uint8_t *)bs)[i] ? c : 0), READ(a), REA
 #define VECTOR_UNARY(name, cost) UNARY(name, cost, )
 #define VECTOR_BINARY(name, cost) BINARY(name, cost, )
 #define VECTOR_TERNARY(name, cost) TERNARY(name, cost, )
+#define STAGED_UNARY VECTOR_UNARY
 #define SHIFT ARITHMETIC
 #define DIVISION BINARY
 
@@ -397,5 +417,8 @@ static const Kernel for_complex[] = {
 // clang-format on
 
 const Loops GLUE(GLUE(GLUE(loops_, TARGET), _), DTYPE) = {
-    kernels, for_float32, for_complex, {CASTS(CAST_ENTRY)}, move, add_rows, gather, scatter, within, stream,
+    kernels,   for_float32, for_complex, {CASTS(CAST_ENTRY)}, move, add_rows, gather, scatter, within, stream,
+#if IS_FLOAT
+    run_chain,
+#endif
 };

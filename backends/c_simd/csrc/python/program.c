@@ -1,6 +1,7 @@
 // Compiles the steps of a fused_map. Each gets the very loop and conversions that a call of its own would.
 #include "python/native.h"
 #include "program.h"
+#include <string.h>
 
 enum { MAX_VALUES = MAX_OPERANDS + MAX_SCALARS + MAX_INSTRUCTIONS };
 
@@ -12,16 +13,12 @@ typedef struct {
     DType types[MAX_VALUES];
 } Compiler;
 
-static bool is_scalar(int reg) { return reg >= FIRST_SCALAR && reg < FIRST_TEMPORARY; }
-
 // The register of the result, or -1 if the program is full. Inputs that the loop lacks repeat its first.
-static int emit(Compiler *compiler, MapLoop *loop, DType result, const int in[3], int spread) {
+static int emit(Compiler *compiler, MapLoop *loop, DType result, const int in[3], int spreads) {
     Program *program = compiler->program;
     if (program->length == MAX_INSTRUCTIONS || in[0] < 0 || in[1] < 0 || in[2] < 0) return -1;
-    for (int k = 0; k < spread; k++)
-        if (is_scalar(in[k])) program->spread[in[k] - FIRST_SCALAR] = true;
     int out = FIRST_TEMPORARY + program->length;
-    program->instructions[program->length++] = (Instruction){loop, out, {in[0], in[1], in[2]}};
+    program->instructions[program->length++] = (Instruction){loop, out, {in[0], in[1], in[2]}, spreads};
     program->widest = max(program->widest, ITEMSIZE[result]);
     program->cost++;
     return out;
@@ -31,6 +28,17 @@ static int convert(Compiler *compiler, const Cast *cast, int reg) {
     for (int step = 0; step < cast->steps; step++)
         reg = emit(compiler, cast->loops[step], cast->types[step + 1], (int[]){reg, reg, reg}, 1);
     return reg;
+}
+
+// Lets the last instruction, which runs this kernel, be part of a chain.
+static void offer_link(Compiler *compiler, const Kernel *kernel) {
+#define LINK_TEXT(name, ...) #name,
+    static const char *const names[] = {NULL, LINKS(LINK_TEXT)};
+    DType dtype = kernel->types[0];
+    for (size_t operation = 1; operation < sizeof names / sizeof *names; operation++)
+        if (compiler->plan->loops[dtype]->chain && kernel->types[1] == dtype && !strcmp(kernel->name, names[operation]))
+            compiler->program->instructions[compiler->program->length - 1].link =
+                (Link){operation, dtype, 3 * operation};
 }
 
 // These return false to decline the call, or with an exception set.
@@ -63,12 +71,13 @@ static bool compile_step(Compiler *compiler, PyObject *object) {
     kernel = step.kernel;
     int before = compiler->program->length, out;
     for (int k = 0; k < 3; k++) in[k] = k + 1 < step.count ? convert(compiler, &operands[k + 1].cast, in[k]) : in[0];
-    if (kernel->driver == plan_copy && compiler->program->length > before)
+    if (kernel->driver == plan_copy && compiler->program->length > before) {
         out = in[0];
-    else if (kernel->map_by_one && is_scalar(in[1]))
-        out = emit(compiler, kernel->map_by_one, kernel->types[0], in, 1);
-    else
-        out = emit(compiler, kernel->map, kernel->types[0], in, 3);
+    } else {
+        bool by_one = kernel->map_by_one && is_scalar(in[1]);
+        out = emit(compiler, by_one ? kernel->map_by_one : kernel->map, kernel->types[0], in, by_one ? 1 : 3);
+        if (out >= 0) offer_link(compiler, kernel);
+    }
     compiler->program->cost += kernel->cost;
     compiler->types[compiler->count] = operands[0].dtype;
     return (compiler->registers[compiler->count++] = convert(compiler, &operands[0].cast, out)) >= 0;
@@ -110,6 +119,7 @@ bool compile_program(Plan *plan, Program *program, PyObject *steps, PyObject *re
         if (!compile_step(&compiler, PyTuple_GetItem(steps, i))) return false;
     for (int k = 0; k < plan->outputs; k++)
         if (!bind_result(&compiler, k, PyTuple_GetItem(results, k))) return false;
+    join_links(program);
     allocate_registers(program);
     return true;
 }
