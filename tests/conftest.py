@@ -15,19 +15,25 @@ def pytest_addoption(parser):
 def pytest_configure(config):
     if config.getoption("rehearsed"):
         shortcuts.patience[0] = 0
+    if config.getoption("deferred"):
+        deferring.least[0] = 0
+        deferring.witnesses.append(lambda *_: None)  # so that every queue gets a program at once
 
 
 @pytest.hookimpl(wrapper=True)
-def pytest_runtest_call(item):
-    if not item.config.getoption("deferred"):
-        return (yield)
-    deferring.witnesses.append(lambda *_: None)  # so that every queue gets a program at once
-    deferring.begin(True)
-    try:
-        return (yield)
-    finally:
-        deferring.end()
-        deferring.witnesses.pop()
+def pytest_pyfunc_call(pyfuncitem):
+    if pyfuncitem.config.getoption("deferred"):
+        test = pyfuncitem.obj
+        pyfuncitem.obj = lambda **fixtures: deferring.deferred(True, test, (), fixtures)
+    return (yield)
+
+
+@pytest.fixture
+def small_launches_wait():
+    """`compile` defers launches of any size."""
+    before, deferring.least[0] = deferring.least[0], 0
+    yield
+    deferring.least[0] = before
 
 
 @pytest.fixture(scope="session")

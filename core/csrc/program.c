@@ -15,6 +15,7 @@ typedef struct {
     PyObject ob_base;
     PyObject *source, *recover;
     Py_ssize_t arguments, length;
+    Py_ssize_t largest; // the elements of a launch's result
     Tally work;
     Instruction *instructions;
     int *operands;
@@ -47,6 +48,7 @@ PyObject *run_program(PyObject *self, PyObject *const *arguments, Py_ssize_t cou
     PyObject **made = registers + count;
     const int *operand = program->operands;
     Py_ssize_t at = 0;
+    bool suspended = suspend(program->largest);
     for (; at < program->length; at++) {
         const Instruction *instruction = &program->instructions[at];
         for (int i = 0; i < instruction->count; i++, operand++)
@@ -55,6 +57,7 @@ PyObject *run_program(PyObject *self, PyObject *const *arguments, Py_ssize_t cou
         if (!result || result == Py_NotImplemented) break;
         for (int i = 0; i < instruction->releases; i++, operand++) Py_CLEAR(registers[*operand]);
     }
+    resume(suspended);
     if (at < program->length) {
         if (!result) fail(program, at);
         Py_CLEAR(result);
@@ -102,19 +105,19 @@ static bool read_operands(PyObject *tuple, Py_ssize_t low, Py_ssize_t high, int 
     return true;
 }
 
-// Program(arguments, constants, instructions, operand_count, recover, launches, elements), where an instruction is
-// (function, operands, releases). Each register but the last, which is the result, must be released once, after its
-// last use.
+// Program(arguments, constants, instructions, operand_count, recover, launches, elements, largest), where an
+// instruction is (function, operands, releases). Each register but the last, which is the result, must be released
+// once, after its last use.
 static PyObject *create(PyTypeObject *class, PyObject *args, PyObject *keywords) {
-    Py_ssize_t arguments, total, launches, elements;
+    Py_ssize_t arguments, total, launches, elements, largest;
     PyObject *constants, *instructions, *recover;
-    if (!PyArg_ParseTuple(args, "nO!O!nOnn", &arguments, &PyTuple_Type, &constants, &PyTuple_Type, &instructions,
-                          &total, &recover, &launches, &elements))
+    if (!PyArg_ParseTuple(args, "nO!O!nOnnn", &arguments, &PyTuple_Type, &constants, &PyTuple_Type, &instructions,
+                          &total, &recover, &launches, &elements, &largest))
         return NULL;
     Program *self = (Program *)PyType_GenericAlloc(class, 0);
     if (!self) return NULL;
-    *self = (Program){self->ob_base, Py_NewRef(args),       Py_NewRef(recover),
-                      arguments,     Py_SIZE(instructions), {launches, elements}};
+    *self = (Program){self->ob_base,         Py_NewRef(args), Py_NewRef(recover),  arguments,
+                      Py_SIZE(instructions), largest,         {launches, elements}};
     self->instructions = PyMem_Calloc(self->length, sizeof(Instruction));
     self->constants = PyMem_Calloc(Py_SIZE(constants), sizeof(PyObject *));
     int *operand = self->operands = PyMem_Calloc(total, sizeof(int));
@@ -146,9 +149,25 @@ FUNCTION(offset_of) { return Py_NewRef(*slot(args[0], OFFSET)); }
 FUNCTION(handle_of) { return held_by(args[0]); }
 FUNCTION(new_handle) { return new_memory(args[0], args[1]); }
 FUNCTION(storage) { return new_storage(args[0], args[1], args[2], args[3]); }
-FUNCTION(array) { return new_array(args[0], args[1], args[2], args[3]); }
+
+FUNCTION(storage_over) {
+    PyObject *made = new_storage(args[0], args[1], Py_False, zero);
+    for (int i = 0; made && i < 2; i++) {
+        Py_DECREF(*slot(made, WRITABLE + i));
+        *slot(made, WRITABLE + i) = Py_NewRef(args[2 + i]);
+    }
+    return made;
+}
+
 FUNCTION(as_tuple) { return packed(args, count); }
 FUNCTION(first) { return Py_NewRef(args[0]); }
+
+// This one is also `wrap` of rushlight/_dispatch/array.py.
+FUNCTION(array) {
+    if (count < 3 || !array_class || !PyType_Check(args[0]) || !PyType_IsSubtype((PyTypeObject *)args[0], array_class))
+        return PyErr_Format(PyExc_TypeError, "expected a subclass of Array, a storage, a spec and perhaps an offset");
+    return new_array(args[0], args[1], args[2], count > 3 ? args[3] : zero);
+}
 
 FUNCTION(as_list) {
     PyObject *list = PyList_New(count);
@@ -202,9 +221,10 @@ FUNCTION(advance_version) {
 
 int add_program(PyObject *module) {
     static PyMethodDef functions[] = {
-        NAMED(storage_of), NAMED(offset_of),         NAMED(handle_of),      NAMED(new_handle),      NAMED(storage),
-        NAMED(array),      NAMED(as_tuple),          NAMED(as_list),        NAMED(first),           NAMED(assign),
-        NAMED(instance),   NAMED(attribute_or_self), NAMED(writable_apart), NAMED(advance_version), {0}};
+        NAMED(storage_of),        NAMED(offset_of),      NAMED(handle_of),       NAMED(new_handle),
+        NAMED(storage),           NAMED(storage_over),   NAMED(array),           NAMED(as_tuple),
+        NAMED(as_list),           NAMED(first),          NAMED(assign),          NAMED(instance),
+        NAMED(attribute_or_self), NAMED(writable_apart), NAMED(advance_version), {0}};
     static PyType_Slot slots[] = {
         {Py_tp_new, create}, {Py_tp_dealloc, deallocate}, {Py_tp_traverse, traverse}, {Py_tp_call, call_program}, {0}};
     static PyType_Spec spec = {"rushlight._dispatch._replay.Program", sizeof(Program), 0, Py_TPFLAGS_HAVE_GC, slots};

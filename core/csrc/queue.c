@@ -27,6 +27,7 @@ typedef struct {
 
 PyTypeObject *cell_class;
 unsigned long deferring_thread;
+int suspensions;
 
 // `words` has each launch's plan, and for each operand its cell's slot and its offset, or NUMBER and 0.
 static struct {
@@ -37,13 +38,19 @@ static struct {
 
 static unsigned long flushing_thread;
 static PyThread_type_lock flushing;
-static int suspensions;
 static bool inferring;
-static PyObject *programs, *learn, *witnesses, *give_up;
+static PyObject *programs, *learn, *witnesses, *give_up, *least;
 
 bool is_this_thread_deferring(void) {
     unsigned long thread = PyThread_get_thread_ident();
     return deferring_thread == thread && !suspensions && flushing_thread != thread;
+}
+
+bool suspends_for(Py_ssize_t elements) {
+    bool suspends =
+        !queue.length && elements < PyLong_AsSsize_t(PyList_GetItem(least, 0)) && is_this_thread_deferring();
+    suspensions += suspends;
+    return suspends;
 }
 
 static inline Cell *as_cell(PyObject *object) { return Py_IS_TYPE(object, cell_class) ? (Cell *)object : NULL; }
@@ -328,7 +335,7 @@ PyObject *promise(PyObject *allocate, PyObject *spec) {
     return new_cell(NULL, allocate, spec);
 }
 
-static PyObject *open_cell(Cell *self, PyObject *unused) {
+static PyObject *open_cell(Cell *self) {
     PyObject *handle = settled(self, true, reasons[HOST]);
     note_write(self);
     return handle;
@@ -339,7 +346,7 @@ PyObject *cell_of(PyObject *storage) {
     if (!shared || held == Py_None) {
         result = shared ? Py_NewRef(held) : NULL;
     } else if (as_cell(held)) {
-        result = shared == Py_True ? open_cell((Cell *)held, NULL) : Py_NewRef(held);
+        result = shared == Py_True ? open_cell((Cell *)held) : Py_NewRef(held);
     } else {
         PyObject *root =
             Py_IS_TYPE(storage, storage_class) ? Py_NewRef(storage) : PyObject_GetAttr(storage, names[ROOT]);
@@ -363,18 +370,33 @@ static PyObject *get_derived(Cell *self, void *unused) {
     return Py_XNewRef(self->derived);
 }
 
-FUNCTION(begin_deferring) {
-    if (deferring_thread) return Py_NewRef(Py_False);
-    deferring_thread = PyThread_get_thread_ident();
-    inferring = count && args[0] == Py_True;
-    return Py_NewRef(Py_True);
+FUNCTION(settled_handle) {
+    if (count != 1 || !storage_class || !PyObject_TypeCheck(args[0], storage_class))
+        return PyErr_Format(PyExc_TypeError, "expected a storage");
+    PyObject *held = field(args[0], HELD), *handle = held && as_cell(held) ? open_cell((Cell *)held) : Py_XNewRef(held);
+    Py_XDECREF(held);
+    return handle;
 }
 
-FUNCTION(end_deferring) {
-    if (deferring_thread != PyThread_get_thread_ident()) return Py_NewRef(Py_None);
-    int failed = flush(reasons[END]);
-    deferring_thread = 0;
-    return failed ? NULL : Py_NewRef(Py_None);
+FUNCTION(deferred) {
+    if (count != 4 || !least || !PyTuple_Check(args[2]) || !(args[3] == Py_None || PyDict_Check(args[3])))
+        return PyErr_Format(PyExc_TypeError, "expected a flag, a function, a tuple, and a dictionary or None");
+    PyObject *keywords = args[3] == Py_None ? NULL : args[3];
+    if (deferring_thread) return PyObject_Call(args[1], args[2], keywords);
+    deferring_thread = PyThread_get_thread_ident();
+    inferring = args[0] == Py_True;
+    PyObject *result = PyObject_Call(args[1], args[2], keywords);
+    Raised raised = {0};
+    if (!result) PyErr_Fetch(&raised.type, &raised.value, &raised.traceback);
+    if (deferring_thread == PyThread_get_thread_ident()) { // unless this is a forked child
+        if (flush(reasons[END])) Py_CLEAR(result);
+        deferring_thread = 0;
+    }
+    if (PyErr_Occurred())
+        release((PyObject *[]){raised.type, raised.value, raised.traceback}, 3);
+    else if (!result)
+        PyErr_Restore(raised.type, raised.value, raised.traceback);
+    return result;
 }
 
 FUNCTION(flush_queue) { return flush(count ? args[0] : reasons[HOST]) ? NULL : Py_NewRef(Py_None); }
@@ -407,7 +429,8 @@ FUNCTION(fulfil) {
 FUNCTION(insist) { return persist((Replay *)args[0], args + 1, count - 1); }
 
 static PyObject *configure_queue(PyObject *module, PyObject *args) {
-    if (!PyArg_ParseTuple(args, "O!OO!O", &PyDict_Type, &programs, &learn, &PyList_Type, &witnesses, &give_up))
+    if (!PyArg_ParseTuple(args, "O!OO!OO!", &PyDict_Type, &programs, &learn, &PyList_Type, &witnesses, &give_up,
+                          &PyList_Type, &least))
         return NULL;
     Py_INCREF(args); // for good
     return Py_NewRef(Py_None);
@@ -423,8 +446,8 @@ int add_queue(PyObject *module) {
     if (!(queue.plans = PyList_New(0)) || !(queue.cells = PyList_New(0)) || !(queue.numbers = PyList_New(0))) return -1;
     if (!(flushing = PyThread_allocate_lock())) return PyErr_NoMemory(), -1;
 
-    static PyMethodDef functions[] = {NAMED(begin_deferring),
-                                      NAMED(end_deferring),
+    static PyMethodDef functions[] = {NAMED(settled_handle),
+                                      NAMED(deferred),
                                       NAMED(flush_queue),
                                       NAMED(at_once),
                                       NAMED(after_fork),
@@ -434,11 +457,10 @@ int add_queue(PyObject *module) {
                                       NAMED(insist),
                                       {"configure_queue", configure_queue, METH_VARARGS, NULL},
                                       {0}};
-    static PyMethodDef methods[] = {{"open", (PyCFunction)open_cell, METH_NOARGS, NULL}, {0}};
     static PyMemberDef fields[] = {{"spec", T_OBJECT, offsetof(Cell, spec), READONLY}, {0}};
     static PyGetSetDef properties[] = {{"derived", (getter)get_derived}, {0}};
     static PyType_Slot slots[] = {{Py_tp_dealloc, deallocate},
-                                  {Py_tp_methods, methods},
+
                                   {Py_tp_members, fields},
                                   {Py_tp_getset, properties},
                                   {0}};

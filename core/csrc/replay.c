@@ -11,7 +11,8 @@ PyTypeObject *storage_class, *array_class;
 PyObject *slot_names[SLOT_COUNT];
 Py_ssize_t offsets[SLOT_COUNT];
 Tally launched;
-static PyObject *numel_name, *zero;
+PyObject *zero;
+static PyObject *numel_name;
 static PyObject *audience, *clock_, *refuse;
 
 static PyObject *get_slot(PyObject *instance, int which) {
@@ -101,7 +102,7 @@ static int unpack(Replay *self, PyObject *const *operands, Py_ssize_t count, PyO
     return 1;
 }
 
-static PyObject *run(Replay *self, PyObject *const *args, Py_ssize_t count) {
+static PyObject *run_once(Replay *self, PyObject *const *args, Py_ssize_t count) {
     if (!count || !PyType_Check(args[0]) || !PyType_IsSubtype((PyTypeObject *)args[0], array_class))
         return PyErr_Format(PyExc_TypeError, "a plan takes a subclass of Array, and then the inputs");
     PyObject *pairs[2 * MOST_OPERANDS], *storage = NULL, *array = NULL;
@@ -130,13 +131,17 @@ static PyObject *write_shifted(Replay *self, PyObject *const *args, Py_ssize_t c
     return Py_NewRef(Py_None);
 }
 
-static PyObject *write_to(Replay *self, PyObject *const *args, Py_ssize_t count) {
-    return write_shifted(self, args, count, false);
-}
+#define SUSPENDING(name, work)                                                     \
+    static PyObject *name(Replay *self, PyObject *const *args, Py_ssize_t count) { \
+        bool suspended = suspend(self->size);                                      \
+        PyObject *result = work;                                                   \
+        resume(suspended);                                                         \
+        return result;                                                             \
+    }
 
-static PyObject *write_at(Replay *self, PyObject *const *args, Py_ssize_t count) {
-    return write_shifted(self, args, count, true);
-}
+SUSPENDING(run, run_once(self, args, count))
+SUSPENDING(write_to, write_shifted(self, args, count, false))
+SUSPENDING(write_at, write_shifted(self, args, count, true))
 
 static PyObject *start_on(Replay *self, PyObject *const *args, Py_ssize_t count) { return start(self, args, count); }
 

@@ -10,7 +10,7 @@
 enum { HELD, STORAGE_SPEC, WRITABLE, SHARED, WATCHED, VERSION, OWNER, BORN, STORAGE, ARRAY_SPEC, OFFSET, SLOT_COUNT };
 
 extern PyTypeObject *storage_class, *array_class;
-extern PyObject *slot_names[SLOT_COUNT];
+extern PyObject *slot_names[SLOT_COUNT], *zero;
 extern Py_ssize_t offsets[SLOT_COUNT];
 
 static inline PyObject **slot(PyObject *instance, int which) {
@@ -58,6 +58,7 @@ enum { MOST_PAIRS = 79 }; // a handle or a number, and an offset, for each opera
 
 extern PyTypeObject *cell_class;
 extern unsigned long deferring_thread;
+extern int suspensions;
 
 bool is_this_thread_deferring(void);
 PyObject *promise(PyObject *allocate, PyObject *spec);
@@ -65,6 +66,12 @@ PyObject *cell_of(PyObject *storage); // or its handle, if launches on that cann
 PyObject *launch_among_cells(Replay *plan, PyObject *const *pairs, Py_ssize_t count, Py_ssize_t cells);
 
 static inline bool is_deferring(void) { return deferring_thread && is_this_thread_deferring(); }
+
+// Whether work on so many elements is better done at once than made the start of a queue. If so, nothing waits until
+// `resume` is called with the answer.
+bool suspends_for(Py_ssize_t elements);
+static inline bool suspend(Py_ssize_t elements) { return deferring_thread && suspends_for(elements); }
+static inline void resume(bool suspended) { suspensions -= suspended; }
 
 // What stands for new memory, and for that of a storage, in the pairs of `start`.
 

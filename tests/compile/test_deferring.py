@@ -53,6 +53,12 @@ def test_a_chain_is_one_launch():
     assert "fused_map(sub, add, mul, div, add, tanh) -> float32[100]" in text
 
 
+def test_only_a_large_launch_begins_a_queue():
+    deferring.least[0] = 100
+    assert explain(lambda x: x.exp() + 1, torch.ones(99)) == "Nothing waited."
+    assert "3 launches" in explain(lambda x: ((x + 1).expand(2, 99) * 2).sum() + 1, torch.ones(99))
+
+
 def test_a_flush_is_explained_with_its_line():
     def function(x):
         y = x.exp().sum().item()

@@ -14,7 +14,7 @@ SPECIAL = [0.0, -0.0, np.inf, -np.inf, np.nan, 1.0, 1e-40]
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
-def test_a_random_chain(instruction_set, dtype):
+def test_a_random_chain(instruction_set, small_launches_wait, dtype):
     torch.set_default_device(None)  # which drops the plans of other instruction sets
     for seed in range(150):
         choices, numbers = random.Random(seed), np.random.default_rng(seed)
@@ -24,6 +24,7 @@ def test_a_random_chain(instruction_set, dtype):
 
         def chain(seed=seed, arrays=arrays):
             choices, known = random.Random(seed), list(arrays.clone())
+            known.insert(1, arrays[1, 5].expand(known[0].shape))
             for name in choices.choices(list(INPUTS), k=6):
                 operands = [choices.choice([*known, choices.choice(SPECIAL)]) for _ in range(INPUTS[name])]
                 operands[choices.randrange(INPUTS[name])] = choices.choice([known[-1], known[-1], known[0]])

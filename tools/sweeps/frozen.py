@@ -8,6 +8,7 @@ from typing import Any
 import torch
 
 import rushlight
+from rushlight._dispatch import deferring
 from sweeps.transforms import function_of
 from sweeps.trials import Side, Trial
 from sweeps.values import has_known_values
@@ -39,6 +40,7 @@ def check(trial: Trial, options: Any) -> bool:
     except Exception:
         return False
     rushlight.compiler.reset()
+    deferring.least[0] = 0
     for policy in rushlight.compile, rushlight.capture:
         try:
             rushlight.testing.assert_close(outcomes(policy, trial, options), eager, equal_nan=True)

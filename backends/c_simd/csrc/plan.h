@@ -95,6 +95,7 @@ struct Plan {
             int64_t pitch;                  // the bytes from one register to the next
             int16_t last_use[MAX_OPERANDS]; // the last instruction that reads an input, or that precedes an output
             bool direct[MAX_OPERANDS], prefetch;
+            bool uniform[MAX_OPERANDS]; // an input that is one number in each tile, and that only chains read
         } fused;
         struct {
             bool across;

@@ -24,12 +24,12 @@ _compiled_until = [0]
 """A node that is older than this may have been made by a compiled function, and defers its pass."""
 
 
-def compiled_call(function: Callable[..., Any], arguments: Sequence[Any], keywords: dict[str, Any]) -> Any:
+def compiled_call(function: Callable[..., Any], arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
     """Make a call whose launches are deferred, as are those of a backward pass through the nodes that it makes."""
     if not mode.grad:
-        return deferred(True, function, *arguments, **keywords)
+        return deferred(True, function, arguments, keywords)
     try:
-        return deferred(False, function, *arguments, **keywords)
+        return deferred(False, function, arguments, keywords)
     finally:
         _compiled_until[0] = next(sequence)
 
@@ -42,7 +42,11 @@ def run_backward(
     mode.grad, mode.targeted = create_graph, targets is not None
     try:
         backward = _Pass(list(roots), targets, retain_graph)
-        return deferred(False, backward.run) if _compiled_until[0] and backward.was_compiled() else backward.run()
+        return (
+            deferred(False, backward.run, (), None)
+            if _compiled_until[0] and backward.was_compiled()
+            else backward.run()
+        )
     finally:
         mode.grad, mode.targeted = outer
 

@@ -49,6 +49,7 @@ class Program:
         recover: Callable[[BaseException, int], None],
         launches: int,
         elements: int,
+        largest: int,
         /,
     ) -> None: ...
     def __call__(self, /, *arguments: object) -> Any:
@@ -61,24 +62,27 @@ class Cell:
     derived: dict[Any, Any]
     """For whatever is made from its elements. It is replaced when those may have changed."""
 
-    def open(self) -> Any:
-        """The handle, once all launches on it have run."""
+def settled_handle(storage: Storage, /) -> Any:
+    """The backend's, once all launches on it have run."""
 
 def configure_queue(
     programs: dict[bytes, Program | None],
     learn: Callable[[bytes, list[Any], list[Cell], int, Any], Program | None],
     witnesses: list[Any],
     give_up: Callable[[], object],
+    least: list[int],
     /,
 ) -> None:
     """`learn(key, plans, cells, elements, reason)` is asked about each queue that has no entry in `programs`, or about
     all while there are `witnesses`. A program takes the cells and the numbers. None runs the launches in turn."""
 
-def begin_deferring(inferring: bool, /) -> bool:
-    """Whether this thread has just got the queue. If it is `inferring`, memory that is only read becomes steady."""
+def deferred(
+    inferring: bool, function: Callable[..., Any], arguments: tuple[Any, ...], keywords: dict[str, Any] | None, /
+) -> Any:
+    """Make a call whose launches may wait until it ends, unless some thread is in such a call already.
 
-def end_deferring() -> None:
-    """Run the queue and give it up, if this thread has it."""
+    If it is `inferring`, memory that is only read becomes steady.
+    """
 
 def flush_queue(reason: str, /) -> None: ...
 def at_once(function: Callable[..., Any], /, *arguments: object) -> Any:
@@ -93,6 +97,7 @@ def offset_of(array: Array, /) -> int: ...
 def handle_of(storage: Storage, /) -> Any: ...
 def new_handle(allocate: Callable[[], Any], spec: Spec, /) -> Any: ...
 def storage(handle: Any, spec: Spec, watched: bool, version: int, /) -> Storage: ...
+def storage_over(handle: Any, spec: Spec, writable: bool, shared: bool, /) -> Storage: ...
 def array(cls: type[Array], storage: Storage, spec: Spec, offset: int, /) -> Array: ...
 def as_tuple(*items: object) -> tuple[object, ...]: ...
 def as_list(*items: object) -> list[object]: ...

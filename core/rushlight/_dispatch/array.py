@@ -15,10 +15,10 @@ if TYPE_CHECKING:
     from rushlight._dispatch.interpreters import Owner
 
 try:
-    from rushlight._dispatch._replay import Cell, new_handle
+    import rushlight._dispatch._replay as native
 except ModuleNotFoundError:
     if not TYPE_CHECKING:
-        Cell, new_handle = None, lambda allocate, spec: allocate()
+        native = None
 
 clock: list[int] = [1]
 """The time at which storages are born. Whoever needs to tell later ones from earlier ones advances it."""
@@ -52,15 +52,11 @@ class Storage:
         """Whether any tensor over it has ever had a derivative. If not, an op can skip autograd at a glance."""
         self.born = clock[0]
 
-    @property
-    def handle(self) -> Any:
-        """The backend's, once every launch on it that has been deferred has run."""
-        held = self.held
-        return held.open() if type(held) is Cell else held
-
-    @handle.setter
-    def handle(self, handle: Any) -> None:
-        self.held = handle
+    handle: Any = property(
+        native.settled_handle if native else operator.attrgetter("held"),
+        lambda self, handle: setattr(self, "held", handle),
+        doc="The backend's, once every launch on it that has been deferred has run.",
+    )
 
     @property
     def root(self) -> Storage:
@@ -200,6 +196,12 @@ def wrap(cls: type[ArrayT], storage: Storage, spec: Spec, offset: int = 0) -> Ar
     return array
 
 
+storage_over: Callable[[Any, Spec, bool, bool], Storage] = Storage
+
+if native and not TYPE_CHECKING:  # the same, three times as fast
+    storage_over, wrap = native.storage_over, native.array
+
+
 def restride(cls: type[ArrayT], array: Array, shape: Shape, strides: Shape, shift: int = 0) -> ArrayT:
     """Another window on an array's storage, `shift` elements further on. The caller vouches for the bounds."""
     spec = array._spec
@@ -220,7 +222,8 @@ def allocator(spec: Spec) -> Callable[[], Any]:
 def allocate(cls: type[ArrayT], spec: Spec) -> ArrayT:
     """An uninitialised array of a dense spec."""
     try:
-        return wrap(cls, Storage(new_handle(allocator(spec), spec), spec), spec)
+        handle = native.new_handle(allocator(spec), spec) if native else allocator(spec)()
+        return wrap(cls, Storage(handle, spec), spec)
     except MemoryError as error:
         raise out_of_memory(spec) from error
 

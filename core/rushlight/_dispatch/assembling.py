@@ -117,7 +117,7 @@ class Assembler:
                 raise out_of_memory(spec) from error
             raise error
 
-        work = len(self._sizes), min(sum(self._sizes), sys.maxsize)
+        work = len(self._sizes), min(sum(self._sizes), sys.maxsize), spec.numel if spec else 0
         return native.Program(self._arguments, tuple(constants), instructions, count, recover, *work)
 
     def _first_handle(self, buffer: Buffer) -> Register:

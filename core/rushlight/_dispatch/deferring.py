@@ -10,16 +10,22 @@ from __future__ import annotations
 
 import importlib
 import os
+import sys
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from rushlight._base import memo
+from rushlight.plugin import _registry
 
 programs: dict[bytes, Any] = {}
 """For each queue that `segments.py` has been through, by its description: its program, or None to run it as it is."""
 
 witnesses: list[Callable[..., None]] = []
 """What `segments.py` shows each queue that runs."""
+
+
+least = [2**14]
+"""So many elements must a result have for its launch to begin a queue. Smaller ones gain less than the queue costs."""
 
 
 def _learn(*queue: Any) -> Any:
@@ -30,32 +36,32 @@ try:
     from rushlight._dispatch import _replay as native
 except ImportError:
     if not TYPE_CHECKING:
-        begin, end, flush = lambda inferring: False, lambda: None, lambda reason: None
+
+        def deferred(inferring, function, arguments, keywords, /):
+            return function(*arguments, **keywords or {})
 
         def at_once(function, /, *arguments):
             return function(*arguments)
+
+        def flush(reason, /):
+            return
 else:
-    begin, end, flush, at_once = native.begin_deferring, native.end_deferring, native.flush_queue, native.at_once
+    deferred, flush, at_once = native.deferred, native.flush_queue, native.at_once
     # If a queue fails, a cache may hold a table that was never filled.
-    native.configure_queue(programs, _learn, witnesses, memo.forget_all)
+    native.configure_queue(programs, _learn, witnesses, memo.forget_all, least)
     if hasattr(os, "register_at_fork"):
         os.register_at_fork(before=lambda: flush("a fork"), after_in_child=native.after_fork)
-
-allowed = [True]
 
 
 def stand_down() -> None:
     """Defer nothing from now on. Any thread may have to run the queue, and would do so on its own stream of a GPU."""
+    least[0] = sys.maxsize
     flush("a change of stream")
-    allowed[0] = False
-    end()
 
 
-def deferred(inferring: bool, function: Callable[..., Any], /, *arguments: Any, **keywords: Any) -> Any:
-    """Make a call whose launches may wait until it ends. If it is `inferring`, weights may be kept in a faster form."""
-    if not (allowed[0] and begin(inferring)):
-        return function(*arguments, **keywords)
-    try:
-        return function(*arguments, **keywords)
-    finally:
-        end()
+def _count_every_launch() -> None:
+    """On a device that works by itself, the number of launches is what takes time."""
+    least[0] = 0 if least[0] < sys.maxsize else least[0]
+
+
+_registry.on_asynchronous.append(_count_every_launch)

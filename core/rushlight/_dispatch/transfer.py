@@ -11,7 +11,7 @@ from rushlight._base import layout
 from rushlight._base.dtypes import bool_, from_numpy_dtype
 from rushlight._base.layout import Shape
 from rushlight._base.memo import memoize
-from rushlight._dispatch.array import Array, ArrayT, Storage, allocate
+from rushlight._dispatch.array import Array, ArrayT, Storage, allocate, storage_over
 from rushlight._dispatch.interpreters import access, audience
 from rushlight._dispatch.quarantine import check_export, settle
 from rushlight._dispatch.reducing import reduce
@@ -182,7 +182,7 @@ def _viewed(array: Array) -> HostArray | None:
 
 def adopted(flat: HostArray, spec: Spec, writable: bool = True, shared: bool = True) -> Storage:
     """A storage on the CPU over the first elements of a flat, contiguous and aligned array, which is not empty."""
-    return Storage(CPU._backend.adopt(flat), spec, writable, shared)
+    return storage_over(CPU._backend.adopt(flat), spec, writable, shared)
 
 
 def to_device(cls: type[ArrayT], array: Array, device: Device, *, non_blocking: bool = False) -> ArrayT:

@@ -78,7 +78,7 @@ class Captured:
                 return self._run(variant.obstacle, arguments, keywords)
             elif variant.program is None:
                 earlier = earlier or variant
-            elif (result := deferred(variant.inferring, variant.program, *tensors)) is not NotImplemented:
+            elif (result := deferred(variant.inferring, variant.program, (*tensors,), None)) is not NotImplemented:
                 self._in_vain, self.last_call = 0, "was replayed"
                 return result
         if not self._is_worth_recording(key):

@@ -30,6 +30,8 @@ _NAME_RULE = "a device type is a lower-case letter, then lower-case letters, dig
 
 _registered: dict[str, type[Backend[Any]]] = {}
 _started: dict[Device, Backend[Any]] = {}
+on_asynchronous: list[Callable[[], None]] = []
+"""What is called when a backend starts whose launches return before their work is done."""
 _starting = threading.RLock()
 if os.name == "posix":  # a pool forks in one thread, while another may start a backend for the first result
     os.register_at_fork(before=_starting.acquire, after_in_parent=_starting.release, after_in_child=_starting.release)
@@ -79,6 +81,8 @@ def start(device: Device) -> Backend[Any]:
             _started[device] = backend = _instantiate(device)
             if _faults.is_asynchronous(backend):
                 _faults.check_at_exit(device)
+                for notify in on_asynchronous:
+                    notify()
         return _started[device]
 
 

@@ -143,7 +143,8 @@ static void fused_tiles(Launch *launch, int64_t first, int64_t last, char *scrat
                 registers[k] = tile.at[k];
             } else if (k >= plan->outputs &&
                        (held[k].at != tile.at[k] || held[k].rows != rows || held[k].cols != cols)) {
-                transfer(&operand->cast, dense(registers[k], cols, size), tile_view(&tile, k), rows, cols);
+                int64_t needed = plan->fused.uniform[k] ? min(cols, LONGEST_BLOCK / size) : cols;
+                transfer(&operand->cast, dense(registers[k], needed, size), tile_view(&tile, k), rows, needed);
                 held[k].at = tile.at[k], held[k].rows = rows, held[k].cols = cols;
             }
         }
@@ -169,8 +170,23 @@ static void fused_tiles(Launch *launch, int64_t first, int64_t last, char *scrat
 
 static void run(Launch *launch) { run_tasks(launch, fused_tiles, launch->plan->tiles); }
 
+// Lets the chains read an input as they do a scalar, unless some other instruction reads it too.
+static bool hold_still(Program *program, int input) {
+    for (int pass = 0; pass < 2; pass++)
+        for (int i = 0, chained = 0; i < program->length; i++, chained -= chained > 0) {
+            Instruction *step = &program->instructions[i];
+            chained += step->link.length;
+            for (int k = 0; k < 3; k++) {
+                if (step->in[k] != input) continue;
+                if (!chained) return false;
+                if (pass) step->link.moves[k] = 0;
+            }
+        }
+    return true;
+}
+
 void plan_fused(Plan *plan) {
-    const Program *program = plan->fused.program;
+    Program *program = (Program *)plan->fused.program;
     sort_dims(plan, 0);
     merge_dims(plan);
     bool transposes = pair_transposed_dims(plan);
@@ -183,6 +199,8 @@ void plan_fused(Plan *plan) {
     for (int k = 0; k < plan->count; k++) {
         int64_t size = ITEMSIZE[plan->operands[k].dtype];
         plan->fused.direct[k] = is_dense(batch_view(plan, NULL, k), plan->rows, plan->cols, size);
+        plan->fused.uniform[k] =
+            k >= plan->outputs && plan->rows == 1 && !plan->dims[0].stride[k] && hold_still(program, k);
         plan->fused.last_use[k] = last_read(program, k);
         bytes += size;
     }
