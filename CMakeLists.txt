@@ -52,6 +52,7 @@ function(add_instruction_set name vector_bytes)
     target_compile_options(${name}_${dtype} PRIVATE ${ARGN})
     target_link_libraries(_native PRIVATE ${name}_${dtype})
   endforeach()
+  target_sources(${name}_float32 PRIVATE ${csrc}/loops/layers.c)
 endfunction()
 
 add_instruction_set(baseline 16)

@@ -41,6 +41,31 @@ def corners(kernel: Kernel, dtype: DType) -> Iterator[tuple[Depth, Sketch]]:
             (0, variants - 1)[:variants] if is_large and kernel.addresses else range(1 if is_large else variants)
         ):
             yield depth, sketch._replace(seed=number, variant=variant)
+    if kernel.name == "fused_conv":
+        for number, sketch in enumerate(_layers()):
+            yield Depth.HOST, sketch._replace(seed=4 * number, variant=15 - number * 7 % 16)
+
+
+def _layers() -> Iterator[Sketch]:
+    """The shapes of real networks, for which a backend may have loops of their own. Sizes leave tails."""
+    last, plain = Form("channels"), {"n": 1, "d": 1, "kd": 1, "stride": (1, 1, 1), "dilation": (1, 1, 1)}
+
+    def square(side: int, taps: int, step: int = 1) -> dict[str, object]:
+        padding = 0, taps // 2, taps // 2
+        return {"h": side, "w": side + 2, "kh": taps, "kw": taps, "stride": (1, step, step), "padding": padding}
+
+    layers: list[tuple[tuple[int, ...], dict[str, object]]] = [
+        ((), square(13, 3) | {"n": 2, "c": 70, "o": 41}),
+        ((), square(33, 3) | {"c": 32, "o": 48}),
+        ((), square(9, 3, 2) | {"c": 181, "o": 24}),
+        ((), square(21, 7, 2) | {"c": 3, "o": 67}),
+        ((), square(1, 1) | {"n": 53, "w": 1, "c": 601, "o": 77}),
+        ((3,), square(6, 3) | {"c": 5, "o": 12}),
+        *(((19,), square(15, taps, step) | {"n": 2, "c": 1, "o": 1}) for taps in (3, 4, 5, 7) for step in (1, 2)),
+    ]
+    for batch, sizes in layers:
+        for values, inputs, output in ("normal", last, last), ("grid", last, _DENSE), ("spread", _SHIFTED, last):
+            yield Sketch(batch, (), values, (inputs,), output, pinned=tuple((plain | sizes).items()))
 
 
 def _corners(kernel: Kernel, dtype: DType) -> Iterator[tuple[Depth, Sketch]]:

@@ -17,7 +17,7 @@ from rushlight.plugin import INTEGERS, DType, Kernel, Operand, int32
 from rushlight_conformance import _values
 from rushlight_conformance._case import DTYPES_BY_NAME, Case, Given, View
 
-Order = Literal["rows", "columns", "swapped", "rotated"]
+Order = Literal["rows", "columns", "swapped", "rotated", "channels"]
 
 _MOST_MATRIX_ELEMENTS = 2**16  # a kernel on matrices may take cubic time
 _MOST_WORK = 2**23
@@ -28,7 +28,8 @@ class Form(NamedTuple):
     """How one operand lies in memory."""
 
     order: Order = "rows"
-    """The order of the dimensions: row-major, reversed, the last two exchanged, or the first innermost."""
+    """The order of the dimensions: row-major, reversed, the last two exchanged, the first innermost, or that
+    of volumes whose groups and channels are last."""
     step: int = 1
     """The smallest stride."""
     padding: int = 0
@@ -66,6 +67,8 @@ class Sketch(NamedTuple):
     variant: int = 0
     """Chooses the attributes; the boolean ones are its bits."""
     seed: int = 0
+    pinned: tuple[tuple[str, Any], ...] = ()
+    """Core dimensions and attributes that are given, and not drawn."""
 
     @property
     def usual(self) -> bool:
@@ -168,7 +171,7 @@ def _settle(kernel: Kernel, free: dict[str, int], sketch: Sketch) -> dict[str, A
         return name not in dims or sizes[name] > 0
 
     for _ in range(_SETTLING_ATTEMPTS):
-        sizes = dict(free)
+        sizes = free | dict(sketch.pinned)
         if all(map(settle, [*kernel.attributes, *dims])):
             return sizes
     return None
@@ -229,6 +232,7 @@ def _repeats(sketch: Sketch, kernel: Kernel, operand: Operand, form: Form, rank:
 def _strides(shape: Shape, form: Form, repeats: int) -> Shape:
     dims = list(range(len(shape)))
     orders = {"rows": dims, "columns": dims[::-1], "swapped": dims[:-2] + dims[:-3:-1], "rotated": dims[1:] + dims[:1]}
+    orders["channels"] = dims[-5:-4] + dims[-3:] + dims[:-5] + dims[-4:-3] if len(dims) >= 5 else dims
     strides, step, padding = [0] * len(shape), form.step, form.padding
     for dim in reversed(orders[form.order]):
         if not repeats >> (len(shape) - 1 - dim) & 1:

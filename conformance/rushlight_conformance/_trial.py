@@ -117,7 +117,7 @@ def run(device_name: str, case: Case) -> Route:
 
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "the kernel '.*' runs on the host")
-        launch, route = lower(call)
+        launch, route = _packing(device._backend, call) or lower(call)
         if case.reused:
             _rehearse(device._backend, launch, case, stored)
         buffers = _buffers(device._backend, case, stored)
@@ -148,6 +148,21 @@ def _call(device: Device, case: Case) -> Call:
     )
     outputs = tuple(spec(each.name) for each in kernel.outputs)
     return Call(kernel, case.dtype, outputs, inputs, case.attributes, fresh=case.fresh)
+
+
+def _packing(backend: Backend[Any], call: Call) -> tuple[Launch, Route] | None:
+    """A launch that first packs its weight, into a storage that holds what would spoil the result."""
+    if call.kernel.name != "fused_conv" or (packed := backend.prepare_packed(call)) is None:
+        return None
+    hash(packed.form)
+
+    def launch(*arguments: Any) -> None:
+        copy = backend.allocate(packed.dtype, packed.numel)
+        backend.upload(copy, 0, np.full(packed.numel, np.nan if is_inexact(packed.dtype) else 93, packed.dtype.numpy))
+        packed.pack(copy, 0, *arguments[4:6])
+        packed.launch(*arguments[:4], copy, 0, *arguments[6:])
+
+    return launch, "native"
 
 
 def _as_read(call: Call, case: Case, stored: Mapping[str, HostArray]) -> dict[str, HostArray]:

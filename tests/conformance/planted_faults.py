@@ -8,7 +8,7 @@ from types import SimpleNamespace
 
 import numpy as np
 
-from rushlight.plugin import DTYPES, Scalar, compute_dtype, float64, int32, int64, register
+from rushlight.plugin import DTYPES, Packed, Scalar, compute_dtype, float64, int32, int64, register
 from rushlight_numpy._backend import _FUNCTIONS, NumpyBackend
 
 FAULTS = {}
@@ -74,6 +74,24 @@ class fuses_without_rounding(NumpyBackend):
                 output[...] = values[at]
 
         return launch
+
+
+@kernel("fused_conv[float32]")
+def clamps_before_the_addend(it, out, x, weight, bias, scale, shift, addend, low, high, *, adds, **attributes):
+    with np.errstate(all="ignore"):
+        clamped = _FUNCTIONS["fused_conv"](x, weight, bias, scale, shift, addend, low, high, adds=False, **attributes)
+        out[...] = clamped + addend * adds
+
+
+@backend("fused_conv[float32]")
+class packs_from_the_start_of_the_storage(NumpyBackend):
+    def prepare_packed(self, call):
+        weight = call.inputs[1]
+
+        def pack(copy, start, source, offset):
+            copy[:] = source[: weight.span]
+
+        return Packed(self.prepare(call), pack, weight.dtype, weight.span, weight.span)
 
 
 # Loops and layouts

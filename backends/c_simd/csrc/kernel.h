@@ -29,7 +29,7 @@
 typedef enum { EACH_DTYPE(AS_CONSTANT, ) DTYPE_COUNT } DType;
 static const int64_t ITEMSIZE[] = {EACH_DTYPE(AS_BYTES, )};
 
-enum { MAX_OPERANDS = 11, MAX_ATTRIBUTES = 4, CACHE_LINE = 64 };
+enum { MAX_OPERANDS = 11, MAX_ATTRIBUTES = 8, MAX_TRIPLES = 4, CACHE_LINE = 64 };
 
 static inline bool is_half(DType dtype) { return dtype == FLOAT16 || dtype == BFLOAT16; }
 static inline bool is_complex(DType dtype) { return dtype == COMPLEX64 || dtype == COMPLEX128; }
@@ -219,8 +219,9 @@ typedef struct {
 
 typedef struct Filtering Filtering; // these two are in windows.h
 typedef struct Pooling Pooling;
-typedef struct Algebra Algebra; // in algebra.h
-typedef struct Fourier Fourier; // in fourier.h
+typedef struct Algebra Algebra;       // in algebra.h
+typedef struct Fourier Fourier;       // in fourier.h
+typedef struct LayerLoops LayerLoops; // in layer.h
 
 // Element i of a lookup is at `at + i * step + index[i] * stride`.
 typedef struct {
@@ -256,7 +257,7 @@ Driver plan_columns, plan_grid;
 Driver plan_solve, plan_solve_triangular, plan_det, plan_slogdet, plan_cholesky, plan_lu, plan_qr, plan_spectrum;
 Driver plan_fft, plan_rfft, plan_irfft;
 Driver plan_attention, plan_cross_entropy;
-Driver plan_conv, plan_conv_transpose, plan_conv_weight, plan_pool, plan_batch_norm;
+Driver plan_conv, plan_conv_transpose, plan_conv_weight, plan_layer, plan_pool, plan_batch_norm;
 
 // A kernel of the catalogue for one dtype. The outputs are the first operands.
 typedef struct {
@@ -276,6 +277,7 @@ typedef struct {
         void (*sparse)(const Entries *entries);
         Channels channels;
         const Filtering *filtering;
+        const LayerLoops *layer;
         const Pooling *pooling;
         void (*grid)(const Grid *grid);
         const Algebra *algebra;
@@ -283,7 +285,7 @@ typedef struct {
     };
     MapLoop *map_by_one; // if given, `map` for when one element is all of the second input
     int outputs;         // if there are several
-    bool triples;        // each attribute is a tuple of three integers
+    int triples;         // how many of the first attributes are tuples of three integers
 } Kernel;
 
 typedef struct Instruction Instruction;

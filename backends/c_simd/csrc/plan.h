@@ -75,7 +75,7 @@ struct Plan {
     const Loops *const *loops; // by dtype
     int count, outputs;
     Operand *operands; // and then a blank one, which stands for the input of a kernel that has none
-    int64_t attributes[3 * MAX_ATTRIBUTES];
+    int64_t attributes[MAX_ATTRIBUTES + 2 * MAX_TRIPLES];
     bool fresh;    // the output is new, so giving up loses nothing
     int64_t batch; // the product of the batch dimensions
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from rushlight.plugin import DTYPES, Backend, Call, Device, DType, Launch, MemoryStats, from_numpy_dtype
+from rushlight.plugin import DTYPES, Backend, Call, Device, DType, Launch, MemoryStats, Packed, from_numpy_dtype
 from rushlight_simd._resources import default_threads, usable_memory
 
 if TYPE_CHECKING:
@@ -67,6 +67,11 @@ class SimdBackend(Backend["Storage"]):
 
     def prepare(self, call: Call) -> Launch | None:
         return _native.prepare(call)
+
+    def prepare_packed(self, call: Call) -> Packed | None:
+        from rushlight_simd._packing import prepare_packed  # which needs the extension
+
+        return prepare_packed(call)
 
     def get_num_threads(self) -> int:
         return _native.get_num_threads()

@@ -51,6 +51,29 @@ def _conv(x: Array, weight: Array, bias: Array, *, od: int, oh: int, ow: int, **
     return out
 
 
+def _fused_conv(
+    x: Array,
+    weight: Array,
+    bias: Array,
+    scale: Array,
+    shift: Array,
+    addend: Array,
+    low: Array,
+    high: Array,
+    *,
+    biased: bool,
+    scaled: bool,
+    shifted: bool,
+    adds: bool,
+    **sliding: Any,
+) -> Array:
+    by_channel, by_group = np.s_[..., None, :, None, None, None], np.s_[..., None, None, None, None, None]
+    out = _conv(x, weight, bias if biased else np.zeros_like(bias), **sliding)
+    out = out * (scale[by_channel] if scaled else 1) + (shift[by_channel] if shifted else 0) + (addend if adds else 0)
+    clamped: Array = np.minimum(np.maximum(out, low[by_group]), high[by_group])
+    return clamped
+
+
 def _conv_transpose(y: Array, weight: Array, bias: Array, *, d: int, h: int, w: int, **sliding: _Shape) -> Array:
     out = _biased(y, bias, (d, h, w))
     for tap, served, read in _taps(out.shape, y.shape, weight.shape, **sliding):
@@ -106,6 +129,7 @@ def _avg_pool_backward(
 
 FUNCTIONS: Functions = {
     "conv": _conv,
+    "fused_conv": _fused_conv,
     "conv_transpose": _conv_transpose,
     "conv_weight": _conv_weight,
     "max_pool": lambda x, *, od, oh, ow, **sliding: _largest(x, (od, oh, ow), **sliding)[0],

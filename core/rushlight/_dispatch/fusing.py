@@ -124,7 +124,7 @@ def _changes_nothing(entry: Entry, call: Call) -> bool:
     return is_alike and (name == "copy" or (name in ("mul", "div") and entry.inputs[1] == 1))
 
 
-def _steps(call: Call) -> tuple[Sequence[Step], Sequence[int]]:
+def steps_of(call: Call) -> tuple[Sequence[Step], Sequence[int]]:
     """The attributes that a call has as a `fused_map`."""
     if call.kernel.name == "fused_map":
         return call.attributes["steps"], call.attributes["results"]
@@ -156,7 +156,7 @@ def _as_one(group: list[Entry], live: set[Buffer]) -> Entry | None:
         if _changes_nothing(entry, call) and not _outlives(entry.outputs[0].buffer, live):
             values[place_of(entry.outputs[0], call.outputs[0])] = sources[0]
             continue
-        own, results = _steps(call)
+        own, results = steps_of(call)
         for step in own:
             steps.append((step.kernel, step.dtype, [sources[each] for each in step.inputs]))
             sources.append((2, len(steps) - 1))

@@ -11,13 +11,15 @@ from rushlight._dispatch import _replay as native
 from rushlight._dispatch.array import allocator
 from rushlight._dispatch.assembling import Assembler, Register
 from rushlight._dispatch.deferring import programs, witnesses
+from rushlight._dispatch.epilogues import with_epilogues
 from rushlight._dispatch.fusing import fused, without_dead_work
+from rushlight._dispatch.layouts import with_channels_last
 from rushlight._dispatch.replay import Plan
 from rushlight._dispatch.reusing import reused
 from rushlight._dispatch.tape import Buffer, Entry, Variable, Window
 from rushlight.plugin._call import Spec
 
-PASSES = (without_dead_work, fused, reused)
+PASSES = (without_dead_work, with_channels_last, with_epilogues, fused, reused)
 """Each takes a tape and the temporaries that must survive it, and gives a tape that does the same."""
 
 # As in core/csrc/queue.c

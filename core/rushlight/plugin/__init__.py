@@ -35,7 +35,7 @@ from rushlight._base.dtypes import (
     uint8,
 )
 from rushlight.plugin import _backend, _call
-from rushlight.plugin._backend import CONTRACT_VERSION, Backend, Launch, MemoryStats
+from rushlight.plugin._backend import CONTRACT_VERSION, Backend, Launch, MemoryStats, Packed
 from rushlight.plugin._call import Call, Scalar, Spec
 from rushlight.plugin._catalogue import KERNELS
 from rushlight.plugin._device import Device
@@ -84,6 +84,7 @@ __all__ = [
     "Launch",
     "MemoryStats",
     "Operand",
+    "Packed",
     "PluginError",
     "Scalar",
     "Spec",

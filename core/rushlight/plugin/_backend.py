@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from functools import partial
 from typing import TYPE_CHECKING, Any, ClassVar, Final, Generic, NamedTuple, TypeVar
 
@@ -36,6 +36,20 @@ class MemoryStats(NamedTuple):
     """Held by live storages."""
     reserved: int
     """Held by live storages and by the backend's cache."""
+
+
+class Packed(NamedTuple):
+    """A launch that reads its weight from a copy, in a form of the backend's own."""
+
+    launch: Launch
+    """It takes the copy, at offset 0, in the weight's place."""
+    pack: Launch
+    """Fills the copy: `pack(copy, 0, weight, offset)`."""
+    dtype: DType
+    numel: int
+    """The copy is a new storage of so many elements of `dtype`."""
+    form: Hashable
+    """Equal for any two that make the same copy of the same memory. They then share it."""
 
 
 class Backend(ABC, Generic[StorageT]):
@@ -82,6 +96,16 @@ class Backend(ABC, Generic[StorageT]):
         The frontend answers None by offering the same work in plainer forms, then by decomposing it.
         `Kernel.required` says which calls must be accepted.
         """
+
+    # Inference
+
+    def prepare_packed(self, call: Call) -> Packed | None:
+        """Prepare a `fused_conv` whose weight seldom changes, or return None to keep its separate launches.
+
+        Under `compile`, the frontend keeps the copy until the weight is written to. Between the convolutions that
+        this takes, it lays out temporaries with their channels last.
+        """
+        return None
 
     # Devices
 

@@ -54,6 +54,9 @@
 #define FLOAT_LOOPS
 #endif
 #define PRODUCT .product = {HEIGHT, WIDTH, GRAIN, multiply_strip, multiply_dots, multiply_interleaved, FLOAT_LOOPS}
+#if FOR_float32
+extern const LayerLoops GLUE(layer_loops_, TARGET); // in loops/layers.c
+#endif
 #if FOR_float64
 #include "loops/rejection.h"
 #endif
@@ -212,7 +215,7 @@ ELEMENT_LOOP(map_dropout, T, a *(((const uint8_t *)bs)[i] ? c : 0), READ(a), REA
      1,                                 \
      {"stride", "padding", "dilation"}, \
      .filtering = &FILTERING,           \
-     .triples = true},
+     .triples = 3},
 #define POOL(name, cost, Result, Third, ...)      \
     {#name,                                       \
      plan_pool,                                   \
@@ -221,7 +224,7 @@ ELEMENT_LOOP(map_dropout, T, a *(((const uint8_t *)bs)[i] ? c : 0), READ(a), REA
      cost,                                        \
      {"stride", "padding", "dilation", "window"}, \
      .pooling = &name##_loop,                     \
-     .triples = true},
+     .triples = 4},
 
 #define FACTORISE(name, driver, count, Second, Third, ...) \
     {#name, driver, {__VA_ARGS__}, {DTYPE, Second, Third, DTYPE}, 1, .algebra = &ALGEBRA, .outputs = count},
@@ -297,6 +300,9 @@ static const Kernel kernels[] = {
 #endif
 #if FOR_float32
     SCAN(logcumsumexp, 60)
+    {"packed_conv", plan_layer, {"nozyx", "ncdhw", "ptl", "o", "o", "o", "nozyx", "", ""}, {FIVE(DTYPE), FIVE(DTYPE)}, 1,
+     {"stride", "padding", "dilation", "window", "biased", "scaled", "shifted", "adds"},
+     .layer = &GLUE(layer_loops_, TARGET), .triples = 4},
 #endif
 #if FOR_int64
     SAMPLER(uniform_integer, 120, DTYPE, "", "")

@@ -3,8 +3,7 @@
 
 #include "loops/casts.h"
 
-// A block of c takes three quarters of the registers.
-enum { HEIGHT = 6, SPAN = REGISTERS / 8, WIDTH = SPAN * LANES, GRAIN = HAS_MASKS ? 1 : LANES };
+enum { GRAIN = HAS_MASKS ? 1 : LANES };
 enum { DOT_ROWS = IS_FLOAT ? REGISTERS / 8 : 1, DOT_COLS = 4 };
 
 typedef Vec MultiplyAdd(Vec a, Vec b, Vec c);

@@ -48,6 +48,9 @@ typedef T Lane;
 
 #define LANES (VECTOR_BYTES * 8 / LANE_BITS)
 
+// The block of a product's sums, which takes three quarters of the registers.
+enum { HEIGHT = 6, SPAN = REGISTERS / 8, WIDTH = SPAN * LANES };
+
 typedef GLUE(GLUE(uint, LANE_BITS), _t) Word;
 typedef Lane Vec __attribute__((vector_size(VECTOR_BYTES)));
 typedef Word Bits __attribute__((vector_size(VECTOR_BYTES))); // as a mask, each lane is all ones or all zeros

@@ -78,6 +78,10 @@ static PyObject *set_instruction_set(PyObject *module, PyObject *name) {
     return PyErr_Format(PyExc_ValueError, "this processor has no instruction set %R", name);
 }
 
+static PyObject *panel_width(PyObject *module, PyObject *unused) {
+    return PyLong_FromLong(kernel_named(current_target->loops[FLOAT32]->kernels, "matmul")->product.width);
+}
+
 static PyObject *get_num_threads(PyObject *module, PyObject *unused) { return PyLong_FromLong(thread_limit); }
 
 static PyObject *set_num_threads(PyObject *module, PyObject *argument) {
@@ -127,6 +131,7 @@ static PyMethodDef functions[] = {
     {"instruction_sets", instruction_sets, METH_NOARGS, NULL},
     {"get_instruction_set", get_instruction_set, METH_NOARGS, NULL},
     {"set_instruction_set", set_instruction_set, METH_O, NULL},
+    {"panel_width", panel_width, METH_NOARGS, NULL},
     {"get_num_threads", get_num_threads, METH_NOARGS, NULL},
     {"set_num_threads", set_num_threads, METH_O, NULL},
     {"limit_cache", limit_cache, METH_O, NULL},

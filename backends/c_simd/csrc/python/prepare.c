@@ -159,9 +159,8 @@ static bool read_attributes(Plan *plan, PyObject *call) {
         PyObject *attributes = PyObject_GetAttr(call, fields[ATTRIBUTES]);
         PyObject *value = attributes ? PyMapping_GetItemString(attributes, plan->kernel->attributes[i]) : NULL;
         Py_XDECREF(attributes);
-        if (plan->kernel->triples ? !read_triple(plan, value, &plan->attributes[3 * i])
-                                  : !read_integer(value, &plan->attributes[i]))
-            return false;
+        int64_t *own = &plan->attributes[i + 2 * min(i, plan->kernel->triples)];
+        if (i < plan->kernel->triples ? !read_triple(plan, value, own) : !read_integer(value, own)) return false;
     }
     int64_t fresh = 0;
     bool valid = read_integer(PyObject_GetAttr(call, fields[FRESH]), &fresh);

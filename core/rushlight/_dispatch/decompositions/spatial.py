@@ -133,6 +133,33 @@ def _conv(x: Value, weight: Value, bias: Value, *, od: int, oh: int, ow: int, in
 
 
 @decomposition
+def _fused_conv(
+    x: Value,
+    weight: Value,
+    bias: Value,
+    scale: Value,
+    shift: Value,
+    addend: Value,
+    low: Value,
+    high: Value,
+    *,
+    biased: bool,
+    scaled: bool,
+    shifted: bool,
+    adds: bool,
+    into: Value,
+    **sliding: Any,
+) -> None:
+    write("conv", into, x, weight, bias if biased else _zeros(bias, bias.shape), **sliding)
+    for kernel, vector, counts in ("mul", scale, scaled), ("add", shift, shifted):
+        if counts:
+            write(kernel, into, into, vector[..., None, :, None, None, None])
+    if adds:
+        write("add", into, into, addend)
+    write("clamp", into, into, *(each[..., None, None, None, None, None] for each in (low, high)))
+
+
+@decomposition
 def _conv_transpose(
     y: Value, weight: Value, bias: Value, *, d: int, h: int, w: int, into: Value, **sliding: Shape
 ) -> None:

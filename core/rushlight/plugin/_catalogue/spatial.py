@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from rushlight._base.dtypes import COMPLEXES, FLOATS, INTEGERS, int32, int64
+from rushlight._base.dtypes import COMPLEXES, FLOATS, HALVES, INTEGERS, float32, int32, int64
 from rushlight._base.layout import Shape
 from rushlight.plugin._kernel import Expectation, Kernel
 
@@ -69,6 +69,18 @@ def _total_magnitude(grad: Any, x: Any, **_: Any) -> Any:
     return np.broadcast_to(abs(grad).sum((-3, -2, -1), keepdims=True), x.shape)
 
 
+def _layer_magnitude(
+    x: Any, weight: Any, bias: Any, scale: Any, shift: Any, addend: Any, *_: Any, **attributes: Any
+) -> Any:
+    """Once for each term and each later step. Any of those may underflow, as if it were the least normal number."""
+    volume, tiny = (-3, -2, -1), float(np.finfo(np.float32).tiny)
+    total = abs(x).max(volume) @ abs(weight).sum(volume).swapaxes(-1, -2) + tiny
+    total = total + abs(bias[..., None, :]) * attributes["biased"]
+    total = total * np.maximum(abs(scale[..., None, :]), 1) if attributes["scaled"] else total
+    total = total + abs(shift[..., None, :]) * attributes["shifted"]
+    return (total[..., None, None, None] + abs(addend) * attributes["adds"]) * (np.prod(weight.shape[-4:]) + 4)
+
+
 KERNELS = (
     Kernel(
         "conv",
@@ -81,6 +93,24 @@ KERNELS = (
         bound="steps",
         attributes=_attributes("stride padding dilation", "od oh ow"),
         expects=_FILTER_FORWARD | {"weight": _FINITE},
+    ),
+    Kernel(
+        "fused_conv",
+        "x: T[n,c,d,h,w], weight: T[o,c,kd,kh,kw], bias: T[o], scale: float32[o], shift: float32[o], "
+        "addend: T[n,o,od,oh,ow], low: T, high: T -> out: T[n,o,od,oh,ow]",
+        HALVES | {float32},
+        "clamp(conv(x, weight, bias) * scale + shift + addend, low, high), where the bias, the scale, the shift and "
+        "the addend count only if `biased`, `scaled`, `shifted` and `adds`. It is offered to `prepare_packed` alone, "
+        "and a matrix product comes as one whose samples are its rows. To allow for transforms such as Winograd's, a "
+        "term's magnitude is that with the largest finite element of its channel in its sample; but what is not "
+        "finite reaches only the windows that have a tap on it.",
+        ulps=1,
+        bound="terms",
+        magnitudes=_layer_magnitude,
+        attributes=_attributes("stride padding dilation", "od oh ow")
+        | dict.fromkeys(("scaled", "adds", "biased", "shifted"), bool),
+        expects=_FILTER_FORWARD | {"weight": _FINITE},
+        shared=("low", "high"),
     ),
     Kernel(
         "conv_transpose",
