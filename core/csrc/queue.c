@@ -12,12 +12,15 @@ enum { PROMISED = 1, WANTED = 2, STEADY = 4 };
 // Elements. Memory that is taken ahead of the queue would add to the peak; and a request may be too large to be met.
 static const Py_ssize_t WORTH_A_FLUSH = 1 << 13, WORTH_A_TRIAL = 1 << 26;
 
-typedef struct {
+typedef struct Cell {
     PyObject ob_base;
     PyObject *handle;   // NULL while it is only promised
     PyObject *allocate; // of a promise; NULL too if that is broken
     PyObject *spec, *derived;
     bool steady;
+    // Memory that is seen as several dtypes has a cell for each, of which only one is in use at a time.
+    struct Cell *original; // of another dtype's
+    struct Cell *in_use;   // of an original, unless that is itself; borrowed
 
     // While it is on the queue:
     bool promised, written;
@@ -67,9 +70,18 @@ static PyObject *new_cell(PyObject *handle, PyObject *allocate, PyObject *spec) 
 }
 
 static void deallocate(Cell *self) {
-    release((PyObject *[]){self->handle, self->allocate, self->spec, self->derived}, 4);
+    if (self->original && self->original->in_use == self) self->original->in_use = NULL;
+    release((PyObject *[]){self->handle, self->allocate, self->spec, self->derived, (PyObject *)self->original}, 5);
     PyObject_Free(self);
     Py_DECREF(cell_class);
+}
+
+static inline Cell *original_of(Cell *cell) { return cell->original ? cell->original : cell; }
+
+// Another cell of the same memory that is in use, if any.
+static inline Cell *rival_of(Cell *cell) {
+    Cell *original = original_of(cell), *in_use = original->in_use ? original->in_use : original;
+    return in_use == cell ? NULL : in_use;
 }
 
 static void note_write(Cell *cell) {
@@ -225,6 +237,11 @@ static int flush(PyObject *reason) {
 
 // A new reference to the memory of a cell, on which nothing that is queued is in the way of a read or a write.
 static PyObject *settled(Cell *cell, bool writes, PyObject *reason) {
+    if (rival_of(cell)) {
+        if (rival_of(cell)->slot != NOT_QUEUED && flush(reason)) return NULL;
+        if (rival_of(cell)) note_write(rival_of(cell));
+        original_of(cell)->in_use = cell->original ? cell : NULL;
+    }
     bool conflicts = cell->slot != NOT_QUEUED && (writes || cell->written || cell->promised);
     if ((conflicts || (!cell->handle && queue.length && elements_of(cell->spec) >= WORTH_A_FLUSH)) && flush(reason))
         return NULL;
@@ -303,6 +320,8 @@ PyObject *launch_among_cells(Replay *plan, PyObject *const *pairs, Py_ssize_t co
     if (count > 2 * MOST_PAIRS) return PyErr_Format(PyExc_TypeError, "a launch has too many operands");
     Py_ssize_t arrays = cells && is_deferring() ? arrays_if_deferrable(plan) : 0, done = 0;
     if (arrays < 0) return NULL;
+    for (Py_ssize_t i = 0; arrays && i < count; i += 2)
+        if (as_cell(pairs[i]) && rival_of(as_cell(pairs[i]))) arrays = 0;
     if (arrays && cells == arrays && count == 2 * plan->operands) return enqueue(plan, pairs, count);
 
     // The outputs come last, so that their memory is not taken before a flush gives some back.
@@ -347,15 +366,19 @@ PyObject *cell_of(PyObject *storage) {
         result = shared ? Py_NewRef(held) : NULL;
     } else if (as_cell(held)) {
         result = shared == Py_True ? open_cell((Cell *)held) : Py_NewRef(held);
+    } else if (shared == Py_True) {
+        result = Py_NewRef(held);
     } else {
         PyObject *root =
             Py_IS_TYPE(storage, storage_class) ? Py_NewRef(storage) : PyObject_GetAttr(storage, names[ROOT]);
-        // Another handle of the same memory, as under another dtype, cannot wait either.
-        if (root && (shared == Py_True || *slot(root, HELD) != held)) {
-            result = Py_NewRef(held);
-        } else if (root && (result = new_cell(held, NULL, *slot(root, STORAGE_SPEC)))) {
-            *slot(root, HELD) = Py_NewRef(result);
-            Py_DECREF(held);
+        PyObject *handle = root ? *slot(root, HELD) : NULL;
+        PyObject *cell = !root             ? NULL
+                         : as_cell(handle) ? Py_NewRef(handle)
+                                           : new_cell(handle, NULL, *slot(root, STORAGE_SPEC));
+        if (cell) {
+            *slot(root, HELD) = cell;
+            Py_DECREF(handle);
+            result = field(storage, HELD); // an alias follows its root
         }
         Py_XDECREF(root);
     }
@@ -376,6 +399,12 @@ FUNCTION(settled_handle) {
     PyObject *held = field(args[0], HELD), *handle = held && as_cell(held) ? open_cell((Cell *)held) : Py_XNewRef(held);
     Py_XDECREF(held);
     return handle;
+}
+
+FUNCTION(beside) {
+    Cell *other = as_cell(args[0]), *cell = other ? (Cell *)new_cell(args[1], NULL, args[2]) : NULL;
+    if (cell) cell->original = (Cell *)Py_NewRef((PyObject *)original_of(other));
+    return other ? (PyObject *)cell : Py_NewRef(args[1]);
 }
 
 FUNCTION(deferred) {
@@ -447,6 +476,7 @@ int add_queue(PyObject *module) {
     if (!(flushing = PyThread_allocate_lock())) return PyErr_NoMemory(), -1;
 
     static PyMethodDef functions[] = {NAMED(settled_handle),
+                                      NAMED(beside),
                                       NAMED(deferred),
                                       NAMED(flush_queue),
                                       NAMED(at_once),

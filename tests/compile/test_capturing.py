@@ -367,6 +367,16 @@ def test_second_derivatives_of_an_argument():
     both(scenario)
 
 
+def test_a_weight_that_is_bytes_under_another_dtype_stays_live_and_is_fused():
+    raw = torch.zeros(16, dtype=torch.uint8)
+    weight = raw.view(torch.float32)
+    run = torch.capture(lambda x: (x + weight).mul_(weight))
+    assert [run(torch.ones(4)).sum() for _ in range(4)] == [0] * 4
+    assert "fused_map(add, mul)" in torch.compiler.explain(run, torch.ones(4))
+    raw.copy_(torch.full((4,), 2.0).view(torch.uint8))
+    assert run(torch.ones(4)).tolist() == [6] * 4
+
+
 def test_transfers_are_repeated():
     def scenario(wrap):
         run = wrap(lambda x: (x.to("numpy") * 2).cpu() + 1)

@@ -121,6 +121,23 @@ def test_numpy_sees_and_changes_memory_in_between():
     both(scenario)
 
 
+def test_weights_from_a_mapped_file_wait_unless_they_overlap(tmp_path):
+    def scenario(wrap):
+        (path := tmp_path / "weights").write_bytes(np.arange(32, dtype=np.float32).tobytes())
+        file = torch.UntypedStorage.from_file(str(path), False, 128)
+
+        def window(start, stop):
+            return torch.asarray(file[start:stop], dtype=torch.uint8).view(torch.float32)
+
+        first, second = window(0, 64), window(64, 128)
+        run = wrap(lambda: (first.add_(1) * second.mul_(2), first.view(torch.int32) + 1, first.exp()))
+        results = [run() for _ in range(3)]
+        assert "fused_map(add, mul)" in [explain(lambda: (first + 1) * second) for _ in range(2)][1]
+        return results, wrap(lambda: (first.mul_(3) + 1, (both := window(32, 96)) * 2, both.add_(1) + second.neg_()))()
+
+    both(scenario)
+
+
 @pytest.mark.parametrize(
     ("fault", "error"),
     [

@@ -32,6 +32,7 @@ PURE = {
     "zeros": lambda a, b, c: torch.zeros_like(a),
     "random": lambda a, b, c: F.dropout(a) + torch.randn(3, device=a.device).sum(),
     "bits": lambda a, b, c: (a.detach().contiguous().view(torch.int32) & 0x7FFF0000).view(torch.float32),
+    "recast": lambda a, b, c: a.detach().contiguous().view(torch.int32).view(torch.float32),
     "transposed": lambda a, b, c: a.T,
     "flat": lambda a, b, c: a.reshape(-1).view(a.shape),
     "expanded": lambda a, b, c: a[2].expand(a.shape),
@@ -44,6 +45,7 @@ WRITES = {
     "row_": lambda a, b, c: a[0].copy_(b[2]),
     "columns_": lambda a, b, c: a[:, ::2].sigmoid_(),
     "fill_": lambda a, b, c: a[1:, 1].fill_(c),
+    "bits_": lambda a, b, c: a.detach().view(torch.int32).bitwise_and_(-256).bitwise_xor_(256),
     "out": lambda a, b, c: torch.maximum(a.detach(), b.detach(), out=a.data),
     "scatter_": lambda a, b, c: a.index_add_(0, b[0].argsort(), b.clone()),
 }

@@ -65,6 +65,9 @@ class Cell:
 def settled_handle(storage: Storage, /) -> Any:
     """The backend's, once all launches on it have run."""
 
+def beside(held: Any, handle: Any, spec: Spec, /) -> Any:
+    """What stands for another handle of the same memory: a cell, if `held` is one, and otherwise the handle."""
+
 def configure_queue(
     programs: dict[bytes, Program | None],
     learn: Callable[[bytes, list[Any], list[Cell], int, Any], Program | None],

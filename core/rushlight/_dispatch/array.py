@@ -77,8 +77,8 @@ class Storage:
             return self
         if dtype not in self.spec.device._backend.dtypes:
             return None
-        alias = _Reinterpreted(self, dtype)
-        return alias if (self.owner.reinterprets(dtype) if self.owner else alias.handle is not None) else None
+        alias = Reinterpreted(self, dtype)
+        return alias if (self.owner.reinterprets(dtype) if self.owner else alias.held is not None) else None
 
 
 def _following(whom: str, name: str) -> Any:
@@ -141,21 +141,24 @@ class Owned(Linked):
         self.owner = owner
 
 
-class _Reinterpreted(Linked):
-    __slots__ = ("_dtype", "_handles")
+class Reinterpreted(Linked):
+    """An alias under another dtype."""
+
+    __slots__ = ("_dtype", "_handles", "made")
 
     is_transparent = False
 
     def __init__(self, origin: Storage, dtype: DType) -> None:
         super().__init__(origin)
-        self._dtype = dtype
+        self._dtype, self.made = dtype, clock[0]
         self._handles: tuple[Any, Any] = None, None
 
     @property
     def held(self) -> Any:
-        if (theirs := self.origin.handle) is not self._handles[0]:
+        if (theirs := self.origin.held) is not self._handles[0]:
             backend = self.origin.spec.device._backend
-            self._handles = theirs, None if theirs is None else backend.reinterpret(theirs, self._dtype)
+            ours = None if theirs is None else backend.reinterpret(self.origin.handle, self._dtype)
+            self._handles = theirs, native.beside(theirs, ours, self.spec) if native and ours is not None else ours
         return self._handles[1]
 
     @property

@@ -10,7 +10,7 @@ from collections.abc import Callable, Hashable, Sequence
 from types import FrameType
 from typing import Any
 
-from rushlight._dispatch.array import Alias, Array, Input, Linked, Storage, clock
+from rushlight._dispatch.array import Alias, Array, Input, Linked, Reinterpreted, Storage, clock
 from rushlight._dispatch.interpreters import Interpreter, Purpose, T, access, draw
 from rushlight._dispatch.planning import plan_launch
 from rushlight._dispatch.replay import Plan
@@ -142,7 +142,7 @@ class Freezer(Interpreter):
     def access(self, purpose: Purpose, array: Array, proceed: Callable[[Array], T]) -> T:
         if isinstance(proceed, Upload):
             self._note_upload(array, proceed)
-            return access(purpose, array, proceed)
+            return access(purpose, array, proceed)  # type: ignore[return-value]
         window, spec = self.window(array, array._spec), array._spec
         if purpose in ("download", "check") and not window.buffer.unknown:
             return access(purpose, array, proceed)
@@ -168,13 +168,17 @@ class Freezer(Interpreter):
         self.note(Entry(plan_launch("copy", (spec,), (spec,)), (target,), (Window(source, 0),)))
 
     def _named(self, storage: Storage) -> Storage:
+        """The one that has the buffer. Memory from outside keeps the dtype that it comes in, as a file's weights do."""
+        recast = None
         while isinstance(storage, Alias) and storage not in self._buffers:
+            recast = storage if isinstance(storage, Reinterpreted) and storage.made < self.started else recast
             storage = storage.origin
-        return storage
+        known = self._buffers.get(storage)
+        return recast if recast and (known is None or known.storage) else storage
 
     def _buffer(self, storage: Storage, writes: bool) -> Buffer:
         if (buffer := self._buffers.get(storage)) is not None:
-            if buffer in self._starts or buffer.spec is storage.spec:
+            if buffer in self._starts or buffer.spec.numel == storage.spec.numel:
                 return buffer
             if buffer.spec.numel:
                 self.hinder("it resizes a tensor")

@@ -88,7 +88,7 @@ class Recording:
             found, self.structure = trees.flatten(result)
             self.outputs = [self._output(each) for each in found]
             """For each leaf of the result: a Place, a Given, or the very object."""
-        self.guards.close([each.storage for each in self.freezer.names if each.storage])
+        self.guards.close([each.storage.root for each in self.freezer.names if each.storage])
         originals = dict(zip(map(id, self._given), tensors, strict=True))
         swapped = [originals.get(id(each), each) for each in found]
         self._given, self._leaves = [], {}

@@ -16,8 +16,9 @@ from rushlight._dispatch.quarantine import check_save
 from rushlight._dispatch.transfer import host_view, to_host
 from rushlight._ops.creation.allocation import empty
 from rushlight._ops.memory.coercion import as_tensor
+from rushlight._ops.memory.exchange import taken_over
 from rushlight._tensor import Tensor
-from rushlight.plugin._device import META, Device
+from rushlight.plugin._device import CPU, META, Device
 from rushlight.serialization._replacing import replacing
 
 _DTYPES = {re.sub(r"(bf|f|u|i|c)[a-z]+(?=\d)", r"\1", each.name).upper(): each for each in DTYPES}  # F32, BF16, BOOL
@@ -63,4 +64,8 @@ def _tensor(file: Any, name: str, device: Device) -> Tensor:
         raise NotImplementedError(f"{name!r} has the dtype {entry.get_dtype()}, which rushlight does not support")
     if device is META:
         return empty(entry.get_shape(), dtype=dtype, device=META)
-    return as_tensor(file.get_tensor(name), device=device)
+    return _placed(file.get_tensor(name), device)
+
+
+def _placed(values: Any, device: Device) -> Tensor:
+    return taken_over(values) if device is CPU and values.flags.aligned else as_tensor(values, device=device)

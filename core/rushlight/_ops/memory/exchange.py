@@ -128,6 +128,13 @@ def from_numpy(ndarray: HostArray) -> Tensor:
     return wrap(Tensor, adopted(flat, extent, flags.writeable), spec)
 
 
+def taken_over(ndarray: HostArray) -> Tensor:
+    """`from_numpy` for memory that nobody else has, so that ops on it may wait under `compile`."""
+    tensor = from_numpy(ndarray)
+    tensor._storage.shared = False
+    return tensor
+
+
 @memoize
 def _layout_of(numpy_dtype: np.dtype[Any], shape: Shape, byte_strides: Shape) -> tuple[Spec, Spec]:
     """The spec of a tensor over an array, and that of its storage."""

@@ -207,7 +207,7 @@ class UntypedStorage(StorageView):
         """That of a window is made only when it is needed, after which the window has no more say."""
         window, self._window = self._window, None
         assert window
-        return from_numpy(window.exposed())._storage
+        return window.exposed()
 
     def __getitem__(self, index: int | slice) -> Any:
         if self._window and isinstance(index, slice) and (span := self._window.span[index]) and span.step == 1:
@@ -216,7 +216,7 @@ class UntypedStorage(StorageView):
 
     def _aligned(self) -> Self:
         if self._window and self._window.span.start % _WIDEST:
-            return self._over(from_numpy(self._window.copied())._storage, uint8)
+            return self._over(self._window.copied(), uint8)
         return super()._aligned()
 
     def untyped(self) -> UntypedStorage:

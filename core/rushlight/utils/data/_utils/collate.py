@@ -9,7 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from rushlight import Tensor, as_tensor, float64, from_numpy, stack, tensor
+from rushlight import Tensor, as_tensor, float64, stack, tensor
+from rushlight._ops.memory.exchange import taken_over
 
 Rules = dict[type | tuple[type, ...], Callable[..., Any]]
 
@@ -104,7 +105,7 @@ def collate_numpy_array_fn(batch: Any, *, collate_fn_map: Rules | None = None) -
     if (collate_fn_map or {}).get(Tensor) is collate_tensor_fn and all(
         type(each) is kind and each.shape == shape and each.dtype == dtype for each in batch
     ):
-        return as_tensor(from_numpy(np.array(batch, order="C")))
+        return as_tensor(taken_over(np.array(batch, order="C")))
     return collate([as_tensor(each) for each in batch], collate_fn_map=collate_fn_map)
 
 
