@@ -240,6 +240,24 @@ def test_random_numbers_stay_live():
     both(scenario)
 
 
+def test_seeds_and_saved_states_stay_live():
+    def scenario(wrap):
+        weight = torch.ones(30, requires_grad=True)
+
+        @wrap
+        def run():
+            with torch.random.fork_rng():
+                torch.manual_seed(1)
+                fixed = torch.rand(2)
+            recomputed = torch.utils.checkpoint.checkpoint(lambda: F.dropout(weight).square(), use_reentrant=False)
+            fresh = [torch.rand(2, generator=each) for each in (torch.Generator(), torch.Generator().manual_seed(4))]
+            return fixed, fresh, torch.autograd.grad(recomputed.sum(), weight)
+
+        return [run() for _ in range(6)], torch.rand(1)
+
+    both(scenario)
+
+
 def test_checks_of_values_still_raise():
     def step(p, index):
         noise = torch.rand(2) * 0
@@ -327,6 +345,15 @@ def test_a_buffer_that_is_replaced_on_every_call_stays_right():
     def scenario(wrap):
         run = wrap(Counter())
         return [run(torch.rand(2)) for _ in range(6)]
+
+    both(scenario, replays=False)
+
+
+def test_a_tensor_that_gathers_history_stays_right():
+    def scenario(wrap):
+        weight, total = torch.ones(2, requires_grad=True), torch.zeros(2)
+        run = wrap(lambda x: total.add_(weight * x).detach().clone())
+        return [run(torch.rand(2)) for _ in range(6)], torch.autograd.grad(total.sum(), weight)
 
     both(scenario, replays=False)
 

@@ -41,13 +41,16 @@ def warn(message: str, stacklevel: int) -> None:
     warnings.warn(message, stacklevel=stacklevel + 1)
 
 
-def live(method: _Function) -> _Function:
-    """Decorates one that keeps state in Python, as an optimiser's step does. A captured function always calls it."""
+def live(method: _Function, *, of_tensors: bool = False) -> _Function:
+    """Decorates one that keeps state in Python, as an optimiser's step does. A captured function always calls it.
+
+    One `of_tensors` may take or return a tensor, and uses no other.
+    """
 
     @functools.wraps(method)
     def call(*arguments: Any, **keywords: Any) -> Any:
         if (capture := state.capture) is None:
             return method(*arguments, **keywords)
-        return capture.live(method, arguments, keywords)
+        return (capture.live_on_tensors if of_tensors else capture.live)(method, arguments, keywords)
 
     return cast("_Function", call)

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import functools
 import os
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -19,7 +20,13 @@ from rushlight.plugin._call import Call, Scalar, contiguous_spec
 from rushlight.plugin._catalogue import KERNELS
 from rushlight.plugin._device import CPU, META, Device, DeviceLike, resolve
 
+_Method = TypeVar("_Method", bound=Callable[..., Any])
+
 _UNSEEDED = 67280421310721  # what PyTorch reports for a new Generator
+
+
+def _live(method: _Method) -> _Method:
+    return purity.live(method, of_tensors=True)
 
 
 class Generator:
@@ -31,18 +38,22 @@ class Generator:
         self._device = resolve(device)
         own = _draws_for_itself(self._device)
         self._stream: Stream = Philox(self._device, _UNSEEDED) if own else MersenneTwister(_UNSEEDED)
+        if purity.state.capture:  # whose replays use this very generator, which must start anew for each
+            self.manual_seed(_UNSEEDED)
 
     @property
     def device(self) -> Device:
         """The device that it was made for."""
         return self._device
 
+    @_live
     def manual_seed(self, seed: int) -> Generator:
         """Start the stream that belongs to a seed."""
         with self._stream.lock:
             self._stream.restart(_as_seed(seed))
         return self
 
+    @_live
     def seed(self) -> int:
         """Start a stream that cannot be predicted, and return its seed."""
         return self.manual_seed(entropy()).initial_seed()
@@ -51,11 +62,13 @@ class Generator:
         """The seed from which the stream started."""
         return self._stream.seed
 
+    @_live
     def get_state(self) -> Tensor:
         """The bytes from which `set_state` resumes the stream. On the host they are the same as PyTorch's."""
         with self._stream.lock:
             return from_host(Tensor, np.frombuffer(self._stream.save(), np.uint8), CPU)
 
+    @_live
     def set_state(self, new_state: Tensor) -> Generator:
         """Resume the stream from what `get_state` returned."""
         if not isinstance(new_state, Tensor) or new_state._spec.dtype is not uint8:
@@ -78,6 +91,7 @@ class Generator:
         """How far the stream of a GPU has advanced."""
         return self._counted().offset
 
+    @_live
     def set_offset(self, offset: int) -> Generator:
         """Go to a position in the stream of a GPU, which must be a multiple of 4."""
         with self._stream.lock:

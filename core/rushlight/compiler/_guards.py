@@ -13,7 +13,7 @@ from rushlight._tensor import Tensor
 from rushlight.nn.modules.module import Module
 from rushlight.plugin._call import Spec
 
-memory_of = attrgetter("_storage", "_spec", "_offset")
+_identity = attrgetter("_storage", "_spec", "_offset", "_grad_fn")
 _wants_grad, _training = attrgetter("_requires_grad"), attrgetter("training")
 _tables, _condition = attrgetter("_parameters", "_buffers", "_modules"), attrgetter("spec", "owner", "writable")
 
@@ -37,7 +37,9 @@ class Guards:
     def note_tensor(self, tensor: Tensor) -> None:
         """One whose memory is older than the recording."""
         if (known := self._seen.get(id(tensor))) is None or known[0]() is not tensor:
-            self._seen[id(tensor)] = weakref.ref(tensor), memory_of(tensor), tensor._requires_grad
+            self._seen[id(tensor)] = weakref.ref(tensor), _identity(tensor), tensor._requires_grad
+            if tensor._base is not None:
+                self.note_tensor(tensor._base)
 
     def note_module(self, root: Module) -> None:
         """And all below it, which it may use without calling them."""
@@ -58,15 +60,15 @@ class Guards:
             (tensor, memory, wants) for found, memory, wants in self._seen.values() if (tensor := found()) is not None
         ]
         self.tensors: list[Tensor] = [each[0] for each in survivors]
-        self._memories, self._wants = [each[1] for each in survivors], [each[2] for each in survivors]
+        self._identities, self._wants = [each[1] for each in survivors], [each[2] for each in survivors]
         self._storages, self._conditions = storages, list(map(_condition, storages))
         self._member_ids = list(map(id, self._members))
         self._seen.clear()
 
     def are_stale(self) -> bool:
-        """Whether a tensor or a module has been replaced, or has other memory. That is seldom undone."""
+        """Whether a tensor or a module has been replaced, or has other memory or history. That is seldom undone."""
         return (
-            list(map(memory_of, self.tensors)) != self._memories
+            list(map(_identity, self.tensors)) != self._identities
             or list(map(id, _members(self._modules))) != self._member_ids
             or list(map(_condition, self._storages)) != self._conditions
         )

@@ -8,6 +8,7 @@ import weakref
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import ExitStack
 from functools import partial
+from operator import attrgetter
 from types import NoneType
 from typing import Any, NamedTuple
 
@@ -24,12 +25,14 @@ from rushlight._dispatch.tape import Buffer, Entry, HostStep, Window
 from rushlight._tensor import Tensor, modes
 from rushlight._tensor.attributes import all_fields
 from rushlight.amp import _casting
-from rushlight.compiler._guards import Guards, layout_of, memory_of, stands_alone
+from rushlight.compiler._guards import Guards, layout_of, stands_alone
 from rushlight.nn.modules.module import Module, register_module_forward_pre_hook
 from rushlight.plugin._call import Spec
 from rushlight.plugin._device import Device
 
 IMMUTABLE = NoneType, bool, int, float, complex, str, bytes, DType, Device, enum.Enum
+
+_memory_of = attrgetter("_storage", "_spec", "_offset")
 
 
 class Place(NamedTuple):
@@ -64,7 +67,7 @@ class Recording:
         """By its id: a leaf, and its `.grad` as the tape has it so far."""
         self._handed_over: set[Buffer] = set()
         self._is_live = False
-        self._given = [wrap(Tensor, *memory_of(each)) if apart else each for each in tensors]
+        self._given = [wrap(Tensor, *_memory_of(each)) if apart else each for each in tensors]
         for each in owners:
             self.guards.note_module(each)
         self.result = self._call(function, tensors)
@@ -80,7 +83,7 @@ class Recording:
                 buffer, storage = self.freezer.argument(original, position)
                 self.arguments.append(buffer)
                 all_fields(given).update(all_fields(original))
-                stack.callback(self._restore, given, original._storage, (storage, *memory_of(given)[1:]))
+                stack.callback(self._restore, given, original._storage, (storage, *_memory_of(given)[1:]))
                 given._storage = storage
             self._listen(stack)
             result = function(*self._given)
@@ -105,7 +108,7 @@ class Recording:
         stack.enter_context(self.freezer)
 
     def _restore(self, given: Tensor, storage: Storage, before: tuple[Any, ...]) -> None:
-        if memory_of(given) != before or given._grad_fn is not None:
+        if _memory_of(given) != before or given._grad_fn is not None:
             self.freezer.hinder("it changes an argument other than in its values")
         if given._storage is before[0]:
             given._storage = storage
@@ -178,16 +181,33 @@ class Recording:
         step: Callable[[], Any] = partial(method, *arguments, **keywords)
         if mode.grad is not self._grad_mode:
             step = set_grad_enabled(mode.grad)(step)
-        self._is_live = True
-        try:
-            result = interpreters.thread.apart_from(self.freezer, _Peeker(self.freezer, self._handed_over).watch, step)
-        finally:
-            self._is_live = False
+        result = self._unheard(_Peeker(self.freezer, self._handed_over).watch, step)
         if any(leaf._grad is not known() for leaf, known in self._leaves.values()):
             self.freezer.hinder(f"{method.__qualname__} replaces gradients")
-        label = method.__qualname__, id(owner), repr(given)
+        label = method.__qualname__, owner, repr(given)
         self.freezer.note(Entry(HostStep(partial(_ignoring, step), changes=True, label=label), (), ()))
         return result
+
+    def live_on_tensors(self, method: Callable[..., Any], arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+        """The same for a method that has at most one tensor among its arguments, and may return one."""
+        if self._is_live:
+            return method(*arguments, **keywords)
+        result = self._unheard(partial(method, *arguments, **keywords))
+        owner, *given = (*arguments, *keywords.values())
+        tensors = [each for each in given if isinstance(each, Tensor)]
+        step = partial(method, owner) if tensors else partial(method, *arguments, **keywords)
+        label = method.__qualname__, "" if tensors else repr(given)
+        work = HostStep(step, tuple(each._spec for each in tensors), True, label, Tensor)
+        outputs = (Window(self.freezer.bind(result._storage, result), 0),) if isinstance(result, Tensor) else ()
+        self.freezer.note(Entry(work, outputs, tuple(self.freezer.window(each, each._spec) for each in tensors)))
+        return result
+
+    def _unheard(self, function: Callable[..., Any], *arguments: Any) -> Any:
+        self._is_live = True
+        try:
+            return interpreters.thread.apart_from(self.freezer, function, *arguments)
+        finally:
+            self._is_live = False
 
     # What it gives
 
