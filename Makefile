@@ -5,7 +5,7 @@ CUDA := $(wildcard backends/cupy_cuda/rushlight_cuda/kernels/* tests/cuda/emulat
 # Where these are set, they keep NumPy's OpenBLAS from choosing its best kernels.
 SPEED := env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE .venv-bench/bin/python benchmarks/speed.py
 
-.PHONY: demo test lint bench bench-report
+.PHONY: demo test lint bench bench-report bench-compiled
 .DELETE_ON_ERROR:
 
 demo: .venv-demo/installed
@@ -25,9 +25,11 @@ bench: .venv-bench/installed
 	$(SPEED) $(ARGS)
 
 bench-report: .venv-bench/installed
-	$(SPEED) --rounds 9 --broad-rounds 5 --json build/speed.json
-	$(SPEED) --rounds 9 --json build/speed-avx2.json --avx2 --parts overhead kernels models
-	.venv-bench/bin/python benchmarks/report.py build/speed.json build/speed-avx2.json
+	$(SPEED) --rounds 9 --json build/speed.json
+	.venv-bench/bin/python benchmarks/report.py build/speed.json
+
+bench-compiled: .venv-bench/installed
+	.venv-bench/bin/python benchmarks/compiled.py $(ARGS)
 
 .venv-demo/installed: $(NATIVE)
 	$(PYTHON) -m venv .venv-demo
