@@ -22,7 +22,7 @@ def pytest_configure(config):
 
 @pytest.hookimpl(wrapper=True)
 def pytest_pyfunc_call(pyfuncitem):
-    if pyfuncitem.config.getoption("deferred"):
+    if pyfuncitem.config.getoption("deferred") and not pyfuncitem.get_closest_marker("eager"):
         test = pyfuncitem.obj
         pyfuncitem.obj = lambda **fixtures: deferring.deferred(True, test, (), fixtures)
     return (yield)

@@ -166,7 +166,12 @@ FUNCTION(first) { return Py_NewRef(args[0]); }
 FUNCTION(array) {
     if (count < 3 || !array_class || !PyType_Check(args[0]) || !PyType_IsSubtype((PyTypeObject *)args[0], array_class))
         return PyErr_Format(PyExc_TypeError, "expected a subclass of Array, a storage, a spec and perhaps an offset");
-    return new_array(args[0], args[1], args[2], count > 3 ? args[3] : zero);
+    PyObject *made = new_array(args[0], args[1], args[2], count > 3 ? args[3] : zero);
+    // A subclass of Tensor may have a say in its storage.
+    bool is_plain =
+        args[0] == (PyObject *)array_class || PyType_GetSlot((PyTypeObject *)args[0], Py_tp_base) == array_class;
+    if (made && !is_plain && PyObject_SetAttr(made, slot_names[STORAGE], args[1])) Py_CLEAR(made);
+    return made;
 }
 
 FUNCTION(as_list) {

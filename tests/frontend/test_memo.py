@@ -68,6 +68,7 @@ def test_keys_and_functions_may_use_the_cache(remembering):
     assert [count(50), count(Meddler()), count(Meddler()), count(9)] == [50, "odd", "odd", 9]
 
 
+@pytest.mark.eager
 def test_a_model_of_very_many_fixed_shapes_soon_plans_nothing(monkeypatch):
     with torch.device("meta"):
         layers = [nn.Sequential(nn.LayerNorm(size), nn.Linear(size, size + 1)) for size in range(2, 400)]

@@ -15,7 +15,8 @@ from rushlight._compat import census
 
 ROOT = Path(__file__).parents[2]
 OUR_OWN = {"rushlight.plugin", "rushlight.vision"}
-OUR_FUNCTIONS = {"rushlight.accelerator.forget_faults", "rushlight.become_torch"}
+OUR_FUNCTIONS = {"rushlight.accelerator.forget_faults", "rushlight.become_torch", "rushlight.capture"}
+OUR_FUNCTIONS |= {"rushlight.compiler.capture", "rushlight.compiler.explain"}
 
 
 def public_modules(package):

@@ -23,6 +23,7 @@ def launching(request):
         yield lambda launch: Plan(found.call, launch, "native", found._converters, found.results, allocator(X._spec))
 
 
+@pytest.mark.eager
 def test_a_plan_allocates_launches_and_wraps(launching):
     calls = []
     found = launching(lambda *arguments: calls.append(arguments))
@@ -36,6 +37,7 @@ def test_a_plan_allocates_launches_and_wraps(launching):
 
 
 @pytest.mark.parametrize(("raised", "seen"), [(MemoryError, torch.OutOfMemoryError), (IndexError, IndexError)])
+@pytest.mark.eager
 def test_failures_pass_through_and_keep_nothing(launching, raised, seen):
     def fail(*arguments):
         raise raised

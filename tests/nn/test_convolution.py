@@ -53,6 +53,7 @@ def test_known_values():
 
 
 @pytest.mark.parametrize("shape", [(64, 4, 48, 48), (1, 4, 384, 384)])
+@pytest.mark.eager
 def test_decomposition_needs_no_buffer_of_all_windows(shape):
     x = rushlight.ones(shape, device="example", requires_grad=True)
     weight = rushlight.ones(4, 4, 7, 7, device="example", requires_grad=True)

@@ -118,6 +118,7 @@ def test_reflections_are_applied_in_blocks():
     assert_close(torch.ormqr(packed, tau, A, transpose=True), packed.triu())
 
 
+@pytest.mark.eager
 def test_a_matrix_that_a_batch_shares_is_factorised_once(monkeypatch):
     shapes, solve = [], np.linalg.solve
     monkeypatch.setattr(np.linalg, "solve", lambda a, b: shapes.append(a.shape) or solve(a, b))

@@ -90,6 +90,7 @@ def test_a_derivative_that_is_missing_says_so():
 
 
 @pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.eager
 def test_without_scipy_the_common_functions_work_and_the_rare_ones_name_the_extra(monkeypatch, device):
     monkeypatch.setitem(sys.modules, "scipy", None)
     x = torch.tensor([0.5], device=device, requires_grad=True)
