@@ -46,7 +46,7 @@ static PyObject *programs, *learn, *witnesses, *give_up, *least;
 
 bool is_this_thread_deferring(void) {
     unsigned long thread = PyThread_get_thread_ident();
-    return deferring_thread == thread && !suspensions && flushing_thread != thread;
+    return deferring_thread == thread && flushing_thread != thread;
 }
 
 bool suspends_for(Py_ssize_t elements) {

@@ -65,12 +65,12 @@ PyObject *promise(PyObject *allocate, PyObject *spec);
 PyObject *cell_of(PyObject *storage); // or its handle, if launches on that cannot wait
 PyObject *launch_among_cells(Replay *plan, PyObject *const *pairs, Py_ssize_t count, Py_ssize_t cells);
 
-static inline bool is_deferring(void) { return deferring_thread && is_this_thread_deferring(); }
+static inline bool is_deferring(void) { return deferring_thread && !suspensions && is_this_thread_deferring(); }
 
 // Whether work on so many elements is better done at once than made the start of a queue. If so, nothing waits until
 // `resume` is called with the answer.
 bool suspends_for(Py_ssize_t elements);
-static inline bool suspend(Py_ssize_t elements) { return deferring_thread && suspends_for(elements); }
+static inline bool suspend(Py_ssize_t elements) { return deferring_thread && !suspensions && suspends_for(elements); }
 static inline void resume(bool suspended) { suspensions -= suspended; }
 
 // What stands for new memory, and for that of a storage, in the pairs of `start`.
@@ -84,7 +84,7 @@ static inline PyObject *held_by(PyObject *storage) { return is_deferring() ? cel
 static inline PyObject *start(Replay *plan, PyObject *const *pairs, Py_ssize_t count) {
     Py_ssize_t cells = 0;
     for (Py_ssize_t i = 0; i < count; i += 2) cells += Py_IS_TYPE(pairs[i], cell_class);
-    return cells || deferring_thread ? launch_among_cells(plan, pairs, count, cells) : call(plan->launch, pairs, count);
+    return cells || is_deferring() ? launch_among_cells(plan, pairs, count, cells) : call(plan->launch, pairs, count);
 }
 
 // program.c and shortcut.c
