@@ -1,6 +1,9 @@
 import pytest
 
 import rushlight as torch
+from rushlight._dispatch import shortcuts
+
+collect_ignore_glob = [] if shortcuts.BUILT else ["*"]
 
 
 @pytest.fixture(autouse=True)

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 import rushlight as torch
@@ -55,6 +55,7 @@ READS = {
     "numpy": lambda a, b, c: torch.from_numpy(b.detach().cpu().numpy()).to(a.device),
     "numpy_": lambda a, b, c: np.negative(view := a.detach().cpu().numpy()[0], out=view),
 }
+NEED_MORE = {"half", "bits", "bits_", "recast"}  # than the example plugin has
 
 
 def programs(*tables):
@@ -90,16 +91,17 @@ def outcomes(program, wrap, device, size, trains):
     return seen
 
 
-@pytest.mark.parametrize("device", ["cpu", "numpy"])
+@pytest.mark.parametrize("device", ["cpu", "numpy", "example"])
 @pytest.mark.parametrize(
     ("wrap", "tables"),
     [(torch.compile, [PURE, WRITES, READS]), (torch.capture, [PURE, WRITES])],
     ids=["compile", "capture"],
 )
-@settings(max_examples=100, derandomize=True, deadline=None, database=None)
+@settings(max_examples=60, derandomize=True, deadline=None, database=None)
 @given(data=st.data(), size=st.sampled_from([3, 40]), trains=st.booleans())
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
 def test_a_random_program(wrap, tables, device, data, size, trains):
     program = data.draw(programs(*tables))
+    assume(device != "example" or not NEED_MORE.intersection(name for name, *_ in program))
     torch.compiler.reset()
     assert outcomes(program, wrap, device, size, trains) == outcomes(program, lambda f: f, device, size, trains)

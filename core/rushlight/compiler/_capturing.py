@@ -60,11 +60,13 @@ class Captured:
         return functools.partial(Captured, strict=self._strict), (self._function,)
 
     def __call__(self, /, *arguments: Any, **keywords: Any) -> Any:
+        if not shortcuts.BUILT:
+            return self._run("the core's C was not built", arguments, keywords)
         leaves: Sequence[Any] = arguments
         structure = None
         if keywords or not _FLAT.issuperset(map(type, arguments)):
             leaves, structure = trees.flatten((arguments, keywords))
-        signature = _signature(leaves) if shortcuts.BUILT and _is_unwatched() else None
+        signature = _signature(leaves) if _is_unwatched() else None
         if signature is None:
             return self._run("something else has to see its ops or its graph", arguments, keywords)
         key, tensors = (structure, signature[0]), signature[1]
