@@ -20,7 +20,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from sweeps import autocast, conjugates, frozen, meta, out, transforms, values
+from sweeps import autocast, conjugates, exporting, frozen, meta, out, transforms, values
 from sweeps.trials import error_trials, module_trials, op_trials
 from torch.testing._internal.common_methods_invocations import op_db
 from torch.testing._internal.common_modules import module_db
@@ -35,6 +35,8 @@ SWEEPS = {
     "autocast": autocast.check,
     "conjugates": conjugates.check,
     "frozen": frozen.check,
+    "onnx": exporting.check,
+    "onnx-dynamic": exporting.check_dynamic,
     "vmap": transforms.check_vmap,
     "jvp": transforms.check_jvp,
 }

@@ -24,6 +24,8 @@ class _State(Settings):
     """That of the rehearsal that is going on."""
     capture: Any = None
     """The recording that `capture` is making."""
+    is_translated = False
+    """Whether its tape is to become a graph, so that no op may save work by a remembered table or by its values."""
 
 
 state = _State()

@@ -24,8 +24,10 @@ __all__ = ["Dim", "ExportedProgram", "dims", "export"]
 class ExportedProgram:
     """A module as it was when it was exported, over the same tensors. It prints as its tape for the examples."""
 
-    def __init__(self, module: Module, example_inputs: tuple[tuple[Any, ...], dict[str, Any]]) -> None:
-        self._module, self.example_inputs = twin(module, {}), example_inputs
+    def __init__(
+        self, module: Module, example_inputs: tuple[tuple[Any, ...], dict[str, Any]], dynamic_shapes: object = None
+    ) -> None:
+        self._module, self.example_inputs, self._dynamic_shapes = twin(module, {}), example_inputs, dynamic_shapes
         self._lines = _rehearsed(module, example_inputs)
 
     def module(self, check_guards: bool = True) -> Module:
@@ -77,7 +79,7 @@ def export(
         raise ValueError(f"Expected `mod` to be an instance of `torch.nn.Module`, got {type(mod)}.")
     if not isinstance(args, tuple):
         raise RuntimeError(f"Expecting `args` to be a tuple of example positional inputs, got {type(args)}")
-    return ExportedProgram(mod, (args, dict(kwargs or {})))
+    return ExportedProgram(mod, (args, dict(kwargs or {})), dynamic_shapes)
 
 
 def _as_exported(module: Module, /, *arguments: Any, **keywords: Any) -> Any:

@@ -40,7 +40,7 @@ def decompose(call: Call) -> Launch | None:
     formula, count = FORMULAS.get(call.kernel.name), len(call.outputs)
     if formula is None:
         return None
-    run = _running(formula)
+    run = running(formula)
 
     def launch(*arguments: Any) -> None:
         values = [
@@ -53,7 +53,8 @@ def decompose(call: Call) -> Launch | None:
 
 
 @functools.cache
-def _running(formula: Callable[..., Any]) -> Callable[..., None]:
+def running(formula: Callable[..., Any]) -> Callable[..., None]:
+    """A formula as a function of a call's outputs, its inputs, whether it `updates`, and its attributes."""
     writes_its_output = "into" in inspect.signature(formula).parameters
 
     def run(outputs: list[Value], inputs: list[Input], updates: bool, /, **attributes: Any) -> None:

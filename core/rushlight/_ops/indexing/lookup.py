@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from rushlight._autograd.graph import Gradients
-from rushlight._base import layout
+from rushlight._base import layout, purity
 from rushlight._base.dtypes import HALVES, Number, float32, integer_range
 from rushlight._base.formats import contiguous_format
 from rushlight._base.layout import Shape
@@ -204,7 +204,7 @@ def _offsets(address: Address, groups: Sequence[_Runs], indices: Sequence[Tensor
     for position, (runs, index) in enumerate(zip(groups, indices, strict=True)):
         size = math.prod([size for size, _ in runs])
         try:
-            if 0 < size <= _LARGEST_TABULATED:
+            if 0 < size <= _LARGEST_TABULATED and not purity.state.is_translated:
                 part = run(Array, "take", _tabulated(index._spec.device, runs), index, wrap=address.wraps)
             else:
                 run(Array, "take", restride(Array, index, (size,), (0,)), index, wrap=address.wraps)

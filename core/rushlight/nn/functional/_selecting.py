@@ -10,6 +10,7 @@ from typing import Any, TypeVar, cast
 import numpy as np
 from numpy.typing import NDArray
 
+from rushlight._base import purity
 from rushlight._base.dtypes import DType, int64
 from rushlight._dispatch.array import allocate
 from rushlight._dispatch.transfer import from_host
@@ -32,7 +33,7 @@ def tabulated(function: _Function) -> _Function:
 
     @functools.wraps(function)
     def remembered(*arguments: Any) -> Any:
-        if (found := kept.get(arguments)) is not None:
+        if (found := kept.get(arguments)) is not None and not purity.state.is_translated:
             return found[0]
         made = function(*arguments)
         tables = made if isinstance(made, tuple) else (made,)

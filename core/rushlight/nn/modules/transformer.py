@@ -8,6 +8,7 @@ from collections.abc import Callable
 from typing import Any, ClassVar
 
 from rushlight._autograd.recording import recording
+from rushlight._base import purity
 from rushlight._define.arguments import as_count
 from rushlight._dispatch.transfer import holds_everywhere, surely_holds
 from rushlight._ops.creation.allocation import full
@@ -195,6 +196,8 @@ class TransformerEncoder(Module):
     def _clears_padding(self, src: Tensor, padded: Tensor) -> bool:
         first = self.layers[0]
         if not self.use_nested_tensor or first.training or src.ndim != 3 or recording(src, *first.parameters()):
+            return False
+        if purity.state.is_translated:
             return False
         return not self.mask_check or holds_everywhere(padded[:, :-1] <= padded[:, 1:])
 
