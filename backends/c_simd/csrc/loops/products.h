@@ -4,7 +4,7 @@
 #include "loops/casts.h"
 
 enum { GRAIN = HAS_MASKS ? 1 : LANES };
-enum { DOT_ROWS = IS_FLOAT ? REGISTERS / 8 : 1, DOT_COLS = 4 };
+enum { DOT_ROWS = IS_FLOAT ? REGISTERS / 8 : 1, DOT_COLS = 4, DOT_LEAD = 8 * CACHE_LINE };
 
 typedef Vec MultiplyAdd(Vec a, Vec b, Vec c);
 
@@ -117,19 +117,22 @@ static void multiply_column_strip(View c, View a, View b, int64_t panel, int64_t
 #define OTHER_LANE(i, distance) OWN_LANE(i, distance) ^ (distance) % LANES
 #define PAIR_SUMS(a, b, distance) (SHUFFLE(a, b, OWN_LANE, distance) + SHUFFLE(a, b, OTHER_LANE, distance))
 
-// Folds each of a few vectors into an element of `out`. Four share their shuffles.
-INLINE void store_totals(T *out, const Vec *sums, int count, int add) {
+// Folds each of a few vectors into an element of `out`, which are `step` apart. Four share their shuffles.
+INLINE void store_totals(T *out, int64_t step, const Vec *sums, int count, int add) {
     if (count == 4 && LANES >= 4) {
         Vec low = PAIR_SUMS(sums[0], sums[1], 1), high = PAIR_SUMS(sums[2], sums[3], 1), all = PAIR_SUMS(low, high, 2);
         if (LANES > 8) all += SHUFFLE(all, all, PARTNER, 8);
         if (LANES > 4) all += SHUFFLE(all, all, PARTNER, 4);
-        typedef T Four __attribute__((vector_size(4 * SIZE), aligned(SIZE)));
+        typedef T Four __attribute__((vector_size(4 * SIZE)));
         Four totals = {all[0], all[1], all[2 % LANES], all[3 % LANES]};
-        *(Four *)out = add ? *(Four *)out + (T)add * totals : totals + 0;
+        totals = add ? (Four){out[0], out[step], out[2 * step], out[3 * step]} + (T)add * totals : totals + 0;
+        UNROLL
+        for (int j = 0; j < 4; j++) out[j * step] = totals[j];
         return;
     }
     UNROLL
-    for (int j = 0; j < count; j++) out[j] = add ? out[j] + add * fold(sums[j], plus) : fold(sums[j], plus) + 0;
+    for (int j = 0; j < count; j++, out += step)
+        *out = add ? *out + add * fold(sums[j], plus) : fold(sums[j], plus) + 0;
 }
 
 // Adds the products of some `lanes` from p on.
@@ -146,14 +149,16 @@ INLINE void add_products(MultiplyAdd *multiply_add, DType type, Vec sums[][DOT_C
     }
 }
 
-// `multiply_add`, bt's `type`, `rows` and `cols` are constants.
-INLINE void dot_block(MultiplyAdd *multiply_add, DType type, View c, View a, View bt, int64_t k, int add, int rows,
-                      int cols) {
+// `multiply_add`, bt's `type`, `rows` and `cols` are constants. What lies `ahead` of bt's rows is fetched meanwhile.
+INLINE void dot_block(MultiplyAdd *multiply_add, DType type, View c, View a, View bt, int64_t ahead, int64_t k, int add,
+                      int rows, int cols) {
     Vec sums[DOT_ROWS][DOT_COLS] = {0}, odd[DOT_ROWS][DOT_COLS] = {0}; // a lone row or column needs a second chain
     int64_t p = 0, step = max(2 * LANES, CACHE_LINE / ITEMSIZE[type]);
     for (; p + step <= k; p += step) {
         UNROLL
-        for (int j = 0; j < cols * (cols > 1); j++) prefetch(shifted(bt, cols + j, p).at, step * ITEMSIZE[type]);
+        for (int j = 0; j < cols * (cols > 1); j++)
+            for (int line = 0; line < step * ITEMSIZE[type]; line += CACHE_LINE)
+                __builtin_prefetch(shifted(bt, j, p).at + ahead + line);
         UNROLL
         for (int v = 0; v < step / LANES; v++)
             add_products(multiply_add, type, (cols == 1 || rows == 1) && v % 2 ? odd : sums, a, bt, p + v * LANES,
@@ -164,29 +169,33 @@ INLINE void dot_block(MultiplyAdd *multiply_add, DType type, View c, View a, Vie
     for (int i = 0; i < rows; i++) {
         UNROLL
         for (int j = 0; j < cols * (cols == 1 || rows == 1); j++) sums[i][j] += odd[i][j];
-        store_totals((T *)shifted(c, i, 0).at, sums[i], cols, add);
+        store_totals((T *)shifted(c, i, 0).at, c.col / SIZE, sums[i], cols, add);
     }
 }
 
-INLINE void dot_columns(MultiplyAdd *multiply_add, DType type, View c, View a, View bt, int64_t m, int64_t k, int add,
-                        int cols) {
+INLINE void dot_columns(MultiplyAdd *multiply_add, DType type, View c, View a, View bt, int64_t ahead, int64_t m,
+                        int64_t k, int add, int cols) {
     for (int64_t rows; m; m -= rows, c = shifted(c, rows, 0), a = shifted(a, rows, 0)) {
         if (DOT_ROWS > 2 && m >= DOT_ROWS)
-            dot_block(multiply_add, type, c, a, bt, k, add, rows = DOT_ROWS, cols);
+            dot_block(multiply_add, type, c, a, bt, ahead, k, add, rows = DOT_ROWS, cols);
         else if (DOT_ROWS > 1 && m >= 2)
-            dot_block(multiply_add, type, c, a, bt, k, add, rows = 2, cols);
+            dot_block(multiply_add, type, c, a, bt, ahead, k, add, rows = 2, cols);
         else
-            dot_block(multiply_add, type, c, a, bt, k, add, rows = 1, cols);
+            dot_block(multiply_add, type, c, a, bt, ahead, k, add, rows = 1, cols);
     }
 }
 
+// Rows of bt that are taken together lie far apart, so that each is the sequel of one that was just read. Memory serves
+// a few such long streams half as fast again as it does one, or many short ones.
 INLINE void multiply_dots_of(MultiplyAdd *multiply_add, DType type, View c, View a, View bt, int64_t m, int64_t n,
                              int64_t k, int add) {
-    int64_t j = 0;
     c.col = SIZE, bt.col = ITEMSIZE[type];
-    for (; j + DOT_COLS <= n; j += DOT_COLS)
-        dot_columns(multiply_add, type, shifted(c, 0, j), a, shifted(bt, j, 0), m, k, add, DOT_COLS);
-    for (; j < n; j++) dot_columns(multiply_add, type, shifted(c, 0, j), a, shifted(bt, j, 0), m, k, add, 1);
+    int64_t apart = n / DOT_COLS, ahead = m > DOT_ROWS ? bt.row : DOT_LEAD;
+    for (int64_t j = 0; j < apart; j++)
+        dot_columns(multiply_add, type, (View){c.at + j * SIZE, c.row, apart * SIZE}, a,
+                    (View){bt.at + j * bt.row, apart * bt.row, bt.col}, ahead, m, k, add, DOT_COLS);
+    for (int64_t j = apart * DOT_COLS; j < n; j++)
+        dot_columns(multiply_add, type, shifted(c, 0, j), a, shifted(bt, j, 0), 0, m, k, add, 1);
 }
 
 static void multiply_dots(View c, View a, View bt, int64_t m, int64_t n, int64_t k, int add) {

@@ -21,8 +21,8 @@ INLINE void inner_products(double *totals, const T *x, View rows, int64_t n, int
     }
     for (int64_t i = 0; n > FEW_ELEMENTS && i < n; i += BLOCK) {
         T sums[DOT_COLS];
-        dot_block(fused, DTYPE, (View){(char *)sums}, (View){(char *)(x + i)}, shifted(rows, 0, i), min(BLOCK, n - i),
-                  0, 1, count);
+        dot_block(fused, DTYPE, (View){(char *)sums, .col = SIZE}, (View){(char *)(x + i)}, shifted(rows, 0, i),
+                  DOT_COLS * rows.row, min(BLOCK, n - i), 0, 1, count);
         for (int r = 0; r < count; r++) totals[r] += sums[r];
     }
 }

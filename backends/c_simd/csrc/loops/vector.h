@@ -105,6 +105,16 @@ INLINE Vec held(Vec x) {
     return x;
 }
 
+// The same, and such steps keep their order. Else the compiler starts many at once, and runs out of registers.
+INLINE Vec in_order(Vec x) {
+#if X86 == 512
+    __asm__ volatile("" : "+v"(x));
+#elif X86
+    __asm__ volatile("" : "+x"(x));
+#endif
+    return x;
+}
+
 INLINE void store(void *to, Vec x) { memcpy(to, &x, sizeof x); }
 
 INLINE Vec blend(Bits mask, Vec a, Vec b) { return (Vec)((mask & (Bits)a) | (~mask & (Bits)b)); }
