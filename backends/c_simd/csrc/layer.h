@@ -26,7 +26,7 @@ static inline Epilogue advanced(Epilogue to, int64_t places, int64_t channels) {
     return to;
 }
 
-// Some terms of the sums of m places and n filters of one panel. For place i, they are `length` elements from each of
+// Some terms of the sums of m places and n filters. For place i, they are `length` elements from each of
 // x + places[i] + runs[r].
 typedef struct {
     const float *x, *panel;
@@ -34,8 +34,9 @@ typedef struct {
     int64_t m, n, count, length;
     bool continues; // from what the output holds
     Epilogue to;
-    const char *coming; // so many bytes that will be needed next, and are fetched meanwhile
-    int64_t coming_bytes;
+    int64_t pitch; // the elements from one panel to the next
+    int64_t coming,
+        coming_bytes; // so many bytes, so far from each panel, will be needed next and are fetched meanwhile
 } Terms;
 
 enum { STRETCH = 7, WIDEST_FILTER = 7 }; // the sums and the weights of a depthwise loop then fit in 16 registers

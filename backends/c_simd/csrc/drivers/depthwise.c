@@ -40,7 +40,8 @@ static int64_t list_taps(const Layer *layer, const Stretch *stretch, const int64
 static void sum_stretches(Launch *launch, int64_t first, int64_t last, char *scratch) {
     const Layer *layer = layer_of(launch);
     const Axis *across = &layer->axes[WIDTH_DIM];
-    Stretch stretch = {(const float *)layer->source.at, layer->weights, (Taps *)scratch, .width = loop_width(across),
+    Taps *taps = (Taps *)scratch;
+    Stretch stretch = {(const float *)layer->source.at, layer->weights, taps, .width = loop_width(across),
                        .channels = layer->channels};
     stretch.stride = stretch.width > 1 ? across->stride : 1;
     stretch.column = across->stride / stretch.stride * layer->source.stride[WIDTH_DIM];
@@ -48,10 +49,15 @@ static void sum_stretches(Launch *launch, int64_t first, int64_t last, char *scr
     for (int64_t task = first, row = first / each; task < last; row++) {
         for (int64_t dim = HEIGHT_DIM, rest = row; dim >= SAMPLE; rest /= layer->axes[dim--].windows)
             window[dim] = rest % layer->axes[dim].windows;
-        for (; task < min(last, (row + 1) * each); task++) {
+        for (bool was_inside = false; task < min(last, (row + 1) * each); task++) {
             window[WIDTH_DIM] = (task - row * each) * STRETCH;
             stretch.windows = min(STRETCH, across->windows - window[WIDTH_DIM]);
-            stretch.count = list_taps(layer, &stretch, window, (Taps *)scratch);
+            if (was_inside &&
+                is_inside(layer, WIDTH_DIM, reach(across, window[WIDTH_DIM] + STRETCH - 1, across->taps - 1)))
+                for (int64_t i = 0; i < stretch.count; i++) taps[i].source += STRETCH * stretch.stride * stretch.column;
+            else
+                stretch.count = list_taps(layer, &stretch, window, taps);
+            was_inside = reach(across, window[WIDTH_DIM], 0) >= 0;
             stretch.to = advanced(layer->to, row * across->windows + window[WIDTH_DIM], 0);
             layer->loops->sum_stretch(&stretch);
         }

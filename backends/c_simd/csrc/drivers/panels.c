@@ -1,8 +1,9 @@
-// A convolution as the product of its places with panels of filters. A task is a block of places, whose source stays in
-// the second-level cache, and a few panels. The sums are made in parts that only the sizes of a filter decide.
+// A convolution as the product of its places with panels of filters. A task is a block of places and a few panels, a
+// part of which stays in the second-level cache while the next is fetched. The sums are made in parts that only the
+// sizes of a filter decide.
 #include "drivers/layers.h"
 
-enum { DEEPEST_PART = 512, MOST_PLACES = 192, FEWEST_PLACES = 48, MOST_PANELS = 8, ENOUGH_TASKS = 8 };
+enum { DEEPEST_PART = 512, MOST_PLACES = 576, ENOUGH_TASKS = 8 };
 
 // Neighbouring taps are one run of terms, if their channels follow each other in the source.
 static bool joins_taps(const Layer *layer) {
@@ -41,8 +42,8 @@ static Blocks divide(const Launch *launch) {
     const Layer *layer = layer_of(launch);
     int64_t depth = min(layer->taps * layer->channels, DEEPEST_PART), threads = launch->threads;
     int64_t panels = ceil_div(layer->filters, layer->loops->width), strip = layer->loops->height;
-    int64_t tallest = clamp(second_cache_bytes() * 5 / 8 / (depth * sizeof(float)), FEWEST_PLACES, MOST_PLACES);
-    int64_t down = ceil_div(layer->places, tallest), across = ceil_div(panels, MOST_PANELS);
+    int64_t together = max(second_cache_bytes() / 4 / (depth * layer->loops->width * sizeof(float)), 1);
+    int64_t down = ceil_div(layer->places, MOST_PLACES), across = ceil_div(panels, together);
     for (int64_t count; (count = layer->groups * down * across) % threads && count < ENOUGH_TASKS * threads;) {
         if (layer->places > layer->filters && layer->places > down * strip)
             down++;
@@ -67,7 +68,7 @@ static Part part_at(const Layer *layer, int64_t first) {
     return (Part){first, min(even_share(runs, DEEPEST_PART / run), runs - first / run), run};
 }
 
-static void sum_block(const Layer *layer, Terms terms, Epilogue to, const float *panels, int64_t filters) {
+static void sum_block(const Layer *layer, Terms terms, Epilogue to, const float *panels) {
     int64_t width = layer->loops->width, depth = layer->taps * layer->channels;
     int64_t run = layer->channels * (joins_taps(layer) ? layer->axes[WIDTH_DIM].taps : 1);
     const float *source = terms.x;
@@ -77,18 +78,12 @@ static void sum_block(const Layer *layer, Terms terms, Epilogue to, const float 
         terms.x = source + first % run, terms.runs = (const int64_t *)layer->own + first / run;
         terms.count = part.count, terms.length = part.length, terms.continues = first > 0;
         terms.coming_bytes = (end - first) * width * sizeof(float);
-        for (int64_t filter = 0; filter < filters; filter += width) {
-            terms.n = min(width, filters - filter);
-            terms.panel = panels + filter * depth + first * width;
-            terms.to = advanced(end == depth ? to : (Epilogue){to.out, to.bias, .pitch = to.pitch}, 0, filter);
-            if (first) terms.to.bias = layer->zeros;
-            // After the last panel comes the next part of the first, and in the end the next task's.
-            int64_t next = filter + width < filters ? (filter + width) * depth + first * width
-                           : end < depth            ? end * width
-                                                    : (filter + width) * depth;
-            terms.coming = (const char *)((uintptr_t)panels + next * sizeof(float));
-            layer->loops->sum_terms(&terms);
-        }
+        terms.panel = panels + first * width;
+        terms.to = end == depth ? to : (Epilogue){to.out, to.bias, .pitch = to.pitch};
+        if (first) terms.to.bias = layer->zeros;
+        // After the last part comes the first of the next task.
+        terms.coming = ((end < depth ? end : round_up(terms.n, width) / width * depth) - first) * width * sizeof(float);
+        layer->loops->sum_terms(&terms);
     }
 }
 
@@ -100,14 +95,15 @@ static void sum_blocks(Launch *launch, int64_t first, int64_t last, char *scratc
         int64_t place = task / each * blocks.height, group = task % each / blocks.across;
         int64_t filter = task % blocks.across * blocks.panels * width;
         Terms terms = {(const float *)layer->source.at + group * layer->source.stride[GROUP_DIM], .places = places,
-                       .m = min(blocks.height, layer->places - place)};
+                       .m = min(blocks.height, layer->places - place),
+                       .n = min(blocks.panels * width, layer->filters - filter),
+                       .pitch = width * layer->taps * layer->channels};
         if (task == first || task % each == 0) list_places(layer, places, place, terms.m);
         Epilogue to = advanced(layer->to, place, filter);
         to.out += group * layer->out_group, to.bias += group * pitch;
         if (to.scale) to.scale += group * pitch, to.shift += group * pitch;
         if (to.addend) to.addend += group * layer->addend_group;
-        sum_block(layer, terms, to, layer->weights + (group * pitch + filter) * layer->taps * layer->channels,
-                  min(blocks.panels * width, layer->filters - filter));
+        sum_block(layer, terms, to, layer->weights + (group * pitch + filter) * layer->taps * layer->channels);
     }
 }
 

@@ -40,8 +40,7 @@ bool suits_winograd(const Layer *layer) {
     const Axis *axes = layer->axes;
     for (int dim = HEIGHT_DIM; dim < BOX_RANK; dim++)
         if (axes[dim].taps != 3 || axes[dim].stride != 1 || axes[dim].dilation != 1) return false;
-    return layer->groups == 1 && layer->taps == FILTER_TAPS &&
-           min(layer->channels, layer->filters) >= FEWEST_CHANNELS &&
+    return layer->groups == 1 && layer->taps == FILTER_TAPS && layer->channels >= FEWEST_CHANNELS &&
            winograd_cycles(layer) < 0.9 * layer->places * layer->channels * layer->filters * FILTER_TAPS / 16;
 }
 
@@ -121,8 +120,8 @@ static void multiply_points(const Layer *layer, const Room *room, const float *p
             terms.x = patches + (c / PART * POINTS + point) * room->patch_point;
             terms.panel = room->filters + point * room->filter_point;
             terms.to.out = room->sums + point * room->sum_point;
-            terms.coming = (const char *)((uintptr_t)panel + (next + point / TURNS * tap) * sizeof(float) +
-                                          point % TURNS * terms.coming_bytes);
+            terms.coming = (intptr_t)panel - (intptr_t)terms.panel + (next + point / TURNS * tap) * sizeof(float) +
+                           point % TURNS * terms.coming_bytes;
             layer->loops->sum_terms(&terms);
         }
     }

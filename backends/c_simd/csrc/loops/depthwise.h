@@ -3,8 +3,18 @@
 
 #include "loops/epilogue.h"
 
+// What the next stretch is the first to touch is mostly contiguous. Each vector of channels asks for its share of that.
+INLINE void fetch_next_stretch(const Stretch *stretch, int64_t channel, int stride) {
+    uintptr_t share = (stretch->channels + channel) * STRETCH * SIZE;
+    for (int64_t i = max(stretch->count - stride, 0); i < stretch->count; i++)
+        prefetch((const char *)((uintptr_t)stretch->x + stretch->taps[i].source * SIZE + share * stride),
+                 STRETCH * stride * VECTOR_BYTES);
+    prefetch((const char *)stretch->to.out + share, STRETCH * VECTOR_BYTES);
+}
+
 // `width` and `stride` are constants.
 INLINE void sum_channels(const Stretch *stretch, int64_t channel, int64_t lanes, int width, int stride) {
+    fetch_next_stretch(stretch, channel, stride);
     Vec sums[STRETCH];
     UNROLL
     for (int i = 0; i < STRETCH; i++) sums[i] = load(stretch->to.bias + channel);

@@ -7,14 +7,13 @@ enum { SHORT_HEIGHT = 4 }; // a block of fewer places would only wait for its mu
 enum { TERMS_PER_FETCH = 4 };
 
 typedef struct {
-    const char *at;
-    int64_t pace;
+    int64_t first, pace; // the distance from a panel at which a block starts to fetch, and the bytes of each step
 } Fetching;
 
 INLINE void add_term(Vec *sums, const T *const x[], int64_t p, const T *row, int height, int span) {
     Vec weights[SPAN];
     UNROLL
-    for (int j = 0; j < span; j++) weights[j] = load(row + j * LANES);
+    for (int j = 0; j < span; j++) weights[j] = held(load(row + j * LANES));
     UNROLL
     for (int i = 0; i < height; i++) {
         UNROLL
@@ -24,7 +23,7 @@ INLINE void add_term(Vec *sums, const T *const x[], int64_t p, const T *row, int
 }
 
 // `height` and `span` are constants. Places beyond the `count` repeat the last, and are not stored.
-INLINE void sum_block(const Terms *terms, int64_t runs, Fetching *fetching, int64_t place, int64_t count,
+INLINE void sum_block(const Terms *terms, int64_t runs, Fetching fetching, const T *row, int64_t place, int64_t count,
                       int64_t filter, int height, int span, int64_t lanes) {
     const Epilogue *to = &terms->to;
     Vec sums[HEIGHT * SPAN];
@@ -33,7 +32,7 @@ INLINE void sum_block(const Terms *terms, int64_t runs, Fetching *fetching, int6
         UNROLL
         for (int j = 0; j < span; j++) sums[i * span + j] = load(to->bias + filter + j * LANES);
     }
-    const T *row = terms->panel + filter;
+    uintptr_t coming = (uintptr_t)row + fetching.first;
     for (int64_t r = 0, length = terms->length; r < runs; r++) {
         const T *x[HEIGHT];
         UNROLL
@@ -42,8 +41,8 @@ INLINE void sum_block(const Terms *terms, int64_t runs, Fetching *fetching, int6
             __asm__("" : "+r"(x[i])); // or the compiler adds the parts of each address in the loop
         }
         int64_t p = -length;
-        for (; p <= -TERMS_PER_FETCH; p += TERMS_PER_FETCH, fetching->at += fetching->pace) {
-            prefetch(fetching->at, 1);
+        for (; p <= -TERMS_PER_FETCH; p += TERMS_PER_FETCH, coming += fetching.pace) {
+            prefetch((const char *)coming, 1);
             UNROLL
             for (int q = 0; q < TERMS_PER_FETCH; q++, row += WIDTH) add_term(sums, x, p + q, row, height, span);
         }
@@ -61,25 +60,46 @@ INLINE void sum_block(const Terms *terms, int64_t runs, Fetching *fetching, int6
     finish_block(to, sums, height, span, place, count, filter, lanes);
 }
 
-INLINE void sum_filters(const Terms *terms, int64_t runs, int64_t filter, int span, int64_t lanes) {
-    int64_t m = terms->m, place = 0;
-    int64_t fetches = ceil_div(m, HEIGHT) * runs * (terms->length / TERMS_PER_FETCH);
-    Fetching fetching = {terms->coming, min(ceil_div(terms->coming_bytes, max(fetches, 1)), CACHE_LINE)};
-    for (; m - place > 2 * SHORT_HEIGHT || m - place == HEIGHT; place += HEIGHT)
-        sum_block(terms, runs, &fetching, place, HEIGHT, filter, HEIGHT, span, lanes);
-    for (; place < m; place += SHORT_HEIGHT)
-        sum_block(terms, runs, &fetching, place, min(m - place, SHORT_HEIGHT), filter, SHORT_HEIGHT, span, lanes);
+// The same places meet each of some panels in turn, and stay in the first-level cache meanwhile.
+INLINE void sum_filters(const Terms *terms, int64_t runs, const T *panel, int64_t first, int64_t panels, int span,
+                        int64_t lanes) {
+    int64_t m = terms->m, place = 0, steps = runs * (terms->length / TERMS_PER_FETCH), end = first + panels * WIDTH;
+    int64_t pace = min(ceil_div(terms->coming_bytes, max(ceil_div(m, HEIGHT) * steps, 1)), CACHE_LINE);
+    Fetching fetching = {terms->coming, pace};
+    for (; m - place > 2 * SHORT_HEIGHT || m - place == HEIGHT; place += HEIGHT, fetching.first += steps * pace) {
+        const T *row = panel;
+        for (int64_t filter = first; filter < end; filter += WIDTH, row += terms->pitch)
+            sum_block(terms, runs, fetching, row, place, HEIGHT, filter, HEIGHT, span, lanes);
+    }
+    for (; place < m; place += SHORT_HEIGHT, fetching.first += steps * pace) {
+        const T *row = panel;
+        for (int64_t filter = first; filter < end; filter += WIDTH, row += terms->pitch)
+            sum_block(terms, runs, fetching, row, place, min(m - place, SHORT_HEIGHT), filter, SHORT_HEIGHT, span,
+                      lanes);
+    }
+}
+
+// Each of these is a function of its own, so that the others do not spoil its use of the registers.
+
+static __attribute__((noinline)) void sum_one_run(const Terms *terms) {
+    sum_filters(terms, 1, terms->panel, 0, terms->n / WIDTH, SPAN, LANES);
+}
+
+static __attribute__((noinline)) void sum_runs(const Terms *terms) {
+    sum_filters(terms, terms->count, terms->panel, 0, terms->n / WIDTH, SPAN, LANES);
+}
+
+static __attribute__((noinline)) void sum_leftovers(const Terms *terms) {
+    const T *row = terms->panel + terms->n / WIDTH * terms->pitch;
+    for (int64_t filter = terms->n / WIDTH * WIDTH, left; (left = terms->n - filter) > 0; filter += 2 * LANES) {
+        if (left > LANES)
+            sum_filters(terms, terms->count, row + filter % WIDTH, filter, 1, 2, min(left - LANES, LANES));
+        else
+            sum_filters(terms, terms->count, row + filter % WIDTH, filter, 1, 1, left);
+    }
 }
 
 static void sum_terms(const Terms *terms) {
-    if (terms->n == WIDTH) {
-        terms->count == 1 ? sum_filters(terms, 1, 0, SPAN, LANES) : sum_filters(terms, terms->count, 0, SPAN, LANES);
-        return;
-    }
-    for (int64_t filter = 0, left; (left = terms->n - filter) > 0; filter += 2 * LANES) {
-        if (left > LANES)
-            sum_filters(terms, terms->count, filter, 2, min(left - LANES, LANES));
-        else
-            sum_filters(terms, terms->count, filter, 1, left);
-    }
+    if (terms->n >= WIDTH) (terms->count == 1 ? sum_one_run : sum_runs)(terms);
+    if (terms->n % WIDTH) sum_leftovers(terms);
 }
