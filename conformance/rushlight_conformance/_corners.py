@@ -57,6 +57,7 @@ def _layers() -> Iterator[Sketch]:
     layers: list[tuple[tuple[int, ...], dict[str, object]]] = [
         ((), square(13, 3) | {"n": 2, "c": 70, "o": 41}),
         ((), square(33, 3) | {"c": 32, "o": 48}),
+        ((), square(11, 3) | {"d": 4, "kd": 3, "padding": (1, 1, 1), "c": 67, "o": 24}),
         ((), square(9, 3, 2) | {"c": 181, "o": 24}),
         ((), square(21, 7, 2) | {"c": 3, "o": 67}),
         ((), square(1, 1) | {"n": 53, "w": 1, "c": 601, "o": 77}),

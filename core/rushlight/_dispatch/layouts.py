@@ -12,7 +12,9 @@ from rushlight._dispatch.remapping import Remap
 from rushlight._dispatch.tape import Buffer, Entry, Window, offered
 from rushlight.plugin._call import Call, Spec
 
-_ALIKE = frozenset({"fused_map", "max_pool", "avg_pool", "group_norm", "batch_norm", "resample", "take"})
+_FEWEST_CHANNELS = 8  # with less, loops along them would be too short
+
+_ALIKE = frozenset({"fused_map", "max_pool", "avg_pool", "group_norm", "batch_norm"})
 """With the elementwise kernels, those that work in either layout, but are best with all of their operands in one."""
 _INDIFFERENT = frozenset(
     {"conv", "conv_transpose", "sum", "max", "variance", "layer_norm", "softmax", "addmm", "matmul"}
@@ -26,7 +28,7 @@ def with_channels_last(tape: Sequence[Entry], wanted: Container[Buffer]) -> list
         return list(tape)
     sources, results = {each.x.window.buffer for each in layers}, {each.out.window.buffer for each in layers}
     regions, moved = _Regions(tape, wanted), dict[tuple[Window, Spec], View]()
-    for buffer in sources | results:
+    for buffer in (view.window.buffer for each in layers for view in (each.x, each.out)):
         region, has_border = regions.around(buffer)
         # A border costs a transposition, which is all that a layer on only one side would be spared.
         if not has_border or not (sources.isdisjoint(region) or results.isdisjoint(region)):
@@ -106,7 +108,7 @@ class _Regions:
         shape = buffer.spec.shape
         if not buffer.is_temporary or buffer in self._wanted or len(shape) < 3 or not buffer.spec.contiguous:
             return None
-        if shape[1] == 1 or math.prod(shape[2:]) == 1:
+        if shape[1] < _FEWEST_CHANNELS or math.prod(shape[2:]) == 1:
             return None
         remap = Remap(shape, buffer.spec.strides, layout.strides_in_order(shape, [0, *range(2, len(shape)), 1]))
         views = {}

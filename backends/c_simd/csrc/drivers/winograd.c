@@ -1,4 +1,4 @@
-// A 3 x 3 convolution by Winograd's transforms, which takes a quarter of the multiplications.
+// A 3 x 3 convolution, of any depth, by Winograd's transforms, which takes a quarter of the multiplications.
 //
 // The tiles are taken in rounds of a block for each thread. First their patches are spread over the points. Then each
 // panel of filters is, a few channels at a time, and is multiplied with a block. Keeping the spread filters would save
@@ -24,15 +24,19 @@ static int64_t tiles_of(const Layer *layer) {
     return planes * tiles_along(layer, HEIGHT_DIM) * tiles_along(layer, WIDTH_DIM);
 }
 
+// Each tap in depth has channels of its own, which are taken a PART at a time.
+static int64_t depth_of(const Layer *layer) { return layer->axes[DEPTH_DIM].taps * layer->channels; }
+static int64_t part_count(const Layer *layer) { return layer->axes[DEPTH_DIM].taps * ceil_div(layer->channels, PART); }
+
 static int64_t tallest_block(const Layer *layer) {
-    int64_t fitting = clamp(BLOCK_BYTES / POINTS / sizeof(float) / layer->channels, FEWEST_TILES, MOST_TILES);
+    int64_t fitting = clamp(BLOCK_BYTES / POINTS / sizeof(float) / PART / part_count(layer), FEWEST_TILES, MOST_TILES);
     return min(fitting - fitting % layer->loops->height, tiles_of(layer));
 }
 
 static double winograd_cycles(const Layer *layer) {
-    double tiles = tiles_of(layer), pairs = (double)layer->channels * layer->filters;
+    double tiles = tiles_of(layer), pairs = (double)depth_of(layer) * round_up(layer->filters, 8);
     double spreads = ceil_div(tiles, tallest_block(layer)) * pairs * FILTER_CYCLES;
-    return (max(tiles, 4) * pairs * POINTS / 2 + spreads + tiles * (layer->channels + layer->filters) * PATCH_CYCLES) /
+    return (max(tiles, 4) * pairs * POINTS / 2 + spreads + tiles * (depth_of(layer) + layer->filters) * PATCH_CYCLES) /
            8;
 }
 
@@ -40,8 +44,8 @@ bool suits_winograd(const Layer *layer) {
     const Axis *axes = layer->axes;
     for (int dim = HEIGHT_DIM; dim < BOX_RANK; dim++)
         if (axes[dim].taps != 3 || axes[dim].stride != 1 || axes[dim].dilation != 1) return false;
-    return layer->groups == 1 && layer->taps == FILTER_TAPS && layer->channels >= FEWEST_CHANNELS &&
-           winograd_cycles(layer) < 0.9 * layer->places * layer->channels * layer->filters * FILTER_TAPS / 16;
+    return layer->groups == 1 && layer->channels >= FEWEST_CHANNELS &&
+           winograd_cycles(layer) < 0.9 * layer->places * layer->channels * layer->filters * layer->taps / 16;
 }
 
 // The elements from one point to the next, which keep those in different sets of the cache.
@@ -56,7 +60,7 @@ typedef struct {
 static Room divide_room(const Layer *layer, Arena *arena) {
     int64_t tiles = tallest_block(layer), width = layer->loops->width, square = POINTS * sizeof(float);
     Room room = {.patch_point = point_pitch(tiles * PART), point_pitch(PART * width), point_pitch(tiles * width)};
-    room.patches = reserve(arena, ceil_div(layer->channels, PART) * square * room.patch_point);
+    room.patches = reserve(arena, part_count(layer) * square * room.patch_point);
     room.filters = reserve(arena, square * room.filter_point);
     room.sums = reserve(arena, square * room.sum_point);
     return room;
@@ -75,11 +79,12 @@ static void locate(const Layer *layer, int64_t tile, int64_t window[BOX_RANK]) {
     }
 }
 
-static void list_patch(const Layer *layer, int64_t tile, const float *places[POINTS]) {
+static void list_patch(const Layer *layer, int64_t tile, int64_t tap, const float *places[POINTS]) {
     const Box *source = &layer->source;
     int64_t at[BOX_RANK];
     locate(layer, tile, at);
-    for (int dim = DEPTH_DIM; dim < BOX_RANK; dim++) at[dim] = reach(&layer->axes[dim], at[dim], 0);
+    for (int dim = DEPTH_DIM; dim < BOX_RANK; dim++)
+        at[dim] = reach(&layer->axes[dim], at[dim], dim == DEPTH_DIM ? tap : 0);
     int64_t plane = at[SAMPLE] * source->stride[SAMPLE] + at[DEPTH_DIM] * source->stride[DEPTH_DIM];
     for (int64_t y = at[HEIGHT_DIM]; y < at[HEIGHT_DIM] + PATCH_SIDE; y++) {
         bool has_row = is_inside(layer, DEPTH_DIM, at[DEPTH_DIM]) && is_inside(layer, HEIGHT_DIM, y);
@@ -96,11 +101,12 @@ static void spread_patches(Launch *launch, int64_t first, int64_t last, char *sc
     int64_t point = divide_room(layer, &(Arena){0}).patch_point;
     for (int64_t tile = first; tile < last; tile++) {
         const float *places[POINTS];
-        list_patch(layer, round->first + tile, places);
         float *to = patches_of(launch, tile / round->height) + tile % round->height * PART;
-        for (int64_t c = 0; c < layer->channels; c += PART)
-            layer->loops->winograd.spread_patch(to + c / PART * POINTS * point, point, places, c,
-                                                min(PART, layer->channels - c));
+        for (int64_t tap = 0; tap < layer->axes[DEPTH_DIM].taps; tap++) {
+            list_patch(layer, round->first + tile, tap, places);
+            for (int64_t c = 0; c < layer->channels; c += PART, to += POINTS * point)
+                layer->loops->winograd.spread_patch(to, point, places, c, min(PART, layer->channels - c));
+        }
     }
 }
 
@@ -112,15 +118,15 @@ static void multiply_points(const Layer *layer, const Room *room, const float *p
     Terms terms = {.places = ((const Round *)layer->own)->places, &one_run, tiles, width, 1};
     terms.to = (Epilogue){.bias = layer->zeros, .pitch = width};
     terms.coming_bytes = PART / TURNS * width * sizeof(float);
-    for (int64_t c = 0; c < layer->channels; c += PART) {
-        terms.length = min(PART, layer->channels - c), terms.continues = c > 0;
+    for (int64_t part = 0, c = 0; part < part_count(layer); part++, patches += POINTS * room->patch_point) {
+        terms.length = min(PART, layer->channels - c), terms.continues = part > 0;
         layer->loops->winograd.spread_filters(room->filters, room->filter_point, panel + c * width, tap, terms.length);
-        int64_t next = c + PART < layer->channels ? (c + PART) * width : FILTER_TAPS * tap;
+        if ((c += PART) >= layer->channels) c = 0, panel += FILTER_TAPS * tap;
         for (int64_t point = 0; point < POINTS; point++) {
-            terms.x = patches + (c / PART * POINTS + point) * room->patch_point;
+            terms.x = patches + point * room->patch_point;
             terms.panel = room->filters + point * room->filter_point;
             terms.to.out = room->sums + point * room->sum_point;
-            terms.coming = (intptr_t)panel - (intptr_t)terms.panel + (next + point / TURNS * tap) * sizeof(float) +
+            terms.coming = (intptr_t)panel - (intptr_t)terms.panel + (c * width + point / TURNS * tap) * sizeof(float) +
                            point % TURNS * terms.coming_bytes;
             layer->loops->sum_terms(&terms);
         }
@@ -148,7 +154,7 @@ static void sum_panels(Launch *launch, int64_t first, int64_t last, char *scratc
         int64_t block = task / panels, filter = task % panels * width;
         int64_t start = block * round->height, tiles = min(round->height, round->count - start);
         multiply_points(layer, &room, patches_of(launch, block),
-                        layer->weights + filter * FILTER_TAPS * layer->channels, tiles);
+                        layer->weights + filter * layer->taps * layer->channels, tiles);
         for (int64_t i = 0; i < tiles; i++)
             if (!gather_tile(layer, &room, round->first + start + i, room.sums + i * width, filter))
                 round->finite = false;
@@ -157,7 +163,7 @@ static void sum_panels(Launch *launch, int64_t first, int64_t last, char *scratc
 
 // Such filters count or select, and whoever uses them may rely on sums that are exact.
 static bool has_whole_weights(const Layer *layer) {
-    int64_t count = round_up(layer->filters, layer->loops->width) * FILTER_TAPS * layer->channels;
+    int64_t count = round_up(layer->filters, layer->loops->width) * layer->taps * layer->channels;
     for (int64_t i = 0; i < count; i++)
         if (layer->weights[i] != truncf(layer->weights[i])) return false;
     return true;

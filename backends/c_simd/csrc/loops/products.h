@@ -156,9 +156,11 @@ INLINE void dot_block(MultiplyAdd *multiply_add, DType type, View c, View a, Vie
     int64_t p = 0, step = max(2 * LANES, CACHE_LINE / ITEMSIZE[type]);
     for (; p + step <= k; p += step) {
         UNROLL
-        for (int j = 0; j < cols * (cols > 1); j++)
+        for (int j = 0; j < cols * (cols > 1); j++) {
+            const char *coming = shifted(bt, j, p).at + ahead;
             for (int line = 0; line < step * ITEMSIZE[type]; line += CACHE_LINE)
-                __builtin_prefetch(shifted(bt, j, p).at + ahead + line);
+                ahead > DOT_LEAD ? prefetch(coming + line, 1) : __builtin_prefetch(coming + line);
+        }
         UNROLL
         for (int v = 0; v < step / LANES; v++)
             add_products(multiply_add, type, (cols == 1 || rows == 1) && v % 2 ? odd : sums, a, bt, p + v * LANES,

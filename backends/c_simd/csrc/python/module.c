@@ -1,5 +1,6 @@
 // The module rushlight_simd._native and its settings. _native.pyi describes the functions.
 #include "python/native.h"
+#include "layer.h"
 #include "runtime/memory.h"
 
 #define AS_NAME(constant, name, ...) #name,
@@ -79,7 +80,7 @@ static PyObject *set_instruction_set(PyObject *module, PyObject *name) {
 }
 
 static PyObject *panel_width(PyObject *module, PyObject *unused) {
-    return PyLong_FromLong(kernel_named(current_target->loops[FLOAT32]->kernels, "matmul")->product.width);
+    return PyLong_FromLong(kernel_named(current_target->loops[FLOAT32]->kernels, "packed_conv")->layer->width);
 }
 
 static PyObject *get_num_threads(PyObject *module, PyObject *unused) { return PyLong_FromLong(thread_limit); }
