@@ -349,6 +349,21 @@ def test_a_buffer_that_is_replaced_on_every_call_stays_right():
     both(scenario, replays=False)
 
 
+def test_a_container_that_is_changed_stays_right():
+    def scenario(wrap):
+        run, cache = wrap(lambda cache, x: cache.update(total=cache["total"] + x)), {"total": torch.zeros(2)}
+        return [run(cache, torch.rand(2)) for _ in range(5)], cache
+
+    both(scenario, replays=False)
+
+
+def test_ever_new_arguments_are_seldom_recorded():
+    run, x = torch.capture(lambda x, by: x * by), torch.ones(1)
+    assert [run(x, by).item() for by in range(100)] == list(range(100))
+    assert "keep changing" in torch.compiler.explain(run, x, -1)
+    assert "was replayed" in [torch.compiler.explain(run, x, -2) for _ in range(4)][-1]
+
+
 def test_a_tensor_that_gathers_history_stays_right():
     def scenario(wrap):
         weight, total = torch.ones(2, requires_grad=True), torch.zeros(2)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import enum
 import threading
 import weakref
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from functools import partial
 from operator import attrgetter
@@ -25,7 +25,7 @@ from rushlight._dispatch.tape import Buffer, Entry, HostStep, Window
 from rushlight._tensor import Tensor, modes
 from rushlight._tensor.attributes import all_fields
 from rushlight.amp import _casting
-from rushlight.compiler._guards import Guards, layout_of, stands_alone
+from rushlight.compiler._guards import Guards, stands_alone
 from rushlight.nn.modules.module import Module, register_module_forward_pre_hook
 from rushlight.plugin._call import Spec
 from rushlight.plugin._device import Device
@@ -233,35 +233,6 @@ class Recording:
         if tensor._storage.owner:
             return None
         return Place(self.freezer.window(tensor, tensor._spec), tensor._spec)
-
-    # Comparing
-
-    def summary(self) -> Iterator[tuple[Hashable, str]]:
-        """For each entry and then for the result: what is equal on a tape that does the same, and its line."""
-        names = dict(self.freezer.names)
-
-        def named(operand: object) -> Hashable:
-            if isinstance(operand, Place):
-                return named(operand.window), layout_of(operand.spec)
-            if isinstance(operand, Window):
-                return names.setdefault(
-                    operand.buffer, ("temporary", len(names) - len(self.freezer.names))
-                ), operand.shift
-            return id(operand) if isinstance(operand, Tensor) else repr(operand)
-
-        pairs = zip(self.arguments, self.offsets, strict=True)
-        yield (("branch", *[offset for each, offset in pairs if each in self.freezer.pinned]),), "its start"
-        for entry, line in zip(self.tape, self.freezer.lines, strict=True):
-            yield (_described(entry.work), *map(named, entry.outputs + entry.inputs)), line
-        yield (("return",), self.structure, *map(named, self.outputs)), "its end"
-
-
-def _described(work: Plan | HostStep) -> tuple[Hashable, ...]:
-    if isinstance(work, HostStep):
-        return *work.label, *map(layout_of, work.specs)
-    call = work.call
-    layouts = [layout_of(each) for each in call.outputs + call.inputs if isinstance(each, Spec)]
-    return call.kernel.name, call.dtype, repr(dict(call.attributes)), *layouts
 
 
 def _none() -> None:
