@@ -24,7 +24,7 @@ class _Variant:
     """What is known of the function, for one signature and one state of the guards."""
 
     def __init__(self, recording: Recording, arguments: Arguments) -> None:
-        self.guards, self.inferring = recording.guards, not recording.makes_gradients
+        self.guards, self._inferring = recording.guards, not recording.makes_gradients
         self.refusal, self.obstacle = recording.freezer.refusal, recording.freezer.obstacle
         if arguments.have_changed():
             self.obstacle = "it changes a container among its arguments"
@@ -32,6 +32,11 @@ class _Variant:
         self.program: Callable[..., Any] | None = None
         self._retries = 0
         self._named = arguments.others()  # so that the ids in its signature stay their own
+
+    def replay(self, arguments: Arguments) -> Any:
+        """The function's result; or NotImplemented, with nothing changed, if the tape does not suit the values."""
+        assert self.program is not None
+        return deferred(self._inferring, self.program, tuple(arguments.tensors), None)
 
     def confirms(self, earlier: _Variant) -> bool:
         """Whether it does the same as the recording before it. If it never will, that is its `refusal`."""
@@ -96,9 +101,7 @@ class Captured:
                 return self._run(arguments, reason)
             elif variant.program is None:
                 earlier = earlier or variant
-            elif (
-                result := deferred(variant.inferring, variant.program, (*arguments.tensors,), None)
-            ) is not NotImplemented:
+            elif (result := variant.replay(arguments)) is not NotImplemented:
                 self._patience.in_vain, self.last_call = 0, "was replayed"
                 return result
         if self._patience.allows(arguments.key):
