@@ -4,6 +4,7 @@ import dataclasses
 import io
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import onnx
 import onnxruntime
@@ -173,6 +174,33 @@ class Counting(nn.Module):
 
     def forward(self, x):
         return x * self.count.add_(1)
+
+
+def in_another_thread(x):
+    with ThreadPoolExecutor() as pool:
+        return pool.submit(x.exp).result() + 1
+
+
+def test_work_that_no_tape_sees_is_noticed():
+    with pytest.raises(torch.onnx.OnnxExporterError, match="other values"):
+        torch.onnx.export(in_another_thread, (torch.rand(4, 3),))
+
+
+class Merging(nn.Linear):
+    """As LoRA's layers do, it adds a part to its weight for evaluation."""
+
+    def train(self, mode=True):
+        if mode != self.training:
+            self.weight.data += -1 if mode else 1
+        return super().train(mode)
+
+
+def test_a_module_may_change_for_evaluation():
+    model, x = Merging(2, 3), torch.randn(4, 2)
+    before = model.weight.clone()
+    program = torch.onnx.export(model, (x,), dynamic_axes={"input": [0]})
+    torch.testing.assert_close(model.weight, before)
+    torch.testing.assert_close(program(x)[0], model.eval()(x))
 
 
 def forgiving(x):

@@ -8,6 +8,7 @@ import itertools
 import os
 import warnings
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import nullcontext
 from functools import partial
 from typing import Any
 
@@ -20,7 +21,7 @@ from rushlight.onnx._axes import Marks, Symbol, marks_of, per_tensor, symbols_of
 from rushlight.onnx._fitting import fitted
 from rushlight.onnx._printing import Declaration
 from rushlight.onnx._program import Destination, ONNXProgram
-from rushlight.onnx._tracing import Tracer
+from rushlight.onnx._tracing import Tracer, evaluating
 from rushlight.onnx.errors import OnnxExporterWarning, UnsupportedOperatorError
 
 _DEFAULT_OPSET, _OLDEST_OPSET = 20, 11
@@ -88,9 +89,10 @@ def export(
     arguments = _Arguments(model, args, dict(kwargs or {}))
     inputs = arguments.names(input_names)
     symbols = symbols_of(arguments.marks(inputs, dynamic_axes, dynamic_shapes), arguments.tensors, inputs)
-    tracer = Tracer(model, arguments.call, evaluates=mode == "EVAL", fixed_weights=export_params)
     declare = partial(_declarations, inputs, output_names, dynamic_axes or {})
-    program = fitted(tracer, arguments.tensors, symbols, opset, declare)
+    with evaluating(model) if mode == "EVAL" else nullcontext():
+        tracer = Tracer(model, arguments.call, fixed_weights=export_params)
+        program = fitted(tracer, arguments.tensors, symbols, opset, declare)
     if verbose:
         print(extra("onnx", "onnx").printer.to_text(program._outline))
     if f is not None:

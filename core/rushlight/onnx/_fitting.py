@@ -52,8 +52,10 @@ def _program(trials: Trials, opset: int, declare: Declare) -> ONNXProgram:
     translation, typical = _translated(trials, opset)
     program = ONNXProgram(*printed(translation, *declare(trials.symbols, len(translation.outputs))))
     seen = {each.point for each in typical if each is not trials.example}
-    trials.another()
-    verify(program, trials, typical[0], [each for each in trials.made.values() if each.point not in seen])
+    checks = [each for each in trials.made.values() if each.point not in seen]
+    # New values show whether an input has reached the results by a way that no tape sees, such as another thread.
+    unseen = trials.another() or trials.variation()
+    verify(program, trials, typical[0], [*checks, unseen] if unseen else checks)
     program.release()
     return program
 

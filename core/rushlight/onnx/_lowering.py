@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from rushlight._base.dtypes import DType, bool_, compute_dtype
 from rushlight._dispatch import interpreters
-from rushlight._dispatch.array import Array, Input, Storage, allocate, wrap
+from rushlight._dispatch.array import Array, Input, allocate, wrap
 from rushlight._dispatch.decompositions import running, takes_numbers
 from rushlight._dispatch.decompositions.value import FORMULAS, Value
 from rushlight._dispatch.freezing import Freezer, users_line
@@ -19,6 +19,7 @@ from rushlight._dispatch.tape import Buffer, Entry, HostStep
 from rushlight._dispatch.transfer import Requirement, Upload, known_true, to_host
 from rushlight.onnx import _complex
 from rushlight.onnx._rules import RULES
+from rushlight.onnx._weights import whole
 from rushlight.plugin._call import Call, Spec, contiguous_spec, intern_spec
 
 
@@ -27,12 +28,6 @@ class Summary(NamedTuple):
 
     name: str
     attributes: tuple[tuple[str, Any], ...]
-
-
-def whole(storage: Storage) -> Array:
-    """All of its elements, as a vector."""
-    spec = storage.spec
-    return wrap(Array, storage, contiguous_spec(spec.device, spec.dtype, (spec.numel,)))
 
 
 class Lowering(Interpreter):

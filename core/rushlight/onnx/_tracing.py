@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+from collections import OrderedDict
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import Any
@@ -20,21 +21,39 @@ from rushlight.compiler._recording import Place, Recording
 from rushlight.nn.modules.module import Module
 from rushlight.onnx._composites import Summarising
 from rushlight.onnx._layouts import Layout
-from rushlight.onnx._lowering import Lowering, Summary, whole
+from rushlight.onnx._lowering import Lowering, Summary
 from rushlight.onnx._traces import Access, Source, Step, Trace
 from rushlight.onnx._weights import Weights, real_array
 from rushlight.onnx.errors import OnnxExporterError, UnsupportedOperatorError
 from rushlight.plugin._call import Spec
 from rushlight.random import fork_rng
 
+_CONTAINERS = dict, OrderedDict, list, set
+
+
+@contextmanager
+def evaluating(model: object) -> Iterator[None]:
+    """A block in which a module is in evaluation mode. Each of its parts then gets its own mode back."""
+    modes = {each: each.training for each in model.modules()} if isinstance(model, Module) else {}
+    if not (isinstance(model, Module) and any(modes.values())):
+        yield
+        return
+    try:
+        model.eval()
+        yield
+    finally:
+        for module, training in modes.items():  # by `train`, which may undo work of its own, and parents first
+            if module.training != training:
+                module.train(training)
+
 
 class Tracer:
     """Traces `call(*tensors)`, which runs a model."""
 
-    def __init__(self, model: object, call: Callable[..., Any], *, evaluates: bool, fixed_weights: bool) -> None:
+    def __init__(self, model: object, call: Callable[..., Any], *, fixed_weights: bool) -> None:
         self.weights = Weights(model)
         self._modules = list(model.modules()) if isinstance(model, Module) else []
-        self._call, self._evaluates, self._fixed_weights = call, evaluates, fixed_weights
+        self._call, self._fixed_weights = call, fixed_weights
 
     def trace(self, inputs: Sequence[Tensor]) -> tuple[Trace, list[NDArray[Any]]]:
         """That of a call on tensors that it may change, and the results. The model's own errors pass through."""
@@ -66,11 +85,9 @@ class Tracer:
         with ExitStack() as stack, no_grad(), fork_rng():
             stack.callback(exporting.assign(format="onnx"))
             stack.callback(purity.state.assign(is_translated=True))
-            for module in self._modules:
-                for members in vars(module), *[each for each in vars(module).values() if isinstance(each, dict | list)]:
+            for module in self._modules:  # which may keep a table, or its last result
+                for members in vars(module), *[each for each in vars(module).values() if type(each) in _CONTAINERS]:
                     stack.callback(_refill, members, members.copy())
-            if self._modules and self._evaluates:
-                self._modules[0].eval()
             yield
 
 
@@ -152,7 +169,7 @@ class _Transcriber:
         number = self._numbers.setdefault((buffer, name), len(self._sources))
         if number == len(self._sources):
             if buffer.storage and not name:
-                self._constants[number] = [real_array(whole(buffer.storage)).reshape(-1)]
+                self._constants[number] = [self._weights.elements(buffer.storage)]
             is_constant, is_changed = number in self._constants, buffer in self._changed
             self._sources.append(Source(spec.dtype, parts * length, buffer.argument, name, is_constant, is_changed))
         return Access(number, Layout(spec.shape, spec.strides, offset))

@@ -111,7 +111,7 @@ def _working_dtype(rule: Rule, step: Step) -> DType:
 def _constant(graph: Graph, trials: list[NDArray[Any]], dtype: DType) -> Value:
     """A vector from the host, which may depend on the dynamic axes."""
     first, length = trials[0], across([len(each) for each in trials])
-    if all(each.tobytes() == first.tobytes() for each in trials[1:]):
+    if all(each is first or each.tobytes() == first.tobytes() for each in trials[1:]):
         return graph.constant(first, dtype)
     if all(each.size and (each == each[0]).all() for each in trials):
         return full(graph, (length,), across([each[0].item() for each in trials]), dtype)

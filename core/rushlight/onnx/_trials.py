@@ -32,8 +32,25 @@ _STEPS = 1, 2, 4, 8, 16, 32, 64
 _FEWEST_STEPS, _MOST_STEPS = 8, 48
 _JOINT_TRIALS = 5
 _MOST_GROWTH = 64
-# A far trial shows whether the model changes its ways at some size. It may write so many elements, at such a size.
-_MOST_WORK, _FARTHEST = 2**24, 2**13
+"""By what factor large inputs may exceed the examples."""
+_MOST_KEPT = 2**18
+# A far trial shows whether the model changes its ways at some size. It may write so many elements, and more on the way
+# to a `max` that the user has given.
+_MOST_WORK, _MOST_WORK_FOR_A_BOUND, _FARTHEST = 2**24, 2**28, 2**13
+
+
+class Sample(NamedTuple):
+    """As much of a result as is kept to compare with."""
+
+    shape: tuple[int, ...]
+    values: NDArray[Any]
+
+
+def sampled(result: NDArray[Any]) -> Sample:
+    """All of a small result, and of a large one a choice of elements that depends only on their number."""
+    if result.size <= _MOST_KEPT:
+        return Sample(result.shape, result.ravel())
+    return Sample(result.shape, result.ravel()[np.random.default_rng(0).integers(result.size, size=_MOST_KEPT)])
 
 
 class Trial(NamedTuple):
@@ -42,7 +59,7 @@ class Trial(NamedTuple):
     point: Point
     inputs: list[NDArray[Any]]
     trace: Trace
-    results: list[NDArray[Any]]
+    results: list[Sample]
 
     @property
     def work(self) -> int:
@@ -89,18 +106,9 @@ class Trials:
             symbol.least <= size <= symbol.most and all(size * axis.factor + axis.shift > 0 for axis in symbol.axes)
             for symbol, size in zip(self.symbols, point, strict=True)
         )
-        if (
-            is_allowed
-            and self._elements(point) <= self._most_elements
-            and point not in self.made
-            and point not in self._failures
-        ):
-            try:
-                self.made[point] = self._run(point, self._resized(point))
-            except OnnxExporterError:
-                raise
-            except Exception as error:  # a model turns down a size with any exception that it likes
-                self._failures[point] = error.with_traceback(None)
+        is_new = point not in self.made and point not in self._failures
+        if is_allowed and is_new and self._elements(point) <= self._most_elements and (trial := self._attempt(point)):
+            self.made[point] = trial
         return self.made.get(point)
 
     def another(self) -> Trial | None:
@@ -112,6 +120,10 @@ class Trials:
             if point not in self.made and (trial := self.at(point)):
                 return trial
         return None
+
+    def variation(self) -> Trial | None:
+        """One at the sizes of the examples, but with other real numbers, if the model takes those."""
+        return self._attempt(self.example.point)
 
     def near(self, symbol: int, size: int) -> Trial | None:
         """A new one in which a symbol has a size, if that can be."""
@@ -131,10 +143,20 @@ class Trials:
     def _elements(self, point: Point) -> int:
         return sum(map(math.prod, self._shapes(point)))
 
+    def _attempt(self, point: Point) -> Trial | None:
+        try:
+            return self._run(point, self._resized(point))
+        except OnnxExporterError:
+            raise
+        except Exception as error:  # a model turns down a size with any exception that it likes
+            self._failures[point] = error.with_traceback(None)
+            return None
+
     def _run(self, point: Point, arrays: list[NDArray[Any]]) -> Trial:
         pairs = zip(arrays, self.examples, strict=True)
         inputs = [from_host(Tensor, np.asarray(array, order="C"), example.device) for array, example in pairs]
-        return Trial(point, arrays, *self.tracer.trace(inputs))
+        trace, results = self.tracer.trace(inputs)
+        return Trial(point, arrays, trace, [sampled(each) for each in results])
 
     def _resized(self, point: Point) -> list[NDArray[Any]]:
         """The examples, repeated or cropped, which keeps indices valid. Real numbers shrink a little, to differ."""
@@ -143,9 +165,9 @@ class Trials:
             if list(array.shape) != shape:
                 array = array if array.size else np.ones([each or 1 for each in array.shape], array.dtype)
                 array = array[np.ix_(*[np.arange(new) % old for new, old in zip(shape, array.shape, strict=True)])]
-                if example.is_floating_point():
-                    shrunk = (array * noise.uniform(0.5, 1, shape)).astype(array.dtype)
-                    array = np.where(np.floor(array) == array, array, shrunk)  # masks and counts stay what they are
+            if example.is_floating_point():
+                shrunk = np.asarray(array * noise.uniform(0.5, 1, shape)).astype(array.dtype)
+                array = np.where(np.floor(array) == array, array, shrunk)  # masks and counts stay what they are
             arrays.append(array)
         return arrays
 
@@ -231,13 +253,19 @@ class Trials:
         move.counts = range(bottom, top + 1)
         for count in lowest, lowest + 1, lowest // 2:
             self._after(move, count)
-        first = trial = self._after(move, top)
-        farthest = min((_FARTHEST - size) // move.step, self._highest(move))
-        while trial and first and wanted <= top < farthest and len(trial.trace.steps) <= len(first.trace.steps):
-            if 4 * trial.work > _MOST_WORK:
-                break
-            top = min(top + 2 * (size // move.step + top) + self._random.randrange(8), farthest)
-            trial = self._after(move, top)
+        if top == wanted:
+            self._reach_out(move, size // move.step, top)
+
+    def _reach_out(self, move: _Move, start: int, count: int) -> None:
+        """Go on tripling the sizes, which are `start` steps at first, while that is cheap and brings no more steps."""
+        highest, first = self._highest(move), self._after(move, count)
+        farthest, trial = min(_FARTHEST // move.step - start, highest), first
+        budget = _MOST_WORK if farthest < highest else _MOST_WORK_FOR_A_BOUND
+        while trial and first and count < farthest and 3 * trial.work <= budget:
+            if len(trial.trace.steps) > len(first.trace.steps):
+                return
+            count = min(3 * count + 2 * start + self._random.randrange(8), farthest)
+            trial = self._after(move, count)
 
     def _last_working(self, move: _Move, count: int) -> int:
         """By bisection, from 0 to a count."""

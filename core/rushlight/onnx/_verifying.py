@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from rushlight._base.dtypes import HALVES
 from rushlight.onnx._program import ONNXProgram
-from rushlight.onnx._trials import Trial, Trials
+from rushlight.onnx._trials import Trial, Trials, sampled
 from rushlight.onnx.errors import OnnxExporterError, OnnxExporterWarning, SymbolicValueError
 
 # As shares of the largest result. They are to tell another computation from another rounding.
@@ -57,7 +57,7 @@ def _obstacle(program: ONNXProgram, trial: Trial) -> str | None:
         return str(error)
     except Exception as error:  # it lacks an operator for some dtype, or the opset, which another runtime may have
         return f"ONNX Runtime cannot load it ({error})"
-    arrays = *program._feeds(trial.inputs).values(), *trial.results
+    arrays = *program._feeds(trial.inputs).values(), *[each.values for each in trial.results]
     return (
         "ONNX Runtime takes no bfloat16 from NumPy" if any(each.dtype.name == "bfloat16" for each in arrays) else None
     )
@@ -69,9 +69,10 @@ def _fault(found: Sequence[NDArray[Any]], trial: Trial) -> str | None:
     if len(found) != len(trial.results):
         return f"gives {len(found)} results in place of {len(trial.results)}"
     for position, (ours, theirs) in enumerate(zip(found, trial.results, strict=True)):
-        if ours.squeeze().shape != theirs.squeeze().shape:  # a model that squeezes has no one rank
+        # A model that squeezes has no one rank.
+        if list(ours.squeeze().shape) != [each for each in theirs.shape if each != 1]:
             return f"gives result {position} the shape {ours.shape} in place of {theirs.shape}"
-        if not (is_random or _agree(ours.squeeze(), theirs.squeeze(), tolerance)):
+        if not (is_random or _agree(sampled(ours).values, theirs.values, tolerance)):
             return f"gives other values for result {position}"
     return None
 

@@ -4,15 +4,23 @@ from __future__ import annotations
 
 from collections import defaultdict
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from numpy.typing import NDArray
 
 from rushlight._base import layout
-from rushlight._dispatch.array import Array, Storage
+from rushlight._dispatch.array import Array, Storage, wrap
 from rushlight._dispatch.transfer import to_host
 from rushlight._tensor import Tensor
 from rushlight.nn.modules.module import Module
+from rushlight.plugin._call import contiguous_spec
+
+
+def whole(storage: Storage) -> Array:
+    """All of its elements, as a vector."""
+    spec = storage.spec
+    return wrap(Array, storage, contiguous_spec(spec.device, spec.dtype, (spec.numel,)))
 
 
 def real_array(tensor: Array) -> NDArray[Any]:
@@ -29,6 +37,7 @@ class Weights:
         self.tensors: dict[str, Tensor] = {}
         self._within: dict[Storage, list[str]] = defaultdict(list)
         self._arrays: dict[str, NDArray[Any]] = {}
+        self._elements: WeakKeyDictionary[Storage, NDArray[Any]] = WeakKeyDictionary()
         for name, tensor in named:
             if layout.is_dense(tensor._spec.shape, tensor._spec.strides):
                 self.tensors[name] = tensor
@@ -50,3 +59,9 @@ class Weights:
         if name not in self._arrays:
             self._arrays[name] = real_array(self.tensors[name])
         return self._arrays[name]
+
+    def elements(self, storage: Storage) -> NDArray[Any]:
+        """Those of a storage that has no name, in one copy for all trials."""
+        if storage not in self._elements:
+            self._elements[storage] = real_array(whole(storage)).reshape(-1)
+        return self._elements[storage]
