@@ -267,6 +267,14 @@ def test_an_unknown_name_warns():
     assert caught[0].filename == __file__
 
 
+def test_without_a_runtime_only_what_needs_no_check_is_exported(monkeypatch):
+    monkeypatch.setitem(sys.modules, "onnxruntime", None)
+    program = torch.onnx.export(nn.Linear(2, 3), (torch.ones(4, 2),), dynamic_axes={"input": [0]})
+    assert declared(program.model_proto.graph.output) == {"output": ["input_dim0", 3]}
+    with pytest.raises(SymbolicValueError, match="cannot be checked, because this needs onnxruntime"):
+        torch.onnx.export(lambda x: x.exp() if len(x) > 100 else x.sin(), (torch.ones(4),), dynamic_axes={"x": [0]})
+
+
 def test_asking_imports_no_exporter():
     source = "import sys, rushlight; assert not rushlight.onnx.is_in_onnx_export(); assert 'onnx' not in sys.modules"
     subprocess.run([sys.executable, "-c", source], check=True)

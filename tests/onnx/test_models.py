@@ -84,7 +84,7 @@ def test_a_unet_that_takes_only_multiples_of_four(exported):
     graph = exported(UNet(), (torch.randn(1, 2, 8, 8),), **IMAGES)
     assert {"ConvTranspose", "Resize", "Concat", "Pad"} <= set(graph.operators)
     graph.agrees(torch.randn(3, 2, 20, 44))
-    graph.agrees(torch.randn(1, 2, 7, 11)[..., :4, :4].repeat(1, 1, 1, 3))
+    graph.agrees(torch.randn(1, 2, 4, 12))
 
 
 class Translator(nn.Module):
@@ -101,7 +101,7 @@ def test_a_transformer_with_masks(exported):
     def inputs(batch, length, other):
         return torch.randn(batch, length, 8), torch.randn(batch, other, 8), torch.rand(batch, length) > 0.7
 
-    graph = exported(Translator().eval(), inputs(2, 5, 5), dynamic_shapes=[{0: Dim.AUTO, 1: Dim.AUTO}] * 3)
+    graph = exported(Translator().eval(), inputs(2, 5, 5), dynamic_shapes=[[Dim.AUTO(max=40)] * 2] * 3)
     assert "LayerNormalization" in graph.operators
     for sizes in (3, 9, 4), (1, 1, 1), (1, 6, 31):
         graph.agrees(*inputs(*sizes))

@@ -80,6 +80,8 @@ def _interpolate(
 ) -> Composite | None:
     if mode == "area":
         return _adaptive_avg_pool(input.ndim - 2, input, size)
+    if mode == "nearest-exact" and isinstance(scale_factor, int | float) and not scale_factor % 1:
+        mode = "nearest"  # which picks the same elements
     if antialias or input.dtype not in FLOATS or mode not in ("nearest", "linear", "bilinear", "trilinear", "bicubic"):
         return None
     factors = None

@@ -76,7 +76,7 @@ def _translated(trials: Trials, opset: int) -> tuple[Translation, list[Trial]]:
 
 
 def _typical(trials: Trials) -> list[Trial]:
-    """The most trials that have the same steps. Ops take other paths at some sizes, such as 1."""
+    """Enough trials that have the same steps. Ops take other paths at some sizes, such as 1."""
     groups = defaultdict(list)
     for trial in trials.made.values():
         groups[trial.trace.outline].append(trial)
@@ -87,7 +87,11 @@ def _typical(trials: Trials) -> list[Trial]:
     def poorest(group: Sequence[Trial]) -> int:
         return min((variety(group, each) for each in trials.moved), default=0)
 
-    typical = max(groups.values(), key=lambda group: (min(poorest(group), _FEWEST_SIZES), len(group)))
+    def merit(group: Sequence[Trial]) -> tuple[int, ...]:
+        is_enough = len(group) >= _FEWEST_SIZES + len(trials.moved)
+        return min(poorest(group), _FEWEST_SIZES), is_enough, -group[0].trace.degeneracy, len(group)
+
+    typical = max(groups.values(), key=merit)
     for symbol in sorted(trials.moved):
         tried = [each for each in trials.made.values() if each.point[symbol] > 1]
         if variety(typical, symbol) < max(min(variety(tried, symbol) - 1, _FEWEST_SIZES), 2) and len(groups) > 1:

@@ -74,6 +74,12 @@ def solve_real(target: Varying, known: Collection[Varying]) -> Real:
                 factors = [value / (n + shift) ** power for value, n in zip(target.values, size.values, strict=True)]
                 if all(math.isclose(each, factors[0], rel_tol=1e-6) for each in factors):
                     return Real(_affine(size, 1, shift), power, factors[0])
+        for size in (each for each in known if each > 0):
+            (low, first), *_, (high, last) = sorted(zip(size.values, target.values, strict=True))
+            factor = (first - last) / (1 / low - 1 / high)
+            line = [last + factor * (1 / n - 1 / high) for n in size.values]
+            if all(math.isclose(*pair, rel_tol=1e-6) for pair in zip(line, target.values, strict=True)):
+                return Real(size, -1, factor, last - factor / high)
         for shift in 0, 1:
             counts = [1 / (each - shift) for each in target.values if each > shift]
             if len(counts) == len(target.values) and all(abs(each - round(each)) < 1e-3 for each in counts):

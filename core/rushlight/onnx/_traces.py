@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, NamedTuple
 
 from numpy.typing import NDArray
@@ -57,7 +58,13 @@ class Trace:
     constants: dict[int, list[NDArray[Any]]] = field(default_factory=dict)
     """The elements of each constant buffer, in each trial."""
 
-    @property
+    @cached_property
+    def degeneracy(self) -> int:
+        """How many axes of its operands have a size of 0 or 1, which hides how they lie."""
+        operands = [each for step in self.steps for each in step.outputs + step.inputs if isinstance(each, Access)]
+        return sum(size in (0, 1) for each in (*operands, *self.results) for size in each.layout.shape)
+
+    @cached_property
     def outline(self) -> Hashable:
         """What is equal in traces that can be merged."""
         buffers = tuple(each._replace(length=0, is_changed=False) for each in self.buffers)
@@ -79,7 +86,7 @@ def _outline(part: Any) -> object:
     if isinstance(part, Step):
         return _outline(part[:-1])
     if isinstance(part, Access):  # the stride of an axis of size 1 means nothing, and so follows no formula
-        return part.buffer, len(part.layout.shape), tuple(part.layout.moving), 0 in part.layout.shape
+        return part.buffer, len(part.layout.shape), tuple(part.layout.memory_order), 0 in part.layout.shape
     if isinstance(part, tuple):
         return tuple(map(_outline, part))
     return type(part) if type(part) in (int, float) else part

@@ -188,14 +188,23 @@ class Trials:
                     f"cannot export to ONNX with {symbol.name!r} dynamic: the model takes no other size there than "
                     f"{symbol.example}" + (f". At {self.described(point)} it raises: {cause}" if cause else "")
                 ) from cause
-        for move in self._moves:
-            self._survey(move)
-        for _ in range(_JOINT_TRIALS):
-            self.another()
+        self._spread()
+        # A length that is cut into blocks of 32 shows its formulas only once there are several blocks.
+        plainest = min(self.made.values(), key=lambda each: (each.trace.degeneracy, sum(each.point))).trace
+        alike = [each.point for each in self.made.values() if each.trace.degeneracy == plainest.degeneracy]
+        if len(alike) < _JOINT_TRIALS + len(self._moves) and len(plainest.steps) >= len(self.example.trace.steps):
+            self._start = min(alike, key=sum)
+            self._spread()
         smallest = self._start
         for move in self._moves:
             smallest = _shifted(smallest, move, self._lowest(smallest, move))
         self.at(smallest)
+
+    def _spread(self) -> None:
+        for move in self._moves:
+            self._survey(move)
+        for _ in range(_JOINT_TRIALS):
+            self.another()
 
     def _starts(self) -> Iterator[Point]:
         """Where the moves may start from. Sizes of 1 would broadcast, and so hide which symbols must agree."""
@@ -253,6 +262,8 @@ class Trials:
         move.counts = range(bottom, top + 1)
         for count in lowest, lowest + 1, lowest // 2:
             self._after(move, count)
+        for rest in sorted({*range(1, min(move.step, _FEWEST_STEPS)), move.step // 2, move.step - 1}):
+            self.at(_shifted(self._start, _Move(move.symbols, rest), 1))  # the model may take some sizes in between
         if top == wanted:
             self._reach_out(move, size // move.step, top)
 

@@ -11,10 +11,11 @@ import numpy as np
 from rushlight._base.dtypes import float16, float32, int64
 from rushlight.nn.functional._sliding import extent
 from rushlight.onnx._graph import Value
+from rushlight.onnx._layouts import Cut
 from rushlight.onnx._rules.registry import Port, is_floating, rule
 from rushlight.onnx._rules.structured import matmul, reduced
-from rushlight.onnx._sizes import Size, Sizes, Varying, each_trial, product
-from rushlight.onnx._views import positions, reshape, transpose
+from rushlight.onnx._sizes import Size, Sizes, Varying, each_trial, largest, product
+from rushlight.onnx._views import positions, reshape, sliced, transpose
 from rushlight.onnx.errors import SymbolicValueError
 from rushlight.plugin._call import Call
 
@@ -71,7 +72,9 @@ def _joined(port: Port, axis: int) -> tuple[Port, Sizes]:
     return port._replace(layout=port.layout.joined(axis) or port.layout), shape
 
 
-def _convolve(operator: str, out: Port, x: Port, weight: Port, bias: Port, rank: int, **attributes: Any) -> None:
+def _convolve(operator: str, out: Port, x: Port, weight: Port, bias: Port, sizes: Sizes, **attributes: Any) -> None:
+    """Apply an operator whose result has some spatial sizes, which are at least those of the output."""
+    rank = len(sizes)
     out, x, weight = (_flattened(each, rank) for each in (out, x, weight))
     [groups] = _fixed(out.shape[: -2 - rank], "groups") or [1]
     found = [
@@ -80,7 +83,8 @@ def _convolve(operator: str, out: Port, x: Port, weight: Port, bias: Port, rank:
     ]
     (out, shape), (value, filters, shift) = found[0], [reshape(port.read(), shape) for port, shape in found[1:]]
     operands = [filters] if shift.filling == 0 else [filters, shift]
-    out.write(reshape(value.apply(operator, *operands, shape=shape, group=groups, **attributes), out.shape))
+    result = value.apply(operator, *operands, shape=shape[:2] + sizes, group=groups, **attributes)
+    out.write(reshape(sliced(result, {axis: Cut(0, size, 1) for axis, size in enumerate(shape)}), out.shape))
 
 
 @rule("conv", when=_has_only_groups, narrow={float16})
@@ -89,7 +93,7 @@ def _conv(
 ) -> None:
     rank = _rank(x, out, padding, tuple(each - 1 for each in weight.shape))
     attributes = _sliding(x.shape[-rank:], out.shape[-rank:], weight.shape, stride, padding, dilation)
-    _convolve("Conv", out, x, weight, bias, rank, **attributes)
+    _convolve("Conv", out, x, weight, bias, out.shape[-rank:], **attributes)
 
 
 @rule("conv_transpose", when=_has_only_groups, narrow={float16})
@@ -99,10 +103,13 @@ def _conv_transpose(
     rank = _rank(y, out, padding, tuple(each - 1 for each in weight.shape))
     taps, steps, before, gaps = (_fixed(each[-rank:], "windows") for each in (weight.shape, stride, padding, dilation))
     axes = zip(y.shape[-rank:], out.shape[-rank:], map(extent, taps, gaps), steps, before, strict=True)
-    after = _fixed([(count - 1) * step + width - margin - size for count, size, width, step, margin in axes], "padding")
+    # With an `output_size`, how much is cut off the end may vary. The least is, and `_convolve` crops the rest.
+    reaches = [((count - 1) * step + width - margin, size) for count, size, width, step, margin in axes]
+    after = [-largest(size - reach) for reach, size in reaches]
     pads, more = before + [max(each, 0) for each in after], [max(-each, 0) for each in after]
+    sizes = tuple(reach - cut for (reach, _), cut in zip(reaches, after, strict=True))
     _convolve(
-        "ConvTranspose", out, y, weight, bias, rank, strides=steps, dilations=gaps, pads=pads, output_padding=more
+        "ConvTranspose", out, y, weight, bias, sizes, strides=steps, dilations=gaps, pads=pads, output_padding=more
     )
 
 
@@ -119,8 +126,14 @@ def _pooled(
     operator: str, x: Port, out: Port, rank: int, border: float | None, *geometry: Sizes, **options: Any
 ) -> Value:
     """A pooling of the last axes. The `border` is what the padding counts as, if it counts."""
-    value, sizes, counts = _as_images(x, rank), x.shape[-rank:], out.shape[-rank:]
-    batch, attributes = value.shape[:2], _sliding(sizes, counts, *geometry)
+    value, counts = _as_images(x, rank), out.shape[-rank:]
+    window, stride, padding, dilation = (list(each[-rank:]) for each in geometry)
+    for axis in range(-rank, 0):  # a window that is as long as a dynamic axis is a reduction
+        if isinstance(window[axis], Varying) and (window[axis], padding[axis]) == (x.shape[axis], 0):
+            value = reduced(value, "ReduceMax" if operator == "MaxPool" else "ReduceMean", [axis])
+            window[axis] = stride[axis] = 1
+    batch, sizes = value.shape[:2], value.shape[2:]
+    attributes = _sliding(sizes, counts, *map(tuple, (window, stride, padding, dilation)))
     pads = attributes["pads"]
     if border is not None and any(pad >= taps for pad, taps in zip(pads, attributes["kernel_shape"] * 2, strict=True)):
         # Runtimes refuse a padding that is as wide as the window.
@@ -128,6 +141,8 @@ def _pooled(
         widths = x.graph.vector([0, 0, *pads[:rank], 0, 0, *pads[rank:]])
         value = value.apply("Pad", widths, x.graph.constant(border, value.dtype), shape=shape)
         attributes["pads"] = [0] * len(pads)
+    if set(window + stride) == {1}:
+        return reshape(value, out.shape)
     if set(attributes["dilations"]) == {1}:
         del attributes["dilations"]
     return reshape(value.apply(operator, shape=batch + counts, **attributes, **options), out.shape)
