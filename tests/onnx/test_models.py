@@ -65,6 +65,15 @@ def test_vision_models(exported, build):
     graph.agrees(torch.randn(7, 3, 32, 32))
 
 
+def test_it_does_not_matter_which_sizes_have_run_before(exported):
+    model = nn.Conv2d(1, 2, 3, bias=False)
+    for batch in range(0, 12, 2):
+        model(torch.ones(batch, 1, 5, 5))
+    exported(model, (torch.ones(1, 1, 5, 5),), dynamic_shapes=[{0: Dim("batch", max=6)}]).agrees(
+        torch.randn(5, 1, 5, 5)
+    )
+
+
 class UNet(nn.Module):
     def __init__(self):
         super().__init__()
@@ -125,7 +134,7 @@ class Gpt(nn.Module):
         return self.head(x), self.head(x[:, [-1]]), x[torch.arange(batch), ids.argmax(-1)]
 
 
-@pytest.mark.parametrize("opset", [11, 13, 17, 20, 23])
+@pytest.mark.parametrize("opset", [11, 13, 17, 20, 22])
 def test_a_gpt_that_is_exported_at_its_longest(exported, opset):
     graph = exported(Gpt(), (torch.randint(20, (1, 16)),), opset_version=opset, **SEQUENCES)
     assert [each.name for each in graph.proto.graph.initializer if each.dims == [20, 12]] == ["tokens.weight"]

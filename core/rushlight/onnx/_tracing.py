@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 from collections import OrderedDict
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
@@ -13,19 +13,17 @@ from numpy.typing import NDArray
 from rushlight._autograd.mode import no_grad
 from rushlight._base import purity, trees
 from rushlight._dispatch.freezing import Freezer
-from rushlight._dispatch.tape import Buffer, Entry, HostStep, Window
 from rushlight._ops.creation.data import tensor
 from rushlight._tensor import Tensor
 from rushlight.compiler._exporting import exporting
-from rushlight.compiler._recording import Place, Recording
+from rushlight.compiler._recording import Recording
 from rushlight.nn.modules.module import Module
 from rushlight.onnx._composites import Summarising
-from rushlight.onnx._layouts import Layout
-from rushlight.onnx._lowering import Lowering, Summary
-from rushlight.onnx._traces import Access, Source, Step, Trace
+from rushlight.onnx._lowering import Lowering
+from rushlight.onnx._traces import Trace
+from rushlight.onnx._transcribing import Transcriber
 from rushlight.onnx._weights import Weights, real_array
 from rushlight.onnx.errors import OnnxExporterError, UnsupportedOperatorError
-from rushlight.plugin._call import Spec
 from rushlight.random import fork_rng
 
 _CONTAINERS = dict, OrderedDict, list, set
@@ -77,7 +75,7 @@ class Tracer:
             raise UnsupportedOperatorError(f"cannot export to ONNX: {reason}")
         if not results:
             raise OnnxExporterError("cannot export to ONNX: the model returns no tensor")
-        trace = _Transcriber(self.weights, changed).trace(recording, lowerings[0], shapes)
+        trace = Transcriber(recording, self.weights, changed).trace(lowerings[0].origin, shapes)
         return trace, [real_array(each) for each in results]
 
     @contextmanager
@@ -108,68 +106,3 @@ def _tensors(result: object) -> Iterator[Tensor]:
             yield from _tensors([getattr(leaf, each.name) for each in dataclasses.fields(leaf)])
         elif leaf is not None:
             raise OnnxExporterError(f"cannot export to ONNX: the model returns a {type(leaf).__name__}")
-
-
-class _Transcriber:
-    """Numbers the buffers in the order of their first use. A complex one counts as its real and imaginary parts."""
-
-    def __init__(self, weights: Weights, changed: set[Buffer]) -> None:
-        self._weights, self._changed = weights, changed
-        self._numbers: dict[Hashable, int] = {}
-        self._sources: list[Source] = []
-        self._constants: dict[int, list[NDArray[Any]]] = {}
-
-    def trace(self, recording: Recording, lowering: Lowering, shapes: tuple[tuple[int, ...], ...]) -> Trace:
-        places = [each for each in recording.outputs if isinstance(each, Place)]
-        live, needed = {each.window.buffer for each in places}, []
-        for position, entry in reversed(list(enumerate(recording.tape))):
-            if not live.isdisjoint(entry.written()):
-                live.update(entry.read())
-                needed.append((entry, lowering.origin(position)))
-        steps = tuple(self._step(*each) for each in reversed(needed))
-        results = tuple(self._access(*each, "a result") for each in places)
-        return Trace(steps, tuple(self._sources), results, shapes, self._constants)
-
-    def _step(self, entry: Entry, origin: str) -> Step:
-        work, operands = entry.work, entry.outputs + entry.inputs
-        specs: Sequence[Any]
-        if not isinstance(work, HostStep):
-            name, attributes, dtype = work.call.kernel.name, tuple(work.call.attributes.items()), work.call.dtype
-            specs = [each for each in work.call.outputs + work.call.inputs if isinstance(each, Spec)]
-        elif isinstance(work.label, Summary):
-            (name, attributes), specs, dtype = work.label, work.specs, work.specs[0].dtype
-        elif work.label[0] == "move":
-            name, attributes, specs, dtype = (
-                "copy",
-                (),
-                [entry.outputs[0].buffer.spec, *work.specs],
-                work.specs[0].dtype,
-            )
-        else:
-            raise UnsupportedOperatorError(f"cannot export to ONNX: {origin} is work of the host")
-        if any(each.dtype.is_complex for each in specs):
-            raise UnsupportedOperatorError(f"cannot export to ONNX: {origin} needs '{name}' of complex numbers")
-        supply = iter(specs)
-        found: Any = [
-            self._access(each, next(supply), origin) if isinstance(each, Window) else each for each in operands
-        ]
-        count = len(entry.outputs)
-        return Step(name, dtype, tuple(found[:count]), tuple(found[count:]), attributes, origin)
-
-    def _access(self, window: Window, spec: Spec, origin: str) -> Access:
-        (buffer, offset), name = window, None
-        if buffer.spec.dtype.to_real() is not spec.dtype:
-            raise UnsupportedOperatorError(f"cannot export to ONNX: {origin} views {buffer.spec.dtype} as {spec.dtype}")
-        parts, length = 1 + buffer.spec.dtype.is_complex, buffer.spec.numel
-        if buffer.storage:
-            name = self._weights.holding(buffer.storage, offset // parts, (offset + spec.span - 1) // parts + 1)
-        if name:
-            weight = self._weights.tensors[name]
-            offset, length = offset - parts * weight._offset, weight.numel()
-        number = self._numbers.setdefault((buffer, name), len(self._sources))
-        if number == len(self._sources):
-            if buffer.storage and not name:
-                self._constants[number] = [self._weights.elements(buffer.storage)]
-            is_constant, is_changed = number in self._constants, buffer in self._changed
-            self._sources.append(Source(spec.dtype, parts * length, buffer.argument, name, is_constant, is_changed))
-        return Access(number, Layout(spec.shape, spec.strides, offset))
