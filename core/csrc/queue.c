@@ -89,6 +89,11 @@ static void note_write(Cell *cell) {
     Py_CLEAR(cell->derived);
 }
 
+static void put_in_use(Cell *cell) {
+    if (rival_of(cell)) note_write(rival_of(cell));
+    original_of(cell)->in_use = cell->original ? cell : NULL;
+}
+
 static void fill(Cell *cell, PyObject *handle) {
     if (!cell->handle) cell->handle = Py_NewRef(handle);
     Py_CLEAR(cell->allocate);
@@ -237,11 +242,8 @@ static int flush(PyObject *reason) {
 
 // A new reference to the memory of a cell, on which nothing that is queued is in the way of a read or a write.
 static PyObject *settled(Cell *cell, bool writes, PyObject *reason) {
-    if (rival_of(cell)) {
-        if (rival_of(cell)->slot != NOT_QUEUED && flush(reason)) return NULL;
-        if (rival_of(cell)) note_write(rival_of(cell));
-        original_of(cell)->in_use = cell->original ? cell : NULL;
-    }
+    if (rival_of(cell) && rival_of(cell)->slot != NOT_QUEUED && flush(reason)) return NULL;
+    put_in_use(cell);
     bool conflicts = cell->slot != NOT_QUEUED && (writes || cell->written || cell->promised);
     if ((conflicts || (!cell->handle && queue.length && elements_of(cell->spec) >= WORTH_A_FLUSH)) && flush(reason))
         return NULL;
@@ -316,13 +318,23 @@ static PyObject *call_suspended(PyObject *function, PyObject *const *args, Py_ss
     return result;
 }
 
+// Whether that can be done without a flush, and no two are of the same memory.
+static bool put_all_in_use(PyObject *const *pairs, Py_ssize_t count) {
+    for (int pass = 0; pass < 2; pass++)
+        for (Py_ssize_t i = 0; i < count; i += 2) {
+            Cell *cell = as_cell(pairs[i]), *rival = cell ? rival_of(cell) : NULL;
+            if (rival && (pass || rival->slot != NOT_QUEUED)) return false;
+            if (rival) put_in_use(cell);
+        }
+    return true;
+}
+
 PyObject *launch_among_cells(Replay *plan, PyObject *const *pairs, Py_ssize_t count, Py_ssize_t cells) {
     if (count > 2 * MOST_PAIRS) return PyErr_Format(PyExc_TypeError, "a launch has too many operands");
     Py_ssize_t arrays = cells && is_deferring() ? arrays_if_deferrable(plan) : 0, done = 0;
     if (arrays < 0) return NULL;
-    for (Py_ssize_t i = 0; arrays && i < count; i += 2)
-        if (as_cell(pairs[i]) && rival_of(as_cell(pairs[i]))) arrays = 0;
-    if (arrays && cells == arrays && count == 2 * plan->operands) return enqueue(plan, pairs, count);
+    if (arrays && cells == arrays && count == 2 * plan->operands && put_all_in_use(pairs, count))
+        return enqueue(plan, pairs, count);
 
     // The outputs come last, so that their memory is not taken before a flush gives some back.
     PyObject *real[2 * MOST_PAIRS], *result = NULL;

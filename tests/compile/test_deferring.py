@@ -132,7 +132,7 @@ def test_weights_from_a_mapped_file_wait_unless_they_overlap(tmp_path):
         first, second = window(0, 64), window(64, 128)
         run = wrap(lambda: (first.add_(1) * second.mul_(2), first.view(torch.int32) + 1, first.exp()))
         results = [run() for _ in range(3)]
-        assert "fused_map(add, mul)" in [explain(lambda: (first + 1) * second) for _ in range(2)][1]
+        assert "fused_map(add, mul)" in explain(lambda: (first + 1) * second)
         return results, wrap(lambda: (first.mul_(3) + 1, (both := window(32, 96)) * 2, both.add_(1) + second.neg_()))()
 
     both(scenario)
