@@ -4,7 +4,8 @@
 #include "loops/epilogue.h"
 
 enum { SHORT_HEIGHT = 4 }; // a block of fewer places would only wait for its multipliers
-enum { TERMS_PER_FETCH = 4 };
+enum { TERMS_PER_FETCH = 4, PLACES_PER_FETCH = 2 };
+enum { LONG_ROW = 256 }; // shorter ones lie close enough together for the hardware to fetch them ahead
 
 typedef struct {
     int64_t first, pace; // the distance from a panel at which a block starts to fetch, and the bytes of each step
@@ -60,16 +61,26 @@ INLINE void sum_block(const Terms *terms, int64_t runs, Fetching fetching, const
     finish_block(to, sums, height, span, place, count, filter, lanes);
 }
 
+// Asks for the terms of a few places, short of the `end`. Returns the place after those.
+INLINE int64_t fetch_places(const Terms *terms, int64_t place, int64_t end) {
+    for (end = min(end, place + PLACES_PER_FETCH); place < end; place++)
+        prefetch((const char *)(terms->x + terms->runs[0] + terms->places[place]), terms->length * SIZE);
+    return place;
+}
+
 // The same places meet each of some panels in turn, and stay in the first-level cache meanwhile.
 INLINE void sum_filters(const Terms *terms, int64_t runs, const T *panel, int64_t first, int64_t panels, int span,
                         int64_t lanes) {
     int64_t m = terms->m, place = 0, steps = runs * (terms->length / TERMS_PER_FETCH), end = first + panels * WIDTH;
     int64_t pace = min(ceil_div(terms->coming_bytes, max(ceil_div(m, HEIGHT) * steps, 1)), CACHE_LINE);
     Fetching fetching = {terms->coming, pace};
+    bool has_long_rows = runs == 1 && terms->length >= LONG_ROW;
     for (; m - place > 2 * SHORT_HEIGHT || m - place == HEIGHT; place += HEIGHT, fetching.first += steps * pace) {
         const T *row = panel;
-        for (int64_t filter = first; filter < end; filter += WIDTH, row += terms->pitch)
+        for (int64_t filter = first, next = place + HEIGHT; filter < end; filter += WIDTH, row += terms->pitch) {
+            if (has_long_rows) next = fetch_places(terms, next, min(m, place + 2 * HEIGHT));
             sum_block(terms, runs, fetching, row, place, HEIGHT, filter, HEIGHT, span, lanes);
+        }
     }
     for (; place < m; place += SHORT_HEIGHT, fetching.first += steps * pace) {
         const T *row = panel;
