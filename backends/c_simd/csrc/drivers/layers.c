@@ -75,6 +75,7 @@ static double element_count(const Box *box) {
     return count;
 }
 
+// Enough for the filters of all groups, and for the zeros that stand for a place in the padding.
 static int64_t vector_length(const Layer *layer) {
     return layer->groups * round_up(layer->filters, layer->loops->width) +
            round_up(layer->channels, layer->loops->width);

@@ -24,6 +24,15 @@ static inline bool is_inside(const Layer *layer, int dim, int64_t at) {
     return at >= 0 && at < layer->source.size[dim];
 }
 
+// The rows of as few blocks as have at most so many. If there are enough, each thread gets blocks of its own, and then
+// finds in its cache what it wrote for the layer before. An even number of rows leaves no multiplier idle.
+static inline int64_t block_height(const Launch *launch, int64_t rows, int64_t most) {
+    enum { FEWEST_ROWS = 48 }; // to make up for reading all of the weights again
+    int64_t blocks = ceil_div(rows, most);
+    if (rows >= launch->threads * FEWEST_ROWS) blocks = round_up(blocks, launch->threads);
+    return min(round_up(ceil_div(rows, blocks), 2), most);
+}
+
 // Each `fit` completes a plan's scratch memory and cycles, and returns the bytes that it needs for its `own`.
 
 // drivers/panels.c: for a source that has its padding.

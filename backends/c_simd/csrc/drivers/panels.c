@@ -41,19 +41,16 @@ typedef struct {
 static Blocks divide(const Launch *launch) {
     const Layer *layer = layer_of(launch);
     int64_t depth = min(layer->taps * layer->channels, DEEPEST_PART), threads = launch->threads;
-    int64_t panels = ceil_div(layer->filters, layer->loops->width), strip = layer->loops->height;
+    int64_t panels = ceil_div(layer->filters, layer->loops->width);
     int64_t together = max(second_cache_bytes() / 4 / (depth * layer->loops->width * sizeof(float)), 1);
-    int64_t down = ceil_div(layer->places, MOST_PLACES), across = ceil_div(panels, together);
-    for (int64_t count; (count = layer->groups * down * across) % threads && count < ENOUGH_TASKS * threads;) {
-        if (layer->places > layer->filters && layer->places > down * strip)
-            down++;
-        else if (across < panels)
-            across++;
-        else
+    int64_t height = block_height(launch, layer->places, MOST_PLACES), down = ceil_div(layer->places, height);
+    int64_t each = even_share(panels, together);
+    for (; each > 1; each--) { // until the tasks share out evenly
+        int64_t tasks = layer->groups * down * ceil_div(panels, each);
+        if (tasks >= ENOUGH_TASKS * threads || down % threads == 0 || (tasks % threads == 0 && panels % each == 0))
             break;
     }
-    int64_t height = round_up(ceil_div(layer->places, down), strip), each = ceil_div(panels, across);
-    return (Blocks){height, each, ceil_div(layer->places, height), ceil_div(panels, each)};
+    return (Blocks){height, each, down, ceil_div(panels, each)};
 }
 
 // The terms of a part are whole runs, or a piece of one.
@@ -115,7 +112,7 @@ void run_panels(Launch *launch) {
 }
 
 int64_t fit_panels(Plan *plan, const Layer *layer) {
-    plan->scratch_bytes = round_up((MOST_PLACES + layer->loops->height) * sizeof(int64_t), CACHE_LINE);
+    plan->scratch_bytes = round_up(MOST_PLACES * sizeof(int64_t), CACHE_LINE);
     plan->cycles = (double)layer->places * layer->groups * layer->filters * (layer->taps * layer->channels + 8) / 16;
     return layer->taps * sizeof(int64_t);
 }

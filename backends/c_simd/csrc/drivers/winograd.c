@@ -175,7 +175,7 @@ bool run_winograd(Launch *launch) {
     if (has_whole_weights(layer)) return false;
     Round *round = layer->own;
     int64_t tiles = tiles_of(layer), tallest = tallest_block(layer);
-    round->height = min(round_up(even_share(tiles, tallest), layer->loops->height), tallest);
+    round->height = block_height(launch, tiles, tallest);
     for (int64_t i = 0; i < round->height; i++) round->places[i] = i * PART;
     atomic_init(&round->finite, true);
     for (round->first = 0; round->first < tiles && round->finite && !launch->fault; round->first += round->count) {
