@@ -176,6 +176,12 @@ class Counting(nn.Module):
         return x * self.count.add_(1)
 
 
+class Recounting(Counting):
+    def forward(self, x):
+        self.count = self.count + 1
+        return x * self.count
+
+
 def in_another_thread(x):
     with ThreadPoolExecutor() as pool:
         return pool.submit(x.exp).result() + 1
@@ -221,6 +227,7 @@ def forgiving(x):
         (lambda x: x.bernoulli(0.5), UnsupportedOperatorError, "bernoulli at .* draws"),
         (lambda x: x.view(torch.int32) + 1, UnsupportedOperatorError, "views torch.float32 as torch.int32"),
         (Counting(), UnsupportedOperatorError, "count, which each call changes"),
+        (Recounting(), UnsupportedOperatorError, "count, which each call changes"),
         (lambda x: sum(x.unbind()), SymbolicValueError, "'rows' dynamic: the model does other work"),
         (lambda x: x.exp() if len(x) > 100 else x.sin(), SymbolicValueError, "does other work"),
         (lambda x: x.exp() if len(x) == 1 else x.sin(), SymbolicValueError, "at rows=1 the model does other work"),

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from rushlight._autograd.mode import no_grad
 from rushlight._base import purity, trees
 from rushlight._dispatch.freezing import Freezer
+from rushlight._dispatch.tape import Buffer
 from rushlight._ops.creation.data import tensor
 from rushlight._tensor import Tensor
 from rushlight.compiler._exporting import exporting
@@ -69,14 +70,21 @@ class Tracer:
         try:
             with self._exporting():
                 recording = Recording(lowered, inputs, apart=True)
+                replaced = self._replaced(recording.freezer)
         finally:
             changed = lowerings[0].restore() if lowerings else set()
         if reason := lowerings[0].refusal or recording.freezer.refusal or recording.freezer.obstacle:
             raise UnsupportedOperatorError(f"cannot export to ONNX: {reason}")
         if not results:
             raise OnnxExporterError("cannot export to ONNX: the model returns no tensor")
-        trace = Transcriber(recording, self.weights, changed).trace(lowerings[0].origin, shapes)
+        trace = Transcriber(recording, self.weights, changed | replaced).trace(lowerings[0].origin, shapes)
         return trace, [real_array(each) for each in results]
+
+    def _replaced(self, freezer: Freezer) -> set[Buffer]:
+        """The model's buffers that a call has assigned other values to, as in `self.count = self.count + 1`."""
+        named = self._modules[0].named_buffers() if self._modules else ()
+        old = [self.weights.tensors[name] for name, each in named if self.weights.is_outdated(name, each)]
+        return {buffer for each in old if (buffer := freezer.find(each._storage))}
 
     @contextmanager
     def _exporting(self) -> Iterator[None]:

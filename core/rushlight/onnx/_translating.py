@@ -73,20 +73,19 @@ class Translation:
             raise UnsupportedOperatorError(f"ONNX has no operator for its kernel '{step.name}'")
         dtype = _working_dtype(rule, step)
         outputs = [Port(self._memories[each.buffer], each.layout, (dtype,)) for each in step.outputs]
-        inputs = []
-        for position, each in enumerate(step.inputs):
-            role = kernel.inputs[position].role if kernel else "T"
-            dtypes = (step.dtype, dtype) if role == "T" else (int64,) if role == "index" else ()
-            if isinstance(each, Access):
-                inputs.append(Port(self._memories[each.buffer], each.layout, dtypes if kernel else (dtype,)))
-            else:
-                number_dtype = dtype if role == "T" or not kernel else kernel.inputs[position].dtype(dtype, int64)
-                inputs.append(None if each is None else self._number(each, number_dtype))  # type: ignore[arg-type]
-        rule.translate(*outputs, *inputs, **dict(step.attributes))
+        if kernel:  # which converts each input to the dtype of its role first
+            routes = [(each.dtype(step.dtype, int64), each.dtype(dtype, int64)) for each in kernel.inputs]
+        else:
+            routes = [(dtype, dtype)] * len(step.inputs)
+        rule.translate(*outputs, *map(self._port, step.inputs, routes), **dict(step.attributes))
 
-    def _number(self, number: Any, dtype: DType) -> Port:
-        layout = row_major(())
-        return Port(Memory(self.graph, dtype, 1, lambda: (self.graph.number(number, dtype), layout)), layout, ())
+    def _port(self, operand: Any, dtypes: tuple[DType, DType]) -> Port | None:
+        if isinstance(operand, Access):
+            return Port(self._memories[operand.buffer], operand.layout, dtypes)
+        if operand is None:
+            return None
+        dtype, layout = dtypes[-1], row_major(())
+        return Port(Memory(self.graph, dtype, 1, lambda: (self.graph.number(operand, dtype), layout)), layout, ())
 
 
 @contextmanager

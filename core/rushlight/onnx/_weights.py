@@ -54,6 +54,13 @@ class Weights:
                 return name
         return None
 
+    def is_outdated(self, name: str, latest: Tensor) -> bool:
+        """Whether one has been replaced by a tensor of its shape, with other values."""
+        old = self.tensors.get(name, latest)
+        return (
+            old is not latest and old.shape == latest.shape and not np.array_equal(self.array(name), real_array(latest))
+        )
+
     def array(self, name: str) -> NDArray[Any]:
         """The values of one."""
         if name not in self._arrays:
