@@ -2,12 +2,14 @@ import gc
 import sys
 import weakref
 from decimal import Decimal
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
 import pytest
 
 import rushlight as torch
+from rushlight._ops.memory.dlpack import _open
 
 DTYPES = "bool uint8 int8 int16 int32 int64 float16 float32 float64 complex64 complex128".split()
 
@@ -35,6 +37,20 @@ def test_dlpack_with_pytorch(oracle, name):
         back = torch.from_dlpack(source)
         assert (back.dtype, back.data_ptr()) == (ours.dtype, ours.data_ptr())
         back.zero_()
+
+
+@pytest.mark.parametrize("device_type", [3, 11], ids=["CUDA", "ROCm"])
+def test_dlpack_takes_pinned_memory_as_the_hosts(device_type):
+    array = np.arange(3.0)
+
+    def export(**request):
+        capsule = array.__dlpack__(**request)
+        _open(capsule)[0].device_type = device_type
+        return capsule
+
+    for source in SimpleNamespace(__dlpack__=export, __dlpack_device__=lambda: (device_type, 0)), export():
+        x = torch.from_dlpack(source)
+        assert (x.device.type, x.data_ptr(), x.__dlpack_device__()) == ("cpu", array.ctypes.data, (1, 0))
 
 
 def test_a_tensor_of_pytorch_is_not_asked_to_override(oracle):

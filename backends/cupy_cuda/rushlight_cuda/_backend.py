@@ -63,7 +63,7 @@ class CudaBackend(GpuBackend[Storage]):
         if find_spec("cupy") is None:
             return f"CuPy is not installed: {_INSTALL}"
         try:
-            from rushlight_cuda._cupy import compiler, driver
+            from rushlight_cuda._cupy import compiler, driver, releases
         except ImportError as error:
             return f"CuPy could not be imported: {str(error).strip()}"
         try:
@@ -71,11 +71,10 @@ class CudaBackend(GpuBackend[Storage]):
         except RuntimeError as error:
             return f"no NVIDIA GPU with a recent enough driver was found ({error})"
         try:
-            compiler.version()
-            import_module("rushlight_cuda._cupy.blas")
+            nvrtc, cublas = compiler.version()[0], import_module("rushlight_cuda._cupy.blas").major_version()
         except (ImportError, RuntimeError) as error:
             return f"NVRTC or cuBLAS was not found ({str(error).strip()}): {_INSTALL}"
-        return None
+        return releases.mismatch("NVRTC", nvrtc) or releases.mismatch("cuBLAS", cublas)
 
     @classmethod
     @cache

@@ -82,13 +82,13 @@ class Memory:
         if self._dropped or self._kept.entries:
             self._release_kept()
         try:
-            address, owner = self._driver.allocate(size)
+            block = self._driver.allocate(size)
         except MemoryError:
             if not self._kept.entries:
                 raise
             self._kept.release(most_left=0)
-            address, owner = self._driver.allocate(size)
-        storage = _Counted(address, dtype, owner)
+            block = self._driver.allocate(size)
+        storage = _Counted(block.ptr, dtype, block)
         storage.memory, storage.size = self, size
         self.allocated += size
         if self.allocated > self._peak_allocated:

@@ -82,3 +82,16 @@ def test_recomputation_draws_the_same_numbers():
 def test_data_parallel_takes_inputs_from_the_host():
     model = torch.nn.DataParallel(torch.nn.Linear(2, 1)).cuda()
     assert model(torch.ones(3, 2)).is_cuda
+
+
+@pytest.mark.parametrize("library", ["NVRTC", "cuBLAS", "cuSOLVER"])
+def test_a_library_of_another_cuda_is_refused(counts, cupy, monkeypatch, library):
+    from rushlight_cuda._backend import CudaBackend
+
+    monkeypatch.setattr(cupy.cuda._machine.releases, library.lower(), 13)
+    expected = f"CuPy is built for CUDA 12, but has loaded the {library} of CUDA 13"
+    if library == "cuSOLVER":  # which is loaded when it is first needed
+        with pytest.raises(RuntimeError, match=expected):
+            _ = CudaBackend(torch.device("cuda:0"))._gpu.solver
+    else:
+        assert expected in CudaBackend.unavailable.__wrapped__(CudaBackend)

@@ -20,6 +20,15 @@ def test_round_trips_share_memory(cupy, dtype):
         assert (y.data_ptr(), y.stride(), y.dtype, y.device) == (x.data_ptr(), x.stride(), dtype, x.device)
 
 
+@pytest.mark.parametrize("export", [lambda array: array, lambda array: array.__dlpack__()], ids=["array", "capsule"])
+def test_managed_memory_is_shared_on_its_own_gpu(cupy, export):
+    cupy.cuda.runtime.setDevice(last := cuda.device_count() - 1)
+    memory = cupy.cuda.malloc_managed(12)
+    x = torch.from_dlpack(export(cupy.ndarray((3,), "f4", memory, (4,)))).copy_(torch.arange(3.0))
+    y = torch.from_dlpack(torch.to_dlpack(x[1:]))
+    assert (x.data_ptr(), x.device.index, y.device.index, y.tolist()) == (memory.ptr, last, last, [1, 2])
+
+
 def test_tensor_copies_a_cuda_array():
     x = matrix()
     y = torch.tensor(SimpleNamespace(__cuda_array_interface__=x.__cuda_array_interface__))

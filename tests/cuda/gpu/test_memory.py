@@ -58,3 +58,29 @@ def test_a_large_upload_waits_unless_it_is_pinned_and_non_blocking(counts):
     assert counts.waits == before
     host.cuda()
     assert counts.waits == before + 1
+
+
+@pytest.mark.parametrize(
+    "keep",
+    [
+        lambda: torch.empty((), device="cuda"),
+        lambda: torch.empty(1 << 20, device="cuda"),
+        lambda: torch.fft.fft(torch.zeros(4, dtype=torch.complex64).cuda()),
+    ],
+    ids=["small", "medium", "from a library"],
+)
+def test_a_kept_tensor_does_not_pin_a_much_larger_block(keep):
+    cuda.empty_cache()
+    before = cuda.memory_reserved()
+    torch.empty(64 << 20, dtype=torch.uint8, device="cuda")
+    kept = [keep() for _ in range(4)]
+    cuda.empty_cache()
+    assert cuda.memory_reserved() - before <= sum(each.nbytes for each in kept) + (4 << 20)
+
+
+def test_one_pool_gives_way_to_another(counts, cupy, monkeypatch):
+    cuda.empty_cache()
+    free, total = cuda.mem_get_info()
+    monkeypatch.setattr(cupy.cuda._machine, "CAPACITY", total - free + (48 << 20))
+    for megabytes in 40, 20, 40:
+        assert torch.empty(megabytes << 20, dtype=torch.uint8, device="cuda").is_cuda

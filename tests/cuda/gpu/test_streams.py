@@ -58,3 +58,15 @@ def test_events_time_work():
     assert start.elapsed_time(end) > 0
     with pytest.raises(ValueError, match="enable_timing"):
         start.elapsed_time(cuda.current_stream().record_event())
+
+
+def test_each_stream_has_its_own_handles_of_the_libraries(counts):
+    from rushlight_cuda._cupy.handles import MOST_HANDLES
+
+    a, before = torch.tensor([[4.0, 0], [0, 9]]).cuda(), counts.handles
+    results = []
+    for _ in range(MOST_HANDLES + 4):
+        with cuda.Stream():
+            results.append(torch.linalg.cholesky(a @ a))
+    assert all(each.tolist() == a.tolist() for each in results)
+    assert counts.handles - before <= 2 * MOST_HANDLES

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import threading
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
@@ -10,6 +9,7 @@ import numpy as np
 from cupy.cuda import cublas, runtime
 
 from rushlight.plugin import DType, complex64, complex128, compute_dtype, float32, float64, preferences
+from rushlight_cuda._cupy.handles import Handles
 
 if TYPE_CHECKING:
     from rushlight_cuda._cupy.driver import Driver
@@ -29,14 +29,22 @@ _DATA_TYPES = {
 _DISALLOW_REDUCED_PRECISION_REDUCTION = 16  # a cublasMath_t that CuPy has no name for
 
 
+def _new_handle() -> int:
+    handle = cublas.create()
+    cublas.setMathMode(handle, _DISALLOW_REDUCED_PRECISION_REDUCTION)
+    return int(handle)
+
+
+def major_version() -> int:
+    """That of the library, which is that of its CUDA."""
+    return int(cublas.getVersion(0)) // 10000
+
+
 class Blas:
-    """One device's handle. CuPy points it at the current stream and then uses it, so threads take turns."""
+    """One device's routines, on the current stream."""
 
     def __init__(self, driver: Driver) -> None:
-        self._activate, self._lock = driver.activate, threading.Lock()
-        self._activate()
-        self._handle = cublas.create()
-        cublas.setMathMode(self._handle, _DISALLOW_REDUCED_PRECISION_REDUCTION)
+        self._handles = Handles(driver, _new_handle, cublas.destroy)
 
     def gemm(self, plan: Gemm, *, accumulate: bool) -> Callable[[int, int, int], None]:
         """A function of the addresses of a, b and c, which sets c to the product, or adds that to it."""
@@ -48,10 +56,9 @@ class Blas:
         alpha = factors.ctypes.data
 
         def multiply(a: int, b: int, c: int) -> None:
-            with self._lock:
-                self._activate()
+            with self._handles as handle:
                 cublas.gemmStridedBatchedEx(
-                    *(self._handle, left, right, plan.m, plan.n, plan.k, alpha),
+                    *(handle, left, right, plan.m, plan.n, plan.k, alpha),
                     *(a, kind, plan.a.leading, plan.a.stride),
                     *(b, kind, plan.b.leading, plan.b.stride),
                     alpha + factors.itemsize,  # beta. Naming the array also keeps it alive.
@@ -66,7 +73,6 @@ class Blas:
         fill = cublas.CUBLAS_FILL_MODE_UPPER if upper else cublas.CUBLAS_FILL_MODE_LOWER
         diagonal = cublas.CUBLAS_DIAG_UNIT if unit else cublas.CUBLAS_DIAG_NON_UNIT
         one, routine = np.ones(1, dtype.numpy), getattr(cublas, f"{LETTERS[dtype]}trsm")
-        with self._lock:
-            self._activate()
+        with self._handles as handle:
             mode = cublas.CUBLAS_SIDE_LEFT, fill, cublas.CUBLAS_OP_N, diagonal
-            routine(self._handle, *mode, n, k, one.ctypes.data, a, n, b, n)
+            routine(handle, *mode, n, k, one.ctypes.data, a, n, b, n)

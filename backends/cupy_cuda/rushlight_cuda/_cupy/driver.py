@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import bisect
 import ctypes
 from typing import Any
 
@@ -16,6 +17,13 @@ from rushlight_cuda._cupy.streams import Stream
 from rushlight_cuda._faults import Faults
 from rushlight_cuda._geometry import Shape
 from rushlight_cuda._source import OPTIONS
+
+_POOL_LIMITS = 1 << 20, 32 << 20
+"""The largest blocks of each pool but the last.
+
+A pool cuts a request out of any free block that is larger, and cannot give that back while a piece is in use. With
+sizes kept apart, a loss that outlives its step pins a megabyte at most, and a small weight 32.
+"""
 
 
 def device_count() -> int:
@@ -46,8 +54,8 @@ class Driver:
         self._architecture = compiler.architecture_for(found["major"], found["minor"])
         self.toolchain = f"NVRTC {compiler.version()} {self._architecture} {OPTIONS}"
         """All that a compiled image depends on, beside its source."""
-        # One pool for both, so that neither runs out of memory while the other has some to spare.
-        self._pool = cupy.get_default_memory_pool()
+        # Large blocks share CuPy's own pool, so that neither runs out of memory while the other has much to spare.
+        self._pools = [*(cupy.cuda.MemoryPool() for _ in _POOL_LIMITS), cupy.get_default_memory_pool()]
         # With unified addressing, kernels reach such memory at the host's address. It is never freed.
         mapped = runtime.hostAlloc(ctypes.sizeof(Faults.Fields), runtime.hostAllocMapped | runtime.hostAllocPortable)
         self.faults = Faults(mapped, self.block)
@@ -58,22 +66,26 @@ class Driver:
 
     # Memory
 
-    def allocate(self, size: int) -> tuple[int, object]:
-        """The address of that many bytes, and their owner; or MemoryError."""
+    def allocate(self, size: int) -> Any:
+        """The owner of that many bytes, whose address is its `ptr`; or MemoryError."""
         runtime.setDevice(self.index)
-        block = self._pool.malloc(size)
-        return block.ptr, block
+        pool = self._pools[bisect.bisect_left(_POOL_LIMITS, size)]
+        try:
+            return pool.malloc(size)
+        except MemoryError:
+            self.free_unused()
+            return pool.malloc(size)
 
     def reserved_bytes(self) -> int:
-        """What the pool holds, in use or not."""
+        """What the pools hold, in use or not."""
         self.activate()
-        return int(self._pool.total_bytes())
+        return sum(pool.total_bytes() for pool in self._pools)
 
     def free_unused(self) -> None:
         """Shrink the pools, on the device and of pinned memory."""
         self.activate()
-        self._pool.free_all_blocks()
-        cupy.get_default_pinned_memory_pool().free_all_blocks()
+        for pool in *self._pools, cupy.get_default_pinned_memory_pool():
+            pool.free_all_blocks()
 
     def free_bytes(self) -> int:
         """What no process has taken."""

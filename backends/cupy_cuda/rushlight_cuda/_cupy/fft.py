@@ -25,7 +25,7 @@ class Transforms:
     def run(self, name: str, x: Storage, rows: int, columns: int, n: int) -> Storage:
         """`fft`, `ifft`, `rfft` or `irfft` of rows without gaps, unscaled. n is their length in the time domain."""
         stream, norm = self._driver.current_stream(), "forward" if name.startswith("i") else "backward"
-        with self._lock:
+        with self._lock, cupy.cuda.using_allocator(self._driver.allocate):
             if self._last:
                 stream.wait(self._last)
             source = self._driver.lend(x.address, rows * columns, x, x.dtype, (rows, columns), (columns, 1))

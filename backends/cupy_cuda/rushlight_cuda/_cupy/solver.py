@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-import threading
 from typing import TYPE_CHECKING, Any
 
 from cupy.cuda import cublas, cusolver
 
 from rushlight.plugin import DType
 from rushlight_cuda._cupy.blas import LETTERS
+from rushlight_cuda._cupy.handles import Handles
+from rushlight_cuda._cupy.releases import mismatch
 
 if TYPE_CHECKING:
     from rushlight_cuda._cupy.driver import Driver
@@ -21,15 +22,14 @@ class Solver:
     """LAPACK's routines, each on one column-major matrix without gaps. All but sizes and flags are device addresses."""
 
     def __init__(self, driver: Driver, memory: Memory) -> None:
-        self._activate, self._memory, self._lock = driver.activate, memory, threading.Lock()
-        self._activate()
-        self._handle = cusolver.create()
+        if problem := mismatch("cuSOLVER", cusolver._getVersion()[0] + 1):  # its numbers are one behind CUDA's
+            raise RuntimeError(problem)
+        self._handles, self._memory = Handles(driver, cusolver.create, cusolver.destroy), memory
 
     def _call(self, dtype: DType, name: str, *arguments: int, suffix: str = "") -> Any:
         stem = _COMPLEX_NAMES.get(name, name) if dtype.is_complex else name
-        with self._lock:  # CuPy points the handle at the current stream, and then uses it
-            self._activate()
-            return getattr(cusolver, LETTERS[dtype] + stem + suffix)(self._handle, *arguments)
+        with self._handles as handle:
+            return getattr(cusolver, LETTERS[dtype] + stem + suffix)(handle, *arguments)
 
     def _workspace(self, dtype: DType, name: str, *arguments: int) -> tuple[Storage, int]:
         count = self._call(dtype, name, *arguments, suffix="_bufferSize")

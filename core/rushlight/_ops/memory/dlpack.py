@@ -13,12 +13,13 @@ from rushlight._dispatch.array import Storage, wrap
 from rushlight._dispatch.quarantine import check_export, settle
 from rushlight._dispatch.transfer import HostArray, exposed, host_view
 from rushlight._ops.memory.exchange import from_numpy
+from rushlight._runtime.gpus import gpu, gpu_class
 from rushlight._tensor import Tensor
 from rushlight.plugin._call import Spec, contiguous_spec, intern_spec
 from rushlight.plugin._device import DeviceLike, resolve
 
 # From dlpack.h: DLDeviceType and DLDataTypeCode.
-_CPU, _CUDA = 1, 2
+_CPU, _CUDA, _CUDA_PINNED, _ROCM_PINNED, _CUDA_MANAGED = 1, 2, 3, 11, 13
 _INT, _BFLOAT = 0, 4
 
 
@@ -100,19 +101,33 @@ def _imported(source: Any) -> Tensor:
     if isinstance(source, Tensor):
         return source.detach()
     if not hasattr(source, "__dlpack__"):
-        if _open(source)[0].device_type == _CPU:
-            return _from_host_capsule(source)
         source = _Producer(source)
     kind, index = source.__dlpack_device__()
-    if kind == _CPU:
-        try:
-            return _from_host_capsule(source.__dlpack__(max_version=(1, 0)))
-        except TypeError:  # the protocol's way to recognise a producer from before version 1
-            return _from_host_capsule(source.__dlpack__())
+    if kind in (_CPU, _CUDA_PINNED, _ROCM_PINNED):
+        return _from_host_capsule(_capsule(source))
+    if kind == _CUDA_MANAGED:
+        return _from_managed_capsule(_capsule(source))
     device = resolve(f"cuda:{index}") if kind == _CUDA else None
     if device is None or (adopted := device._backend.from_dlpack(source)) is None:
         raise BufferError(f"no backend takes DLPack memory from a device of type {kind}")
     return borrowed(*adopted)
+
+
+def _capsule(source: Any) -> object:
+    try:
+        return source.__dlpack__(max_version=(1, 0))
+    except TypeError:  # the protocol's way to recognise a producer from before version 1
+        return source.__dlpack__()
+
+
+def _from_managed_capsule(capsule: object) -> Tensor:
+    """Only its address tells which GPU managed memory belongs to, so the producer could be given no stream."""
+    header = _open(capsule)[0]
+    index = gpu_class().device_of(header.data) if header.data else header.device_id
+    header.device_type, header.device_id = _CUDA, index
+    backend = gpu(index)
+    backend.current_stream().wait(backend.default_stream().record())  # which the producer has then assumed
+    return _imported(capsule)
 
 
 def borrowed(handle: Any, spec: Spec) -> Tensor:
@@ -143,6 +158,7 @@ class _Writable:
 
 def _from_host_capsule(capsule: object) -> Tensor:
     header, versioned = _open(capsule)
+    header.device_type, header.device_id = _CPU, 0  # or NumPy would pass it on as pinned, which few libraries take
     is_bfloat16 = (header.code, header.bits) == (_BFLOAT, 16)
     if is_bfloat16:
         header.code = _INT

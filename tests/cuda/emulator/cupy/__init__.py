@@ -16,7 +16,7 @@ from . import cuda
 
 EMULATED = True
 
-_CPU, _CUDA, _INT, _BFLOAT = 1, 2, 0, 4  # from dlpack.h
+_CPU, _CUDA, _MANAGED, _INT, _BFLOAT = 1, 2, 13, 0, 4  # from dlpack.h
 
 
 class _DLTensor(ctypes.Structure):
@@ -41,6 +41,8 @@ class ndarray:
         self.shape, self.dtype, self.data, self.strides = shape, np.dtype(dtype), memptr, strides
 
     def __dlpack_device__(self):
+        if cuda.runtime.pointerGetAttributes(self.data.ptr).type == cuda.runtime.memoryTypeManaged:
+            return _MANAGED, 0  # as dlpack.h asks; CuPy itself names the device
         return _CUDA, self.data.mem.device_id
 
     def __dlpack__(self, *, stream=None, max_version=None, dl_device=None, copy=None):
@@ -63,7 +65,9 @@ class ndarray:
 
 
 def from_dlpack(array, *, device=None, copy=None):
-    _, index = array.__dlpack_device__()
+    kind, index = array.__dlpack_device__()
+    if kind not in (_CUDA, _MANAGED):
+        raise TypeError(f"Unsupported array type: {kind}")
     stream = cuda.get_current_stream(index).ptr or cuda.runtime.streamLegacy
     capsule = array.__dlpack__(stream=stream, max_version=(1, 0), copy=copy)
     header = _header(capsule)

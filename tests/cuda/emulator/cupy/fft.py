@@ -7,7 +7,7 @@ from .cuda import _machine
 def _transform(function, a, n, axis, norm):
     x = _machine.device_view(a.data.ptr, a.dtype, a.shape[::-1]).T
     like = function(np.zeros_like(x), n, axis, norm)
-    out = ndarray(like.shape, like.dtype, cuda._device_pool.malloc(like.nbytes))
+    out = ndarray(like.shape, like.dtype, cuda.alloc(like.nbytes))
     y = _machine.device_view(out.data.ptr, out.dtype, out.shape[::-1]).T
 
     def run():

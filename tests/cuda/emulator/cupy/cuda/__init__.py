@@ -1,3 +1,4 @@
+import contextlib
 import ctypes
 import weakref
 from collections import defaultdict
@@ -65,26 +66,52 @@ class MemoryPointer:
 
 
 class MemoryPool:
-    """It hands a block out again as soon as it is dropped, on the same stream."""
+    """It cuts a request out of the smallest free chunk of its stream, and gives back only whole blocks."""
 
-    def __init__(self):
-        self._free = defaultdict(list)
+    def __init__(self, allocator=None):
+        self._blocks = {}
+        """By their addresses: the device and the stream of each, and its size."""
+        self._free = defaultdict(dict)
+        """For a device and a stream, the end of each free chunk by its block and its start."""
+        self._dropped = []
 
     def malloc(self, size):
-        free = self._free[current.device, get_current_stream().ptr, size]
-        if not free and runtime.memGetInfo()[0] < size:
-            self.free_all_blocks()
-        address = free.pop() if free else _machine.allocate(size, current.device)
-        return MemoryPointer(UnownedMemory(address, size, _Lease(free, address), current.device), 0)
+        size, arena = -(-size // 512) * 512, (current.device, get_current_stream().ptr)
+        with _machine.lock:
+            self._merge_dropped()
+            free = self._free[arena]
+            if fitting := [(end - start, block, start) for (block, start), end in free.items() if end - start >= size]:
+                _, block, start = min(fitting)
+                if (end := free.pop((block, start))) > start + size:
+                    free[block, start + size] = end
+            else:
+                if runtime.memGetInfo()[0] < size:
+                    self.free_all_blocks()
+                block = start = _machine.allocate(size, current.device)
+                self._blocks[block] = arena, size
+            _machine.blocks[block].chunks[start] = size
+        lease = _Lease(self._dropped, (block, start, start + size))
+        return MemoryPointer(UnownedMemory(start, size, lease, current.device), 0)
+
+    def _merge_dropped(self):
+        while self._dropped:
+            block, start, end = self._dropped.pop()
+            if block in self._blocks:
+                free = self._free[self._blocks[block][0]]
+                _machine.blocks[block].chunks.pop(start, None)
+                start = next((key[1] for key, last in free.items() if (key[0], last) == (block, start)), start)
+                free[block, start] = free.pop((block, end), end)
 
     def total_bytes(self):
-        return _machine.taken(current.device)
+        return sum(size for (device, _), size in list(self._blocks.values()) if device == current.device)
 
     def free_all_blocks(self, stream=None):
-        _machine.finish(current.device)
-        for (device, *_), free in list(self._free.items()):
-            while free and device == current.device:
-                del _machine.blocks[free.pop()]
+        with _machine.lock:
+            _machine.finish(current.device)
+            self._merge_dropped()
+            for block, (arena, size) in list(self._blocks.items()):
+                if arena[0] == current.device and self._free[arena].get((block, block)) == block + size:
+                    del self._free[arena][block, block], self._blocks[block], _machine.blocks[block]
 
 
 class _Lease:
@@ -113,6 +140,25 @@ class PinnedMemoryPool:
 
 
 _device_pool, _pinned_pool = MemoryPool(), PinnedMemoryPool()
+
+
+@contextlib.contextmanager
+def using_allocator(allocator=None):
+    outer, current.allocator = current.allocator, allocator
+    try:
+        yield
+    finally:
+        current.allocator = outer
+
+
+def alloc(size):
+    return (current.allocator or _device_pool.malloc)(size)
+
+
+def malloc_managed(size):
+    address = _machine.allocate(size, current.device)
+    _machine.blocks[address].managed = True
+    return MemoryPointer(UnownedMemory(address, size, None, current.device), 0)
 
 
 def alloc_pinned_memory(size):

@@ -17,12 +17,14 @@ lock = threading.RLock()
 handles = itertools.count(16)
 blocks = {}
 """By their addresses. That of pinned memory has None for its device."""
-counts = SimpleNamespace(waits=0, loads=0, collectives=0, last_compute_type=None)
+counts = SimpleNamespace(waits=0, loads=0, collectives=0, handles=0, last_compute_type=None)
+releases = SimpleNamespace(cupy=12, nvrtc=12, cublas=12, cusolver=12)
+"""The CUDA that each belongs to."""
 
 
 class Current(threading.local):
     def __init__(self):
-        self.device, self.streams = 0, {}
+        self.device, self.streams, self.allocator = 0, {}, None
 
 
 current = Current()
@@ -72,16 +74,21 @@ class Mark:
 
 defaults = [Queue(device) for device in range(DEVICES)]
 queues = {}
+_library_streams = {}
 
 
 def queue(handle):
     return defaults[current.device] if handle in (0, 1) else queues[handle]
 
 
+def current_queue():
+    stream = current.streams.get(current.device)
+    return queue(stream.ptr if stream else 0)
+
+
 def enqueue(work):
     """On the current stream, as CuPy's bindings of the libraries do."""
-    stream = current.streams.get(current.device)
-    queue(stream.ptr if stream else 0).add(work)
+    current_queue().add(work)
 
 
 def finish(device):
@@ -95,7 +102,7 @@ def allocate(size, device):
         raise MemoryError
     memory = np.full(size + 256, 0xA5, np.uint8)
     address = memory.ctypes.data + -memory.ctypes.data % 256
-    blocks[address] = SimpleNamespace(memory=memory, size=size, device=device)
+    blocks[address] = SimpleNamespace(memory=memory, size=size, device=device, managed=False, chunks={})
     return address
 
 
@@ -119,10 +126,11 @@ def view(address, dtype, shape, strides=None):
 
 
 def device_view(address, dtype, shape, strides=None):
-    """`view`, of what must lie within one block of the current device."""
+    """`view`, of what must lie within one allocation of the current device."""
     array, block = view(address, dtype, shape, strides), block_at(address)
     assert getattr(block, "device", None) == current.device, "the memory is not the current device's"
-    assert np.lib.array_utils.byte_bounds(array)[1] <= np.lib.array_utils.byte_bounds(block.memory)[1]
+    ends = (start + size for start, size in list(block.chunks.items()) if start <= address < start + size)
+    assert np.lib.array_utils.byte_bounds(array)[1] <= next(ends, np.lib.array_utils.byte_bounds(block.memory)[1])
     assert array.flags.aligned
     return array
 
@@ -135,6 +143,12 @@ def matrix(address, dtype, rows, columns, leading):
 def new_handle():
     """That of a library, which belongs to the current device."""
     return next(handles) * DEVICES + current.device
+
+
+def use_library(handle):
+    """Streams that share a handle share its workspace, and then results may vary from run to run."""
+    check_handle(handle)
+    assert _library_streams.setdefault(handle, current_queue()) is current_queue(), "two streams share a handle"
 
 
 def check_handle(handle):

@@ -24,7 +24,17 @@ _SCALES = {
 
 
 def create():
+    _machine.counts.handles += 1
     return _machine.new_handle()
+
+
+def destroy(handle):
+    _machine.check_handle(handle)
+    _machine.counts.handles -= 1
+
+
+def getVersion(handle):
+    return 10000 * _machine.releases.cublas + 901
 
 
 def setMathMode(handle, mode):
@@ -35,7 +45,7 @@ def gemmStridedBatchedEx(
     handle, transa, transb, m, n, k, alpha, A, Atype, lda, strideA, B, Btype, ldb, strideB, beta, C, Ctype, ldc,
     strideC, batchCount, computeType, algo
 ):  # fmt: skip
-    _machine.check_handle(handle)
+    _machine.use_library(handle)
     _machine.counts.last_compute_type = computeType
     assert Atype == Btype == Ctype
     assert 0 < min(m, n, k, batchCount) <= max(m, n, k, batchCount) < 2**31
@@ -63,7 +73,7 @@ def gemmStridedBatchedEx(
 def _trsm(dtype, handle, side, uplo, trans, diag, m, n, alpha, Aarray, lda, Barray, ldb):
     from scipy.linalg import get_blas_funcs
 
-    _machine.check_handle(handle)
+    _machine.use_library(handle)
     a, b = _machine.matrix(Aarray, dtype, m, m, lda), _machine.matrix(Barray, dtype, m, n, ldb)
     gain, routine = _machine.view(alpha, dtype, ())[()], get_blas_funcs("trsm", dtype=dtype)
     lower = uplo == CUBLAS_FILL_MODE_LOWER

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.linalg import get_lapack_funcs
 
 from . import cublas
-from ._machine import check_handle, device_view, enqueue, matrix, new_handle
+from ._machine import device_view, enqueue, matrix, releases, use_library
 
 CUSOLVER_EIG_MODE_NOVECTOR, CUSOLVER_EIG_MODE_VECTOR = 0, 1
 
@@ -14,12 +14,20 @@ _WORKSPACE = 1000
 
 
 def create():
-    return new_handle()
+    return cublas.create()
+
+
+def destroy(handle):
+    cublas.destroy(handle)
+
+
+def _getVersion():
+    return releases.cusolver - 1, 7, 5
 
 
 def _run(handle, dtype, name, work, info, outputs, compute):
     """`compute` takes SciPy's routine, and gives a result for each output and then LAPACK's info."""
-    check_handle(handle)
+    use_library(handle)
     scratch = device_view(work, dtype, (_WORKSPACE,)) if work else np.empty(0)
     outputs = [*outputs, device_view(info, np.int32, ())]
 

@@ -24,6 +24,10 @@ def _scheduler():
     return run_grid
 
 
+def get_build_version():
+    return 1000 * _machine.releases.cupy + 90
+
+
 def moduleLoadData(image):
     _scheduler()
     _machine.counts.loads += 1

@@ -6,6 +6,8 @@ import zlib
 from pathlib import Path
 from types import SimpleNamespace
 
+from . import _machine
+
 SOURCES = Path(__file__).parents[2]
 _SHIM = (SOURCES / "shim.h").read_text()
 _ENTRY = """
@@ -31,7 +33,7 @@ def _build(source, *flags):
 
 def getVersion():
     """One that no real NVRTC has, so the two never share an entry of the cache."""
-    return 0, zlib.crc32(f"{_SHIM}{_ENTRY}{_FLAGS}".encode())
+    return _machine.releases.nvrtc, 100 + zlib.crc32(f"{_SHIM}{_ENTRY}{_FLAGS}".encode())
 
 
 def getSupportedArchs():

@@ -45,6 +45,7 @@ def hostAlloc(size, flags):
 def pointerGetAttributes(ptr):
     block = _machine.block_at(ptr)
     kind = memoryTypeUnregistered if not block else memoryTypeHost if block.device is None else memoryTypeDevice
+    kind = memoryTypeManaged if block and block.managed else kind
     return SimpleNamespace(type=kind, device=(block.device or 0) if block else -2)
 
 
