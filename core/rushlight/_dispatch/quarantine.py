@@ -6,6 +6,7 @@ the invalid result. The device stays usable, but its weights cannot leave it, an
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from weakref import WeakSet
 
 from rushlight._dispatch.array import Storage
@@ -15,6 +16,9 @@ from rushlight.plugin._device import Device
 from rushlight.plugin._gpu import GpuBackend
 
 _copies: WeakSet[Storage] = WeakSet()
+
+before_synchronizing: list[Callable[[Device], None]] = []
+"""Each completes work that counts as a device's, though its backend does not have all of that yet."""
 
 
 def settle(device: Device) -> None:
@@ -26,6 +30,8 @@ def settle(device: Device) -> None:
 
 def synchronize(device: Device) -> None:
     """Wait for all work on a device, and raise its fault."""
+    for complete in before_synchronizing:
+        complete(device)
     flush("a wait for the device")
     _faults.synchronize(device)
 

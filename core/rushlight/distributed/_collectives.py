@@ -57,11 +57,12 @@ def broadcast(
     root = members._position(src, group_src)
     description = f"broadcast of {contents(tensor)} from group rank {root}"
     if link := link_for(members, tensor):
-        return concluded(link.broadcast(description, [tensor], root), async_op)
+        return concluded(link.broadcast(description, [tensor], root), async_op, tensor)
     sending = root == members.rank()
     staged = Staged([tensor], load=sending)
     request = members._comm.Ibcast(staged.raw, root)
-    return concluded(members._track(description, request, (lambda: [tensor]) if sending else staged.store), async_op)
+    work = members._track(description, request, (lambda: [tensor]) if sending else staged.store)
+    return concluded(work, async_op, tensor)
 
 
 def all_gather(tensor_list: list[Tensor], tensor: Tensor, group: Group = None, async_op: bool = False) -> Work | None:
@@ -72,10 +73,10 @@ def all_gather(tensor_list: list[Tensor], tensor: Tensor, group: Group = None, a
     sizes = [each.numel() for each in outputs]
     description = f"all_gather of {sizes} x {tensor.dtype}"
     if len(set(sizes)) == 1 and (link := link_for(members, tensor, *outputs)):
-        return concluded(link.all_gather(description, outputs, tensor), async_op)
+        return concluded(link.all_gather(description, outputs, tensor), async_op, tensor)
     into = Staged(outputs, load=False)
     request = members._comm.Iallgatherv(Staged([tensor]).apart_from(into).raw, (into.raw, into.sizes))
-    return concluded(members._track(description, request, into.store), async_op)
+    return concluded(members._track(description, request, into.store), async_op, tensor)
 
 
 def all_gather_single(
@@ -87,10 +88,10 @@ def all_gather_single(
     checked_multiple("all_gather_single", output_tensor, input_tensor, members.size())
     description = f"all_gather_single of {contents(input_tensor)}"
     if link := link_for(members, input_tensor, output_tensor):
-        return concluded(link.all_gather(description, [output_tensor], input_tensor), async_op)
+        return concluded(link.all_gather(description, [output_tensor], input_tensor), async_op, output_tensor)
     into = Staged([output_tensor], load=False)
     request = members._comm.Iallgather(Staged([input_tensor]).apart_from(into).raw, into.raw)
-    return concluded(members._track(description, request, into.store), async_op)
+    return concluded(members._track(description, request, into.store), async_op, output_tensor)
 
 
 all_gather_into_tensor = all_gather_single
@@ -112,11 +113,12 @@ def gather(
     description, own = f"gather of {tensor.dtype} to group rank {root}", Staged([tensor])
     sent = ((root, tensor.nbytes),)
     if not checked_root("gather_list", gather_list, root == members.rank()):
-        return concluded(members._track(description, members._comm.Igatherv(own.raw, None, root), sent=sent), async_op)
+        work = members._track(description, members._comm.Igatherv(own.raw, None, root), sent=sent)
+        return concluded(work, async_op, tensor)
     into = Staged(checked_list("gather", gather_list, members.size(), root, tensor), load=False)
     request = members._comm.Igatherv(own.apart_from(into).raw, (into.raw, into.sizes), root)
     work = members._track(description, request, into.store, sent=sent, received=transfers(into.sizes))
-    return concluded(work, async_op)
+    return concluded(work, async_op, tensor)
 
 
 def scatter(
@@ -138,7 +140,7 @@ def scatter(
     else:
         request, sent = members._comm.Iscatterv(None, into.raw, root), ()
     description, received = f"scatter of {tensor.dtype} from group rank {root}", ((root, tensor.nbytes),)
-    return concluded(members._track(description, request, into.store, sent=sent, received=received), async_op)
+    return concluded(members._track(description, request, into.store, sent=sent, received=received), async_op, tensor)
 
 
 def checked_root(name: str, items: Sequence[object] | None, is_root: bool) -> bool:
@@ -160,7 +162,7 @@ def all_to_all(
     checked_tensors("all_to_all", *input_tensor_list)
     into = Staged(checked_list("all_to_all", output_tensor_list, size, rank, input_tensor_list[rank]), load=False)
     source = Staged(input_tensor_list)
-    return concluded(_exchange(source, source.sizes, into, into.sizes, members), async_op)
+    return concluded(_exchange(source, source.sizes, into, into.sizes, members), async_op, output_tensor_list[rank])
 
 
 def all_to_all_single(
@@ -177,7 +179,8 @@ def all_to_all_single(
         return None
     sent = _split_bytes(input, input_split_sizes, members.size())
     received = _split_bytes(output, output_split_sizes, members.size())
-    return concluded(_exchange(Staged([input]), sent, Staged([output], load=False), received, members), async_op)
+    work = _exchange(Staged([input]), sent, Staged([output], load=False), received, members)
+    return concluded(work, async_op, output)
 
 
 def _exchange(source: Staged, sent: list[int], into: Staged, received: list[int], members: ProcessGroup) -> Work:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import os
 import warnings
 import weakref
@@ -15,7 +16,7 @@ from rushlight._define.arguments import as_int
 from rushlight._runtime.device_types import DeviceType
 from rushlight._tensor import Tensor
 from rushlight.distributed._agreement import Transfers, balance
-from rushlight.distributed._backends import Backend, checked_backend
+from rushlight.distributed._backends import Backend, checked_backend, uses_nccl
 from rushlight.distributed._job import MEETING_TAG, Job, job
 from rushlight.distributed._joining import join
 from rushlight.distributed._matching import Inbox
@@ -72,6 +73,13 @@ class ProcessGroup:
         """How many ranks it has."""
         return len(self._ranks)
 
+    @functools.cached_property
+    def _ballots(self) -> Any:
+        """The communicator in which the ranks order their collectives on GPUs. They must first ask for it together."""
+        comm = self._comm.Dup()
+        weakref.finalize(self, _free, job(), comm)
+        return comm
+
     def _track(
         self,
         description: str,
@@ -88,7 +96,8 @@ class ProcessGroup:
         started = job().collectives
         started[self._key] += 1
         total = np.array([balance(self._rank, self.size(), description, sent, received)], np.uint64)
-        turn = Turn(self._key, started[self._key], self._agreements.Iallreduce(job().mpi.IN_PLACE, total), total)
+        summing = self._agreements.Iallreduce(job().mpi.IN_PLACE, total)
+        turn = Turn(self._key, started[self._key], summing, total, uses_nccl(self._backend))
         return Work(description, request, self._ranks, self._timeout, finish, turn)
 
     def _position(self, global_rank: int | None, group_rank: int | None, default: int | None = None) -> int:

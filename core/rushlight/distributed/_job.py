@@ -9,14 +9,13 @@ import sys
 import threading
 import time
 from collections import Counter
-from collections.abc import Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from contextlib import suppress
 from types import TracebackType
 from typing import Any, ClassVar, NamedTuple
 
 from rushlight._base.extras import extra
 from rushlight.distributed._footprint import ConfiningFinder, unnamed_shared_memory
-from rushlight.plugin._gpu import Communicator
 
 _SPIN_SECONDS = 0.02
 """How long a rank polls flat out. It spans the usual lag between ranks; a longer wait leaves the core to others."""
@@ -63,8 +62,8 @@ class Job:
         """For each group, how many collectives this rank has started."""
         self.groups: Counter[tuple[int, ...]] = Counter()
         """How many groups of exactly these ranks there have been, on which their members agree without a word."""
-        self.communicators: list[Communicator] = []
-        """Those of GPUs. They last until every rank has left, since closing one may disturb its other ends."""
+        self.closers: list[Callable[[], None]] = []
+        """To be called if MPI is finalised, once every rank has left."""
         self._departures: dict[int, Departure] = {}
         self._process, self._lock = os.getpid(), threading.Lock()
 
@@ -123,8 +122,8 @@ class LaunchedJob(Job):
         for _ in polls():
             if len(self.departures()) == self.size and self.mpi.Request.Testall(notices):
                 break
-        for communicator in self.communicators:
-            communicator.close()
+        for close in self.closers:
+            close()
         self.mpi.Finalize()
 
 

@@ -6,7 +6,6 @@ that all ranks are there and agree, and its end is polled for like that of any o
 
 from __future__ import annotations
 
-from collections import deque
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -19,8 +18,9 @@ from rushlight._tensor import Tensor
 from rushlight.distributed._backends import uses_nccl
 from rushlight.distributed._groups import ProcessGroup
 from rushlight.distributed._job import job
+from rushlight.distributed._sequencing import Ticket, sequencer
 from rushlight.distributed._staging import flat_buffer, summing_dtype
-from rushlight.distributed._work import Work, advance
+from rushlight.distributed._work import Work
 from rushlight.plugin._device import Device
 from rushlight.plugin._gpu import GpuEvent
 
@@ -64,44 +64,25 @@ class _Packed:
         return self._tensors
 
 
-class _Request:
-    """What a Work takes for a request of MPI's. It is first tested when the ranks have agreed."""
-
-    def __init__(self, queue: deque[_Request], start: Callable[[], GpuEvent]) -> None:
-        self._queue, self._start = queue, start
-        self._end: GpuEvent | None = None
-        self.work: Work | None = None
-        queue.append(self)
-
-    def Test(self, status: object) -> bool:
-        if self._end is None:
-            while (first := self._queue[0].work) and not first.is_success():  # no rank starts that one
-                self._queue.popleft()
-            if self._queue[0] is not self:  # agreements may be noticed out of order
-                return False
-            self._queue.popleft()
-            self.work, self._end = None, self._start()
-        return self._end.query()
-
-
 class Link:
     """A group's communicator on one GPU. A `divisor` turns a sum into a mean."""
 
     def __init__(self, group: ProcessGroup, device: Device) -> None:
         self._group, self._gpu = group, gpu(device)
-        self._queue: deque[_Request] = deque()
         own = self._gpu.new_communicator_id() if group.rank() == 0 else b""
         message = bytearray([len(own), *own]).ljust(256)
         group._track("starting NCCL", group._comm.Ibcast(message, 0)).wait()
+        self._sequencer, self._ballots = sequencer(job()), group._ballots
         self._comm = self._gpu.communicator(bytes(message[1:][: message[0]]), group.rank(), group.size())
-        job().communicators.append(self._comm)
+        self._sequencer.communicators.append(self._comm)
 
     def _start(self, description: str, finish: _Finish, collective: Callable[..., GpuEvent], *arguments: Any) -> Work:
         settle(self._gpu.device)
         ready = self._gpu.current_stream().record()
-        request = _Request(self._queue, lambda: collective(ready, *arguments))
-        work = request.work = self._group._track(f"{description} by NCCL", request, finish)
-        advance()
+        ticket = Ticket(self._sequencer, self._ballots, lambda: collective(ready, *arguments))
+        work = self._group._track(f"{description} by NCCL", ticket, finish)
+        assert work._turn is not None
+        self._sequencer.submit(ticket, work._turn)
         return work
 
     def sum_in_place(self, description: str, flat: Tensor) -> Work:

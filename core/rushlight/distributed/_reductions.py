@@ -89,10 +89,10 @@ def all_reduce(tensor: Tensor, op: ReduceOp = ReduceOp.SUM, group: Group = None,
         return None
     operation, description = _operation("all_reduce", op, tensor.dtype), f"all_reduce ({op.name}) of {contents(tensor)}"
     if link := _summing_link(op, members, tensor):
-        return concluded(link.all_reduce(description, tensor, _divisor(op, members)), async_op)
+        return concluded(link.all_reduce(description, tensor, _divisor(op, members)), async_op, tensor)
     total = Staged([tensor], summing_dtype(tensor.dtype))
     request = members._comm.Iallreduce(job().mpi.IN_PLACE, total.array, operation)
-    return concluded(members._track(description, request, lambda: _deliver(total, op, members)), async_op)
+    return concluded(members._track(description, request, lambda: _deliver(total, op, members)), async_op, tensor)
 
 
 def reduce(
@@ -111,13 +111,13 @@ def reduce(
     operation = _operation("reduce", op, tensor.dtype)
     description = f"reduce ({op.name}) of {contents(tensor)} to group rank {root}"
     if link := _summing_link(op, members, tensor):
-        return concluded(link.reduce(description, tensor, _divisor(op, members), root), async_op)
+        return concluded(link.reduce(description, tensor, _divisor(op, members), root), async_op, tensor)
     total = Staged([tensor], summing_dtype(tensor.dtype))
     if root != members.rank():
         request = members._comm.Ireduce(total.array, None, operation, root)
-        return concluded(members._track(description, request), async_op)
+        return concluded(members._track(description, request), async_op, tensor)
     request = members._comm.Ireduce(job().mpi.IN_PLACE, total.array, operation, root)
-    return concluded(members._track(description, request, lambda: _deliver(total, op, members)), async_op)
+    return concluded(members._track(description, request, lambda: _deliver(total, op, members)), async_op, tensor)
 
 
 def reduce_scatter(
@@ -149,8 +149,8 @@ def _reduce_scatter(
     operation, dtype = _operation("reduce_scatter", op, output.dtype), summing_dtype(output.dtype)
     description = f"reduce_scatter ({op.name}) of {counts} x {output.dtype}"
     if len(set(counts)) == 1 and (link := _summing_link(op, members, output, *inputs)):
-        return concluded(link.reduce_scatter(description, output, inputs, _divisor(op, members)), async_op)
+        return concluded(link.reduce_scatter(description, output, inputs, _divisor(op, members)), async_op, output)
     total = Staged([output], dtype, load=False)
     terms = Staged(inputs, dtype).apart_from(total)
     request = members._comm.Ireduce_scatter(terms.array, total.array, counts, operation)
-    return concluded(members._track(description, request, lambda: _deliver(total, op, members)), async_op)
+    return concluded(members._track(description, request, lambda: _deliver(total, op, members)), async_op, output)

@@ -8,10 +8,13 @@ from collections.abc import Callable, Hashable, Sequence
 from datetime import timedelta
 from typing import Any, NamedTuple
 
+from rushlight._dispatch import quarantine
 from rushlight._dispatch.transfer import HostArray
 from rushlight._tensor import Tensor
+from rushlight.distributed._delivery import Delivery
 from rushlight.distributed._errors import DistBackendError, DistError  # noqa: F401 (pickles look here)
 from rushlight.distributed._job import job, polls
+from rushlight.plugin._device import Device
 
 __all__ = ["Work"]
 
@@ -22,7 +25,10 @@ _in_flight: dict[Work, None] = {}
 """Keeps buffers alive while MPI uses them, even if the program has dropped the handle."""
 _abandoned: list[Any] = []
 """Requests on which the ranks disagreed. MPI cannot cancel them, and may write to their buffers at any time."""
-_lock = threading.RLock()
+_unclaimed: dict[Work, Device] = {}
+"""Collectives that count as a GPU's work, until they have succeeded or the program has had their error."""
+progress_lock = threading.RLock()
+"""Held by whichever thread tests requests, since MPI lets only one test each."""
 
 
 class Turn(NamedTuple):
@@ -32,6 +38,8 @@ class Turn(NamedTuple):
     number: int
     summing: Any
     balance: HostArray
+    on_gpus: bool
+    """Whether the group's backend is NCCL, whichever way this collective travels."""
 
 
 class Work:
@@ -52,13 +60,18 @@ class Work:
         self._status = self._job.mpi.Status()
         self._results: Sequence[Tensor] = ()
         self._error: Exception | None = None
-        with _lock:
+        self._delivery: Delivery | None = None
+        with progress_lock:
             _in_flight[self] = None
 
     def is_completed(self) -> bool:
         """Whether it has ended, in success or not."""
         advance()
-        return self not in _in_flight
+        if self in _in_flight:
+            return False
+        if self._delivery:
+            self._delivery.join()
+        return True
 
     def is_success(self) -> bool:
         """Whether it has met no error so far."""
@@ -79,6 +92,7 @@ class Work:
             if waited > limit:
                 raise DistBackendError(f"Timed out after {limit:g} s: rank {self._job.rank} waits in {self._name}")
         if self._error is not None:
+            _unclaimed.pop(self, None)
             raise self._error
         return True
 
@@ -100,7 +114,8 @@ class Work:
                     )
             if not self._request.Test(self._status):
                 return
-            self._results = self._finish()
+            self._results = self._delivery.run(self._finish) if self._delivery else self._finish()
+            _unclaimed.pop(self, None)
         except self._job.mpi.Exception as error:
             self._error = DistBackendError(f"{self._name} failed; do the ranks' sizes and dtypes agree? {error}")
         except Exception as error:  # it belongs to whoever waits for this work, and not to whoever is polling
@@ -121,17 +136,31 @@ class Work:
         return silent if len(silent) == len(self._peers) else []
 
 
-def concluded(work: Work, async_op: bool) -> Work | None:
-    """What a collective returns: its handle if `async_op`, and otherwise None, once it has completed."""
-    if async_op:
-        return work
-    work.wait()
-    return None
+def concluded(work: Work, async_op: bool, tensor: Tensor) -> Work | None:
+    """What a collective on a tensor returns: its handle if `async_op`, and otherwise None, once it has completed."""
+    if not async_op:
+        work.wait()
+        return None
+    if tensor.is_cuda:
+        with progress_lock:
+            work._delivery = Delivery(tensor.device)
+            if work._turn and work._turn.on_gpus and (work in _in_flight or work._error):
+                _unclaimed[work] = tensor.device
+    return work
+
+
+def _complete_on(device: Device) -> None:
+    for work, destination in list(_unclaimed.items()):
+        if destination is device and work._job.active:
+            work.wait()
+
+
+quarantine.before_synchronizing.append(_complete_on)
 
 
 def advance() -> None:
     """Let MPI move data, which it does only inside its calls, and deliver whatever has arrived."""
-    with _lock:
+    with progress_lock:
         for work in list(_in_flight):
             work._poll()
 

@@ -58,7 +58,9 @@ class GpuStream(Protocol):
 
 
 class Communicator(Protocol):
-    """Collectives among GPUs, on a stream of their own. Every rank starts the same ones, in the same order.
+    """Collectives among GPUs. Every rank starts those of all its communicators in one order, from any thread.
+
+    A device runs them one after another in that order, beside its other work.
 
     Each starts after the event `ready`, and returns an event for its end, until which the caller keeps the storages.
     It works from their starts, and `count` is the number of elements that each rank gives or gets.

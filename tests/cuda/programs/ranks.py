@@ -1,6 +1,7 @@
 """One rank of a job on NCCL, with a GPU for each rank."""
 
 import copy
+import time
 
 import cupy
 import pytest
@@ -68,7 +69,57 @@ check(x, size)
 check(y, total)
 
 if hasattr(cupy, "EMULATED"):
-    assert cupy.cuda._machine.counts.collectives == 12
+    counts = cupy.cuda._machine.counts
+    assert counts.collectives == 12
+
+    # A collective starts though nothing polls, even on a rank that gets there first.
+    if rank:
+        dist.recv(torch.empty(1), 0)
+    work = dist.all_reduce(x := own(2), async_op=True)
+    if rank == 0:
+        dist.send(torch.empty(1), 1)
+    while counts.collectives == 12:
+        time.sleep(0.001)
+    work.wait()
+    check(x, total)
+
+# A wait for the device completes collectives, whichever way they travel.
+dist.all_reduce(x := own(2), async_op=True)
+dist.all_reduce(y := own(2), dist.ReduceOp.MAX, async_op=True)
+dist.all_gather_into_tensor(whole := own(size, 2), own(2), async_op=True)
+torch.cuda.synchronize()
+check(x, total)
+check(y, size)
+check(whole[-1], size)
+
+# Results are ready on the stream that waits, whichever one started the collective or found that it had ended.
+first, second, third = (torch.cuda.Stream() for _ in range(3))
+with first:
+    work = dist.all_reduce(x := own(2), async_op=True)
+with second:
+    dist.barrier()
+with third:
+    work.wait()
+    check(x, total)
+
+# The ranks reach the collectives of two groups in opposite orders, and then the buckets of two models.
+groups = [dist.new_group(), dist.new_group()]
+for group in groups:
+    dist.all_reduce(own(2), group=group)
+tensors = [[own(2) * (10 * which + turn) for turn in range(4)] for which in range(2)]
+for which in (1, 0) if rank % 2 else (0, 1):
+    for x in tensors[which]:
+        dist.all_reduce(x, group=groups[which], async_op=True)
+torch.cuda.synchronize()
+for which in range(2):
+    for turn, x in enumerate(tensors[which]):
+        check(x, total * (10 * which + turn))
+
+models = [torch.nn.parallel.DistributedDataParallel(torch.nn.Linear(3, 2).cuda(), bucket_cap_mb=0) for _ in range(2)]
+outputs = [models[which](own(4, 3) * (which + 1)) for which in ((1, 0) if rank % 2 else (0, 1))]
+torch.autograd.backward(outputs, [torch.ones(4, 2).cuda()] * 2)
+for which, each in enumerate(models):
+    check(each.module.weight.grad, 4 * (which + 1) * total / size)
 
 with pytest.raises(RuntimeError, match="index 7 is out of bounds"):
     dist.all_reduce(own(2)[torch.tensor([7]).cuda()])
@@ -76,8 +127,12 @@ with pytest.raises(RuntimeError, match="index 7 is out of bounds"):
 if size > 1:
     with pytest.raises(dist.DistBackendError, match="The ranks disagree"):
         dist.all_reduce(own(rank + 1))
+    dist.all_reduce(own(rank + 1), async_op=True)
     dist.all_reduce(x := own(2))
     check(x, total)
+    with pytest.raises(dist.DistBackendError, match="The ranks disagree"):
+        torch.cuda.synchronize()
+    torch.cuda.synchronize()
     if rank == 0:
         with pytest.raises(dist.DistBackendError, match="has exited"):
             dist.all_reduce(own(2))

@@ -35,10 +35,11 @@ def _as_bytes(storage: Storage, count: int) -> tuple[int, int]:
 
 
 class Communicator:
-    """The contract's. Its stream is independent of the default one, so a rank computes while it waits for others."""
+    """The contract's."""
 
     def __init__(self, driver: Driver, identity: bytes, rank: int, ranks: int) -> None:
-        self._activate, self._stream = driver.activate, driver.new_stream(0, independent=True)
+        self._activate, self._stream = driver.activate, driver.collective_stream
+        self._activate()
         self._native = nccl.NcclCommunicator(ranks, identity, rank)
 
     def _enqueue(self, ready: Event, collective: Any, target: Storage, source: Storage, *arguments: int) -> Event:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import bisect
 import ctypes
+from functools import cached_property
 from typing import Any
 
 import cupy
@@ -171,6 +172,11 @@ class Driver:
         """A stream that takes turns with the default one, unless it is `independent`."""
         self.activate()
         return Stream(cupy.cuda.Stream(non_blocking=independent, priority=priority), self.index, self.faults)
+
+    @cached_property
+    def collective_stream(self) -> Stream:
+        """That of all communicators, two of which may deadlock if they run at once. No other stream waits for it."""
+        return self.new_stream(0, independent=True)
 
     def default_stream(self) -> Stream:
         """CUDA's legacy default stream."""

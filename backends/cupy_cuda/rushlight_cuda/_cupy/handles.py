@@ -32,7 +32,7 @@ class Handles:
         stream = get_current_stream(self._driver.index).ptr
         self._lock.acquire()
         try:
-            handle = self._by_stream[stream] = self._by_stream.pop(stream, None) or self._another()
+            handle = self._by_stream[stream] = self._by_stream.pop(stream, 0) or self._another()
         except BaseException:
             self._lock.release()
             raise
