@@ -6,8 +6,9 @@ import tracemalloc
 import pytest
 
 import rushlight
-from rushlight._dispatch.decompositions import spatial
+from rushlight._base import memo
 from rushlight.nn import functional as F
+from rushlight.plugin import Backend
 
 SETTINGS = [
     ("conv1d", (2, 4, 9), (6, 2, 3), {"stride": 2, "padding": 4, "groups": 2}),
@@ -38,7 +39,8 @@ def test_values_and_gradients(agrees, case, dtype):
 @pytest.mark.parametrize("case", SETTINGS)
 @pytest.mark.parametrize("scratch", [1, 100])
 def test_small_tiles_give_the_reference_result(monkeypatch, case, scratch):
-    monkeypatch.setattr(spatial, "_TILE_ELEMENTS", scratch)
+    monkeypatch.setattr(Backend, "scratch_elements", scratch)
+    memo.forget_all()
     results = []
     for device in ("example", "numpy"):
         rushlight.manual_seed(0)

@@ -52,6 +52,7 @@ class CudaBackend(GpuBackend[Storage]):
         self._driver = Driver(device.index or 0)
         self._gpu, self._plan = Gpu(self._driver), plan
         self._memory = self._gpu.memory
+        self.scratch_elements, self.fast_halves = self._gpu.scratch_elements, self._gpu.fast_halves
         self._streams: dict[tuple[int, int], Stream] = {}
         self._turns: dict[int, Iterator[int]] = defaultdict(lambda: itertools.cycle(range(_POOLED_STREAMS)))
 

@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from rushlight.plugin import Call, Launch
+from rushlight.plugin import Call, DType, Launch, bfloat16, float16
 from rushlight_cuda import _packing
 from rushlight_cuda._cache import cached
 from rushlight_cuda._geometry import THREADS, Dim, Shape, coalesce, divide_up
@@ -24,6 +24,9 @@ if TYPE_CHECKING:
 
 Planner = Callable[["Gpu", Call], Launch | None]
 
+_TENSOR_CORES = {float16: 7, bfloat16: 8}  # the first compute capability that has them
+_MOST_SCRATCH = 2**28  # elements, beside whose traffic a launch costs nothing
+
 
 class Unsupported(Exception):
     """A call does not fit the limits of a launch."""
@@ -36,6 +39,16 @@ class Gpu:
         self.driver = driver
         self.memory = Memory(driver)
         self._functions: dict[Variant, int] = {}
+
+    @property
+    def scratch_elements(self) -> int:
+        """The contract's: as float32, up to 1/32 of the memory. What is free would differ from run to run."""
+        return min(_MOST_SCRATCH, 1 << (self.driver.properties.total_memory // 128).bit_length() - 1)
+
+    @property
+    def fast_halves(self) -> frozenset[DType]:
+        """The contract's."""
+        return frozenset(dtype for dtype, first in _TENSOR_CORES.items() if self.driver.properties.major >= first)
 
     @cached_property
     def blas(self) -> Blas:

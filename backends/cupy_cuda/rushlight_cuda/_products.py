@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
-from rushlight.plugin import INTEGERS, Call, DType, Launch, Spec, bfloat16
+from rushlight.plugin import INTEGERS, Call, DType, Launch, Spec, bfloat16, float32
 from rushlight_cuda._elementwise import copy_rows
-from rushlight_cuda._geometry import Dim, coalesce
+from rushlight_cuda._geometry import Dim, coalesce, row_major
 from rushlight_cuda._gpu import Gpu, Planner
 from rushlight_cuda._packing import INT_LIMIT, Row, core_size, rows_of
 
@@ -34,6 +34,8 @@ class Gemm(NamedTuple):
     a: Matrix
     b: Matrix
     c: Matrix
+    result: DType
+    """That of c: the `dtype` of a and b, or float32 if that is a half type."""
 
 
 def as_matrix(rows: int, columns: int, row_stride: int, column_stride: int, stride: int) -> Matrix | None:
@@ -62,29 +64,58 @@ def as_gemm(out: Spec, a: Spec, b: Spec) -> tuple[Gemm, bool] | None:
             # cuBLAS leaves a batch undefined whose results interleave.
             apart = batch == 1 or result.stride >= result.leading * (sizes[1] - 1) + sizes[0]
             if apart and max(*sizes, result.leading, left.leading, right.leading) < INT_LIMIT:
-                return Gemm(out.dtype, *sizes, *((right, left) if exchanged else (left, right)), result), exchanged
+                factors = (right, left) if exchanged else (left, right)
+                return Gemm(a.dtype, *sizes, *factors, result, out.dtype), exchanged
     return None
 
 
-def _with_cublas(gpu: Gpu, call: Call, *, accumulate: bool) -> Launch | None:
-    out, a, b = call.outputs[0], *call.inputs[:2]
-    if not (isinstance(a, Spec) and isinstance(b, Spec) and a.dtype is b.dtype is call.dtype):
-        return None
-    if call.dtype in INTEGERS or (call.dtype is bfloat16 and gpu.driver.properties.major < _BFLOAT16_GENERATION):
+def _with_cublas(gpu: Gpu, out: Spec, a: Spec, b: Spec, *, accumulate: bool = False) -> Launch | None:
+    if out.dtype in INTEGERS or (a.dtype is bfloat16 and gpu.driver.properties.major < _BFLOAT16_GENERATION):
         return None
     if (found := as_gemm(out, a, b)) is None:
         return None
-    multiply, size = gpu.blas.gemm(found[0], accumulate=accumulate), call.dtype.itemsize
-    positions = (4, 2, 0) if found[1] else (2, 4, 0)
+    multiply = gpu.blas.gemm(found[0], accumulate=accumulate)
+    positions = [(at, (a if at else out).dtype.itemsize) for at in ((4, 2, 0) if found[1] else (2, 4, 0))]
 
     def launch(*given: Any) -> None:
-        multiply(*[given[at].address + given[at + 1] * size for at in positions])
+        multiply(*[given[at].address + given[at + 1] * size for at, size in positions])
+
+    return launch
+
+
+def _matrices(call: Call) -> list[Spec]:
+    """The result and its two factors."""
+    return [each for each in (*call.outputs, *call.inputs[:2]) if isinstance(each, Spec)]
+
+
+def _of_halves(gpu: Gpu, out: Spec, a: Spec, b: Spec) -> Launch | None:
+    """A product in float32. It packs a factor that cuBLAS cannot walk, which the frontend would widen first."""
+    packed_a, packed_b = (Spec(each.device, each.dtype, each.shape, row_major(each.shape)) for each in (a, b))
+    forms = (a, b), (a, packed_b), (packed_a, b), (packed_a, packed_b)
+    factors = next((form for form in forms if as_gemm(out, *form)), None)
+    if factors is None or (multiply := _with_cublas(gpu, out, *factors)) is None:
+        return None
+    copies = [
+        (at, new, copy_rows(gpu, new.shape, *(Row("", new.dtype, new.dtype, each.strides) for each in (new, old))))
+        for at, new, old in zip((2, 4), factors, (a, b), strict=True)
+        if new is not old
+    ]
+
+    def launch(*given: Any) -> None:
+        operands = list(given)
+        for at, spec, copy in copies:
+            operands[at : at + 2] = gpu.memory.allocate(spec.dtype, spec.numel), 0
+            copy(*operands[at : at + 2], *given[at : at + 2])
+        multiply(*operands)
 
     return launch
 
 
 def _matmul(gpu: Gpu, call: Call) -> Launch | None:
-    if launch := _with_cublas(gpu, call, accumulate=False):
+    _, left, right = matrices = _matrices(call)
+    if call.dtype is float32 and left.dtype is right.dtype and left.dtype in gpu.fast_halves:
+        return _of_halves(gpu, *matrices)
+    if call.uniform and (launch := _with_cublas(gpu, *matrices)):
         return launch
     # Floating point is better off with a plainer form for cuBLAS, if there is one.
     if call.dtype not in INTEGERS and not (call.uniform and call.contiguous and call.dtype.itemsize >= 4):
@@ -99,8 +130,10 @@ def _matmul(gpu: Gpu, call: Call) -> Launch | None:
 
 
 def _addmm(gpu: Gpu, call: Call) -> Launch | None:
-    out, addend = call.outputs[0], call.inputs[2]
-    if not isinstance(addend, Spec) or (multiply := _with_cublas(gpu, call, accumulate=True)) is None:
+    (out, a, b), addend = _matrices(call), call.inputs[2]
+    if not (isinstance(addend, Spec) and a.dtype is b.dtype is call.dtype):
+        return None
+    if (multiply := _with_cublas(gpu, out, a, b, accumulate=True)) is None:
         return None
     fill = copy_rows(gpu, out.shape, *(Row("", spec.dtype, out.dtype, spec.strides) for spec in (out, addend)))
 

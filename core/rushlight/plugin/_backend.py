@@ -69,6 +69,17 @@ class Backend(ABC, Generic[StorageT]):
     index_dtype: DType = int64
     """The dtype of indices, and of integers wherever the user names no dtype: int64 or int32."""
 
+    scratch_elements: int = 2**20
+    """About how large a temporary may be in a decomposition that works by tiles. The default fits a CPU's cache.
+
+    Tiles decide the order of sums, so it should not depend on what else is running. Where memory runs out, the frontend
+    tries smaller ones, down to the default.
+    """
+
+    fast_halves: frozenset[DType] = frozenset()
+    """The half types that `matmul` multiplies faster than float32, also where T is float32 and both inputs have one of
+    them. Convolution and attention then keep their operands in those."""
+
     def __init__(self, device: Device) -> None:
         self.device = device
 

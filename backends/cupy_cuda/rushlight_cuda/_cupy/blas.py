@@ -48,7 +48,7 @@ class Blas:
 
     def gemm(self, plan: Gemm, *, accumulate: bool) -> Callable[[int, int, int], None]:
         """A function of the addresses of a, b and c, which sets c to the product, or adds that to it."""
-        kind = _DATA_TYPES[plan.dtype.name]
+        kind, result = _DATA_TYPES[plan.dtype.name], _DATA_TYPES[plan.result.name]
         exact = cublas.CUBLAS_COMPUTE_64F if plan.dtype in (float64, complex128) else cublas.CUBLAS_COMPUTE_32F
         fast = cublas.CUBLAS_COMPUTE_32F_FAST_TF32 if plan.dtype in (float32, complex64) else exact
         left, right = (cublas.CUBLAS_OP_T if each.transposed else cublas.CUBLAS_OP_N for each in (plan.a, plan.b))
@@ -62,7 +62,7 @@ class Blas:
                     *(a, kind, plan.a.leading, plan.a.stride),
                     *(b, kind, plan.b.leading, plan.b.stride),
                     alpha + factors.itemsize,  # beta. Naming the array also keeps it alive.
-                    *(c, kind, plan.c.leading, plan.c.stride),
+                    *(c, result, plan.c.leading, plan.c.stride),
                     *(plan.batch, fast if preferences.tf32 else exact, cublas.CUBLAS_GEMM_DEFAULT),
                 )
 

@@ -4,12 +4,13 @@ A decomposition assumes neither float64 nor int64, never reads data back, and ke
 the precision and (up to a logarithm) the complexity of a native kernel.
 """
 
+import contextlib
 import functools
 import inspect
 from collections.abc import Callable
 from typing import Any
 
-from rushlight._dispatch.array import Input, Storage, wrap
+from rushlight._dispatch.array import Input, OutOfMemoryError, Storage, wrap
 from rushlight._dispatch.decompositions import (  # noqa: F401
     activations,
     arithmetic,
@@ -24,10 +25,11 @@ from rushlight._dispatch.decompositions import (  # noqa: F401
     structured,
     transcendental,
 )
-from rushlight._dispatch.decompositions.value import FORMULAS, TAKING_NUMBERS, Value
+from rushlight._dispatch.decompositions.value import FORMULAS, TAKING_HALVES, TAKING_NUMBERS, Value
 from rushlight._dispatch.shortcuts import LARGE, array_classes, array_shortcut
-from rushlight.plugin._backend import Launch
+from rushlight.plugin._backend import Backend, Launch
 from rushlight.plugin._call import Call, Scalar
+from rushlight.plugin._preferences import preferences
 
 
 def takes_numbers(kernel: str) -> bool:
@@ -35,8 +37,13 @@ def takes_numbers(kernel: str) -> bool:
     return FORMULAS.get(kernel) in TAKING_NUMBERS
 
 
+def takes_halves(kernel: str) -> bool:
+    """Whether a kernel's formula takes half types as they are."""
+    return FORMULAS.get(kernel) in TAKING_HALVES
+
+
 def decompose(call: Call) -> Launch | None:
-    """A launch for a real call on converted inputs of at least 32 bits, or None if its kernel has no decomposition."""
+    """A launch for a real call on inputs that its formula takes, or None if its kernel has no decomposition."""
     formula, count = FORMULAS.get(call.kernel.name), len(call.outputs)
     if formula is None:
         return None
@@ -52,10 +59,21 @@ def decompose(call: Call) -> Launch | None:
     return launch
 
 
+def _in_tiles(run: Callable[..., None], outputs: list[Value], /, *arguments: Any, **attributes: Any) -> None:
+    """Smaller tiles sum in another order, so they are a last resort, for a call that need not be reproducible."""
+    room = outputs[0]._spec.device._backend.scratch_elements
+    while room > Backend.scratch_elements and not preferences.deterministic:
+        with contextlib.suppress(OutOfMemoryError):
+            return run(outputs, *arguments, room=room, **attributes)
+        room //= 4
+    return run(outputs, *arguments, room=room, **attributes)
+
+
 @functools.cache
 def running(formula: Callable[..., Any]) -> Callable[..., None]:
     """A formula as a function of a call's outputs, its inputs, whether it `updates`, and its attributes."""
-    writes_its_output = "into" in inspect.signature(formula).parameters
+    parameters = inspect.signature(formula).parameters
+    writes_its_output = "into" in parameters
 
     def run(outputs: list[Value], inputs: list[Input], updates: bool, /, **attributes: Any) -> None:
         if updates:
@@ -67,7 +85,8 @@ def running(formula: Callable[..., Any]) -> Callable[..., None]:
             for output, result in zip(outputs, results if outputs[1:] else [results], strict=True):
                 output[...] = result
 
-    return array_shortcut(run, large=LARGE)
+    shortened = array_shortcut(run, large=LARGE)
+    return functools.partial(_in_tiles, shortened) if "room" in parameters else shortened
 
 
 array_classes.add(Value)

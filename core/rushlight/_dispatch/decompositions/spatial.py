@@ -10,10 +10,8 @@ from typing import Any, NamedTuple
 from rushlight._base.dtypes import Number, integer_range
 from rushlight._base.layout import Shape
 from rushlight._dispatch.array import restride
-from rushlight._dispatch.decompositions.value import Value, decomposition
+from rushlight._dispatch.decompositions.value import Value, decomposition, taking_halves
 from rushlight._dispatch.running import write
-
-_TILE_ELEMENTS = 2**20  # of scratch: enough to hide the cost of the launches, and it still fits a large cache
 
 
 class _Axis(NamedTuple):
@@ -51,10 +49,10 @@ def _axes(windows: Shape, window: Shape, *, stride: Shape, padding: Shape, dilat
     return list(map(_Axis, windows[-3:], window[-3:], stride, padding, dilation))
 
 
-def _tiles(y: Value, weight: Value, axes: Sequence[_Axis]) -> Iterator[tuple[slice, Any, list[_Axis]]]:
-    """Blocks of the samples and windows of y, whose taps fit the scratch: the samples, the index in y, the axes."""
+def _tiles(y: Value, weight: Value, axes: Sequence[_Axis], room: int) -> Iterator[tuple[slice, Any, list[_Axis]]]:
+    """Blocks of the samples and windows of y, whose taps fit the room: the samples, the index in y, the axes."""
     *groups, outputs = weight.shape[:-4]
-    room = _TILE_ELEMENTS // (math.prod(groups) * max(outputs, math.prod(weight.shape[-4:])))
+    room //= math.prod(groups) * max(outputs, math.prod(weight.shape[-4:]))
     cuts: list[list[slice]] = []
     for size in reversed((y.shape[-5], *y.shape[-3:])):
         step = max(min(size, room), 1)
@@ -123,13 +121,16 @@ def _columns(x: Value, axes: Sequence[_Axis]) -> Value:
     return spread.reshape(*x.shape[:-4], math.prod(spread.shape[-7:-3]), math.prod(spread.shape[-3:]))
 
 
+@taking_halves
 @decomposition
-def _conv(x: Value, weight: Value, bias: Value, *, od: int, oh: int, ow: int, into: Value, **sliding: Shape) -> None:
+def _conv(
+    x: Value, weight: Value, bias: Value, *, od: int, oh: int, ow: int, into: Value, room: int, **sliding: Shape
+) -> None:
     filters = _flattened(weight, 4)[..., None, :, :]
-    for samples, index, axes in _tiles(into, weight, _axes((od, oh, ow), weight.shape, **sliding)):
+    for samples, index, axes in _tiles(into, weight, _axes((od, oh, ow), weight.shape, **sliding), room):
         target = into[index]
-        product = filters.matmul(_columns(_samples(x, samples), axes))
-        write("add", target, product.reshape(*target.shape), bias[..., None, :, None, None, None])
+        product = filters @ _columns(_samples(x, samples), axes)
+        write("add", target, product.reshape(*target.shape), bias[..., None, :, None, None, None], dtype=product.dtype)
 
 
 @decomposition
@@ -159,27 +160,31 @@ def _fused_conv(
     write("clamp", into, into, *(each[..., None, None, None, None, None] for each in (low, high)))
 
 
+@taking_halves
 @decomposition
 def _conv_transpose(
-    y: Value, weight: Value, bias: Value, *, d: int, h: int, w: int, into: Value, **sliding: Shape
+    y: Value, weight: Value, bias: Value, *, d: int, h: int, w: int, into: Value, room: int, **sliding: Shape
 ) -> None:
     filters = _swapped(_flattened(weight, 4), -1, -2)[..., None, :, :]
-    into[...] = bias[..., None, :, None, None, None]
-    for samples, index, axes in _tiles(y, weight, _axes(y.shape, weight.shape, **sliding)):
-        part = y[index]
-        spread = filters.matmul(_flattened(part, 3)).reshape(*part.shape[:-4], *weight.shape[-4:], *part.shape[-3:])
-        for target, source in _lines(_samples(into, samples), spread, axes):
-            write("add", target, target, source)
+    with into.accumulating() as total:
+        total[...] = bias[..., None, :, None, None, None]
+        for samples, index, axes in _tiles(y, weight, _axes(y.shape, weight.shape, **sliding), room):
+            part = y[index]
+            spread = (filters @ _flattened(part, 3)).reshape(*part.shape[:-4], *weight.shape[-4:], *part.shape[-3:])
+            for target, source in _lines(_samples(total, samples), spread, axes):
+                write("add", target, target, source)
 
 
+@taking_halves
 @decomposition
-def _conv_weight(y: Value, x: Value, *, kd: int, kh: int, kw: int, into: Value, **sliding: Shape) -> None:
-    into[...] = 0
-    for samples, index, axes in _tiles(y, into, _axes(y.shape, (kd, kh, kw), **sliding)):
-        # The sum over the samples joins that over the windows.
-        left = _flattened(_swapped(y[index], -4, -5), 4)
-        right = _flattened(_swapped(_columns(_samples(x, samples), axes), -2, -3), 2)
-        write("add", into, into, left.matmul(_swapped(right, -1, -2)).reshape(*into.shape))
+def _conv_weight(y: Value, x: Value, *, kd: int, kh: int, kw: int, into: Value, room: int, **sliding: Shape) -> None:
+    with into.accumulating() as total:
+        total[...] = 0
+        for samples, index, axes in _tiles(y, into, _axes(y.shape, (kd, kh, kw), **sliding), room):
+            # The sum over the samples joins that over the windows.
+            left = _flattened(_swapped(y[index], -4, -5), 4)
+            right = _flattened(_swapped(_columns(_samples(x, samples), axes), -2, -3), 2)
+            write("add", total, total, (left @ _swapped(right, -1, -2)).reshape(*into.shape))
 
 
 def _along(dim: int, part: slice) -> Any:

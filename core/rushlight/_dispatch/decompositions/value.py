@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from types import EllipsisType
 from typing import Any, TypeVar
@@ -11,7 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from rushlight._base import layout
-from rushlight._base.dtypes import DType, bool_
+from rushlight._base.dtypes import DType, bool_, compute_dtype
 from rushlight._base.layout import Shape
 from rushlight._dispatch.array import Array, Input, allocate, restride
 from rushlight._dispatch.running import run, write
@@ -27,6 +28,7 @@ BLOCK = 2**22
 
 FORMULAS: dict[str, Callable[..., Any]] = {}
 TAKING_NUMBERS: set[Callable[..., Any]] = set()
+TAKING_HALVES: set[Callable[..., Any]] = set()
 
 
 def decomposition(formula: _Formula) -> _Formula:
@@ -35,6 +37,7 @@ def decomposition(formula: _Formula) -> _Formula:
     It takes the inputs and attributes, and returns what the outputs are to hold. If the kernel `updates`
     its outputs they come first, and if it has no inputs they stand in for them, to tell device and dtype.
     With a keyword `into` it writes its output, or its sequence of outputs, itself, which spares a copy.
+    With a keyword `room` it is told how many elements a tile may have, and may be run again with less.
     """
     FORMULAS[KERNELS[formula.__name__.removeprefix("_")].name] = formula
     return formula
@@ -43,6 +46,12 @@ def decomposition(formula: _Formula) -> _Formula:
 def taking_numbers(formula: _Formula) -> _Formula:
     """Let scalars reach a formula as Python numbers, which spares it an upload for each."""
     TAKING_NUMBERS.add(formula)
+    return formula
+
+
+def taking_halves(formula: _Formula) -> _Formula:
+    """Let a backend's `fast_halves` reach a formula as they are. It must still work in float32, and round once."""
+    TAKING_HALVES.add(formula)
     return formula
 
 
@@ -64,6 +73,10 @@ class Value(Array):
     __le__, __ge__ = _operator("le"), _operator("le", swapped=True)
     __eq__, __ne__ = _operator("eq"), _operator("ne")  # type: ignore[assignment]
     __and__, __or__, __xor__ = _operator("and"), _operator("or"), _operator("xor")
+
+    def __matmul__(self, other: Value) -> Value:
+        """The product, which for a half type is float32."""
+        return self.matmul(other, dtype=compute_dtype(self.dtype))
 
     def __neg__(self) -> Value:
         return self.neg()
@@ -138,6 +151,15 @@ class Value(Array):
     def empty(self, shape: Shape, dtype: DType | None = None) -> Value:
         """An uninitialised array with this one's device and, by default, its dtype."""
         return allocate(Value, contiguous_spec(self._spec.device, dtype or self.dtype, shape))
+
+    @contextmanager
+    def accumulating(self) -> Iterator[Value]:
+        """An uninitialised array to add up this one's contents in: itself, unless that would round at each step."""
+        wide = compute_dtype(self.dtype)
+        total = self if wide is self.dtype else self.empty(self.shape, wide)
+        yield total
+        if total is not self:
+            self[...] = total
 
     def constant(self, values: ArrayLike) -> Value:
         """A small table from the host, with this array's device and dtype."""

@@ -21,6 +21,7 @@ _SCALES = {
     CUBLAS_COMPUTE_32F_FAST_TF32: {0: np.float32, 4: np.complex64},
     CUBLAS_COMPUTE_64F: {1: np.float64, 5: np.complex128},
 }
+_WIDENING = (2, 0), (14, 0)  # half types may be multiplied into float32
 
 
 def create():
@@ -47,19 +48,20 @@ def gemmStridedBatchedEx(
 ):  # fmt: skip
     _machine.use_library(handle)
     _machine.counts.last_compute_type = computeType
-    assert Atype == Btype == Ctype
+    assert Atype == Btype
+    assert Ctype == Atype or (computeType == CUBLAS_COMPUTE_32F and (Atype, Ctype) in _WIDENING)
     assert 0 < min(m, n, k, batchCount) <= max(m, n, k, batchCount) < 2**31
     wide = _SCALES[computeType][Ctype]
     gain, kept = (_machine.view(each, wide, ())[()] for each in (alpha, beta))
 
-    def matrices(address, operation, rows, columns, leading, stride):
+    def matrices(address, kind, operation, rows, columns, leading, stride):
         shape = (rows, columns) if operation == CUBLAS_OP_N else (columns, rows)
         assert shape[0] <= leading < 2**31, "cuBLAS refuses this leading dimension"
-        stored = _machine.device_view(address, _DTYPES[Ctype], (batchCount, *shape), (stride, 1, leading))
+        stored = _machine.device_view(address, _DTYPES[kind], (batchCount, *shape), (stride, 1, leading))
         return stored if operation == CUBLAS_OP_N else stored.mT
 
-    a, b = matrices(A, transa, m, k, lda, strideA), matrices(B, transb, k, n, ldb, strideB)
-    c = matrices(C, CUBLAS_OP_N, m, n, ldc, strideC)
+    a, b = matrices(A, Atype, transa, m, k, lda, strideA), matrices(B, Btype, transb, k, n, ldb, strideB)
+    c = matrices(C, Ctype, CUBLAS_OP_N, m, n, ldc, strideC)
     assert gain == 1
     assert kept in (0, 1)
 
