@@ -11,7 +11,7 @@ from rushlight._base import layout
 from rushlight._base.dtypes import bool_, from_numpy_dtype
 from rushlight._base.layout import Shape
 from rushlight._base.memo import memoize
-from rushlight._dispatch.array import Array, ArrayT, Storage, allocate, storage_over
+from rushlight._dispatch.array import Array, ArrayT, Storage, allocate, restride, storage_over
 from rushlight._dispatch.interpreters import access, audience
 from rushlight._dispatch.quarantine import check_export, settle
 from rushlight._dispatch.reducing import reduce
@@ -19,7 +19,7 @@ from rushlight._dispatch.replay import blank
 from rushlight._dispatch.running import run
 from rushlight.plugin._call import Spec, contiguous_spec, intern_spec
 from rushlight.plugin._device import CPU, META, Device
-from rushlight.plugin._faults import download
+from rushlight.plugin._faults import download, index_for
 from rushlight.plugin._gpu import GpuBackend
 
 HostArray = np.ndarray[Any, np.dtype[Any]]
@@ -131,6 +131,23 @@ def require_all(condition: Array, message: str | Callable[[], str], error: type[
     """Raise unless a mask `holds_everywhere`. This is how every op checks values."""
     if not access("check", condition, Requirement(error)):
         raise error(message if isinstance(message, str) else message())
+
+
+def require_eventually(condition: Array, message: str, detail: Callable[[], str] | None = None) -> None:
+    """`require_all` for an op that is safe to go on with, and that a GPU should not be waited for in.
+
+    There a failure is a late fault with the constant `message`. Elsewhere it raises at once, with any `detail` instead.
+    """
+    backend = condition._spec.device._backend
+    if not (isinstance(backend, GpuBackend) and condition._spec.numel):
+        return require_all(condition, detail or message)
+    # As a bad index, the failure needs nothing new of a backend, and stays on any tape that the op is recorded on.
+    holds = condition if condition._spec.numel == 1 else reduce(Array, "min", condition, None, False, bool_)
+    index = run(Array, "where", holds, 0, index_for(message), dtype=backend.index_dtype)
+    try:
+        run(Array, "take", restride(Array, index, (1,), (1,)), index, wrap=False)
+    except IndexError:  # launches are blocking
+        raise RuntimeError(message) from None
 
 
 def extremes(values: Array) -> tuple[Any, Any]:

@@ -9,6 +9,7 @@ from __future__ import annotations
 import atexit
 import os
 import sys
+import zlib
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -25,9 +26,22 @@ T = TypeVar("T")
 reported: dict[Device, str] = {}
 """The first fault of each device that has met one."""
 
+_FIRST_CHECK = -2_113_929_217  # an int32 that no program is likely to have as an index
+_checks: dict[str, int] = {}
+
 
 class LateFault(RuntimeError):
-    """An earlier op met a bad index or divisor."""
+    """An earlier op met a bad index or divisor, or failed a check."""
+
+
+def index_for(message: str) -> int:
+    """A bad index, whose late fault is reported in these words. They are kept for good."""
+    return _checks.setdefault(message, _FIRST_CHECK - zlib.crc32(message.encode()) % 2**24)
+
+
+def _described(error: Exception) -> str:
+    failed = (message for message, index in list(_checks.items()) if str(index) in str(error))
+    return next(failed, f"{type(error).__name__}: {error}")
 
 
 def is_asynchronous(backend: Backend[Any]) -> bool:
@@ -40,7 +54,7 @@ def reporting(device: Device, wait: Callable[..., T], *arguments: Any) -> T:
     try:
         return wait(*arguments)
     except (IndexError, ZeroDivisionError) as error:
-        fault = f"{type(error).__name__}: {error}"
+        fault = _described(error)
         reported.setdefault(device, fault)
         raise LateFault(f"{fault}. An earlier operation on '{device}' met it, and has no valid result.") from error
 

@@ -54,3 +54,28 @@ def test_blocking_launches_raise_at_the_faulty_op(monkeypatch):
             print(torch.get_float32_matmul_precision(), torch.backends.cuda.matmul.allow_tf32)"""
     run = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
     assert (run.returncode, run.stdout) == (0, "high True\n"), run.stderr
+
+
+CHECKED = {
+    "Class values must be non-negative": lambda p: torch.nn.functional.one_hot(p.long(), 2),
+    "Expected p_in >= 0 && p_in <= 1": torch.bernoulli,
+    "probability tensor contains either": lambda p: torch.multinomial(p, 1),
+}
+
+
+@pytest.mark.parametrize(
+    "wrapper", [lambda op: op, torch.compile, torch.compiler.capture], ids=["eager", "compile", "capture"]
+)
+@pytest.mark.parametrize("message", CHECKED)
+def test_a_check_of_values_is_a_late_fault(counts, message, wrapper):
+    op, (good, bad) = wrapper(CHECKED[message]), torch.tensor([[1.0, 0.0], [1.0, -1.0]]).cuda()
+    for _ in range(140):  # after which an op has a shortcut
+        op(good)
+    cuda.synchronize()
+    waits = counts.waits
+    op(good), op(bad)
+    assert counts.waits == waits
+    with pytest.raises(RuntimeError, match=f"{message}.*An earlier operation"):
+        cuda.synchronize()
+    with pytest.raises(RuntimeError, match=f"cannot be saved.*{message}"):
+        torch.save(good, io.BytesIO())

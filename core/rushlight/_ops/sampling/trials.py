@@ -10,7 +10,7 @@ from rushlight._define import differentiable, method, op
 from rushlight._define.arguments import as_int
 from rushlight._dispatch.array import restride
 from rushlight._dispatch.running import run, run_along
-from rushlight._dispatch.transfer import extremes, require_all
+from rushlight._dispatch.transfer import extremes, require_eventually
 from rushlight._ops.creation.allocation import Placement, index_dtype, placement
 from rushlight._ops.indexing.overlaps import exact_out
 from rushlight._ops.sampling.draws import (
@@ -50,7 +50,8 @@ def _trials(stream: Stream, p: Tensor, shape: layout.Shape, strides: layout.Shap
     """A flat mask for a layout, to which the probabilities broadcast."""
     require_dtype("bernoulli", p._spec.dtype, FLOATS)
     p, dtype = p.detach().to(stream.device), compute_dtype(p._spec.dtype)
-    require_all((p >= 0) & (p <= 1), lambda: f"Expected p_in >= 0 && p_in <= 1, but p ranges over {list(extremes(p))}")
+    expected = "Expected p_in >= 0 && p_in <= 1"
+    require_eventually((p >= 0) & (p <= 1), expected, lambda: f"{expected}, but p ranges over {list(extremes(p))}")
     flat = p.expand(shape).permute(layout.memory_order(shape, [strides])).reshape(-1)
     return run(Tensor, "bernoulli", words(stream, flat._spec.numel, words_per_fraction(dtype)), flat, dtype=dtype)
 
@@ -173,8 +174,8 @@ def _check_weights(weights: Tensor) -> None:
             raise RuntimeError("invalid multinomial distribution (sum of probabilities <= 0): there is no category")
         return
     peaks = weights.amax(-1)
-    require_all(
+    require_eventually(
         (weights.amin(-1) >= 0) & (peaks < math.inf),
         "invalid multinomial distribution: probability tensor contains either `inf`, `nan` or element < 0",
     )
-    require_all(peaks > 0, "invalid multinomial distribution (sum of probabilities <= 0)")
+    require_eventually(peaks > 0, "invalid multinomial distribution (sum of probabilities <= 0)")

@@ -6,7 +6,7 @@ from rushlight._base.dtypes import DType, int64
 from rushlight._base.purity import warn
 from rushlight._define import public
 from rushlight._define.arguments import as_int
-from rushlight._dispatch.transfer import extremes, require_all
+from rushlight._dispatch.transfer import extremes, require_eventually
 from rushlight._ops.creation.allocation import index_dtype
 from rushlight._ops.reductions import softmax as ops
 from rushlight._tensor import Tensor
@@ -69,5 +69,7 @@ def one_hot(input: Tensor, num_classes: int = -1) -> Tensor:
             return f"Class values must be non-negative, but one is {lowest}"
         return f"Class values must be smaller than num_classes, which is {count}, but one is {highest}"
 
-    require_all((input >= 0) & (input < count), fault)
+    require_eventually(
+        (input >= 0) & (input < count), "Class values must be non-negative and smaller than num_classes", fault
+    )
     return input.new_zeros((*spec.shape, count)).scatter_(-1, input.unsqueeze(-1), 1)
