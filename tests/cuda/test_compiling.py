@@ -11,9 +11,11 @@ from rushlight import plugin
 from rushlight.plugin import KERNELS, Call, Device, Spec
 from rushlight.plugin._fused import fused_call
 from rushlight_cuda._elementwise import PLANNERS as ELEMENTWISE
-from rushlight_cuda._geometry import row_major
+from rushlight_cuda._geometry import Dim, row_major
 from rushlight_cuda._gpu import Gpu
+from rushlight_cuda._packing import rows_of
 from rushlight_cuda._planners import plan
+from rushlight_cuda._scattering import by_sorting
 from rushlight_cuda._source import OPTIONS, TEMPLATES, TYPES, operation
 
 
@@ -49,7 +51,7 @@ def call_of(name, dtype, n=40, *, transposed=False):
             Device("numpy"), operand.dtype(dtype, plugin.int64), shape, row_major(shape)[:: -1 if turned else 1]
         )
 
-    attributes = {key: n if kind is int else True for key, kind in kernel.attributes.items()}
+    attributes = {key: {int: n, bool: True, tuple: (1, 1, 1)}[kind] for key, kind in kernel.attributes.items()}
     outputs, inputs = tuple(map(spec, kernel.outputs)), tuple(spec(each, transposed) for each in kernel.inputs)
     return Call(kernel, dtype, outputs, inputs, attributes, fresh=False)
 
@@ -65,6 +67,8 @@ def variants_of(call):
         SimpleNamespace(gemm=lambda *_, **__: None),
     )
     plan(gpu, call)
+    if call.kernel.name == "put":  # which plans this when it is first launched in a fixed order
+        by_sorting(gpu, rows_of(call)[1], [], [Dim(999, (0, 1, 1))], {"n": 40, **call.attributes})
     return found
 
 
@@ -94,6 +98,11 @@ SAMPLES = [
     call_of("box_muller", plugin.float32),
     call_of("slogdet", plugin.complex64),
     call_of("swap_order", plugin.float32),
+    call_of("gru_cell_backward", plugin.bfloat16),
+    call_of("max_pool_backward", plugin.float16),
+    call_of("conv_weight", plugin.float32, 1),
+    call_of("layer_norm_backward", plugin.float32),
+    call_of("batch_norm", plugin.float64),
 ]
 
 

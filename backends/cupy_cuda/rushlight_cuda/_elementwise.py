@@ -41,6 +41,12 @@ def copy_rows(gpu: Gpu, shape: Shape, target: Row, source: Row) -> Launch:
     return _map(gpu, dims, rows, _applied("copy_", rows))
 
 
+def formula_rows(gpu: Gpu, shape: Shape, rows: Sequence[Row], formula: str) -> Launch:
+    """Sets the first operand to a C++ expression, in which the name of another in braces is its element."""
+    statement = f"{_element(rows[0])} = {formula.format_map({row.name: _element(row) for row in rows})};"
+    return _map(gpu, coalesce(shape, [row.strides for row in rows]), rows, statement)
+
+
 def _transpose(gpu: Gpu, batch: list[Dim], rows: Sequence[Row], across: Dim, down: Dim) -> Launch:
     rows = rows[0]._replace(step=across.strides[0]), rows[1]._replace(step=down.strides[1])
     return gpu.kernel(

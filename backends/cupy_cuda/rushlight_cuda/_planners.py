@@ -3,15 +3,38 @@
 from __future__ import annotations
 
 from rushlight.plugin import Call, Launch
-from rushlight_cuda import _elementwise, _fourier, _linalg, _lookup, _products, _reductions, _sampling, _sorting
+from rushlight_cuda import (
+    _elementwise,
+    _fourier,
+    _linalg,
+    _lookup,
+    _products,
+    _recurrent,
+    _reductions,
+    _sampling,
+    _scattering,
+    _sorting,
+    _standardising,
+    _windows,
+)
 from rushlight_cuda._gpu import Gpu, Unsupported
 from rushlight_cuda._packing import takes_scalars
 
-PLANNERS = {
-    name: planner
-    for family in (_elementwise, _fourier, _linalg, _lookup, _products, _reductions, _sampling, _sorting)
-    for name, planner in family.PLANNERS.items()
-}
+_FAMILIES = (
+    _elementwise,
+    _fourier,
+    _linalg,
+    _lookup,
+    _products,
+    _recurrent,
+    _reductions,
+    _sampling,
+    _scattering,
+    _sorting,
+    _standardising,
+    _windows,
+)
+PLANNERS = {name: planner for family in _FAMILIES for name, planner in family.PLANNERS.items()}
 
 
 def plan(gpu: Gpu, call: Call) -> Launch | None:

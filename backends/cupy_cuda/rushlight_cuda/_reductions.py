@@ -14,6 +14,7 @@ from rushlight.plugin import Call, DType, Launch, compute_dtype, int64
 from rushlight_cuda._geometry import BATCH, Shape, Teams, coalesce, form_teams, row_major, whole_row_teams
 from rushlight_cuda._gpu import Gpu, Planner
 from rushlight_cuda._packing import Row, core_size, rows_of, scalar_row
+from rushlight_cuda._passes import Passes
 from rushlight_cuda._source import operation
 
 _REDUCTIONS = {"sum": "Sum", "sum_squares": "Sum", "prod": "Product", "max": "Largest", "min": "Smallest"}
@@ -22,12 +23,23 @@ _SCANS = {"cumsum": "Sum", "cumprod": "Product", "cummax": "Largest", "cummin": 
 _NORMALISATIONS = "softmax", "log_softmax", "softmax_backward", "log_softmax_backward", "layer_norm"
 
 
-def _in_teams(
-    gpu: Gpu, template: str, batch: Shape, rows: Sequence[Row], teams: Teams, macros: Mapping[str, object]
+def in_teams(
+    gpu: Gpu,
+    template: str,
+    batch: Shape,
+    rows: Sequence[Row],
+    teams: Teams,
+    macros: Mapping[str, object],
+    *,
+    settings: Mapping[str, int] | None = None,
+    reach: int = 0,
 ) -> Launch:
-    """The rows are visited in the memory order of the second operand."""
+    """`Gpu.kernel` for team.cuh. The rows are visited in the memory order of the second operand."""
     dims, blocks = coalesce(batch, [row.strides for row in rows], lead=1), teams.blocks(math.prod(batch))
-    return gpu.kernel(template, dims, rows, blocks=blocks, length=teams.n, settings=teams._asdict(), macros=macros)
+    settings = {**teams._asdict(), **(settings or {})}
+    return gpu.kernel(
+        template, dims, rows, blocks=blocks, length=teams.n, settings=settings, macros=macros, reach=reach
+    )
 
 
 def _partials(dtype: DType, batch: Shape, teams: Teams) -> Row:
@@ -40,9 +52,9 @@ def _partials(dtype: DType, batch: Shape, teams: Teams) -> Row:
 def _reduce(gpu: Gpu, batch: Shape, out: Row, x: Row, n: int, monoid: str, *, squares: bool = False) -> Launch:
     teams, macros = form_teams(batch, x.strides, n, x.step), {"MONOID": monoid, "SQUARES": int(squares)}
     if teams.chunks == 1:
-        return _in_teams(gpu, "reduce", batch, [out, x], teams, macros)
+        return in_teams(gpu, "reduce", batch, [out, x], teams, macros)
     partials, count = _partials(compute_dtype(x.role), batch, teams), math.prod(batch) * teams.chunks
-    first = _in_teams(gpu, "reduce", batch, [partials, x], teams, macros)
+    first = in_teams(gpu, "reduce", batch, [partials, x], teams, macros)
     rest = _reduce(gpu, batch, out, partials._replace(name="x"), teams.chunks, monoid)
 
     def launch(*given: Any) -> None:
@@ -53,13 +65,20 @@ def _reduce(gpu: Gpu, batch: Shape, out: Row, x: Row, n: int, monoid: str, *, sq
     return launch
 
 
+def add_up(passes: Passes, total: str, terms: str, dims: str, along: str) -> None:
+    """Add the passes that sum one operand along a dimension, into another."""
+    out, x = passes.rows({total: 0, terms: along}, dims)
+    out, x = out._replace(name="out"), x._replace(name="x")
+    passes.add(_reduce(passes.gpu, passes.shape(dims), out, x, passes.sizes[along], "Sum"), [total, terms])
+
+
 def _argreduce(gpu: Gpu, batch: Shape, out: Row, x: Row, origin: Row, n: int, monoid: str) -> Launch:
     teams, macros = form_teams(batch, x.strides, n, x.step), {"MONOID": monoid}
     if teams.chunks == 1:
-        last = _in_teams(gpu, "argreduce", batch, [out, x, origin, scalar_row("best", x.role, batch)], teams, macros)
+        last = in_teams(gpu, "argreduce", batch, [out, x, origin, scalar_row("best", x.role, batch)], teams, macros)
         return lambda *given: last(*given, 0, 0)
     positions, values = _partials(int64, batch, teams), _partials(x.role, batch, teams)
-    first = _in_teams(gpu, "argreduce", batch, [positions, x, origin, values._replace(name="best")], teams, macros)
+    first = in_teams(gpu, "argreduce", batch, [positions, x, origin, values._replace(name="best")], teams, macros)
     x, origin, count = values._replace(name="x"), positions._replace(name="origin"), math.prod(batch) * teams.chunks
     rest = _argreduce(gpu, batch, out, x, origin, teams.chunks, monoid)
 
@@ -75,12 +94,12 @@ def _scan(gpu: Gpu, batch: Shape, out: Row, x: Row, n: int, monoid: str) -> Laun
     teams, wide = form_teams(batch, x.strides, n, x.step, depth=BATCH), compute_dtype(x.role)
     macros = {"MONOID": monoid}
     if teams.chunks == 1:
-        only = _in_teams(gpu, "scan", batch, [out, x, scalar_row("totals", wide, batch)], teams, macros)
+        only = in_teams(gpu, "scan", batch, [out, x, scalar_row("totals", wide, batch)], teams, macros)
         return lambda *given: only(*given, 0, 0)
     totals, count = _partials(wide, batch, teams), math.prod(batch) * teams.chunks
-    reduce = _in_teams(gpu, "reduce", batch, [totals, x], teams, {**macros, "SQUARES": 0})
+    reduce = in_teams(gpu, "reduce", batch, [totals, x], teams, {**macros, "SQUARES": 0})
     carry = _scan(gpu, batch, totals, totals._replace(name="x"), teams.chunks, monoid)
-    finish = _in_teams(gpu, "scan", batch, [out, x, totals._replace(name="totals")], teams, macros)
+    finish = in_teams(gpu, "scan", batch, [out, x, totals._replace(name="totals")], teams, macros)
 
     def launch(*given: Any) -> None:
         scratch = gpu.memory.allocate(wide, count), 0
@@ -110,7 +129,7 @@ def _plan_scan(gpu: Gpu, call: Call) -> Launch:
 def _plan_normalisation(gpu: Gpu, call: Call) -> Launch | None:
     batch, rows = rows_of(call)
     teams = whole_row_teams(batch, rows[1].strides, core_size(call, "n"), rows[1].step)
-    return teams and _in_teams(gpu, "normalise", batch, rows, teams, {"OPERATION": operation(call)})
+    return teams and in_teams(gpu, "normalise", batch, rows, teams, {"OPERATION": operation(call)})
 
 
 PLANNERS: dict[str, Planner] = {

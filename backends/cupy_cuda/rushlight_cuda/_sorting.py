@@ -1,4 +1,4 @@
-"""Plans a stable argsort: short runs are sorted in shared memory, and then merged in pairs."""
+"""Plans stable sorts: short runs are sorted in shared memory, and then merged in pairs, as far as they are wanted."""
 
 from __future__ import annotations
 
@@ -6,16 +6,16 @@ import math
 from typing import Any
 
 from rushlight.plugin import Call, Launch, int32, int64
-from rushlight_cuda._geometry import coalesce, divide_up, power_of_two, row_major
+from rushlight_cuda._geometry import Shape, coalesce, divide_up, power_of_two, row_major
 from rushlight_cuda._gpu import Gpu, Planner
 from rushlight_cuda._packing import Row, core_size, rows_of, scalar_row
 
 _TILE = 1024  # a key and a position have up to 16 bytes, and a block has 48 KiB of shared memory
 
 
-def _argsort(gpu: Gpu, call: Call) -> Launch:
-    (batch, (out, x)), n = rows_of(call), core_size(call, "n")
-    key, position = int64 if call.dtype.itemsize == 8 else int32, int64 if n >= 2**31 else int32
+def sort_rows(gpu: Gpu, batch: Shape, out: Row, x: Row, n: int, k: int, *, descending: bool = False) -> Launch:
+    """Finds the positions of the first k elements, in order, of each row of n."""
+    key, position = int64 if x.role.itemsize == 8 else int32, int64 if n >= 2**31 else int32
     places, length = math.prod(batch), min(_TILE, power_of_two(n))
     keys, positions = (
         Row("keys", key, key, row_major(batch, n), 1),
@@ -30,7 +30,7 @@ def _argsort(gpu: Gpu, call: Call) -> Launch:
         rows,
         blocks=divide_up(places * divide_up(n, length), _TILE // length),
         length=n,
-        settings={"n": n, "length": length},
+        settings={"n": n, "k": k, "length": length, "descending": descending},
         macros={"TILE": _TILE},
     )
     if n <= length:
@@ -38,8 +38,10 @@ def _argsort(gpu: Gpu, call: Call) -> Launch:
 
     merges, old = [], [positions._replace(name="old_positions"), keys._replace(name="old_keys")]
     while length < n:
-        rows, settings = [*(final if n <= 2 * length else [positions, keys]), *old], {"n": n, "length": length}
-        merges.append(gpu.for_each_place("merge_runs", batch, rows, length=n, settings=settings, threads=n))
+        rows = [*(final if n <= 2 * length else [positions, keys]), *old]
+        slots = n // length * min(k, length) + min(k, n % length)
+        settings = {"n": n, "k": k, "length": length, "slots": slots}
+        merges.append(gpu.for_each_place("merge_runs", batch, rows, length=n, settings=settings, threads=slots))
         length *= 2
 
     def scratch() -> tuple[Any, ...]:
@@ -57,4 +59,11 @@ def _argsort(gpu: Gpu, call: Call) -> Launch:
     return launch
 
 
-PLANNERS: dict[str, Planner] = {"argsort": _argsort}
+def _sort(gpu: Gpu, call: Call) -> Launch:
+    (batch, (out, x)), n = rows_of(call), core_size(call, "n")
+    return sort_rows(
+        gpu, batch, out, x, n, call.attributes.get("k", n), descending=call.attributes.get("largest", False)
+    )
+
+
+PLANNERS: dict[str, Planner] = {"argsort": _sort, "topk": _sort}

@@ -2,7 +2,7 @@
 //
 // They are templates in the rows' type, so that only the one named OPERATION needs its operands to exist.
 
-#include "team.cuh"
+#include "standard.cuh"
 
 using V = decltype(Rows::out)::Value;
 
@@ -29,13 +29,8 @@ template <class R> void log_softmax_backward_(const Team &team, const R &rows) {
 }
 
 template <bool centred, class R> void layer_norm_(const Team &team, const R &rows) {
-    // Measured from the first element, the mean is no larger than the spread, and so its rounding is harmless.
-    const V n = V(team.end), origin = centred ? rows.x[0] : V(0);
-    const V mean = centred ? team.fold<Sum<V>>([&](Index at) { return rows.x[at] - origin; }) / n : V(0);
-    const auto deviation = [&](Index at) { return rows.x[at] - origin - mean; };
-    const V squares = team.fold<Sum<V>>([&](Index at) { return deviation(at) * deviation(at); });
-    const V factor = 1 / sqrt(squares / n + rows.eps[0]);
-    team.each([&](Index at) { rows.out.set(at, deviation(at) * factor * rows.weight[at] + rows.bias[at]); });
+    const RowStandard<V> standard(team, rows.x, rows.eps[0], centred);
+    team.each([&](Index at) { rows.out.set(at, standard(rows.x[at]) * rows.weight[at] + rows.bias[at]); });
 }
 
 KERNEL {

@@ -1,5 +1,7 @@
 // Sorts each run of `length` elements of a row of n, into their positions in `out` and, for merging, their `keys`.
 //
+// The order is `descending` if that is set, and only the first k of each run are written.
+//
 // A block takes TILE / length runs through a bitonic network in shared memory. Ties go by position, so it is stable.
 
 #include "order.cuh"
@@ -21,7 +23,7 @@ KERNEL {
 
     // Padding has the highest key and a later position than any element, so it stays at the end.
     each_slot([&](u32 slot, Index place, Index at, bool exists) {
-        keys[slot] = exists ? key_of(locate(arguments, place).x[at]) : ~Key(0);
+        keys[slot] = exists ? key_of(locate(arguments, place).x[at]) ^ -Key(arguments.descending) : ~Key(0);
         positions[slot] = at;
     });
     __syncthreads();
@@ -44,7 +46,7 @@ KERNEL {
     }
 
     each_slot([&](u32 slot, Index place, Index at, bool exists) {
-        if (!exists) return;
+        if (!exists || slot % length >= Index(arguments.k)) return;
         const Rows rows = locate(arguments, place);
         rows.out.set(at, positions[slot]);
         if (!rows.keys.is_scalar()) rows.keys.set(at, keys[slot]);

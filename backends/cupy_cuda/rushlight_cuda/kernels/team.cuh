@@ -9,7 +9,7 @@
 struct Team {
     u32 lanes, lane;
     u32 spacing; // between the threads of neighbouring lanes
-    Index chunk, begin, end;
+    Index place, chunk, begin, end;
     Rows rows;
 
     explicit Team(const Arguments &arguments) {
@@ -19,7 +19,7 @@ struct Team {
         lane = threadIdx.x / spacing % lanes;
         const Index n = arguments.n, length = arguments.chunk, chunks = divide_up(n, length);
         const Index team = arguments.across ? threadIdx.x % teams : threadIdx.x / lanes;
-        const Index place = blockIdx.x / chunks * teams + team;
+        place = blockIdx.x / chunks * teams + team;
         const bool has_row = place < Index(arguments.places);
         chunk = blockIdx.x % chunks;
         begin = chunk * length;
