@@ -43,7 +43,9 @@ def corners(kernel: Kernel, dtype: DType) -> Iterator[tuple[Depth, Sketch]]:
             yield depth, sketch._replace(seed=number, variant=variant)
     if kernel.name == "fused_conv":
         for number, sketch in enumerate(_layers()):
-            yield Depth.HOST, sketch._replace(seed=4 * number, variant=15 - number * 7 % 16)
+            # The first sketch of each of the first two layers finds out whether the backend takes such at all.
+            depth = Depth.HOST if number in (0, 3) else Depth.NATIVE
+            yield depth, sketch._replace(seed=4 * number, variant=15 - number * 7 % 16)
 
 
 def _layers() -> Iterator[Sketch]:
@@ -55,6 +57,8 @@ def _layers() -> Iterator[Sketch]:
         return {"h": side, "w": side + 2, "kh": taps, "kw": taps, "stride": (1, step, step), "padding": padding}
 
     layers: list[tuple[tuple[int, ...], dict[str, object]]] = [
+        ((), square(5, 3) | {"c": 8, "o": 16}),
+        ((16,), square(5, 3) | {"c": 1, "o": 1}),
         ((), square(13, 3) | {"n": 2, "c": 70, "o": 41}),
         ((), square(33, 3) | {"c": 32, "o": 48}),
         ((), square(11, 3) | {"d": 4, "kd": 3, "padding": (1, 1, 1), "c": 67, "o": 24}),
