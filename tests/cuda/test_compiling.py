@@ -58,7 +58,9 @@ def call_of(name, dtype, n=40, *, transposed=False):
 
 def variants_of(call):
     """The kernels that a call is planned with."""
-    driver = SimpleNamespace(faults=SimpleNamespace(address=0), launch=None, properties=SimpleNamespace(major=9))
+    driver = SimpleNamespace(
+        faults=SimpleNamespace(address=0), launch=None, properties=SimpleNamespace(major=9, total_memory=2**30)
+    )
     gpu, found = Gpu(driver), []
     gpu._load, gpu.solver, gpu.transforms, gpu.blas = (
         found.append,
@@ -103,6 +105,7 @@ SAMPLES = [
     call_of("conv_weight", plugin.float32, 1),
     call_of("layer_norm_backward", plugin.float32),
     call_of("batch_norm", plugin.float64),
+    call_of("attention_backward", plugin.float16),
 ]
 
 

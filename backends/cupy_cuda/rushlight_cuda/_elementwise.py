@@ -9,6 +9,7 @@ from rushlight.plugin import INTEGERS, Call, Launch, int16, int32, int64, uint8
 from rushlight_cuda._geometry import THREADS, Dim, Shape, coalesce, divide_up
 from rushlight_cuda._gpu import Gpu, Planner
 from rushlight_cuda._packing import Row, rows_of
+from rushlight_cuda._passes import Passes
 from rushlight_cuda._source import TYPES, for_each, operation
 
 _ANY_DTYPE = "add mul div sub neg abs muladd eq ne where complex imag conj".split()
@@ -41,10 +42,12 @@ def copy_rows(gpu: Gpu, shape: Shape, target: Row, source: Row) -> Launch:
     return _map(gpu, dims, rows, _applied("copy_", rows))
 
 
-def formula_rows(gpu: Gpu, shape: Shape, rows: Sequence[Row], formula: str) -> Launch:
-    """Sets the first operand to a C++ expression, in which the name of another in braces is its element."""
+def add_formula(passes: Passes, dims: str, formula: str, *operands: str) -> None:
+    """Add a pass that sets the first operand to a C++ expression, in which a name in braces is another's element."""
+    rows = passes.rows(dict.fromkeys(operands, 0), dims)
     statement = f"{_element(rows[0])} = {formula.format_map({row.name: _element(row) for row in rows})};"
-    return _map(gpu, coalesce(shape, [row.strides for row in rows]), rows, statement)
+    walk = coalesce(passes.shape(dims), [row.strides for row in rows])
+    passes.add(_map(passes.gpu, walk, rows, statement), operands)
 
 
 def _transpose(gpu: Gpu, batch: list[Dim], rows: Sequence[Row], across: Dim, down: Dim) -> Launch:

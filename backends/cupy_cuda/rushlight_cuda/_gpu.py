@@ -40,7 +40,7 @@ class Gpu:
         self.memory = Memory(driver)
         self._functions: dict[Variant, int] = {}
 
-    @property
+    @cached_property
     def scratch_elements(self) -> int:
         """The contract's: as float32, up to 1/32 of the memory. What is free would differ from run to run."""
         return min(_MOST_SCRATCH, 1 << (self.driver.properties.total_memory // 128).bit_length() - 1)

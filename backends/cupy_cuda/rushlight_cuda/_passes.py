@@ -6,7 +6,7 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from rushlight.plugin import Call, DType, Launch, Scalar, compute_dtype
+from rushlight.plugin import Call, DType, Launch, Scalar, Spec, compute_dtype
 from rushlight_cuda._geometry import Shape, row_major
 from rushlight_cuda._gpu import Gpu
 from rushlight_cuda._packing import Row
@@ -14,12 +14,14 @@ from rushlight_cuda._packing import Row
 
 class _Operand(NamedTuple):
     position: int
-    """Among a launch's arguments, after which come the temporaries."""
+    """Among the arguments of the call, after which come the temporaries."""
     stored: DType
     role: DType
     strides: dict[str, int]
     """By dimension. It is the same along any other."""
     scalar: bool = False
+    shift: int = 0
+    """From the argument's offset to where every dimension is at 0."""
 
 
 class Passes:
@@ -34,8 +36,10 @@ class Passes:
         self._batch = [f"batch{at}" for at in range(len(batch))]
         self.sizes: dict[str, int] = {}
         self._operands: dict[str, _Operand] = {}
-        self._temporaries: list[tuple[DType, int]] = []
-        self._launches: list[tuple[Launch, list[int]]] = []
+        self._starts: dict[str, int] = {}
+        self._temporaries: dict[tuple[str, DType], int] = {}
+        self._launches: list[tuple[Launch, list[tuple[int, int]]]] = []
+        self._device, self._arguments = call.outputs[0].device, 2 * len(call.outputs + call.inputs)
         roles = (*(spec.dtype for spec in call.outputs), *call.input_dtypes)
         for operand, given, role in zip(kernel.outputs + kernel.inputs, call.outputs + call.inputs, roles, strict=True):
             if isinstance(given, Scalar):
@@ -47,26 +51,34 @@ class Passes:
             self._operands[operand.name] = _Operand(2 * len(self._operands), given.dtype, role, strides)
 
     def __call__(self, *given: Any) -> None:
-        for dtype, count in self._temporaries:
+        for (_, dtype), count in self._temporaries.items():
             given += self.gpu.memory.allocate(dtype, count), 0
-        for launch, positions in self._launches:
-            launch(*[given[at] for at in positions])
+        for launch, operands in self._launches:
+            launch(*[each for at, shift in operands for each in (given[at], given[at + 1] + shift)])
 
     def add(self, launch: Launch, operands: Sequence[str]) -> None:
         """Follow the launches so far with one that takes these operands."""
-        self._launches.append((launch, [self._operands[name].position + at for name in operands for at in (0, 1)]))
+        found = [self._operands[name] for name in operands]
+        self._launches.append((launch, [(each.position, each.shift + self._start(each.strides)) for each in found]))
 
     def temporary(self, name: str, dims: str, dtype: DType | None = None) -> None:
-        """Add a contiguous operand, by default of the dtype that the call computes in."""
+        """Add a contiguous operand, by default in the dtype of the arithmetic. It replaces any other of that name."""
         shape, dtype = self.shape(dims), dtype or self.wide
+        self._temporaries[name, dtype] = max(math.prod(shape), self._temporaries.get((name, dtype), 0))
+        position = self._arguments + 2 * list(self._temporaries).index((name, dtype))
         strides = dict(zip(self._names(dims), row_major(shape), strict=True))
-        self._operands[name] = _Operand(self._free_position(), dtype, dtype, strides)
-        self._temporaries.append((dtype, math.prod(shape)))
+        self._operands[name] = _Operand(position, dtype, dtype, strides, shift=-self._start(strides))
 
-    def alias(self, name: str, original: str, **strides: int) -> None:
-        """Add an operand that is another, but for some strides."""
+    def alias(self, name: str, original: str, shift: int = 0, **strides: int) -> None:
+        """Add an operand that starts so many elements after another, and is the same but for some strides."""
         operand = self._operands[original]
-        self._operands[name] = operand._replace(strides=operand.strides | strides)
+        strides = operand.strides | strides
+        shift += operand.shift + self._start(operand.strides) - self._start(strides)
+        self._operands[name] = operand._replace(strides=strides, shift=shift)
+
+    def narrow(self, dim: str, start: int, size: int) -> None:
+        """Let the passes that follow see only a part of a dimension."""
+        self._starts[dim], self.sizes[dim] = start, size
 
     def split(self, dim: str, outer: str, inner: str, size: int) -> None:
         """Let a dimension also be walked as two, of which the inner has that size."""
@@ -83,12 +95,17 @@ class Passes:
         """That of an operand, which is 0 if it lacks the dimension."""
         return self._operands[operand].strides.get(dim, 0)
 
+    def spec(self, operand: str, dims: str) -> Spec:
+        """An operand on a walk, as a tensor."""
+        strides = tuple(self.stride(operand, dim) for dim in self._names(dims))
+        return Spec(self._device, self._operands[operand].stored, self.shape(dims), strides)
+
     def rows(self, steps: Mapping[str, str | int], dims: str) -> list[Row]:
         """Some operands on a walk. The row of each lies along a dimension, or has a step of so many elements."""
         rows = []
         for name, along in steps.items():
-            _, stored, role, _, scalar = self._operands[name]
-            strides = tuple(self.stride(name, dim) for dim in self._names(dims))
+            _, stored, role, _, scalar, _ = self._operands[name]
+            strides = self.spec(name, dims).strides
             rows.append(
                 Row(name, stored, role, strides, self.stride(name, along) if isinstance(along, str) else along, scalar)
             )
@@ -102,5 +119,5 @@ class Passes:
     def _names(self, dims: str) -> list[str]:
         return [*self._batch, *dims.split()]
 
-    def _free_position(self) -> int:
-        return 2 + max(operand.position for operand in self._operands.values())
+    def _start(self, strides: Mapping[str, int]) -> int:
+        return sum(start * strides.get(dim, 0) for dim, start in self._starts.items())

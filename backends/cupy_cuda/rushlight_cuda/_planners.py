@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from rushlight.plugin import Call, Launch
 from rushlight_cuda import (
+    _attention,
     _elementwise,
     _fourier,
     _linalg,
@@ -21,6 +22,7 @@ from rushlight_cuda._gpu import Gpu, Unsupported
 from rushlight_cuda._packing import takes_scalars
 
 _FAMILIES = (
+    _attention,
     _elementwise,
     _fourier,
     _linalg,

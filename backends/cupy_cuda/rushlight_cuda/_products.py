@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 from rushlight.plugin import INTEGERS, Call, DType, Launch, Spec, bfloat16, float32
 from rushlight_cuda._elementwise import copy_rows
 from rushlight_cuda._geometry import Dim, coalesce, row_major
-from rushlight_cuda._gpu import Gpu, Planner
+from rushlight_cuda._gpu import Gpu, Planner, Unsupported
 from rushlight_cuda._packing import INT_LIMIT, Row, core_size, rows_of
+from rushlight_cuda._passes import Passes
 
 _BFLOAT16_GENERATION = 8  # the first compute capability for which cuBLAS has it
 
@@ -81,6 +82,22 @@ def _with_cublas(gpu: Gpu, out: Spec, a: Spec, b: Spec, *, accumulate: bool = Fa
         multiply(*[given[at].address + given[at + 1] * size for at, size in positions])
 
     return launch
+
+
+def is_walkable(spec: Spec) -> bool:
+    """Whether cuBLAS can take a batch of matrices as a factor, beside others that are contiguous."""
+    batch, (rows, columns), (row_stride, column_stride) = spec.shape[:-2], spec.shape[-2:], spec.strides[-2:]
+    dims = coalesce(batch, [row_major(batch), spec.strides[:-2]])
+    return len(dims) <= 1 and as_matrix(rows, columns, row_stride, column_stride, 0) is not None
+
+
+def add_product(passes: Passes, out: str, a: str, b: str, dims: str) -> None:
+    """Add a pass that multiplies matrices. `dims` are the rows of a, what is summed over, and the columns of b."""
+    m, k, n = dims.split()
+    specs = passes.spec(out, f"{m} {n}"), passes.spec(a, f"{m} {k}"), passes.spec(b, f"{k} {n}")
+    if (launch := _with_cublas(passes.gpu, *specs)) is None:
+        raise Unsupported
+    passes.add(launch, [out, a, b])
 
 
 def _matrices(call: Call) -> list[Spec]:

@@ -12,7 +12,7 @@ from typing import Any
 
 from rushlight.plugin import Call, DType, Launch, compute_dtype, int64
 from rushlight_cuda._geometry import BATCH, Shape, Teams, coalesce, form_teams, row_major, whole_row_teams
-from rushlight_cuda._gpu import Gpu, Planner
+from rushlight_cuda._gpu import Gpu, Planner, Unsupported
 from rushlight_cuda._packing import Row, core_size, rows_of, scalar_row
 from rushlight_cuda._passes import Passes
 from rushlight_cuda._source import operation
@@ -65,11 +65,19 @@ def _reduce(gpu: Gpu, batch: Shape, out: Row, x: Row, n: int, monoid: str, *, sq
     return launch
 
 
-def add_up(passes: Passes, total: str, terms: str, dims: str, along: str) -> None:
-    """Add the passes that sum one operand along a dimension, into another."""
+def whole_rows(passes: Passes, operand: str, dims: str, along: str) -> Teams:
+    """Teams that each have all of an operand's row along a dimension."""
+    (row,) = passes.rows({operand: along}, dims)
+    if (teams := whole_row_teams(passes.shape(dims), row.strides, passes.sizes[along], row.step)) is None:
+        raise Unsupported
+    return teams
+
+
+def add_reduction(passes: Passes, total: str, terms: str, dims: str, along: str, monoid: str = "Sum") -> None:
+    """Add the passes that reduce one operand along a dimension, into another."""
     out, x = passes.rows({total: 0, terms: along}, dims)
     out, x = out._replace(name="out"), x._replace(name="x")
-    passes.add(_reduce(passes.gpu, passes.shape(dims), out, x, passes.sizes[along], "Sum"), [total, terms])
+    passes.add(_reduce(passes.gpu, passes.shape(dims), out, x, passes.sizes[along], monoid), [total, terms])
 
 
 def _argreduce(gpu: Gpu, batch: Shape, out: Row, x: Row, origin: Row, n: int, monoid: str) -> Launch:

@@ -8,14 +8,15 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 from rushlight.plugin import Call, Launch
-from rushlight_cuda._elementwise import formula_rows
-from rushlight_cuda._geometry import Teams, form_teams, whole_row_teams
-from rushlight_cuda._gpu import Gpu, Planner, Unsupported
+from rushlight_cuda._elementwise import add_formula
+from rushlight_cuda._geometry import Teams, form_teams
+from rushlight_cuda._gpu import Gpu, Planner
 from rushlight_cuda._passes import Passes
-from rushlight_cuda._reductions import add_up, in_teams
+from rushlight_cuda._reductions import add_reduction, in_teams, whole_rows
 from rushlight_cuda._source import TYPES
 
 _CHANNELS = "groups members"
+_ELEMENTS = f"n {_CHANNELS} s"
 _PARTS = {"plain_parts": "chunks", "weighted_parts": "chunks"}
 
 
@@ -28,13 +29,6 @@ def _sum(
     reach = max([passes.reach(names), *settings.values()])
     launch = in_teams(passes.gpu, "standardise", shape, rows, teams, macros, settings=settings, reach=reach)
     passes.add(launch, names)
-
-
-def _whole_rows(passes: Passes, operand: str, dims: str, along: str) -> Teams:
-    (row,) = passes.rows({operand: along}, dims)
-    if (teams := whole_row_teams(passes.shape(dims), row.strides, passes.sizes[along], row.step)) is None:
-        raise Unsupported
-    return teams
 
 
 def _chunked(passes: Passes, dims: str, along: str, count: int, *partials: str) -> Teams:
@@ -68,14 +62,6 @@ def _sum_channels(passes: Passes, operation: str, partials: list[str], cubes: li
     return teams
 
 
-def _apply(passes: Passes, formula: str, *operands: str) -> Launch:
-    """Add a pass that sets the first of some operands, in each element of each channel."""
-    dims = f"n {_CHANNELS} s"
-    rows = passes.rows(dict.fromkeys(operands, 0), dims)
-    passes.add(formula_rows(passes.gpu, passes.shape(dims), rows, formula), operands)
-    return passes
-
-
 def _group_norm(gpu: Gpu, call: Call) -> Launch:
     passes, count = _by_channel(gpu, call)
     passes.alias("origin", "x", n=0, members=0, s=0)
@@ -87,11 +73,20 @@ def _group_norm(gpu: Gpu, call: Call) -> Launch:
         passes.temporary(name, _CHANNELS)
     operands = dict.fromkeys(["means", "squares"], "parts")
     operands |= dict.fromkeys("origin weight eps mean variance offset gain".split(), "members")
-    teams = _whole_rows(passes, "means", "groups", "parts")
+    teams = whole_rows(passes, "means", "groups", "parts")
     _sum(passes, "group_moments", "groups", teams, operands, count=count, length=chunks.chunk)
-    return _apply(
-        passes, "({x} - {origin} - {offset}) * {gain} + {bias}", "out", "x", "origin", "offset", "gain", "bias"
+    add_formula(
+        passes,
+        _ELEMENTS,
+        "({x} - {origin} - {offset}) * {gain} + {bias}",
+        "out",
+        "x",
+        "origin",
+        "offset",
+        "gain",
+        "bias",
     )
+    return passes
 
 
 def _group_norm_backward(gpu: Gpu, call: Call) -> Launch:
@@ -100,11 +95,12 @@ def _group_norm_backward(gpu: Gpu, call: Call) -> Launch:
     for name in (temporaries := ["plain", "weighted", "gain", "slope", "shift"]):
         passes.temporary(name, _CHANNELS)
     for name in "plain", "weighted":
-        add_up(passes, name, f"{name}_parts", _CHANNELS, "chunks")
+        add_reduction(passes, name, f"{name}_parts", _CHANNELS, "chunks")
     operands = dict.fromkeys([*temporaries, "weight", "variance", "eps", "weight_grad", "bias_grad"], "members")
-    _sum(passes, "group_gradients", "groups", _whole_rows(passes, "plain", "groups", "members"), operands, count=count)
+    _sum(passes, "group_gradients", "groups", whole_rows(passes, "plain", "groups", "members"), operands, count=count)
     formula = "{grad} * {gain} + (({x} - {mean}) * {slope} + {shift})"
-    return _apply(passes, formula, "x_grad", "grad", "x", "mean", "gain", "slope", "shift")
+    add_formula(passes, _ELEMENTS, formula, "x_grad", "grad", "x", "mean", "gain", "slope", "shift")
+    return passes
 
 
 def _layer_norm_backward(gpu: Gpu, call: Call) -> Launch:
@@ -112,11 +108,11 @@ def _layer_norm_backward(gpu: Gpu, call: Call) -> Launch:
     for name in standard:
         passes.temporary(name, "m")
     rows = dict.fromkeys(["x_grad", "x", "grad", "weight", "eps", *standard], "n")
-    _sum(passes, f"row_gradients<{int(call.attributes['centred'])}>", "m", _whole_rows(passes, "x", "m", "n"), rows)
+    _sum(passes, f"row_gradients<{int(call.attributes['centred'])}>", "m", whole_rows(passes, "x", "m", "n"), rows)
     teams = _chunked(passes, "n", "m", passes.sizes["m"], *_PARTS)
     _sum(passes, "column_gradients", "n", teams, dict.fromkeys(["grad", "x", *standard], "m") | _PARTS)
-    add_up(passes, "bias_grad", "plain_parts", "n", "chunks")
-    add_up(passes, "weight_grad", "weighted_parts", "n", "chunks")
+    add_reduction(passes, "bias_grad", "plain_parts", "n", "chunks")
+    add_reduction(passes, "weight_grad", "weighted_parts", "n", "chunks")
     return passes
 
 

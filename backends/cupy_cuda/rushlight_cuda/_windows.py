@@ -10,7 +10,7 @@ from rushlight_cuda._geometry import THREADS, Dim, Shape, coalesce, divide_up, f
 from rushlight_cuda._gpu import Gpu, Planner
 from rushlight_cuda._packing import INT_LIMIT, Row
 from rushlight_cuda._passes import Passes
-from rushlight_cuda._reductions import add_up
+from rushlight_cuda._reductions import add_reduction
 
 _VOLUME, _WINDOWS, _TAPS = "d h w", "od oh ow", "kd kh kw"
 
@@ -107,7 +107,7 @@ def _weight_gradient(passes: Passes, call: Call) -> Launch:
     blocks = teams.blocks(math.prod(shape))
     launch = passes.gpu.kernel("correlate", walk, rows, blocks=blocks, length=terms, reach=reach, settings=settings)
     passes.add(launch, list(operands))
-    add_up(passes, "out", "partials", _TAPS, "chunks")
+    add_reduction(passes, "out", "partials", _TAPS, "chunks")
     return passes
 
 

@@ -78,7 +78,7 @@ class Backend(ABC, Generic[StorageT]):
 
     fast_halves: frozenset[DType] = frozenset()
     """The half types that `matmul` multiplies faster than float32, also where T is float32 and both inputs have one of
-    them. Convolution and attention then keep their operands in those."""
+    them. The decompositions of convolution then keep their operands in those."""
 
     def __init__(self, device: Device) -> None:
         self.device = device

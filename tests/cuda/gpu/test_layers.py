@@ -39,7 +39,9 @@ def scratch(monkeypatch):
     """Sets the size of the GPU's tiles."""
 
     def choose(elements):
-        monkeypatch.setattr(torch.device("cuda:0")._backend, "scratch_elements", elements)
+        backend = torch.device("cuda:0")._backend
+        for each in backend, backend._gpu:
+            monkeypatch.setattr(each, "scratch_elements", elements)
         memo.forget_all()
 
     yield choose

@@ -2,72 +2,16 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple, Self
 
-from rushlight._base.dtypes import DType, float16
 from rushlight._dispatch.array import Input, restride
-from rushlight._dispatch.decompositions.value import Value, decomposition, taking_halves, taking_numbers, where
+from rushlight._dispatch.decompositions.value import Value, decomposition, taking_numbers, where
 from rushlight._dispatch.running import write
 
 _BLOCK_QUERIES = 32  # at least, to make a good product
-_FLOAT16_PEAK, _LEAST_PEAK = 2.0**14, 2.0**-100  # neither they nor their ratio is near the end of its type's range
 
 
 def _per_matrix(factor: Input) -> Input:
     return factor[..., None, None] if isinstance(factor, Value) else factor
-
-
-class _Factor(NamedTuple):
-    """Matrices in the dtype of those that they are to multiply: the sum of the `terms`, times the `unit` if any.
-
-    A half type takes two terms, the second for what rounding took from the first, which keeps 16 bits or more.
-    """
-
-    terms: tuple[Value, ...]
-    unit: Value | None = None
-
-    @classmethod
-    def of(cls, x: Value, dtype: DType) -> Self:
-        if x.dtype is dtype:
-            return cls((x,))
-        unit = None
-        if dtype is float16:  # whose range is too short for small weights, and for scaled gradients
-            peaks = abs(x).max()
-            unit = (where(peaks < math.inf, peaks, 0).max().maximum(_LEAST_PEAK) / _FLOAT16_PEAK)[..., None, None]
-            x = x / unit
-        first = x.to(dtype)
-        return cls((first, (x - first).to(dtype)), unit)
-
-    def transposed(self) -> Self:
-        return self._replace(terms=tuple(each.transposed() for each in self.terms))
-
-    def times(self, right: Value, into: Value | None = None) -> Value:
-        """The product, in a new array or `into` one."""
-        first, *rest = self.terms
-        if into is not None and not rest:
-            write("matmul", into, first, right)
-            return into
-        product = first @ right
-        for term in rest:
-            product = product + term @ right
-        if self.unit is not None:
-            product = product * self.unit
-        if into is not None:
-            into[...] = product
-        return product
-
-
-def _packed(*operands: Value) -> list[Value]:
-    """Half types in one run of memory, which each of their products would otherwise copy them to."""
-    return [each.reshape(*each.shape) if each.dtype.itemsize < 4 else each for each in operands]
-
-
-def _scores(query: Value, key: Value, scale: Input) -> Value:
-    if query.dtype.itemsize >= 4:
-        return (query * _per_matrix(scale)) @ key.transposed()
-    scores = query @ key.transposed()  # scaling the queries, which are fewer, would round them
-    write("mul", scores, scores, _per_matrix(scale))
-    return scores
 
 
 def _weight_blocks(
@@ -81,7 +25,7 @@ def _weight_blocks(
     for start in range(0, queries, height):
         stop = min(start + height, queries)
         rows, seen = slice(start, stop), slice(min(stop, keys) if causal else keys)
-        scores = _scores(query[..., rows, :], key[..., seen, :], scale)
+        scores = (query[..., rows, :] * _per_matrix(scale)).matmul(key[..., seen, :].transposed())
         if bias is not None:
             write("add", scores, scores, bias[..., rows, seen])
         if positions is not None:
@@ -93,7 +37,6 @@ def _weight_blocks(
         yield rows, seen, weights
 
 
-@taking_halves
 @taking_numbers
 @decomposition
 def _attention(
@@ -111,14 +54,12 @@ def _attention(
     into: Value,
     room: int,
 ) -> None:
-    query, key, value = _packed(query, key, value)
     for rows, seen, weights in _weight_blocks(query, key, bias if biased else None, scale, causal, room):
         if drops:
-            write("mul", weights, weights, where(keep[..., rows, seen], _per_matrix(gain), 0, weights.dtype))
-        _Factor.of(weights, value.dtype).times(value[..., seen, :], into[..., rows, :])
+            write("mul", weights, weights, where(keep[..., rows, seen], _per_matrix(gain), 0, into.dtype))
+        write("matmul", into[..., rows, :], weights, value[..., seen, :])
 
 
-@taking_halves
 @taking_numbers
 @decomposition
 def _attention_backward(
@@ -137,24 +78,22 @@ def _attention_backward(
     into: Sequence[Value],
     room: int,
 ) -> None:
-    grad, query, key, value = _packed(grad, query, key, value)
-    with into[0].accumulating() as grad_query, into[1].accumulating() as grad_key, into[2].accumulating() as grad_value:
-        grad_key[...] = grad_value[...] = 0
-        for rows, seen, weights in _weight_blocks(query, key, bias if biased else None, scale, causal, room):
-            outer = grad[..., rows, :] @ value[..., seen, :].transposed()
-            if drops:
-                factor = where(keep[..., rows, seen], _per_matrix(gain), 0, weights.dtype)
-                write("mul", outer, outer, factor)
-            inner = _Factor.of(outer.softmax_backward(weights), grad.dtype)
-            del outer
-            if drops:
-                write("mul", weights, weights, factor)
-            inner.times(key[..., seen, :], grad_query[..., rows, :])
-            for total, left, right in (grad_key, inner, query), (grad_value, _Factor.of(weights, grad.dtype), grad):
-                part = total[..., seen, :]
-                write("add", part, part, left.transposed().times(right[..., rows, :]))
-        for total in grad_query, grad_key:
-            write("mul", total, total, _per_matrix(scale))
+    grad_query, grad_key, grad_value = into
+    grad_key[...] = grad_value[...] = 0
+    for rows, seen, weights in _weight_blocks(query, key, bias if biased else None, scale, causal, room):
+        outer = grad[..., rows, :].matmul(value[..., seen, :].transposed())
+        if drops:
+            factor = where(keep[..., rows, seen], _per_matrix(gain), 0, grad.dtype)
+            write("mul", outer, outer, factor)
+        inner = outer.softmax_backward(weights)
+        del outer
+        if drops:
+            write("mul", weights, weights, factor)
+        write("matmul", grad_query[..., rows, :], inner, key[..., seen, :])
+        for total, left, right in (grad_key[..., seen, :], inner, query), (grad_value[..., seen, :], weights, grad):
+            write("add", total, total, left.transposed().matmul(right[..., rows, :]))
+    for total in grad_query, grad_key:
+        write("mul", total, total, _per_matrix(scale))
 
 
 def _lstm_gates(gates: Value) -> tuple[Value, ...]:
