@@ -14,6 +14,7 @@ import sys
 from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 import rushlight as torch
@@ -56,10 +57,10 @@ class IdleGpu:
         from rushlight_cuda._gpu import Gpu
 
         self.kernels, self.products, self.transfers = Counter[str](), Counter[str](), Counter[str]()
-        self._seen, addresses = _machine.counts, itertools.count(2**40, 2**40)
+        self._seen, addresses = _machine.counts, itertools.count(2**36, 2**36)
         _machine.CAPACITY = memory
         Gpu._load = lambda _, variant: variant.template
-        Driver.allocate = lambda _, size: (next(addresses) % 2**63, None)
+        Driver.allocate = lambda _, size: SimpleNamespace(ptr=next(addresses))
         Driver.launch = lambda _, template, *__: self.kernels.update([template])
         Driver.start_upload = lambda *_: self.transfers.update(["up"])
         Driver.download = lambda *_: self.transfers.update(["down"])

@@ -87,16 +87,8 @@ class _Attention:
         passes, names = self.passes, ["scale", "scores", "bias", "keep", *others]
         rows, teams = passes.rows(dict.fromkeys(names, "s"), "l"), whole_rows(passes, "scores", "l", "s")
         macros, shape = {"OPERATION": operation, "PEAK": self._peak}, passes.shape("l")
-        launch = in_teams(
-            passes.gpu,
-            "attend",
-            shape,
-            rows,
-            teams,
-            macros,
-            settings=self._settings,
-            reach=self._settings["first_query"] + teams.n,
-        )
+        settings, reach = self._settings, self._settings["first_query"] + teams.n
+        launch = in_teams(passes.gpu, "attend", shape, rows, teams, macros, settings=settings, reach=reach)
         passes.add(launch, names)
 
     def _times(self, result: str, factor: str, right: str, gains: list[str], divisor: int = 1) -> None:
@@ -126,11 +118,8 @@ def _braced(name: str) -> str:
 
 
 def _attention(gpu: Gpu, call: Call) -> Launch | None:
-    if not all(
-        each.dtype is call.dtype
-        for each, operand in zip(call.inputs, call.kernel.inputs, strict=True)
-        if operand.name in _MATRICES
-    ):
+    operands = zip(call.kernel.inputs, call.inputs, strict=True)
+    if any(given.dtype is not call.dtype for operand, given in operands if operand.name in _MATRICES):
         return None
     planned = cache(lambda room: _Attention(gpu, call, room).passes)
     planned(most := gpu.scratch_elements)

@@ -12,7 +12,7 @@ from rushlight_cuda._elementwise import add_formula
 from rushlight_cuda._geometry import Teams, form_teams
 from rushlight_cuda._gpu import Gpu, Planner
 from rushlight_cuda._passes import Passes
-from rushlight_cuda._reductions import add_reduction, in_teams, whole_rows
+from rushlight_cuda._reductions import in_teams, whole_rows
 from rushlight_cuda._source import TYPES
 
 _CHANNELS = "groups members"
@@ -39,6 +39,11 @@ def _chunked(passes: Passes, dims: str, along: str, count: int, *partials: str) 
     for name in partials:
         passes.temporary(name, f"{dims} chunks")
     return teams
+
+
+def _add_chunks(passes: Passes, dims: str) -> None:
+    teams = whole_rows(passes, "plain_parts", dims, "chunks")
+    _sum(passes, "add_chunks", dims, teams, {**_PARTS, "plain": 0, "weighted": 0})
 
 
 def _by_channel(gpu: Gpu, call: Call) -> tuple[Passes, int]:
@@ -94,8 +99,7 @@ def _group_norm_backward(gpu: Gpu, call: Call) -> Launch:
     _sum_channels(passes, "chunk_gradients", list(_PARTS), ["x", "grad"], "mean")
     for name in (temporaries := ["plain", "weighted", "gain", "slope", "shift"]):
         passes.temporary(name, _CHANNELS)
-    for name in "plain", "weighted":
-        add_reduction(passes, name, f"{name}_parts", _CHANNELS, "chunks")
+    _add_chunks(passes, _CHANNELS)
     operands = dict.fromkeys([*temporaries, "weight", "variance", "eps", "weight_grad", "bias_grad"], "members")
     _sum(passes, "group_gradients", "groups", whole_rows(passes, "plain", "groups", "members"), operands, count=count)
     formula = "{grad} * {gain} + (({x} - {mean}) * {slope} + {shift})"
@@ -111,8 +115,9 @@ def _layer_norm_backward(gpu: Gpu, call: Call) -> Launch:
     _sum(passes, f"row_gradients<{int(call.attributes['centred'])}>", "m", whole_rows(passes, "x", "m", "n"), rows)
     teams = _chunked(passes, "n", "m", passes.sizes["m"], *_PARTS)
     _sum(passes, "column_gradients", "n", teams, dict.fromkeys(["grad", "x", *standard], "m") | _PARTS)
-    add_reduction(passes, "bias_grad", "plain_parts", "n", "chunks")
-    add_reduction(passes, "weight_grad", "weighted_parts", "n", "chunks")
+    passes.alias("plain", "bias_grad")
+    passes.alias("weighted", "weight_grad")
+    _add_chunks(passes, "n")
     return passes
 
 

@@ -128,7 +128,7 @@ class Requirement:
 
 
 def require_all(condition: Array, message: str | Callable[[], str], error: type[Exception] = RuntimeError) -> None:
-    """Raise unless a mask `holds_everywhere`. This is how every op checks values."""
+    """Raise unless a mask `holds_everywhere`. This is how an op checks values."""
     if not access("check", condition, Requirement(error)):
         raise error(message if isinstance(message, str) else message())
 

@@ -5,6 +5,7 @@ import pytest
 import rushlight as torch
 from rushlight._base import memo
 from rushlight.nn import functional as F
+from rushlight.plugin import Backend, preferences
 
 
 def with_gradients(function, *shapes, dtype=torch.float32, format=torch.contiguous_format):
@@ -48,6 +49,14 @@ def scratch(monkeypatch):
     memo.forget_all()
 
 
+def test_half_convolution_rounds_once_over_several_tiles(same, scratch):
+    def convolve(x, weight):
+        return F.conv2d(x, weight, padding=1, groups=2)
+
+    scratch(1000)
+    same(with_gradients(convolve, (3, 4, 9, 8), (6, 2, 3, 3), dtype=torch.float16), rtol=1e-3, atol=1e-5)
+
+
 def test_half_attention_rounds_once_over_several_blocks(same, scratch):
     def attend(*operands):
         return F.scaled_dot_product_attention(*(each.transpose(1, 2) for each in operands), is_causal=True)
@@ -56,22 +65,30 @@ def test_half_attention_rounds_once_over_several_blocks(same, scratch):
     same(with_gradients(attend, *[(2, 70, 2, 8)] * 3, dtype=torch.float16), rtol=1e-3, atol=1e-5)
 
 
-def test_tiles_shrink_when_memory_runs_out(counts, monkeypatch):
+MEANS = {
+    "convolution": lambda x: F.conv1d(x.view(2, 2, 600), x[:1024].view(2, 2, 256) / 512, padding=255)[..., 255:600],
+    "attention": lambda x: F.scaled_dot_product_attention(*[x[:2048].view(2, 1024, 1)] * 3),
+}
+
+
+@pytest.mark.usefixtures("counts")
+@pytest.mark.parametrize("mean", MEANS.values(), ids=MEANS)
+def test_tiles_shrink_when_memory_runs_out_unless_results_must_repeat(monkeypatch, scratch, mean):
     from rushlight_cuda._memory import Memory
 
     def allocate(memory, dtype, count, plentiful=Memory.allocate):
-        if count > 2**20:
-            refused.append(count)
+        if count > 400_000:
             raise MemoryError
         return plentiful(memory, dtype, count)
 
-    refused, x, weight = [], torch.ones(1, 2, 1200, device="cuda"), torch.ones(1, 2, 500, device="cuda")
+    x = torch.ones(2400, device="cuda")
     monkeypatch.setattr(Memory, "allocate", allocate)
-    memo.forget_all()
-    assert F.conv1d(x.expand(2, -1, -1), weight).eq(1000).all()
-    assert refused
-    monkeypatch.undo()
-    memo.forget_all()
+    monkeypatch.setattr(Backend, "scratch_elements", 2**10)
+    scratch(2**22)
+    assert mean(x).eq(1).all()
+    monkeypatch.setattr(preferences, "deterministic", True)
+    with pytest.raises(torch.OutOfMemoryError):
+        mean(x)
 
 
 @pytest.mark.parametrize("k", [1, 7, 1500, 5000])

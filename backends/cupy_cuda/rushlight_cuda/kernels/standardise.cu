@@ -92,6 +92,13 @@ template <class A, class R> void column_gradients(const A &, const Team &team, c
     if (team.leads()) rows.plain_parts.set(team.chunk, plain), rows.weighted_parts.set(team.chunk, weighted);
 }
 
+// Both sums for a whole channel or column, from those of its chunks.
+template <class A, class R> void add_chunks(const A &, const Team &team, const R &rows) {
+    const V plain = sum(team, [&](Index at) { return rows.plain_parts[at]; });
+    const V weighted = sum(team, [&](Index at) { return rows.weighted_parts[at]; });
+    if (team.leads()) rows.plain.set(0, plain), rows.weighted.set(0, weighted);
+}
+
 KERNEL {
     const Team team(arguments);
     OPERATION(arguments, team, team.rows);
