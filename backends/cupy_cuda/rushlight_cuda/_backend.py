@@ -6,8 +6,8 @@ import itertools
 import os
 import threading
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
-from functools import cache
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import cache, cached_property
 from importlib import import_module
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
@@ -16,7 +16,9 @@ import numpy as np
 
 from rushlight import plugin
 from rushlight.plugin import Call, Communicator, Device, DType, GpuBackend, GpuProperties, Launch, MemoryStats, Spec
+from rushlight_cuda._capture import recording
 from rushlight_cuda._geometry import Shape, row_major
+from rushlight_cuda._graphs import Graph, Recorder
 from rushlight_cuda._memory import Storage
 
 if TYPE_CHECKING:
@@ -106,7 +108,8 @@ class CudaBackend(GpuBackend[Storage]):
 
         def blocking(*arguments: Any) -> None:
             launch(*arguments)
-            self.synchronize()
+            if not recording.capture:
+                self.synchronize()
 
         return blocking
 
@@ -131,6 +134,13 @@ class CudaBackend(GpuBackend[Storage]):
 
     def keep_for(self, storage: Storage, stream: Stream) -> None:
         self._memory.keep_for(storage, stream)
+
+    @cached_property
+    def _recorder(self) -> Recorder:
+        return Recorder(self._gpu)
+
+    def record_graph(self, launches: Callable[[], object]) -> Graph:
+        return self._recorder.record(launches)
 
     # Memory
 

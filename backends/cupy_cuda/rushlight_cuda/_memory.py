@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from rushlight.plugin import DType, MemoryStats
+from rushlight_cuda._capture import recording
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -79,21 +80,24 @@ class Memory:
     def allocate(self, dtype: DType, count: int) -> Storage:
         """Uninitialised elements, or MemoryError."""
         size = -(-count * dtype.itemsize // _GRANULE) * _GRANULE
-        if self._dropped or self._kept.entries:
-            self._release_kept()
-        try:
-            block = self._driver.allocate(size)
-        except MemoryError:
-            if not self._kept.entries:
-                raise
-            self._kept.release(most_left=0)
-            block = self._driver.allocate(size)
+        block = capture.allocate(self._driver, size) if (capture := recording.capture) else self._take(size)
         storage = _Counted(block.ptr, dtype, block)
         storage.memory, storage.size = self, size
         self.allocated += size
         if self.allocated > self._peak_allocated:
             self._peak_allocated = self.allocated
         return storage
+
+    def _take(self, size: int) -> Any:
+        if self._dropped or self._kept.entries:
+            self._release_kept()
+        try:
+            return self._driver.allocate(size)
+        except MemoryError:
+            if not self._kept.entries:
+                raise
+            self._kept.release(most_left=0)
+            return self._driver.allocate(size)
 
     def keep_for(self, storage: Storage, stream: Stream) -> None:
         """The contract's."""
@@ -144,5 +148,6 @@ class Memory:
         self._peak_reserved = self.peaks().reserved
         self._driver.block()
         self._release_kept()
+        self._kept.release(most_left=0)  # their events have only just been recorded
         self._uploads.release()
         self._driver.free_unused()

@@ -40,7 +40,7 @@ from rushlight.plugin._call import Call, Scalar, Spec
 from rushlight.plugin._catalogue import KERNELS
 from rushlight.plugin._device import Device
 from rushlight.plugin._fused import Step
-from rushlight.plugin._gpu import Communicator, GpuBackend, GpuEvent, GpuProperties, GpuStream
+from rushlight.plugin._gpu import Communicator, GpuBackend, GpuEvent, GpuGraph, GpuProperties, GpuStream
 from rushlight.plugin._hooks import hookimpl
 from rushlight.plugin._kernel import Kernel, Operand
 from rushlight.plugin._preferences import preferences
@@ -78,6 +78,7 @@ __all__ = [
     "Device",
     "GpuBackend",
     "GpuEvent",
+    "GpuGraph",
     "GpuProperties",
     "GpuStream",
     "Kernel",

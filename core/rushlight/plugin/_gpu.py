@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -55,6 +55,13 @@ class GpuStream(Protocol):
 
     def use(self) -> None:
         """Send it this thread's work for its device."""
+
+
+class GpuGraph(Protocol):
+    """Recorded launches, with the memory that they were given meanwhile. It may be dropped while a replay runs."""
+
+    def replay(self) -> None:
+        """Start them on the current stream, with the addresses, numbers and preferences that they had."""
 
 
 class Communicator(Protocol):
@@ -116,6 +123,15 @@ class GpuBackend(Backend[StorageT]):
     @abstractmethod
     def keep_for(self, storage: StorageT, stream: Any) -> None:
         """Once the storage is dropped, keep its memory from reuse until a stream has done what it has by then."""
+
+    def record_graph(self, launches: Callable[[], object]) -> GpuGraph:
+        """Call a function, and record what it launches on the current stream in this thread, without running any of it.
+
+        Memory that it allocates stays reserved while the graph lives, and has no values until a replay. The caller
+        keeps every other storage that the launches use. What cannot be recorded, such as a wait, a transfer or work on
+        another stream, raises RuntimeError. After any exception the stream is as it was before.
+        """
+        raise NotImplementedError(f"the device '{self.device}' cannot record graphs")
 
     # Memory
 

@@ -1,13 +1,14 @@
 """One rank of a job on NCCL, with a GPU for each rank."""
 
 import copy
-import time
+import itertools
 
 import cupy
 import pytest
 
 import rushlight as torch
 import rushlight.distributed as dist
+from rushlight.distributed._job import polls
 
 dist.init_process_group("nccl")
 rank, size = dist.get_rank(), dist.get_world_size()
@@ -78,8 +79,7 @@ if hasattr(cupy, "EMULATED"):
     work = dist.all_reduce(x := own(2), async_op=True)
     if rank == 0:
         dist.send(torch.empty(1), 1)
-    while counts.collectives == 12:
-        time.sleep(0.001)
+    assert any(counts.collectives > 12 for _ in itertools.takewhile(lambda waited: waited < 60, polls()))
     work.wait()
     check(x, total)
 

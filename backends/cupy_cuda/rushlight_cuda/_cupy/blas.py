@@ -9,7 +9,9 @@ import numpy as np
 from cupy.cuda import cublas, runtime
 
 from rushlight.plugin import DType, complex64, complex128, compute_dtype, float32, float64, preferences
-from rushlight_cuda._cupy.handles import Handles
+from rushlight_cuda._capture import recording
+from rushlight_cuda._cupy.captured_blas import CapturedBlas
+from rushlight_cuda._cupy.handles import Handles, new_handle
 
 if TYPE_CHECKING:
     from rushlight_cuda._cupy.driver import Driver
@@ -29,7 +31,7 @@ _DATA_TYPES = {
 _DISALLOW_REDUCED_PRECISION_REDUCTION = 16  # a cublasMath_t that CuPy has no name for
 
 
-def _new_handle() -> int:
+def _create() -> int:
     handle = cublas.create()
     cublas.setMathMode(handle, _DISALLOW_REDUCED_PRECISION_REDUCTION)
     return int(handle)
@@ -44,7 +46,12 @@ class Blas:
     """One device's routines, on the current stream."""
 
     def __init__(self, driver: Driver) -> None:
-        self._handles = Handles(driver, _new_handle, cublas.destroy)
+        self._driver, self._handles = driver, Handles(driver, _create, cublas.destroy)
+        self._captured: CapturedBlas | None = None
+
+    def prepare_for_capture(self) -> None:
+        """Make the handle that graphs are recorded with, which cannot be done once a capture has begun."""
+        self._captured = self._captured or CapturedBlas(self._driver, new_handle(self._driver, _create))
 
     def gemm(self, plan: Gemm, *, accumulate: bool) -> Callable[[int, int, int], None]:
         """A function of the addresses of a, b and c, which sets c to the product, or adds that to it."""
@@ -56,15 +63,19 @@ class Blas:
         alpha = factors.ctypes.data
 
         def multiply(a: int, b: int, c: int) -> None:
-            with self._handles as handle:
-                cublas.gemmStridedBatchedEx(
-                    *(handle, left, right, plan.m, plan.n, plan.k, alpha),
-                    *(a, kind, plan.a.leading, plan.a.stride),
-                    *(b, kind, plan.b.leading, plan.b.stride),
-                    alpha + factors.itemsize,  # beta. Naming the array also keeps it alive.
-                    *(c, result, plan.c.leading, plan.c.stride),
-                    *(plan.batch, fast if preferences.tf32 else exact, cublas.CUBLAS_GEMM_DEFAULT),
-                )
+            arguments = (
+                *(left, right, plan.m, plan.n, plan.k, alpha),
+                *(a, kind, plan.a.leading, plan.a.stride),
+                *(b, kind, plan.b.leading, plan.b.stride),
+                alpha + factors.itemsize,  # beta. Naming the array also keeps it alive.
+                *(c, result, plan.c.leading, plan.c.stride),
+                *(plan.batch, fast if preferences.tf32 else exact, cublas.CUBLAS_GEMM_DEFAULT),
+            )
+            if self._captured and recording.capture:
+                self._captured.gemm(recording.capture, *arguments)
+            else:
+                with self._handles as handle:
+                    cublas.gemmStridedBatchedEx(handle, *arguments)
 
         return multiply
 

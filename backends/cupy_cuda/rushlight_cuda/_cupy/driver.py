@@ -13,6 +13,7 @@ from cupy.cuda import driver, get_current_stream, runtime
 from numpy.typing import NDArray
 
 from rushlight.plugin import DType, GpuProperties
+from rushlight_cuda._capture import recording, refuse
 from rushlight_cuda._cupy import compiler
 from rushlight_cuda._cupy.streams import Stream
 from rushlight_cuda._faults import Faults
@@ -105,12 +106,14 @@ class Driver:
 
     def start_upload(self, address: int, values: NDArray[Any]) -> None:
         """Copy a contiguous array, which must stay as it is until the current stream has got there."""
+        refuse("a copy from the host")
         self.activate()
         stream = get_current_stream(self.index).ptr
         runtime.memcpyAsync(address, values.ctypes.data, values.nbytes, runtime.memcpyHostToDevice, stream)
 
     def download(self, values: NDArray[Any], address: int) -> None:
         """Fill a contiguous array, after the current stream's earlier work."""
+        refuse("a copy to the host")
         self.activate()
         stream = get_current_stream(self.index).ptr
         runtime.memcpyAsync(values.ctypes.data, address, values.nbytes, runtime.memcpyDeviceToHost, stream)
@@ -118,6 +121,7 @@ class Driver:
 
     def copy_from_peer(self, address: int, peer: Driver, source: int, size: int) -> None:
         """Copy bytes from another GPU, in order with all work on both."""
+        refuse("a copy between GPUs")
         self.activate()
         runtime.memcpyPeer(address, self.index, source, peer.index, size)
 
@@ -125,6 +129,7 @@ class Driver:
 
     def lend(self, address: int, span: int, owner: object, dtype: DType, shape: Shape, strides: Shape) -> Any:
         """An array that keeps the owner alive, and orders a consumer's stream after the current one."""
+        refuse("sharing memory with another library")
         self.activate()
         memory = cupy.cuda.UnownedMemory(address, span * dtype.itemsize, owner, self.index)
         steps = tuple(stride * dtype.itemsize for stride in strides)
@@ -132,12 +137,14 @@ class Driver:
 
     def borrow(self, source: Any) -> tuple[int, Any]:
         """The address of a DLPack producer's first element, and an array over it that is ready on the stream."""
+        refuse("sharing memory with another library")
         self.activate()
         array = cupy.from_dlpack(source)
         return array.data.ptr, array
 
     def wait_for_foreign(self, handle: int) -> None:
         """Hold the current stream back until a cudaStream_t has done its work so far."""
+        refuse("a wait")
         self.activate()
         event = cupy.cuda.Event(disable_timing=True)
         runtime.eventRecord(event.ptr, handle)
@@ -156,6 +163,8 @@ class Driver:
 
     def launch(self, function: int, blocks: int, threads: int, arguments: bytes) -> None:
         """Start a kernel whose one parameter is a struct of these bytes."""
+        if recording.capture:
+            recording.capture.require_own(self)
         parameters = ctypes.c_char_p(arguments)  # in memory, an array of one pointer
         runtime.setDevice(self.index)
         stream = get_current_stream(self.index).ptr
@@ -165,6 +174,7 @@ class Driver:
 
     def block(self) -> None:
         """Wait for every stream."""
+        refuse("a wait")
         self.activate()
         runtime.deviceSynchronize()
 

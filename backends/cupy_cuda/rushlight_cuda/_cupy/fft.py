@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import cupy
 
 from rushlight.plugin import from_numpy_dtype
+from rushlight_cuda._capture import refuse
 from rushlight_cuda._memory import Storage
 
 if TYPE_CHECKING:
@@ -24,6 +25,7 @@ class Transforms:
 
     def run(self, name: str, x: Storage, rows: int, columns: int, n: int) -> Storage:
         """`fft`, `ifft`, `rfft` or `irfft` of rows without gaps, unscaled. n is their length in the time domain."""
+        refuse("a Fourier transform")
         stream, norm = self._driver.current_stream(), "forward" if name.startswith("i") else "backward"
         with self._lock, cupy.cuda.using_allocator(self._driver.allocate):
             if self._last:

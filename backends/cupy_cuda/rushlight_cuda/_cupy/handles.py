@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING
 
 from cupy.cuda import get_current_stream
 
+from rushlight_cuda._capture import refuse
+
 if TYPE_CHECKING:
     from rushlight_cuda._cupy.driver import Driver
 
@@ -28,6 +30,7 @@ class Handles:
         self._lock = threading.Lock()
 
     def __enter__(self) -> int:
+        refuse("this call of cuBLAS or cuSOLVER")
         self._driver.activate()
         stream = get_current_stream(self._driver.index).ptr
         self._lock.acquire()
@@ -45,8 +48,14 @@ class Handles:
         if len(self._by_stream) == MOST_HANDLES:
             self._driver.block()
             self._destroy(self._by_stream.pop(next(iter(self._by_stream))))
-        try:
-            return self._create()
-        except RuntimeError:  # a library allocates for itself, and the pools may hold all that there is
-            self._driver.free_unused()
-            return self._create()
+        return new_handle(self._driver, self._create)
+
+
+def new_handle(driver: Driver, create: Callable[[], int]) -> int:
+    """One of a library's, on a device."""
+    driver.activate()
+    try:
+        return create()
+    except RuntimeError:  # a library allocates for itself, and the pools may hold all that there is
+        driver.free_unused()
+        return create()

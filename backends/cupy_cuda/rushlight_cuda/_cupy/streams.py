@@ -7,6 +7,7 @@ from typing import Any
 import cupy
 from cupy.cuda import runtime
 
+from rushlight_cuda._capture import refuse
 from rushlight_cuda._faults import Faults
 
 
@@ -15,11 +16,13 @@ class _Waitable:
         self._native, self._index, self._faults = native, index, faults
 
     def query(self) -> bool:
+        refuse("a query of progress")
         runtime.setDevice(self._index)
         return bool(self._native.done)
 
     def block(self) -> None:
         """Wait, and leave any fault to a wait that the program has asked for."""
+        refuse("a wait")
         runtime.setDevice(self._index)
         self._native.synchronize()
 
@@ -44,15 +47,31 @@ class Stream(_Waitable):
         self.handle = int(native.ptr)
 
     def record(self, *, timing: bool = False, blocking: bool = False) -> Event:
+        refuse("an event")
         runtime.setDevice(self._index)
         event = cupy.cuda.Event(block=blocking, disable_timing=not timing)
         event.record(self._native)
         return Event(event, self._index, self._faults)
 
     def wait(self, event: Event) -> None:
+        refuse("a wait")
         runtime.setDevice(self._index)
         self._native.wait_event(event._native)
 
     def use(self) -> None:
         runtime.setDevice(self._index)
         self._native.use()
+
+    def begin_capture(self) -> None:
+        """Record its work from now on. The mode leaves threads free to allocate memory and to load kernels."""
+        runtime.setDevice(self._index)
+        self._native.begin_capture(runtime.streamCaptureModeRelaxed)
+
+    def end_capture(self) -> Any:
+        """CuPy's graph of that work."""
+        runtime.setDevice(self._index)
+        return self._native.end_capture()
+
+    def launch_graph(self, graph: Any) -> None:
+        runtime.setDevice(self._index)
+        graph.launch(self._native)

@@ -2,6 +2,7 @@ import contextlib
 import ctypes
 import weakref
 from collections import defaultdict
+from types import SimpleNamespace
 
 from . import _machine, runtime
 from ._machine import current
@@ -42,6 +43,29 @@ class Stream:
     def use(self):
         assert _machine.queue(self.ptr).device == current.device
         current.streams[current.device] = self
+
+    def begin_capture(self, mode=None):
+        queue = _machine.queue(self.ptr)
+        if not self.ptr or queue.capture:
+            raise RuntimeError("neither the legacy stream nor one that is being captured can be captured")
+        queue.capture = SimpleNamespace(work=[], relaxed=mode in (None, runtime.streamCaptureModeRelaxed), spoilt=False)
+
+    def end_capture(self):
+        queue = _machine.queue(self.ptr)
+        capture, queue.capture = queue.capture, None
+        if capture.spoilt:
+            raise RuntimeError("cudaErrorStreamCaptureInvalidated")
+        graph = Graph()
+        graph._work, graph._device, graph._latest = capture.work, queue.device, []
+        return graph
+
+
+class Graph:
+    def launch(self, stream=None):
+        queue = _machine.queue((stream or get_current_stream()).ptr)
+        assert queue.device == self._device
+        queue.add(lambda work=self._work: [step() for step in work], after=self._latest)
+        self._latest = [queue.mark()]
 
 
 Stream.null = Stream(null=True)

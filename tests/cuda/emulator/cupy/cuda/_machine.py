@@ -35,13 +35,30 @@ class Queue:
 
     def __init__(self, device, *, independent=False):
         self.device, self.independent, self.work, self.finished = device, independent, deque(), 0
+        self.capture = None
+        """While it is being captured: the `work` so far, and whether the mode is `relaxed` and the capture `spoilt`."""
+
+    def forbid_in_capture(self, call):
+        if self.capture:
+            self.capture.spoilt = True
+            raise RuntimeError(f"cudaErrorStreamCaptureUnsupported: {call}")
 
     def mark(self):
         return Mark(self, self.finished + len(self.work))
 
     def add(self, work, after=()):
         assert self.device == current.device, "the stream is not the current device's"
+        if self.capture:
+            assert not after, "a capture cannot depend on work outside it"
+            if self.capture.spoilt:
+                raise RuntimeError("cudaErrorStreamCaptureInvalidated")
+            self.capture.work.append(work)
+            return
         with lock:
+            if self is defaults[self.device]:
+                for each in queues.values():
+                    if each.device == self.device and not each.independent:
+                        each.forbid_in_capture("work on the legacy stream")
             default = defaults[self.device]
             partners = [each for each in queues.values() if each.device == self.device and not each.independent]
             partners = partners if self is default else [] if self.independent else [default]
@@ -97,7 +114,14 @@ def finish(device):
             each.mark().reach()
 
 
+def forbid_unless_relaxed(call):
+    for each in list(queues.values()):
+        if each.capture and not each.capture.relaxed:
+            each.forbid_in_capture(call)
+
+
 def allocate(size, device):
+    forbid_unless_relaxed("an allocation")
     if device is not None and taken(device) + size > CAPACITY:
         raise MemoryError
     memory = np.full(size + 256, 0xA5, np.uint8)
@@ -148,6 +172,8 @@ def new_handle():
 def use_library(handle):
     """Streams that share a handle share its workspace, and then results may vary from run to run."""
     check_handle(handle)
+    if current_queue().capture:
+        raise NotImplementedError("CuPy refuses to call the libraries during stream capture")
     assert _library_streams.setdefault(handle, current_queue()) is current_queue(), "two streams share a handle"
 
 

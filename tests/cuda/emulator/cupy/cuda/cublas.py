@@ -1,11 +1,13 @@
 """Matrices are column-major."""
 
-from functools import partial
+import ctypes
+import traceback
+from functools import cache, partial
 
 import ml_dtypes
 import numpy as np
 
-from . import _machine
+from . import _machine, driver, nvrtc
 
 CUBLAS_OP_N, CUBLAS_OP_T = 0, 1
 CUBLAS_FILL_MODE_LOWER, CUBLAS_FILL_MODE_UPPER = 0, 1
@@ -25,6 +27,8 @@ _WIDENING = (2, 0), (14, 0)  # half types may be multiplied into float32
 
 
 def create():
+    assert not any(each.capture for each in _machine.queues.values()), "a handle cannot be made during a capture"
+    _shared_library()
     _machine.counts.handles += 1
     return _machine.new_handle()
 
@@ -47,6 +51,14 @@ def gemmStridedBatchedEx(
     strideC, batchCount, computeType, algo
 ):  # fmt: skip
     _machine.use_library(handle)
+    factors = alpha, A, Atype, lda, strideA, B, Btype, ldb, strideB, beta
+    _machine.enqueue(_product(transa, transb, m, n, k, *factors, C, Ctype, ldc, strideC, batchCount, computeType))
+
+
+def _product(
+    transa, transb, m, n, k, alpha, A, Atype, lda, strideA, B, Btype, ldb, strideB, beta, C, Ctype, ldc, strideC,
+    batchCount, computeType
+):  # fmt: skip
     _machine.counts.last_compute_type = computeType
     assert Atype == Btype
     assert Ctype == Atype or (computeType == CUBLAS_COMPUTE_32F and (Atype, Ctype) in _WIDENING)
@@ -69,7 +81,56 @@ def gemmStridedBatchedEx(
         product = a.astype(wide) @ b.astype(wide)
         c[...] = product + c.astype(wide) if kept else product
 
-    _machine.enqueue(run)
+    return run
+
+
+_streams, _workspaces = {}, {}
+
+
+def _set_stream(handle, stream):
+    _streams[handle], _workspaces[handle] = stream or 0, None
+
+
+def _set_workspace(handle, address, size):
+    assert address % 256 == 0
+    _workspaces[handle] = _machine.device_view(address, "u1", (size,))
+
+
+def _gemm(pointer):
+    handle, *arguments, _ = pointer[:23]
+    _machine.check_handle(handle)
+    queue, workspace = _machine.queue(_streams[handle]), _workspaces[handle]
+    assert workspace is not None, "cuBLAS would put allocations into the graph"
+    queue.add(lambda: workspace[:4096].fill(0xFF))
+    queue.add(_product(*arguments))
+
+
+def _as_c_function(function, *parameters):
+    def status(*arguments):
+        try:
+            function(*arguments)
+        except Exception:
+            traceback.print_exc()
+            return 7  # CUBLAS_STATUS_INVALID_VALUE
+        return 0
+
+    return ctypes.CFUNCTYPE(ctypes.c_int, *parameters)(status)
+
+
+@cache
+def _shared_library():
+    """Load cublas.c, which the loader then finds by cuBLAS's name."""
+    image, log = nvrtc._build((nvrtc.SOURCES / "cublas.c").read_text(), "-xc", "-Wl,-soname,libcublas.so.12")
+    assert image, log
+    library, address = driver._load(image), ctypes.c_void_p
+    functions = {
+        "set_stream": _as_c_function(_set_stream, address, address),
+        "set_workspace": _as_c_function(_set_workspace, address, address, ctypes.c_size_t),
+        "gemm": _as_c_function(_gemm, ctypes.POINTER(ctypes.c_longlong)),
+    }
+    for name, function in functions.items():
+        address.in_dll(library, name).value = ctypes.cast(function, address).value
+    return library, functions
 
 
 def _trsm(dtype, handle, side, uplo, trans, diag, m, n, alpha, Aarray, lda, Barray, ldb):

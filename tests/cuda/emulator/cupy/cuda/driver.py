@@ -29,6 +29,7 @@ def get_build_version():
 
 
 def moduleLoadData(image):
+    _machine.forbid_unless_relaxed("loading a module")
     _scheduler()
     _machine.counts.loads += 1
     handle = _machine.new_handle()

@@ -10,6 +10,7 @@ memoryTypeUnregistered, memoryTypeHost, memoryTypeDevice, memoryTypeManaged = ra
 memcpyHostToDevice, memcpyDeviceToHost = 1, 2
 hostAllocPortable, hostAllocMapped = 1, 2
 eventBlockingSync, eventDisableTiming = 1, 2
+streamCaptureModeGlobal, streamCaptureModeThreadLocal, streamCaptureModeRelaxed = range(3)
 streamLegacy = streamNonBlocking = 1
 
 _events = {}
@@ -64,6 +65,9 @@ def memcpyPeer(dst, dstDevice, src, srcDevice, size):
 
 
 def deviceSynchronize():
+    for each in list(_machine.queues.values()):
+        if each.device == current.device:
+            each.forbid_in_capture("cudaDeviceSynchronize")
     counts.waits += 1
     _machine.finish(current.device)
 
@@ -75,12 +79,14 @@ def streamCreateWithPriority(flags, priority):
 
 
 def streamSynchronize(stream):
+    queue(stream).forbid_in_capture("cudaStreamSynchronize")
     counts.waits += 1
     queue(stream).add(lambda: None)
     queue(stream).mark().reach()
 
 
 def streamQuery(stream):
+    queue(stream).forbid_in_capture("cudaStreamQuery")
     return int(bool(queue(stream).work))
 
 
@@ -99,6 +105,7 @@ def eventDestroy(event):
 
 
 def eventRecord(event, stream):
+    assert not queue(stream).capture, "the event would stand for no work"
     found = _events[event]
     assert found.device == queue(stream).device
     queue(stream).add(lambda: setattr(found, "time", time.perf_counter()))

@@ -1,0 +1,141 @@
+import gc
+
+import pytest
+
+import rushlight as torch
+from rushlight import cuda
+from rushlight._runtime.gpus import gpu
+
+
+def recorded(function):
+    """A graph of a function, and its result."""
+    results = []
+    return gpu().record_graph(lambda: results.append(function())), results[0]
+
+
+def test_a_graph_runs_only_when_it_is_replayed():
+    x = torch.ones(4, device="cuda")
+    graph, _ = recorded(lambda: x.add_(x))
+    assert (x.tolist(), cuda.current_stream()) == ([1] * 4, cuda.default_stream())
+    graph.replay()
+    graph.replay()
+    assert x.tolist() == [4] * 4
+
+
+def test_products_replay_on_new_values():
+    def layers(x, w, bias):
+        return torch.addmm(bias, x, w) @ w.T + x
+
+    host = torch.randn(3, 4), torch.randn(4, 5), torch.randn(5)
+    operands = [each.cuda() for each in host]
+    graphs = [recorded(lambda: layers(*operands)) for _ in range(2)]
+    for graph, y in graphs * 2:
+        for operand, values in zip(operands, host, strict=True):
+            operand.copy_(values.normal_())
+        graph.replay()
+        torch.testing.assert_close(y.cpu(), layers(*host), atol=1e-4, rtol=1e-4)
+
+
+def test_temporaries_share_memory_with_each_other_and_nothing_else():
+    def doubled():
+        y = x
+        for _ in range(8):
+            y = y + y
+        return y
+
+    x = torch.ones(1 << 12, device="cuda")
+    gc.collect()
+    cuda.empty_cache()
+    before = cuda.memory_reserved()
+    graph, y = recorded(doubled)
+    cuda.empty_cache()
+    assert cuda.memory_reserved() == before + 2 * x.nbytes
+    others = [torch.zeros_like(x) for _ in range(4)]
+    graph.replay()
+    assert [each[-1].item() for each in (y, *others)] == [256, 0, 0, 0, 0]
+    del graph, others
+    cuda.empty_cache()
+    assert (cuda.memory_reserved(), y[-1].item()) == (before + x.nbytes, 256)
+
+
+def test_a_replay_on_another_stream_keeps_its_memory_from_earlier_and_later_work():
+    home, other = cuda.Stream(), cuda.Stream()
+    x, out = torch.ones(256, device="cuda"), torch.zeros(256, device="cuda")
+    with home:
+        earlier = torch.zeros_like(x)
+        copy = earlier + earlier
+        del earlier
+        graph, y = recorded(lambda: out.add_(x + x))
+    with other:
+        graph.replay()
+    del graph
+    with home:
+        later = [torch.zeros_like(x) for _ in range(4)]
+    home.synchronize()
+    other.synchronize()
+    assert [each[0].item() for each in (y, copy, *later)] == [2, 0, 0, 0, 0, 0]
+
+
+def test_a_replay_reports_its_faults():
+    x, index = torch.ones(2, device="cuda"), torch.tensor([0]).cuda()
+    graph, y = recorded(lambda: x[index])
+    graph.replay()
+    assert y.tolist() == [1]
+    index.copy_(torch.tensor([7]))
+    graph.replay()
+    with pytest.raises(RuntimeError, match="index 7 is out of bounds"):
+        cuda.synchronize()
+
+
+def on_another_stream(x):
+    with cuda.Stream():
+        x.add_(x)
+
+
+REFUSED = {
+    "download": lambda x: x.tolist(),
+    "upload": lambda x: x.copy_(torch.ones(2, 2)),
+    "synchronize": lambda x: cuda.synchronize(),
+    "empty_cache": lambda x: cuda.empty_cache(),
+    "event": lambda x: cuda.Event().record(),
+    "query": lambda x: cuda.current_stream().query(),
+    "dlpack": torch.to_dlpack,
+    "solver": torch.linalg.cholesky,
+    "fft": lambda x: torch.fft.fft(torch.view_as_complex(x)),
+    "stream": on_another_stream,
+    "nesting": lambda x: recorded(lambda: None),
+}
+
+
+@pytest.mark.parametrize("name", REFUSED)
+def test_what_cannot_be_recorded_raises_and_leaves_no_trace(name):
+    x = torch.ones(2, 2, device="cuda")
+    with pytest.raises(RuntimeError, match="operation not permitted when stream is capturing"):
+        recorded(lambda: REFUSED[name](x.add_(x)))
+    assert (x.tolist(), cuda.current_stream()) == ([[1, 1], [1, 1]], cuda.default_stream())
+    graph, y = recorded(lambda: x @ x)
+    graph.replay()
+    assert y.tolist() == [[2, 2], [2, 2]]
+
+
+def test_work_on_another_gpu_is_refused(second_gpu):
+    x, out = (torch.ones(2, 2, device=second_gpu) for _ in range(2))
+    for work in lambda: x + x, lambda: x.add_(x), lambda: torch.mm(x, x, out=out):
+        with pytest.raises(RuntimeError, match="operation not permitted when stream is capturing"):
+            recorded(work)
+
+
+@pytest.mark.parametrize("caught", [False, True])
+def test_a_capture_that_another_library_spoils_raises(cupy, caught):
+    def spoil():
+        try:
+            cupy.cuda.get_current_stream().synchronize()
+        except RuntimeError:
+            if not caught:
+                raise
+
+    with pytest.raises(RuntimeError, match="cudaErrorStreamCapture"):
+        recorded(spoil)
+    graph, y = recorded(lambda: torch.ones(2, device="cuda"))
+    graph.replay()
+    assert y.tolist() == [1, 1]
