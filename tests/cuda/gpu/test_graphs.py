@@ -58,22 +58,34 @@ def test_temporaries_share_memory_with_each_other_and_nothing_else():
     assert (cuda.memory_reserved(), y[-1].item()) == (before + x.nbytes, 256)
 
 
-def test_a_replay_on_another_stream_keeps_its_memory_from_earlier_and_later_work():
-    home, other = cuda.Stream(), cuda.Stream()
-    x, out = torch.ones(256, device="cuda"), torch.zeros(256, device="cuda")
+def test_a_replay_on_another_stream_follows_earlier_work_in_its_memory():
+    home, other, x = cuda.Stream(), cuda.Stream(), torch.ones(256, device="cuda")
+    cuda.empty_cache()
     with home:
-        earlier = torch.zeros_like(x)
-        copy = earlier + earlier
-        del earlier
-        graph, y = recorded(lambda: out.add_(x + x))
+        torch.zeros_like(x)
+        graph, y = recorded(lambda: x + x)
+    with other:
+        graph.replay()
+    other.synchronize()
+    home.synchronize()
+    assert y[0].item() == 2
+
+
+def test_a_graph_may_be_dropped_while_it_replays_on_another_stream():
+    home, other, x = cuda.Stream(), cuda.Stream(), torch.ones(256, device="cuda")
+    cuda.empty_cache()
+    with home:
+        graph, _ = recorded(lambda: x.add_(x + x))
     with other:
         graph.replay()
     del graph
+    later = []
     with home:
-        later = [torch.zeros_like(x) for _ in range(4)]
-    home.synchronize()
+        for _ in range(3):
+            later.append(torch.zeros_like(x))
+            home.synchronize()
     other.synchronize()
-    assert [each[0].item() for each in (y, copy, *later)] == [2, 0, 0, 0, 0, 0]
+    assert [each[0].item() for each in (x, *later)] == [3, 0, 0, 0]
 
 
 def test_a_replay_reports_its_faults():

@@ -1,14 +1,21 @@
 """Known values for every exchange, on three ranks."""
 
+import graphlib
+import itertools
 import math
 import os
+import random
 import warnings
 from datetime import timedelta
+from types import SimpleNamespace
 
 import torch
 import torch.distributed as dist
 from checking import raises, run_checks
 from torch.distributed import ReduceOp
+
+from rushlight.distributed._job import job
+from rushlight.distributed._sequencing import Ticket, sequencer
 
 RANK = int(os.environ["RANK"])
 
@@ -283,6 +290,32 @@ def check_a_message_that_is_too_long_is_refused():
     if RANK == 0:
         with raises(dist.DistBackendError, "recv failed"):
             dist.recv(torch.ones(1), 1)
+
+
+def check_overlapping_groups_launch_on_gpus_in_one_order():
+    groups = [dist.new_group(ranks) for ranks in ([0, 1], [1, 2], [0, 2], [0, 1, 2], [0, 1, 2])]
+    ballots = {which: group._ballots for which, group in enumerate(groups) if isinstance(group, dist.ProcessGroup)}
+    arrivals, launched, works = list(ballots) * 20, [], []
+    random.Random(RANK).shuffle(arrivals)
+    for position, which in enumerate(arrivals):
+        name = which, arrivals[:position].count(which)
+
+        def launch(name=name):
+            launched.append(name)
+            return SimpleNamespace(query=lambda: True)
+
+        ticket = Ticket(sequencer(job()), ballots[which], launch)
+        works.append(groups[which]._track("a launch", ticket))
+        sequencer(job()).submit(ticket, works[-1]._turn)
+    for work in works:
+        work.wait()
+    for which in ballots:
+        assert [number for group, number in launched if group == which] == list(range(20))
+    dist.all_gather_object(orders := [None] * 3, launched)
+    order = graphlib.TopologicalSorter()
+    for earlier, later in itertools.chain(*map(itertools.pairwise, orders)):
+        order.add(later, earlier)
+    assert len(list(order.static_order())) == 100  # a cycle would raise
 
 
 def check_the_default_group_can_be_made_again():
