@@ -41,21 +41,31 @@ def test_temporaries_share_memory_with_each_other_and_nothing_else():
         y = x
         for _ in range(8):
             y = y + y
+            addresses.add(y.data_ptr())
         return y
 
-    x = torch.ones(1 << 12, device="cuda")
-    gc.collect()
-    cuda.empty_cache()
-    before = cuda.memory_reserved()
+    x, addresses = torch.ones(256, device="cuda"), set()
     graph, y = recorded(doubled)
     cuda.empty_cache()
-    assert cuda.memory_reserved() == before + 2 * x.nbytes
     others = [torch.zeros_like(x) for _ in range(4)]
     graph.replay()
-    assert [each[-1].item() for each in (y, *others)] == [256, 0, 0, 0, 0]
-    del graph, others
-    cuda.empty_cache()
-    assert (cuda.memory_reserved(), y[-1].item()) == (before + x.nbytes, 256)
+    assert (len(addresses), [each[-1].item() for each in (y, *others)]) == (2, [256, 0, 0, 0, 0])
+
+
+def test_memory_lasts_as_long_as_the_graph_or_its_tensor():
+    def reserved():
+        cuda.empty_cache()
+        return cuda.memory_reserved()
+
+    gc.collect()
+    before, size = reserved(), 40 << 20
+    graph, tensors = recorded(lambda: [torch.empty(size, dtype=torch.uint8, device="cuda") for _ in range(2)])
+    tensors.pop()
+    assert reserved() == before + 2 * size
+    del graph
+    assert reserved() == before + size
+    tensors.pop()
+    assert reserved() == before
 
 
 def test_a_replay_on_another_stream_follows_earlier_work_in_its_memory():
