@@ -14,6 +14,7 @@ typedef struct {
 typedef struct {
     PyObject ob_base;
     PyObject *source, *recover;
+    PyObject *for_queue; // None, or another that takes its place where launches wait; borrowed from the source
     Py_ssize_t arguments, length;
     Py_ssize_t largest; // the elements of a launch's result
     Tally work;
@@ -39,6 +40,8 @@ static void fail(Program *program, Py_ssize_t at) {
 PyObject *run_program(PyObject *self, PyObject *const *arguments, Py_ssize_t count) {
     Program *program = (Program *)self;
     if (count != program->arguments) return PyErr_Format(PyExc_TypeError, "a program got the wrong arguments");
+    if (program->for_queue != Py_None && would_wait(program->largest))
+        return run_program(program->for_queue, arguments, count);
     PyObject *few[FEW_REGISTERS], **registers = few, *args[MOST_ARGUMENTS], *result = NULL;
     if (count + program->length > FEW_REGISTERS && !(registers = PyMem_Calloc(count + program->length, sizeof *few)))
         return PyErr_NoMemory();
@@ -71,6 +74,7 @@ static PyObject *call_program(PyObject *self, PyObject *args, PyObject *keywords
     Py_ssize_t count = Py_SIZE(args);
     PyObject *few[FEW_REGISTERS], **items = count > FEW_REGISTERS ? PyMem_Calloc(count, sizeof *few) : few;
     if (!items) return PyErr_NoMemory();
+    few[0] = NULL;
     for (Py_ssize_t i = 0; i < count; i++) items[i] = PyTuple_GetItem(args, i);
     PyObject *result = run_program(self, items, count);
     if (items != few) PyMem_Free(items);
@@ -105,18 +109,20 @@ static bool read_operands(PyObject *tuple, Py_ssize_t low, Py_ssize_t high, int 
     return true;
 }
 
-// Program(arguments, constants, instructions, operand_count, recover, launches, elements, largest), where an
+// Program(arguments, constants, instructions, operand_count, recover, launches, elements, largest, for_queue), where an
 // instruction is (function, operands, releases). Each register but the last, which is the result, must be released
 // once, after its last use.
 static PyObject *create(PyTypeObject *class, PyObject *args, PyObject *keywords) {
     Py_ssize_t arguments, total, launches, elements, largest;
-    PyObject *constants, *instructions, *recover;
-    if (!PyArg_ParseTuple(args, "nO!O!nOnnn", &arguments, &PyTuple_Type, &constants, &PyTuple_Type, &instructions,
-                          &total, &recover, &launches, &elements, &largest))
+    PyObject *constants, *instructions, *recover, *for_queue;
+    if (!PyArg_ParseTuple(args, "nO!O!nOnnnO", &arguments, &PyTuple_Type, &constants, &PyTuple_Type, &instructions,
+                          &total, &recover, &launches, &elements, &largest, &for_queue))
         return NULL;
+    if (for_queue != Py_None && !Py_IS_TYPE(for_queue, class))
+        return PyErr_Format(PyExc_TypeError, "expected a program");
     Program *self = (Program *)PyType_GenericAlloc(class, 0);
     if (!self) return NULL;
-    *self = (Program){self->ob_base,         Py_NewRef(args), Py_NewRef(recover),  arguments,
+    *self = (Program){self->ob_base,         Py_NewRef(args), Py_NewRef(recover),  for_queue, arguments,
                       Py_SIZE(instructions), largest,         {launches, elements}};
     self->instructions = PyMem_Calloc(self->length, sizeof(Instruction));
     self->constants = PyMem_Calloc(Py_SIZE(constants), sizeof(PyObject *));

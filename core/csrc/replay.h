@@ -73,6 +73,12 @@ bool suspends_for(Py_ssize_t elements);
 static inline bool suspend(Py_ssize_t elements) { return deferring_thread && !suspensions && suspends_for(elements); }
 static inline void resume(bool suspended) { suspensions -= suspended; }
 
+static inline bool would_wait(Py_ssize_t elements) {
+    bool suspended = suspend(elements), waits = is_deferring();
+    resume(suspended);
+    return waits;
+}
+
 // What stands for new memory, and for that of a storage, in the pairs of `start`.
 
 static inline PyObject *new_memory(PyObject *allocate, PyObject *spec) {

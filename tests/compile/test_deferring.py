@@ -277,6 +277,14 @@ def test_ever_new_shapes_keep_little(monkeypatch):
     assert 0 < len(deferring.programs) <= 25
 
 
+def test_a_queue_stays_the_same_as_its_shortcuts_get_hot():
+    model = nn.Sequential(nn.Conv2d(3, 8, 3), nn.BatchNorm2d(8), nn.ReLU6(), nn.Softplus()).eval()
+    compiled, x = torch.no_grad()(torch.compile(model)), torch.randn(1, 3, 9, 11)
+    results = [compiled(x) for _ in range(200)]
+    assert len(deferring.programs) == 1
+    assert all(each.equal(results[-1]) for each in results[2:])
+
+
 def test_no_tensor_is_kept():
     x = torch.ones(3, device="numpy")
     memory = weakref.ref(x._storage.handle)

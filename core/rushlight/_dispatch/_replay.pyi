@@ -50,6 +50,7 @@ class Program:
         launches: int,
         elements: int,
         largest: int,
+        for_queue: Program | None,
         /,
     ) -> None: ...
     def __call__(self, /, *arguments: object) -> Any:

@@ -87,7 +87,7 @@ class Assembler:
         self._sizes.append(work.results[0].numel)
         self._largest = max(self._largest or work.results[0], *work.results, key=operator.attrgetter("numel"))
 
-    def finish(self, result: object) -> native.Program:
+    def finish(self, result: object, for_queue: native.Program | None = None) -> native.Program:
         """The program that returns this. If that runs out of memory, it blames the largest result of a launch."""
         if type(result) is not Register or result < max(self._arguments + len(self.instructions) - 1, self._arguments):
             self.call(native.first, result)
@@ -118,7 +118,7 @@ class Assembler:
             raise error
 
         work = len(self._sizes), min(sum(self._sizes), sys.maxsize), spec.numel if spec else 0
-        return native.Program(self._arguments, tuple(constants), instructions, count, recover, *work)
+        return native.Program(self._arguments, tuple(constants), instructions, count, recover, *work, for_queue)
 
     def _first_handle(self, buffer: Buffer) -> Register:
         if buffer.is_temporary and buffer not in self._arrays:

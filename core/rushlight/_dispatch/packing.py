@@ -15,6 +15,7 @@ from rushlight.plugin._catalogue import KERNELS
 _KERNEL = KERNELS["fused_conv"]
 _POINTWISE = {"stride": (1, 1, 1), "padding": (0, 0, 0), "dilation": (1, 1, 1), "od": 1, "oh": 1, "ow": 1}
 _MOST_PARTS = 4  # of a storage that are packed apart, which bounds the memory of its copies
+_MOST_ROWS = 512  # of a product. With more, packing the weight on each launch costs too little to keep a copy for.
 
 CHANNEL = -4
 """That dimension of a layer's source and output. Those before the samples are the groups."""
@@ -93,7 +94,7 @@ def as_layer(entry: Entry) -> Layer | None:
         return None
     if call.kernel.name == "conv":
         return Layer(dict(call.attributes), call.fresh, out, x, weight, addends[0])
-    if math.prod(out.spec.shape[:-2]) > 1:
+    if math.prod(out.spec.shape[:-2]) > 1 or out.spec.shape[-2] > _MOST_ROWS:
         return None
     layer = Layer(dict(_POINTWISE), call.fresh, _as_places(out), _as_places(x), _as_places(weight, transposed=True))
     for addend in map(_as_places, addends):

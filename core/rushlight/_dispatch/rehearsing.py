@@ -144,6 +144,23 @@ class Rehearsal:
         if not self._recorder.complete or changes_nothing or not _can_start_again(tape):
             raise Impure
 
+        def assembled(tape: Sequence[Entry], for_queue: native.Program | None = None) -> native.Program:
+            return self._assembled(tape, result, list(arrays), written, dict(versions), for_queue)
+
+        # A queue is known by its launches, and would be learnt anew as each shortcut got hot. It fuses them anyway.
+        plain = self._recorder.tape
+        needs_plain = len(tape) < len(plain) and not self._recorder.variables and _can_start_again(plain)
+        return assembled(tape, assembled(plain) if needs_plain else None)
+
+    def _assembled(
+        self,
+        tape: Sequence[Entry],
+        result: object,
+        arrays: list[int],
+        written: set[int],
+        versions: dict[int, int],
+        for_queue: native.Program | None,
+    ) -> native.Program:
         self.assembler = assembler = Assembler(len(self._leaves))
         storage = functools.partial(assembler.once, native.storage_of)
         for at in written:
@@ -158,7 +175,7 @@ class Rehearsal:
         built = self._build_result(result, writes=bool(written))
         if len(assembler.instructions) > MOST_INSTRUCTIONS:
             raise Impure
-        return assembler.finish(built)
+        return assembler.finish(built, for_queue)
 
     def _build_result(self, result: object, *, writes: bool) -> object:
         self._built = {}

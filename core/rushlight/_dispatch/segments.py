@@ -37,7 +37,7 @@ class _Thrift:
     It counts, in microseconds at best, and reads no clock, so that a script gives the same bits in every run.
     """
 
-    PRICE = 20 * 60  # of a launch
+    PRICE = 20 * 150  # of a launch
     ALLOWANCE = 4096 * PRICE
     ELEMENTS = 4096
 
