@@ -86,7 +86,6 @@ _NAMES: dict[Callable[..., Any], dict[str, str]] = {
         "._C._functorch": "is_gradtrackingtensor is_legacy_batchedtensor",
         ".backends.mps": "is_macos13_or_newer is_macos_or_newer",
         "._subclasses.fake_tensor": "is_fake",
-        ".cuda": "is_current_stream_capturing",
         ".xpu": "is_current_stream_capturing",
     },
 }

@@ -78,6 +78,16 @@ class Freezer(Interpreter):
         """That of a storage, if it has one so far."""
         return self._buffers.get(self._named(storage))
 
+    def survivors(self) -> list[tuple[Storage, Buffer]]:
+        """The storages that the tape has filled, and that are still alive."""
+        filled = {each for entry in self.tape for each in entry.written() if each.is_temporary}
+        taken = {each for entry in self.tape for each in entry.written() if entry.call is None}
+        return [
+            (storage, buffer)
+            for storage, buffer in self._buffers.items()
+            if buffer in filled and (buffer not in taken or (storage.born >= self.started and not self._starts[buffer]))
+        ]
+
     def is_lasting(self, buffer: Buffer) -> bool:
         """Whether it is not the tape's own to allocate."""
         return not buffer.is_temporary or buffer in self._starts

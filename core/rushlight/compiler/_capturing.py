@@ -121,7 +121,7 @@ class Captured:
         variant = _Variant(recording, arguments)
         if earlier and variant.confirms(earlier):
             replaying = importlib.import_module("rushlight.compiler._replaying")  # which needs the C
-            variant.program, variant.summary = replaying.program_of(recording, arguments.related()), None
+            variant.program, variant.summary = replaying.replayer(recording, arguments.related()), None
         if variant.refusal and self._strict:
             name = getattr(function, "__qualname__", type(function).__name__)
             raise RuntimeError(f"capture() cannot freeze {name}: {variant.refusal}. compile() takes any function.")

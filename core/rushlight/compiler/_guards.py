@@ -73,6 +73,10 @@ class Guards:
             or list(map(_condition, self._storages)) != self._conditions
         )
 
+    def have_gradients(self) -> bool:
+        """Whether those are there that the tape takes."""
+        return all(_is_like(leaf._grad, expected) for leaf, expected in self._gradients if type(expected) is Spec)
+
     def hold(self) -> bool:
         """Whether all that comes and goes is as it was: `training`, `requires_grad` and the gradients."""
         for leaf, expected in self._gradients:

@@ -5,8 +5,8 @@ from __future__ import annotations
 import enum
 import threading
 import weakref
-from collections.abc import Callable, Sequence
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from operator import attrgetter
 from types import NoneType
@@ -53,10 +53,16 @@ class Recording:
 
     If they are kept `apart`, the function gets other objects in their place, so that the tape tells an argument from
     the same tensor where the function has that by another way. `owners` are modules that it may use without a call.
+    Without a function, it records the block of a `session`.
     """
 
     def __init__(
-        self, function: Callable[..., Any], tensors: Sequence[Tensor], *, apart: bool, owners: Sequence[Module] = ()
+        self,
+        function: Callable[..., Any] | None,
+        tensors: Sequence[Tensor],
+        *,
+        apart: bool,
+        owners: Sequence[Module] = (),
     ) -> None:
         self.freezer, self.guards = Freezer(), Guards()
         self.arguments: list[Buffer] = []
@@ -70,14 +76,21 @@ class Recording:
         self._given = [wrap(Tensor, *_memory_of(each)) if apart else each for each in tensors]
         for each in owners:
             self.guards.note_module(each)
-        self.result = self._call(function, tensors)
+        self.is_rehearsal = False
+        """Whether the effects will be undone, so that live steps are only noted."""
+        self.result: Any = None
+        if function is not None:
+            with self.session(tensors):
+                self.result = function(*self._given)
 
     @property
     def tape(self) -> list[Entry]:
         """In the order of the call."""
         return self.freezer.tape
 
-    def _call(self, function: Callable[..., Any], tensors: Sequence[Tensor]) -> Any:
+    @contextmanager
+    def session(self, tensors: Sequence[Tensor]) -> Iterator[None]:
+        """Record a block, which may set the `result`."""
         with ExitStack() as stack:
             for position, (given, original) in enumerate(zip(self._given, tensors, strict=True)):
                 buffer, storage = self.freezer.argument(original, position)
@@ -86,16 +99,21 @@ class Recording:
                 stack.callback(self._restore, given, original._storage, (storage, *_memory_of(given)[1:]))
                 given._storage = storage
             self._listen(stack)
-            result = function(*self._given)
+            yield
             self._commit_gradients()
-            found, self.structure = trees.flatten(result)
+            found, self.structure = trees.flatten(self.result)
             self.outputs = [self._output(each) for each in found]
             """For each leaf of the result: a Place, a Given, or the very object."""
         self.guards.close([each.storage.root for each in self.freezer.names if each.storage])
         originals = dict(zip(map(id, self._given), tensors, strict=True))
         swapped = [originals.get(id(each), each) for each in found]
         self._given, self._leaves = [], {}
-        return result if list(map(id, swapped)) == list(map(id, found)) else self.structure.unflatten(swapped)
+        if list(map(id, swapped)) != list(map(id, found)):
+            self.result = self.structure.unflatten(swapped)
+
+    def return_places(self, places: list[Place]) -> None:
+        """Let the result be a list of these."""
+        self.outputs, self.structure = list(places), trees.flatten([None] * len(places))[1]
 
     def _listen(self, stack: ExitStack) -> None:
         stack.callback(purity.state.assign(capture=self))
@@ -163,7 +181,7 @@ class Recording:
             if is_same or (only_clearings and grad is not None):
                 continue
             self._leaves[key] = leaf, _weakly(grad)
-            setter, label = partial(setattr, leaf, "_grad"), ("set .grad", id(leaf))
+            setter, label = partial(setattr, leaf, "_grad"), ("clear .grad" if grad is None else "set .grad", id(leaf))
             if grad is None:
                 # The function would do the same again, unless it has used the old gradient.
                 step = HostStep(partial(setter, None), changes=any(each.call for each in self.tape), label=label)
@@ -181,7 +199,7 @@ class Recording:
         step: Callable[[], Any] = partial(method, *arguments, **keywords)
         if mode.grad is not self._grad_mode:
             step = set_grad_enabled(mode.grad)(step)
-        result = self._unheard(_Peeker(self.freezer, self._handed_over).watch, step)
+        result = None if self.is_rehearsal else self._unheard(_Peeker(self.freezer, self._handed_over).watch, step)
         if any(leaf._grad is not known() for leaf, known in self._leaves.values()):
             self.freezer.hinder(f"{method.__qualname__} replaces gradients")
         label = method.__qualname__, owner, repr(given)

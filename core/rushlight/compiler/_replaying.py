@@ -2,24 +2,61 @@
 
 from __future__ import annotations
 
+import os
+import threading
+from collections.abc import Callable
+from typing import Any
+
 from rushlight._dispatch import _replay as native
 from rushlight._dispatch.assembling import Assembler, Register
+from rushlight._dispatch.deferring import flush
 from rushlight._dispatch.tape import Buffer, Entry
+from rushlight._runtime.gpus import started_gpus
 from rushlight._tensor import Tensor
+from rushlight.compiler._graphing import graphed
 from rushlight.compiler._recording import Given, Place, Recording
 
 
-def program_of(recording: Recording, related: list[int]) -> native.Program:
+def replayer(recording: Recording, related: list[int]) -> Callable[..., Any]:
+    """`program_of`, with graphs if the environment asks for them. They serve one call at a time, on one stream."""
+    plain = program_of(recording, related)
+    if os.environ.get("RUSHLIGHT_CUDA_GRAPHS") != "1" or not (gpus := started_gpus()):
+        return plain
+
+    def streams() -> list[int]:
+        return [each.current_stream().handle for each in gpus]
+
+    with_graphs, lock, first = program_of(recording, related, graphs=True), threading.Lock(), streams()
+
+    def replay(*tensors: Tensor) -> Any:
+        if streams() != first or not lock.acquire(blocking=False):
+            return plain(*tensors)
+        try:
+            result = with_graphs(*tensors)
+            flush("the end of a graph")
+        finally:
+            lock.release()
+        return plain(*tensors) if result is NotImplemented else result
+
+    return replay
+
+
+def program_of(recording: Recording, related: list[int], *, graphs: bool = False) -> native.Program:
     """One that takes the tensors. Arguments that are `related` by equal numbers overlap as they did when recorded."""
-    assembler, freezer = Assembler(len(recording.arguments)), recording.freezer
+    assembler, freezer, tape = Assembler(len(recording.arguments)), recording.freezer, recording.tape
     for position, buffer in enumerate(recording.arguments):
         if buffer in freezer.pinned:
             assembler.call(_equal, assembler.offset(buffer, 0), recording.offsets[position])
-    for written, others in _hazards(recording.tape, related).items():
+    hazards = _hazards(tape, related)
+    if graphs:  # which read copies of the arguments
+        for written in {each for entry in tape for each in entry.written() if each.storage}:
+            hazards.setdefault(written, set()).update(recording.arguments)
+        tape = graphed(tape, {each.window.buffer for each in recording.outputs if type(each) is Place})
+    for written, others in hazards.items():
         for other in others or [None]:
             assembler.call(native.writable_apart, *map(assembler.storage, filter(None, (written, other))))
     changed = set[Buffer]()
-    for entry in recording.tape:
+    for entry in tape:
         for buffer in entry.written() if entry.call else ():
             if freezer.is_lasting(buffer) and buffer not in changed:
                 changed.add(buffer)
