@@ -70,7 +70,7 @@ def variants_of(call):
     )
     plan(gpu, call)
     if call.kernel.name == "put":  # which plans this when it is first launched in a fixed order
-        by_sorting(gpu, rows_of(call)[1], [], [Dim(999, (0, 1, 1))], {"n": 40, **call.attributes})
+        by_sorting(gpu, rows_of(call)[1], [], [Dim(2000, (0, 1, 1))], {"n": 40, **call.attributes})
     return found
 
 

@@ -14,8 +14,8 @@ from rushlight_cuda._gpu import Gpu, Planner
 from rushlight_cuda._packing import Row, core_size, rows_of
 from rushlight_cuda._sorting import sort_rows
 
-IN_SEQUENCE = 256
-"""The most values that one thread takes."""
+IN_SEQUENCE = 1024
+"""The most values that one thread takes. So many for one element are added in their own order, as on the host."""
 
 
 def _put(gpu: Gpu, call: Call) -> Launch:

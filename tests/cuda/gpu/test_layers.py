@@ -111,7 +111,7 @@ def _deterministic():
 def test_ordered_scatters_with_many_collisions(same):
     def program(device):
         torch.manual_seed(0)
-        index, values = torch.randint(9, (700, 3)).clamp(max=4).to(device), torch.randint(99, (700, 3)).to(device) / 4
+        index, values = torch.randint(9, (3000, 3)).clamp(max=4).to(device), torch.randint(99, (3000, 3)).to(device) / 4
         table, long = torch.ones(6, 3, device=device), torch.zeros(66_000, dtype=torch.int64, device=device)
         return (
             table.index_add(0, index[:, 0], values),
@@ -121,6 +121,6 @@ def test_ordered_scatters_with_many_collisions(same):
         )
 
     same(program, rtol=0, atol=0)
-    torch.ones(6, device="cuda").index_add(0, torch.arange(700, device="cuda").clamp(max=6), torch.ones(700).cuda())
+    torch.ones(6, device="cuda").index_add(0, torch.arange(3000, device="cuda").clamp(max=6), torch.ones(3000).cuda())
     with pytest.raises(RuntimeError, match="index 6 is out of bounds"):
         torch.cuda.synchronize()
