@@ -20,6 +20,8 @@ from rushlight.serialization._replacing import replacing
 
 if TYPE_CHECKING:
     from onnx import ModelProto
+else:
+    ModelProto = Any  # so that the annotations resolve without the extra
 
 Destination = str | os.PathLike[str] | IO[bytes]
 
