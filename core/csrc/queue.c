@@ -42,6 +42,7 @@ static struct {
 static unsigned long flushing_thread;
 static PyThread_type_lock flushing;
 static bool inferring;
+int known_in_a_row;
 static PyObject *programs, *learn, *witnesses, *give_up, *least;
 
 bool is_this_thread_deferring(void) {
@@ -174,6 +175,7 @@ static PyObject *describe(void) {
 
 static bool run_queue(PyObject *reason) {
     PyObject *key = describe(), *program = key ? Py_XNewRef(PyDict_GetItem(programs, key)) : NULL;
+    known_in_a_row = program ? known_in_a_row + (known_in_a_row < INT_MAX) : 0;
     if (key && (!program || Py_SIZE(witnesses))) {
         Py_XDECREF(program);
         program = PyObject_CallFunction(learn, "OOOnO", key, queue.plans, queue.cells, queue.elements, reason);

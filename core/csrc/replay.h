@@ -59,6 +59,7 @@ enum { MOST_PAIRS = 79 }; // a handle or a number, and an offset, for each opera
 extern PyTypeObject *cell_class;
 extern unsigned long deferring_thread;
 extern int suspensions;
+extern int known_in_a_row; // of the queues that have run, how many of the last had a program
 
 bool is_this_thread_deferring(void);
 PyObject *promise(PyObject *allocate, PyObject *spec);

@@ -12,6 +12,9 @@ typedef struct {
 
 enum { MOST_PARTS = 128, MOST_LEAVES = 32, DEEPEST = 4, COUNTERS = 1 << 14, ELEMENTS_PER_CREDIT = 1 << 14 };
 
+// Where so many queues in a row have come up before, the shapes of compiled code are likely to stay.
+enum { SETTLED = 4, SETTLED_BONUS = 31 };
+
 // References are borrowed from the arguments, or are to objects that live for good.
 typedef struct {
     uint64_t hash;
@@ -145,6 +148,7 @@ static PyObject *count_call(Shortcut *self, uint64_t hash, PyObject *args, PyObj
         return result;
     uint64_t bonus =
         launched.calls - before.calls > 1 ? (launched.elements - before.elements) / ELEMENTS_PER_CREDIT : 0;
+    if (deferring_thread && known_in_a_row >= SETTLED) bonus += SETTLED_BONUS;
     Counter *counter = &counters[hash % COUNTERS];
     if (counter->tag != hash >> 32 && counter->credit > 1) {
         counter->credit -= 1 + counter->credit / 8;

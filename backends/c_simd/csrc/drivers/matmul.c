@@ -17,8 +17,8 @@ enum {
     SCANS = 8,         // into which the search for bfloat16 that are too small is divided
     WIDE = 96,         // columns of c, from which it pays to fetch a ahead, and to stage it if it is transposed
     STEP_DEPTH = 1024, // of all the panels between two turns of fetching
-    NARROW = 48,       // the longer side of a c that is too small to share out
-    SHORTEST_PART = 2048,
+    NARROW = 64,       // the longer side of a c that is too small to share out
+    SHORTEST_PART = 512,
     MOST_PARTS = 32,
     DOT_DEPTH = 2048,
     STREAM_DEPTH = 16, // rows of an unpacked b that the hardware can prefetch side by side
@@ -301,6 +301,7 @@ static bool layout_suits_pairs(const Operand *operand) {
 }
 
 // Where c is too small to share out, each task sums a part of k into a c of its own, and those are added in order.
+// In a weight's gradient those parts are the rows that each thread has in its own cache already.
 static int64_t part_bytes(const Problem *whole) { return whole->m * padded_row(whole->n, whole->size); }
 
 static void multiply_parts(Launch *launch, int64_t first, int64_t last, char *scratch) {
