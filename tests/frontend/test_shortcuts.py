@@ -79,7 +79,7 @@ def test_a_large_formula_needs_no_memory_but_for_its_result():
 
 
 STATEMENTS = """
-    a+b a*0.3 2-a a/b a.T a[1] a[:,1:].sum(0) a.view(-1)[2:] a@b.T F.softplus(a) F.mish(a) F.gelu(a,approximate='tanh')
+    a+b a*0.3 2-a a/b a.T a[1] a[:,1:].sum(0) a.ravel()[2:] a@b.T F.softplus(a) F.mish(a) F.gelu(a,approximate='tanh')
     F.hardswish(a) a.nan_to_num(1.5) a.clamp(-0.5,0.5) torch.where(a>0,a,b) F.layer_norm(a,a.shape[-1:]) a.softmax(0)
     F.smooth_l1_loss(a,b) torch.cat([a,b]) a.max(1).values a.clone().add_(b) a.clone().copy_(b) a.detach() a.float()
     a.split(2)[1] a[i] a.index_select(1,i) F.cross_entropy(a[:2],i) a.var(0) torch.lerp(a,b,0.3) a.expand(2,-1,-1)

@@ -19,6 +19,9 @@ HALVED = {"float32": (), "bfloat16": range(100), "first in bfloat16": (0,), "fir
 WHOLE = {"cov", "corrcoef", "linalg.matrix_power", "linalg.pinv", "nn.functional.affine_grid"}
 """PyTorch rounds the products inside these, and so their results."""
 
+BY_PROCESSOR = set() if torch.ops.mkldnn._is_mkldnn_bf16_supported() else {"nn.LSTM"}
+"""Where oneDNN lacks bfloat16, PyTorch takes another path for these, with other dtypes. Ours never differ."""
+
 
 class Mixed(Side):
     def __init__(self, lib: Any, device: str, halved: Any, enabled: bool = True) -> None:
@@ -39,7 +42,7 @@ class Mixed(Side):
 def check(trial: Trial, options: Any) -> bool:
     name, compared = trial.entry.name, False
     # An empty matrix slips past PyTorch's check of dtypes.
-    if name in WHOLE or any(isinstance(each, torch.Tensor) and not each.numel() for each in trial.args):
+    if name in WHOLE | BY_PROCESSOR or any(isinstance(each, torch.Tensor) and not each.numel() for each in trial.args):
         return False
     for inputs, halved in HALVED.items():
         if (want := Mixed(torch, "cpu", halved).attempt(trial, options.grad)) is None:

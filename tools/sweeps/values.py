@@ -17,7 +17,7 @@ RANDOM = re.compile(
     re.IGNORECASE,
 )
 # PyTorch's own bfloat16 result is far from the correctly rounded one.
-POOR_ORACLE = re.compile(r"matrix_exp|addbmm|conv_transpose[23]|grid_sample|multi_head_attention|histc")
+POOR_ORACLE = re.compile(r"matrix_exp|addbmm|conv_transpose|grid_sample|multi_head_attention|histc")
 INDICES_NOT_UNIQUE = {"topk", "mode", "kthvalue", "median", "nanmedian"}
 SIGN_NOT_UNIQUE = {"svd", "qr", "linalg.svd", "linalg.qr", "linalg.eig", "linalg.eigh"}
 VIEWS = set(
