@@ -12,6 +12,7 @@ from __future__ import annotations
 
 import argparse
 import multiprocessing
+import random
 import re
 import sys
 import warnings
@@ -93,6 +94,7 @@ def check(entry: Any, options: Any) -> tuple[int, str]:
         for dtype in options.dtypes.split(",")[: 1 if options.errors else None]:
             options.dtype = dtype
             torch.manual_seed(options.seed)
+            random.seed(options.seed)  # some samples choose their options by it
             for index, trial in enumerate(list(trials(entry, getattr(torch, dtype), options))):
                 where = f"{dtype} {trial.form} #{index}"
                 count += check_trial(trial, options)
@@ -156,7 +158,9 @@ def surprises(parser: argparse.ArgumentParser) -> list[str]:
         for name, problem in disagreements(parser.parse_args(arguments.split())).items()
     }
     new = [f"{key}: {problem}" for key, problem in found.items() if key not in known]
-    return new + [f"{key} matches now: take it off the list" for key in sorted(known - found.keys())]
+    # Where signs are arbitrary, the two libraries may agree by chance.
+    mended = [key for key in sorted(known - found.keys()) if key.split()[1] not in values.SIGN_NOT_UNIQUE]
+    return new + [f"{key} matches now: take it off the list" for key in mended]
 
 
 def main() -> int:
