@@ -18,7 +18,7 @@ from rushlight._base import memo
 from rushlight.plugin import _registry
 
 programs: dict[bytes, Any] = {}
-"""For each queue that `segments.py` has been through, by its description: its program, or None to run it as it is."""
+"""For each queue that `segments.py` has been through, by its description: its program."""
 
 witnesses: list[Callable[..., None]] = []
 """What `segments.py` shows each queue that runs."""

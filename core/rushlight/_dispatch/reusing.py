@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Container, Iterator, Sequence
-from typing import Any
 
 from rushlight._dispatch.fusing import as_step, place_of
-from rushlight._dispatch.tape import Buffer, Entry, Window, offered
+from rushlight._dispatch.tape import Buffer, Entry, offered
 from rushlight.plugin._call import Call
 
 
@@ -32,7 +31,7 @@ def reused(tape: Sequence[Entry], wanted: Container[Buffer]) -> list[Entry]:
                 if call.kernel.name == "copy":
                     continue
                 entry = overwriting
-        result.append(Entry(entry.work, _moved(entry.outputs, homes), _moved(entry.inputs, homes)))
+        result.append(entry.moved(homes))
     return result[::-1]
 
 
@@ -53,10 +52,3 @@ def _not_fresh(entry: Entry, call: Call) -> Entry | None:
         return entry
     same = Call(call.kernel, call.dtype, call.outputs, call.inputs, call.attributes, fresh=False)
     return offered(same, entry.outputs, entry.inputs)
-
-
-def _moved(operands: tuple[Any, ...], homes: dict[Buffer, Buffer]) -> tuple[Any, ...]:
-    return tuple(
-        Window(homes[each.buffer], each.shift) if isinstance(each, Window) and each.buffer in homes else each
-        for each in operands
-    )

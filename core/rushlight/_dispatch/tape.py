@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from rushlight._base.dtypes import Number
@@ -108,6 +108,14 @@ class Entry(NamedTuple):
     def touched(self) -> list[Buffer]:
         """Both."""
         return self.written() + self.read()
+
+    def moved(self, homes: Mapping[Buffer, Buffer]) -> Entry:
+        """The same work, with some buffers replaced by others."""
+
+        def placed(each: Any) -> Any:
+            return Window(homes[each.buffer], each.shift) if isinstance(each, Window) and each.buffer in homes else each
+
+        return Entry(self.work, tuple(map(placed, self.outputs)), tuple(map(placed, self.inputs)))
 
     def arrays(self) -> Iterator[tuple[Window, Spec]]:
         """Each operand of a launch that is no number, outputs first, and how the kernel sees it."""

@@ -12,10 +12,10 @@ from rushlight._dispatch.interpreters import Interpreter, Purpose, T
 from rushlight._dispatch.replay import Plan
 from rushlight._dispatch.running import run, write
 from rushlight._dispatch.tape import Window
+from rushlight._ops.memory.storages import flat_tensor
 from rushlight._tensor import Tensor
 from rushlight.compiler._recording import Place, Recording
 from rushlight.compiler._replaying import program_of
-from rushlight.plugin._call import contiguous_spec
 from rushlight.random import fork_rng
 
 
@@ -38,11 +38,11 @@ class _Originals(Interpreter):
 
     def restore(self) -> None:
         for storage, copy in self._copies.items():
-            write("copy", _whole(storage), copy)
+            write("copy", flat_tensor(storage, storage.spec.dtype), copy)
 
     def _save(self, storage: Storage) -> None:
         if storage.born < self._started and storage not in self._copies:
-            self._copies[storage] = run(Array, "copy", _whole(storage))
+            self._copies[storage] = run(Array, "copy", flat_tensor(storage, storage.spec.dtype))
 
 
 @contextmanager
@@ -69,8 +69,3 @@ def recorded_block(receive: Callable[[Callable[[], None]], None]) -> Iterator[No
                 write("copy", wrap(Tensor, storage, result._spec), result)
 
     receive(lambda: deferred(False, fill, (), None))
-
-
-def _whole(storage: Storage) -> Array:
-    spec = storage.spec
-    return wrap(Array, storage, contiguous_spec(spec.device, spec.dtype, (spec.numel,)))

@@ -40,7 +40,7 @@ def graphed(tape: Sequence[Entry], wanted: set[Buffer]) -> list[Entry]:
         left = [each for each in own if each in written and (each in later or each in given)]
         fixed = {each: _fixed(each) for each in (*given, *left)}
         result += [_copy(fixed[each], each) for each in given]
-        result.append(Entry(HostStep(_Graph(gpu, [_moved(each, fixed) for each in entries]), changes=True), (), ()))
+        result.append(Entry(HostStep(_Graph(gpu, [each.moved(fixed) for each in entries]), changes=True), (), ()))
         result += [_copy(each, fixed[each]) for each in left]
     return result
 
@@ -83,16 +83,6 @@ def _fixed(buffer: Buffer) -> Buffer:
 def _copy(target: Buffer, source: Buffer) -> Entry:
     spec = source.spec if source.storage else target.spec
     return Entry(plan_launch("copy", (spec,), (spec,)), (Window(target, 0),), (Window(source, 0),))
-
-
-def _moved(entry: Entry, fixed: dict[Buffer, Buffer]) -> Entry:
-    def moved(operands: tuple[Any, ...]) -> tuple[Any, ...]:
-        return tuple(
-            Window(fixed.get(each.buffer, each.buffer), each.shift) if isinstance(each, Window) else each
-            for each in operands
-        )
-
-    return Entry(entry.work, moved(entry.outputs), moved(entry.inputs))
 
 
 class _Graph:
